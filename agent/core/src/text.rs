@@ -1,0 +1,40 @@
+//! Keeps other people's text harmless where people read it.
+
+/// Replaces what a terminal or a log would act on (control and text-direction characters) with its escape.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => safe.extend(character.escape_unicode()),
+            _ if character.is_control() => safe.extend(character.escape_default()),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    (candidates.into_iter())
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_line_breaks_are_shown_not_obeyed() {
+        assert_eq!(printable("a\x1b[2J\nü\u{202e}"), "a\\u{1b}[2J\\nü\\u{202e}");
+    }
+
+    #[test]
+    fn only_a_close_word_is_suggested() {
+        assert_eq!(nearest("cpu", ["memory", "cpus", "cpu_mode"]), Some("cpus"));
+        assert_eq!(nearest("zebra", ["memory", "cpus"]), None);
+    }
+}
