@@ -1,0 +1,3 @@
+//! The end-to-end tests: real binaries, a real libvirtd and real guests. Each module covers one subject.
+
+mod lab;

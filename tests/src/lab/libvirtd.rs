@@ -1,0 +1,102 @@
+//! Starts, stops and kills a lab's libvirtd. Guests outlive it, as they do on a real host.
+
+use std::fs;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use rustix::process::Signal;
+
+use super::Lab;
+use crate::cache;
+use crate::process::signal;
+use crate::wait::wait_until;
+
+const LIBVIRTD_CONF: &str = "\
+auth_unix_ro = \"none\"
+auth_unix_rw = \"none\"
+unix_sock_rw_perms = \"0700\"
+log_outputs = \"3:stderr\"
+";
+
+/// The host's AppArmor or SELinux rules know nothing of a lab's folders. A session daemon may not raise the core limit.
+const QEMU_CONF: &str = "\
+security_driver = \"none\"
+cgroup_controllers = []
+max_core = 0
+";
+
+impl Lab {
+    pub(super) fn first_start(&self) {
+        self.write(self.dir().join("cfg/libvirt/libvirtd.conf"), LIBVIRTD_CONF);
+        self.write(self.dir().join("cfg/libvirt/qemu.conf"), QEMU_CONF);
+
+        // Probing QEMU is most of a cold start. libvirt checks what it is handed, and probes again if that is stale.
+        let shared = cache::dir(&format!("capabilities-{}", self.0.kind.name()));
+        let own = self.mkdir(self.dir().join("cache/libvirt/qemu/capabilities"));
+        for (name, contents) in xml_files(&shared) {
+            self.write(own.join(name), contents);
+        }
+        self.start_libvirtd();
+        self.virsh(&["capabilities"]).ok();
+        for (name, contents) in xml_files(&own) {
+            let draft = tempfile::NamedTempFile::new_in(&shared).expect("create a file in the lab's cache");
+            fs::write(&draft, contents).expect("write to the lab's cache");
+            draft.persist(shared.join(name)).expect("publish QEMU's capabilities");
+        }
+    }
+
+    /// Starts libvirtd again after it was stopped or killed, and waits until it answers.
+    #[track_caller]
+    pub fn start_libvirtd(&self) {
+        assert!(self.0.libvirtd.lock().unwrap().is_none(), "libvirtd is already running");
+        let pid = self.launch(&["libvirtd"]);
+        *self.0.libvirtd.lock().unwrap() = Some(pid);
+        let socket = self.dir().join("run/libvirt/libvirt-sock");
+        wait_until("libvirtd listens", || {
+            assert!(exists(pid), "libvirtd ended as it started");
+            UnixStream::connect(&socket).is_ok()
+        });
+        self.virsh(&["list"]).ok();
+    }
+
+    #[track_caller]
+    pub fn stop_libvirtd(&self) {
+        self.end_libvirtd(Signal::TERM);
+    }
+
+    #[track_caller]
+    pub fn kill_libvirtd(&self) {
+        self.end_libvirtd(Signal::KILL);
+    }
+
+    #[track_caller]
+    pub fn restart_libvirtd(&self) {
+        self.stop_libvirtd();
+        self.start_libvirtd();
+    }
+
+    #[track_caller]
+    pub fn libvirtd_pid(&self) -> u32 {
+        let pid = *self.0.libvirtd.lock().unwrap();
+        pid.expect("libvirtd is not running")
+    }
+
+    #[track_caller]
+    fn end_libvirtd(&self, how: Signal) {
+        let pid = self.libvirtd_pid();
+        signal(pid, how);
+        wait_until("libvirtd has ended", || !exists(pid));
+        *self.0.libvirtd.lock().unwrap() = None;
+    }
+}
+
+pub(super) fn exists(pid: u32) -> bool {
+    Path::new(&format!("/proc/{pid}")).exists()
+}
+
+/// The names and contents of the XML files in `dir`.
+fn xml_files(dir: &Path) -> impl Iterator<Item = (std::ffi::OsString, Vec<u8>)> {
+    let entries = dir.read_dir().expect("list QEMU's capabilities").flatten();
+    let xml = entries.filter(|entry| entry.path().extension().is_some_and(|extension| extension == "xml"));
+    xml.filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?)))
+}
