@@ -1,0 +1,146 @@
+//! The rules of a spec that its types alone do not enforce.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use super::{Bus, DiskSpec, Firmware, ImageSource, Machine, Nic, ShareDriver, Spec};
+use crate::limits;
+use crate::names::Serial;
+use crate::problem::Invalid;
+use crate::units::Size;
+
+fn require(holds: bool, key: &str, message: &str) -> Result<(), Invalid> {
+    if holds { Ok(()) } else { Err(Invalid::new(message).at(key)) }
+}
+
+fn distinct<T: Ord + Display>(key: &str, what: &str, values: impl IntoIterator<Item = T>) -> Result<(), Invalid> {
+    let mut seen = BTreeSet::new();
+    match values.into_iter().find_map(|value| seen.replace(value)) {
+        Some(twice) => Err(Invalid::new(format!("the {what} `{twice}` is used twice")).at(key)),
+        None => Ok(()),
+    }
+}
+
+impl Spec {
+    pub fn check(&self) -> Result<(), Invalid> {
+        let from_url = matches!(self.image, Some(ImageSource::Url(_)));
+        require(!from_url || self.image_sha256.is_some(), "image", "a URL needs `image_sha256`")?;
+        require(self.image_sha256.is_none() || self.image.is_some(), "image_sha256", "it needs `image`")?;
+        require(self.cpus.is_none_or(|cpus| (1..=1024).contains(&cpus)), "cpus", "use 1 to 1024")?;
+        require(self.memory.is_none_or(|memory| memory >= Size::mib(16)), "memory", "use at least 16MiB")?;
+        require(self.root_size.is_none_or(|size| size.0 > 0), "root_size", "it cannot be 0")?;
+        require(self.cdrom_bus != Some(Bus::Virtio), "cdrom_bus", "use `scsi`, which is virtio-scsi, or `sata`")?;
+        require(
+            self.secure_boot != Some(true) || (self.firmware != Some(Firmware::Bios) && self.machine != Some(Machine::Pc)),
+            "secure_boot",
+            "it needs `firmware = \"uefi\"` and `machine = \"q35\"`",
+        )?;
+        if let Some(storage) = &self.storage {
+            require(storage.dir.is_none() || storage.pool.is_none(), "storage", "give only one of `dir` and `pool`")?;
+        }
+        if let Some(boot) = &self.boot {
+            let extras = boot.initrd.is_some() || boot.cmdline.is_some();
+            require(boot.kernel.is_some() || !extras, "boot", "`initrd` and `cmdline` need `kernel`")?;
+            distinct("boot.order", "device", boot.order.iter().flatten())?;
+        }
+        if let Some(ready) = &self.ready {
+            require(ready.console.as_ref().is_none_or(|text| !text.is_empty()), "ready.console", "it is empty")?;
+            require(ready.tcp_port != Some(0), "ready.tcp_port", "use 1 to 65535")?;
+        }
+        limits::count("labels", self.labels.as_ref().map_or(0, |labels| labels.len()), limits::LABELS)?;
+        self.check_devices()?;
+        self.check_guest_text()
+    }
+
+    fn check_devices(&self) -> Result<(), Invalid> {
+        let nics = self.networks.as_deref().unwrap_or_default();
+        let shares = self.shares.as_deref().unwrap_or_default();
+        let disks = self.disks.as_deref().unwrap_or_default();
+        limits::count("networks", nics.len(), limits::DEVICES)?;
+        limits::count("shares", shares.len(), limits::DEVICES)?;
+        limits::count("cdroms", self.cdroms.as_ref().map_or(0, Vec::len), limits::DEVICES)?;
+        limits::count("disks", disks.len(), limits::DISKS)?;
+        for (index, nic) in nics.iter().enumerate() {
+            nic.check().map_err(|error| error.at(&format!("networks[{index}]")))?;
+        }
+        for (index, share) in shares.iter().enumerate() {
+            let key = format!("shares[{index}]");
+            require(share.tag.len() <= 31, &key, "a tag has at most 31 characters")?;
+            let enforced = share.read_only != Some(true) || share.driver == Some(ShareDriver::NineP);
+            require(enforced, &key, "`read_only` needs `driver = \"9p\"`")?;
+        }
+        for (index, disk) in disks.iter().enumerate() {
+            disk.check().map_err(|error| error.at(&format!("disks[{index}]")))?;
+        }
+        distinct("networks", "MAC address", nics.iter().filter_map(|nic| nic.mac.as_ref()))?;
+        distinct("shares", "tag", shares.iter().map(|share| &share.tag))?;
+        distinct("disks", "serial", disks.iter().map(|disk| &disk.serial))?;
+        distinct("disks", "path", disks.iter().filter_map(|disk| disk.path.as_ref()))?;
+        distinct("disks", "target", disks.iter().filter_map(|disk| disk.target.as_ref()))
+    }
+
+    fn check_guest_text(&self) -> Result<(), Invalid> {
+        if let Some(cloud_init) = &self.cloud_init {
+            let user_data = cloud_init.user_data_bytes().map_err(|error| error.at("cloud_init"))?;
+            limits::size("cloud_init.user_data", user_data.len() as u64, limits::GUEST_TEXT)?;
+            for (key, text) in [("network_config", &cloud_init.network_config), ("meta_data", &cloud_init.meta_data)] {
+                let bytes = text.as_ref().map_or(0, |text| text.reveal().len());
+                limits::size(&format!("cloud_init.{key}"), bytes as u64, limits::GUEST_TEXT)?;
+            }
+            cloud_init.meta_data_for("", "").map_err(|error| error.at("cloud_init"))?;
+        }
+        if let Some(ignition) = &self.ignition {
+            let config = ignition.config.reveal();
+            limits::size("ignition.config", config.len() as u64, limits::GUEST_TEXT)?;
+            let parsed: Option<serde_json::Value> = serde_json::from_str(config).ok();
+            require(
+                parsed.is_some_and(|json| json["ignition"]["version"].is_string()),
+                "ignition.config",
+                "it is not JSON with an `ignition.version`; for Butane's YAML use `butane` or `butane_file`",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Nic {
+    fn check(&self) -> Result<(), Invalid> {
+        if self.network.is_some() == self.bridge.is_some() {
+            return Err(Invalid::new("give one of `network` and `bridge`"));
+        }
+        require(self.vlan.is_none_or(|vlan| (1..=4094).contains(&vlan)), "vlan", "use 1 to 4094")?;
+        require(self.mtu.is_none_or(|mtu| mtu >= 68), "mtu", "use 68 to 65535")
+    }
+}
+
+impl DiskSpec {
+    pub fn check(&self) -> Result<(), Invalid> {
+        require(&*self.serial != Serial::ROOT, "serial", "`root` stands for the root disk; choose another")?;
+        match (&self.path, self.size) {
+            (Some(_), None) => require(self.format.is_some(), "format", "say `raw` or `qcow2`; it is never guessed")?,
+            (None, Some(size)) => {
+                require(size.0 > 0, "size", "it cannot be 0")?;
+                require(self.expect.is_none(), "expect", "only an external disk has expectations")?;
+                require(self.keep_owner != Some(true), "keep_owner", "only an external disk keeps its owner")?;
+            }
+            _ => {
+                return Err(Invalid::new(
+                    "give `size` for a disk that Hostler creates, or `path` for one that exists; its size is `expect.size`",
+                ));
+            }
+        }
+        let Some(target) = &self.target else { return Ok(()) };
+        let fits = self.bus.map_or(!target.starts_with("hd"), |bus| target.starts_with(bus.prefix()));
+        require(fits, "target", "a virtio disk is `vdX`, and a SCSI or SATA one `sdX`")
+    }
+}
+
+impl Bus {
+    /// How the targets on this bus begin.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Virtio => "vd",
+            Self::Scsi | Self::Sata => "sd",
+        }
+    }
+}
