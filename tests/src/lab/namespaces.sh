@@ -4,6 +4,7 @@
 # $1 is the lab's folder. Nothing here changes the real host: even the users exist only in a copy of /etc/passwd.
 
 set -eu
+umask 022
 cd "$1"
 
 add_user() {
