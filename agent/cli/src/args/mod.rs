@@ -1,0 +1,267 @@
+//! The command line. Its help texts are also the man pages and docs/cli.md.
+
+mod flags;
+mod stores;
+mod workspace;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use hostler_core::names::Name;
+
+pub use self::flags::*;
+pub use self::stores::*;
+pub use self::workspace::*;
+use crate::failure::Failure;
+use crate::input::secrets;
+
+/// The text below a command's help. A test parses every line, so none can go stale.
+pub fn examples(lines: &[&str]) -> String {
+    lines.iter().fold("Examples:".to_owned(), |text, line| format!("{text}\n  {line}"))
+}
+
+pub const EXIT_CODES: [&str; 7] = [
+    "done, or nothing to do",
+    "tried and failed, timed out or was cancelled; the message says what state the workspace is in",
+    "bad usage or input",
+    "refused by policy, a host rule or the ceiling",
+    "the agent or libvirt is unreachable or busy",
+    "no such workspace, ISO or operation",
+    "outcome unknown: the agent stayed out of reach, or the wait was interrupted; the message gives the request id",
+];
+
+fn overview() -> String {
+    let codes: String = EXIT_CODES.iter().enumerate().map(|(code, meaning)| format!("\n  {code}  {meaning}")).collect();
+    let examples = examples(&["hostler start dev --spec dev.toml", "hostler stop dev --dry-run", "hostler list"]);
+    format!("{examples}\n\nExit codes (with 2 to 5, nothing has changed):{codes}")
+}
+
+/// Runs virtual-machine workspaces on a libvirt host, through its agent hostlerd
+#[derive(Parser)]
+#[command(name = "hostler", version, max_term_width = 120, after_help = overview())]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub globals: Globals,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Start(Start),
+    Stop(Stop),
+    Rebuild(Rebuild),
+    Rollback(Rollback),
+    Delete(Delete),
+    AttachDisk(AttachDisk),
+    DetachDisk(DetachDisk),
+    ResizeDisk(ResizeDisk),
+    Label(Label),
+    /// Take on a libvirt domain that another tool made
+    ///
+    /// An adopted domain is changed in place. It is never undefined, and none of its files is ever deleted.
+    #[command(after_help = examples(&["hostler adopt legacy-vm"]))]
+    Adopt(Named),
+    /// Forget a workspace, and leave its domain and files as they are
+    #[command(after_help = examples(&["hostler release legacy-vm"]))]
+    Release(Named),
+    /// Manage the ISO catalogue and the workspaces' CD drives
+    #[command(subcommand, after_help = examples(&["hostler iso put installer ./debian.iso", "hostler iso ls"]))]
+    Iso(Iso),
+    /// Manage the store of root images
+    #[command(subcommand, after_help = examples(&["hostler image put debian ./debian.qcow2", "hostler image ls"]))]
+    Image(Image),
+    /// Show a workspace: its state, addresses, disks, drift and pending changes
+    #[command(after_help = examples(&["hostler get dev", "hostler get dev --json | jq -r .workspace.state"]))]
+    Get {
+        /// The workspace
+        name: Name,
+    },
+    /// List the workspaces
+    #[command(visible_alias = "ls", after_help = examples(&["hostler list", "hostler list --label team=data"]))]
+    List {
+        /// Only those with this label, and with this value if one is given; may be repeated
+        #[arg(short, long = "label", value_name = "KEY[=VALUE]")]
+        labels: Vec<String>,
+    },
+    History(History),
+    /// Print what happens on the host as it happens, until interrupted
+    #[command(after_help = examples(&["hostler events", "hostler events dev --json"]))]
+    Events {
+        /// Only this workspace's events
+        name: Option<Name>,
+    },
+    Logs(Logs),
+    /// Follow an operation to its end, and exit as its own command would have
+    #[command(after_help = examples(&["hostler wait build-42"]))]
+    Wait {
+        /// The operation's id, or its request id
+        id: String,
+    },
+    /// Stop an operation and take back what can be taken back
+    ///
+    /// Returns when the operation has ended. Exits with 1 if it left the workspace in need of repair.
+    #[command(after_help = examples(&["hostler cancel build-42"]))]
+    Cancel {
+        /// The operation's id, or its request id
+        id: String,
+    },
+    Certs(Certs),
+    /// Print a shell's completion script
+    #[command(after_help = examples(&["hostler completions bash > ~/.local/share/bash-completion/completions/hostler"]))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages and the Markdown reference
+    #[command(hide = true, arg_required_else_help = true)]
+    #[command(after_help = examples(&["hostler manual --man target/man --markdown docs/cli.md"]))]
+    Manual {
+        /// The folder for the man pages
+        #[arg(long, value_name = "DIR")]
+        man: Option<PathBuf>,
+        /// The file for the reference
+        #[arg(long, value_name = "FILE")]
+        markdown: Option<PathBuf>,
+    },
+}
+
+/// Show past operations, the newest first, with every verdict of policy
+#[derive(Args)]
+#[command(after_help = examples(&["hostler history dev --limit 5", "hostler history --id build-42 --json"]))]
+pub struct History {
+    /// Only this workspace's operations
+    pub name: Option<Name>,
+    /// How many to show
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+    /// Show one operation with its steps and every plugin's vote, by its id or its request id
+    #[arg(long, conflicts_with_all = ["name", "limit"])]
+    pub id: Option<String>,
+}
+
+/// Print the log of a workspace's serial console
+///
+/// A pipe gets the bytes that the guest wrote. A terminal gets their text and colours, and no other escape sequence.
+#[derive(Args)]
+#[command(after_help = examples(&["hostler logs dev --follow", "hostler logs dev --previous"]))]
+pub struct Logs {
+    /// The workspace
+    pub name: Name,
+    /// Keep printing what the guest writes, until interrupted
+    #[arg(short, long, conflicts_with = "previous")]
+    pub follow: bool,
+    /// The boot before the current one, such as that of a root that was taken back
+    #[arg(short, long)]
+    pub previous: bool,
+}
+
+/// Issue a CA, and certificates for the agent and its clients
+///
+/// Writes ca.pem, server.pem and client-NAME.pem, each with its .key file. A CA that is in the folder is used again.
+/// No key is ever overwritten, so running the same command later renews the certificates.
+#[derive(Args)]
+#[command(after_help = examples(&[
+    "hostler certs ./tls --host kvm1.example.com --host 192.0.2.10 --client coder",
+    "hostler certs ./tls --client alice --days 90",
+    "hostler certs ./tls --server kvm2 --host kvm2.example.com",
+]))]
+#[command(group = clap::ArgGroup::new("subjects").required(true).multiple(true))]
+pub struct Certs {
+    /// The folder for the files; it is created if need be
+    pub dir: PathBuf,
+    /// A DNS name or IP address by which clients reach the agent; may be repeated
+    #[arg(long = "host", value_name = "HOST", group = "subjects")]
+    pub hosts: Vec<String>,
+    /// Write the agent's files as server-NAME.pem and .key, so that one folder serves several agents
+    #[arg(long, value_name = "NAME", requires = "hosts")]
+    pub server: Option<Name>,
+    /// A client, by the name that the agent's rules and history know it by; may be repeated
+    #[arg(long = "client", value_name = "NAME", group = "subjects")]
+    pub clients: Vec<Name>,
+    /// How long the certificates are valid; a new CA lasts ten years longer
+    #[arg(long, default_value_t = 730, value_parser = clap::value_parser!(u32).range(1..=36500))]
+    pub days: u32,
+}
+
+/// Parses the command line, or exits with help or a usage error.
+pub fn parse(words: Vec<OsString>) -> Result<Cli, Failure> {
+    Cli::try_parse_from(&words).or_else(|error| {
+        if error.use_stderr() {
+            keep_quiet_about_secrets(&words)?;
+        }
+        error.exit()
+    })
+}
+
+/// clap quotes the word that it rejects, and after `--secret TOKEN value` or `--tls-key "$KEY"` that is a secret.
+fn keep_quiet_about_secrets(words: &[OsString]) -> Result<(), Failure> {
+    let mut words = words.iter().map(|word| word.to_string_lossy()).peekable();
+    while let Some(word) = words.next() {
+        if word.contains("PRIVATE KEY-----") {
+            return Err(Failure::usage("every user can read a command line; put the key itself in HOSTLER_TLS_KEY"));
+        }
+        let value = if word == "--secret" { words.peek().map(|next| &**next) } else { word.strip_prefix("--secret=") };
+        value.map(secrets::Source::parse).transpose()?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn accepts(line: &str) -> bool {
+        Cli::try_parse_from(line.split_whitespace()).is_ok()
+    }
+
+    fn check_examples(command: &clap::Command) {
+        let help = command.get_after_help().or(command.get_after_long_help()).map(ToString::to_string);
+        let help = help.unwrap_or_default();
+        let lines: Vec<_> = help.lines().filter_map(|line| line.find("hostler ").map(|at| &line[at..])).collect();
+        assert!(!lines.is_empty(), "`{}` has no example", command.get_name());
+        for line in lines {
+            assert!(accepts(line.split(['|', '>', '<', '#']).next().unwrap()), "{line}");
+        }
+        command.get_subcommands().for_each(check_examples);
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        Cli::command().debug_assert();
+        check_examples(&Cli::command());
+    }
+
+    #[test]
+    fn flags_that_a_verb_does_not_take_or_that_contradict_are_rejected() {
+        for line in [
+            "get dev --dry-run",
+            "label dev a=b --force",
+            "attach-disk dev --serial s --size 1G --timeout 5s",
+            "attach-disk dev --serial s --path /a",
+            "attach-disk dev --serial s --size 1G --expect-fs-type xfs",
+            "image put a b --force",
+            "stop dev --force --never-force",
+            "stop dev --timeout 30",
+            "delete dev --delete-disks --keep-disks",
+            "rebuild dev --spec a.toml --image b",
+        ] {
+            assert!(!accepts(&format!("hostler {line}")), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_usage_error_never_quotes_a_secret() {
+        for line in [
+            vec!["start", "dev", "--secret", "TOKEN", "hunter2"],
+            vec!["start", "dev", "--secret=TOKEN=two", "hunter2"],
+            vec!["list", "--tls-key", "-----BEGIN PRIVATE KEY-----\nhunter2"],
+        ] {
+            let words = ["hostler"].into_iter().chain(line).map(OsString::from).collect::<Vec<_>>();
+            assert!(!keep_quiet_about_secrets(&words).unwrap_err().message.contains("hunter2"));
+        }
+    }
+}

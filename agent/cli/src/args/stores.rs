@@ -1,0 +1,110 @@
+//! The arguments of the commands for the ISO catalogue and the image store.
+
+use clap::{Args, Subcommand};
+use hostler_core::names::{Digest, Name, Target};
+
+use super::examples;
+use super::flags::{ChangeFlags, ShutdownFlags};
+
+#[derive(Subcommand)]
+pub enum Iso {
+    /// Add an ISO to the catalogue, or replace it in every workspace that uses it
+    ///
+    /// A dry run uploads nothing, and lists each workspace with how it would be disturbed.
+    #[command(after_help = examples(&[
+        "hostler iso put installer ./debian.iso",
+        "hostler iso put installer ./debian-new.iso --dry-run",
+    ]))]
+    Put {
+        /// The name in the catalogue
+        iso: Name,
+        #[command(flatten)]
+        source: Source,
+        #[command(flatten)]
+        shutdown: ShutdownFlags,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+    /// Remove an ISO from the catalogue
+    #[command(after_help = examples(&["hostler iso rm installer --eject"]))]
+    Rm {
+        /// The name in the catalogue
+        iso: Name,
+        /// Take it out of the workspaces that use it, and out of their recorded specs
+        #[arg(long)]
+        eject: bool,
+        #[command(flatten)]
+        shutdown: ShutdownFlags,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+    /// List the ISOs and the workspaces that use them
+    #[command(visible_alias = "list", after_help = examples(&["hostler iso ls"]))]
+    Ls,
+    /// Put an ISO of the catalogue into a workspace's drive
+    #[command(after_help = examples(&["hostler iso insert dev installer"]))]
+    Insert {
+        /// The workspace
+        name: Name,
+        /// The name in the catalogue
+        iso: Name,
+        /// The drive, such as sdc; needed only when there are several and none is empty
+        #[arg(long)]
+        target: Option<Target>,
+        #[command(flatten)]
+        shutdown: ShutdownFlags,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+    /// Take the catalogue's ISOs out of a workspace's drives
+    #[command(after_help = examples(&["hostler iso eject dev"]))]
+    Eject {
+        /// The workspace
+        name: Name,
+        /// Only this drive, such as sdc
+        #[arg(long)]
+        target: Option<Target>,
+        #[command(flatten)]
+        shutdown: ShutdownFlags,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Image {
+    /// Add an image to the store under a name
+    ///
+    /// The image is raw or qcow2, and may be compressed with gzip, xz, bzip2 or zstd. No existing workspace changes.
+    #[command(after_help = examples(&["hostler image put debian-12 ./debian-12-genericcloud-amd64.qcow2"]))]
+    Put {
+        /// The name in the store
+        image: Name,
+        #[command(flatten)]
+        source: Source,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+    /// List the images and the workspaces that use them
+    #[command(visible_alias = "list", after_help = examples(&["hostler image ls"]))]
+    Ls,
+    /// Remove the images that have no name and that nothing uses
+    #[command(after_help = examples(&["hostler image prune", "hostler image prune --all --dry-run"]))]
+    Prune {
+        /// Remove unused images that have a name too
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// A file on this machine to upload, or an http(s) URL for the agent to fetch
+    #[arg(value_name = "FILE|URL", value_hint = clap::ValueHint::FilePath)]
+    pub location: String,
+    /// The file's digest; required with a URL
+    #[arg(long, value_name = "HEX")]
+    pub sha256: Option<Digest>,
+}

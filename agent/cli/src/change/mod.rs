@@ -1,0 +1,111 @@
+//! The one way in which the client changes something: stamp the request, follow its operation, report the end.
+
+mod follow;
+mod progress;
+mod request;
+
+use hostler_api::v1::{self, OperationState};
+use hostler_core::limits;
+
+use self::follow::Follower;
+pub use self::request::Request;
+use crate::args::{ChangeFlags, Globals};
+use crate::connect::{self, Agent};
+use crate::failure::{Exit, Failure};
+use crate::output::{self, Page, Tone, operation as describe, words};
+
+pub async fn submit(mut request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
+    let chosen = flags.request_id.clone().filter(|id| !id.is_empty());
+    let fresh = chosen.is_none();
+    let request_id = chosen.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+    request.stamp(flags, &request_id);
+    limits::size("the request", request.encoded_len() as u64, limits::MESSAGE)?;
+    // A dry run is asked for its plan, which an id would not show.
+    let no_wait = flags.no_wait && !flags.dry_run;
+    let operation = Follower::sending(Agent::find(globals)?, request, &request_id, fresh, no_wait)?.run().await?;
+    if no_wait && operation.error.is_none() {
+        if globals.json {
+            return print_json(&operation);
+        }
+        if !has_ended(&operation) {
+            output::hint(&format!("follow it with `hostler wait {}`", operation.id));
+        }
+        return output::print(&Page::default().line(0, Tone::Plain, &operation.id, "").text);
+    }
+    report(&operation, globals)
+}
+
+pub async fn wait(id: &str, globals: &Globals) -> Result<(), Failure> {
+    report(&Follower::watching(Agent::find(globals)?, id)?.run().await?, globals)
+}
+
+pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
+    let mut client = connect::connect(globals).await?;
+    let reply = client.cancel_operation(v1::CancelOperationRequest { id: id.to_owned() }).await;
+    let reply = reply.map_err(|status| match crate::failure::is_lost_connection(&status) {
+        true => {
+            let advice = format!("see `hostler wait {}`", words::shell_quoted(id));
+            Failure::new(Exit::Unknown, format!("outcome unknown: lost the agent while cancelling {id}; {advice}"))
+        }
+        false => status.into(),
+    })?;
+    let operation = reply.into_inner().operation.unwrap_or_default();
+    let printed = if globals.json {
+        print_json(&operation)
+    } else {
+        let (tone, state) = words::operation_state(operation.state());
+        let too_late = if operation.state() == OperationState::Succeeded { "too late, it " } else { "" };
+        output::print(&Page::default().line(0, tone, &format!("{too_late}{state}:"), &operation.summary).text)
+    };
+    match Failure::of_operation(&operation) {
+        Some(failure) if operation.state() == OperationState::UndoFailed => Err(failure),
+        _ => printed,
+    }
+}
+
+/// A state that this release does not know has ended if the agent gave it an end time.
+fn has_ended(operation: &v1::Operation) -> bool {
+    match operation.state() {
+        OperationState::Queued | OperationState::Running | OperationState::Undoing => false,
+        OperationState::Unspecified => operation.end_time.is_some(),
+        _ => true,
+    }
+}
+
+/// Every mutating RPC's response has this shape.
+fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
+    output::json(&v1::GetOperationResponse { operation: Some(operation.clone()) })
+}
+
+/// Prints an operation that has ended, and gives its exit code. The reason for a failure is left to be printed last.
+fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failure> {
+    let failure = Failure::of_operation(operation);
+    operation.warnings.iter().for_each(|warning| output::warning(warning));
+    let has_plan = operation.dry_run && !(operation.steps.is_empty() && operation.decisions.is_empty());
+    let printed = if globals.json {
+        print_json(operation)
+    } else {
+        let mut page = Page::default();
+        if has_plan || (operation.dry_run && failure.is_none()) {
+            describe::plan(&mut page, operation);
+        }
+        if failure.is_none() {
+            page.line(0, Tone::Strong, &operation.summary, "");
+            if !operation.dry_run {
+                describe::targets(&mut page, operation);
+            }
+        }
+        output::print(&page.text)
+    };
+    // The operation's outcome counts for more than a reader that has gone.
+    let Some(failure) = failure else { return printed };
+    let mut page = Page::for_stderr();
+    if !operation.dry_run && operation.state() != OperationState::Refused {
+        describe::targets(&mut page, operation);
+    }
+    if let Some(error) = operation.error.as_ref().filter(|_| globals.json || !has_plan) {
+        describe::findings(&mut page, 1, &error.findings);
+    }
+    output::eprint(&page.text);
+    Err(failure)
+}

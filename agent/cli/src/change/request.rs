@@ -1,0 +1,69 @@
+//! The requests that change something, behind one type, since they all share four fields and one kind of reply.
+
+use hostler_api::v1;
+use prost::Message;
+use tonic::Status;
+
+use crate::args::ChangeFlags;
+use crate::connect::Client;
+
+macro_rules! requests {
+    ($($variant:ident($message:ident) => $call:ident,)*) => {
+        pub enum Request {
+            $($variant(Box<v1::$message>),)*
+        }
+
+        $(impl From<v1::$message> for Request {
+            fn from(message: v1::$message) -> Self {
+                Self::$variant(Box::new(message))
+            }
+        })*
+
+        impl Request {
+            /// Fills in the shared fields. The agent is never asked to wait, since watching shows the steps.
+            pub(super) fn stamp(&mut self, flags: &ChangeFlags, request_id: &str) {
+                let ceiling = flags.max_disruption.map_or(v1::Disruption::Unspecified, Into::into);
+                match self {
+                    $(Self::$variant(message) => {
+                        message.dry_run = flags.dry_run;
+                        message.max_disruption = ceiling.into();
+                        message.request_id = request_id.to_owned();
+                        message.no_wait = true;
+                    })*
+                }
+            }
+
+            pub(super) fn encoded_len(&self) -> usize {
+                match self {
+                    $(Self::$variant(message) => message.encoded_len(),)*
+                }
+            }
+
+            pub(super) async fn send(&self, client: &mut Client) -> Result<Option<v1::Operation>, Status> {
+                match self {
+                    $(Self::$variant(message) => Ok(client.$call(*message.clone()).await?.into_inner().operation),)*
+                }
+            }
+        }
+    };
+}
+
+requests! {
+    Start(StartRequest) => start,
+    Stop(StopRequest) => stop,
+    Rebuild(RebuildRequest) => rebuild,
+    Rollback(RollbackRequest) => rollback,
+    Delete(DeleteRequest) => delete,
+    AttachDisk(AttachDiskRequest) => attach_disk,
+    DetachDisk(DetachDiskRequest) => detach_disk,
+    ResizeDisk(ResizeDiskRequest) => resize_disk,
+    Label(LabelRequest) => label,
+    Adopt(AdoptRequest) => adopt,
+    Release(ReleaseRequest) => release,
+    PutIso(PutIsoRequest) => put_iso,
+    RemoveIso(RemoveIsoRequest) => remove_iso,
+    InsertIso(InsertIsoRequest) => insert_iso,
+    EjectIso(EjectIsoRequest) => eject_iso,
+    PutImage(PutImageRequest) => put_image,
+    PruneImages(PruneImagesRequest) => prune_images,
+}

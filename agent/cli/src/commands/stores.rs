@@ -1,0 +1,63 @@
+//! The commands for the ISO catalogue and the image store.
+
+use hostler_api::v1;
+use hostler_core::names::Target;
+
+use crate::args::{Globals, Image, Iso};
+use crate::change::submit;
+use crate::connect::connect;
+use crate::failure::Failure;
+use crate::input::upload::{self, Staged};
+use crate::output::{self, workspace::artifacts};
+
+fn drive(target: Option<Target>) -> String {
+    target.map(|target| target.to_string()).unwrap_or_default()
+}
+
+pub async fn iso(command: Iso, globals: &Globals) -> Result<(), Failure> {
+    match command {
+        Iso::Put { iso, source, shutdown, change } => {
+            let (name, (force, never_force, timeout)) = (iso.to_string(), shutdown.fields());
+            let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
+            let request = v1::PutIsoRequest { name, sha256, url, force, never_force, timeout, ..Default::default() };
+            submit(request.into(), &change, globals).await
+        }
+        Iso::Rm { iso, eject, shutdown, change } => {
+            let (name, (force, never_force, timeout)) = (iso.to_string(), shutdown.fields());
+            let request = v1::RemoveIsoRequest { name, eject, force, never_force, timeout, ..Default::default() };
+            submit(request.into(), &change, globals).await
+        }
+        Iso::Insert { name, iso, target, shutdown, change } => {
+            let (name, iso, target) = (name.to_string(), iso.to_string(), drive(target));
+            let (force, never_force, timeout) = shutdown.fields();
+            let request = v1::InsertIsoRequest { name, iso, target, force, never_force, timeout, ..Default::default() };
+            submit(request.into(), &change, globals).await
+        }
+        Iso::Eject { name, target, shutdown, change } => {
+            let (name, target, (force, never_force, timeout)) = (name.to_string(), drive(target), shutdown.fields());
+            let request = v1::EjectIsoRequest { name, target, force, never_force, timeout, ..Default::default() };
+            submit(request.into(), &change, globals).await
+        }
+        Iso::Ls => {
+            let reply = connect(globals).await?.list_isos(v1::ListIsosRequest {}).await?.into_inner();
+            if globals.json { output::json(&reply) } else { output::print(artifacts(&reply.isos).render(0)) }
+        }
+    }
+}
+
+pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
+    match command {
+        Image::Put { image, source, change } => {
+            let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
+            let request = v1::PutImageRequest { name: image.to_string(), sha256, url, ..Default::default() };
+            submit(request.into(), &change, globals).await
+        }
+        Image::Prune { all, change } => {
+            submit(v1::PruneImagesRequest { all, ..Default::default() }.into(), &change, globals).await
+        }
+        Image::Ls => {
+            let reply = connect(globals).await?.list_images(v1::ListImagesRequest {}).await?.into_inner();
+            if globals.json { output::json(&reply) } else { output::print(artifacts(&reply.images).render(0)) }
+        }
+    }
+}

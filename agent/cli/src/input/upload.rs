@@ -1,0 +1,152 @@
+//! Turns the source of `iso put` or `image put` into a digest that the agent can resolve. A file is read twice, a
+//! chunk at a time: once for its digest, and once to send it.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::FileTypeExt;
+use std::sync::{Arc, OnceLock};
+
+use hostler_api::v1;
+use hostler_core::names::Digest;
+use hostler_core::spec::Url;
+use sha2::{Digest as _, Sha256};
+
+use crate::args::{Globals, Source};
+use crate::connect::{self, Client};
+use crate::failure::Failure;
+use crate::output::meter::Meter;
+
+const CHUNK_BYTES: u64 = 1 << 20;
+
+/// The fields of a Put request.
+pub struct Staged {
+    pub sha256: String,
+    pub url: String,
+}
+
+pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<Staged, Failure> {
+    if source.location.contains("://") {
+        let url: Url = source.location.parse()?;
+        let sha256 = source.sha256.as_ref().ok_or_else(|| Failure::usage("a URL needs --sha256"))?;
+        return Ok(Staged { sha256: sha256.to_string(), url: url.to_string() });
+    }
+    let mut local = LocalFile::open(&source.location)?;
+    // Hashing can take minutes, which a wrong endpoint should not have to wait for.
+    connect::connect(globals).await?;
+    let digest = local.digest(source.sha256.as_ref())?;
+    if !dry_run {
+        local.send(&digest, connect::connect(globals).await?).await?;
+    }
+    Ok(Staged { sha256: digest.to_string(), url: String::new() })
+}
+
+struct LocalFile {
+    name: String,
+    file: File,
+    size: u64,
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Failure {
+    Failure::usage(format!("cannot read {name}: {error}"))
+}
+
+impl LocalFile {
+    fn open(name: &str) -> Result<Self, Failure> {
+        let open = || {
+            let kind = std::fs::metadata(name)?.file_type();
+            if !kind.is_file() && !kind.is_block_device() {
+                return Err(io::Error::other("it is not a file or a block device"));
+            }
+            let mut file = File::open(name)?;
+            Ok(Self { name: name.to_owned(), size: file.seek(io::SeekFrom::End(0))?, file })
+        };
+        open().map_err(|error| unreadable(name, &error))
+    }
+
+    fn chunks(&self, doing: &str) -> Result<Chunks, Failure> {
+        let from_start = self.file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
+        let file = from_start.map_err(|error| unreadable(&self.name, &error))?;
+        Ok(Chunks { file, done: 0, size: self.size, doing: format!("{doing} {}", self.name), meter: Meter::default() })
+    }
+
+    fn digest(&mut self, expected: Option<&Digest>) -> Result<Digest, Failure> {
+        let mut hasher = Sha256::new();
+        for chunk in self.chunks("hashing")? {
+            hasher.update(chunk.map_err(|error| unreadable(&self.name, &error))?);
+        }
+        let digest = Digest::from_bytes(&hasher.finalize().into());
+        match expected.filter(|expected| **expected != digest) {
+            Some(expected) => Err(Failure::usage(format!("{} has the SHA-256 {digest}, not {expected}", self.name))),
+            None => Ok(digest),
+        }
+    }
+
+    async fn send(&self, digest: &Digest, mut client: Client) -> Result<(), Failure> {
+        // A request stream cannot fail, only end early. The agent then rejects the digest, and the cause is kept here.
+        let cause = Arc::new(OnceLock::new());
+        let keeper = Arc::clone(&cause);
+        let data = (self.chunks("uploading")?)
+            .map_while(move |chunk| chunk.map_err(|error| keeper.set(error)).ok())
+            .map(|data| v1::UploadRequest { data, ..Default::default() });
+        let header = v1::UploadRequest { sha256: digest.to_string(), size_bytes: self.size, data: Vec::new() };
+        let reply = client.upload(tokio_stream::iter(std::iter::once(header).chain(data))).await;
+        match cause.get() {
+            Some(error) => Err(unreadable(&self.name, error)),
+            None => Ok(reply.map(drop)?),
+        }
+    }
+}
+
+/// The first `size` bytes of a file, with a progress display for as long as they are being read.
+struct Chunks {
+    file: File,
+    done: u64,
+    size: u64,
+    doing: String,
+    meter: Meter,
+}
+
+impl Iterator for Chunks {
+    type Item = io::Result<Vec<u8>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.done == self.size {
+            self.meter.clear();
+            return None;
+        }
+        self.meter.show(&self.doing, self.done, self.size);
+        let mut chunk = vec![0; CHUNK_BYTES.min(self.size - self.done) as usize];
+        self.done += chunk.len() as u64;
+        Some(self.file.read_exact(&mut chunk).map(|()| chunk))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_of(content: &[u8]) -> (tempfile::NamedTempFile, LocalFile) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, content).unwrap();
+        let local = LocalFile::open(file.path().to_str().unwrap()).unwrap();
+        (file, local)
+    }
+
+    #[test]
+    fn a_file_is_read_whole_twice_in_bounded_chunks() {
+        let content: Vec<u8> = (0..2 * CHUNK_BYTES + 5).map(|index| (index % 251) as u8).collect();
+        let (_file, mut local) = file_of(&content);
+        assert_eq!(local.digest(None).unwrap(), Digest::of(&content));
+        let chunks: Vec<_> = local.chunks("").unwrap().map(Result::unwrap).collect();
+        assert_eq!(chunks.iter().map(Vec::len).collect::<Vec<_>>(), [1 << 20, 1 << 20, 5]);
+        assert_eq!(chunks.concat(), content);
+    }
+
+    #[test]
+    fn a_wrong_digest_and_a_file_that_shrank_are_errors() {
+        let (file, mut local) = file_of(b"abc");
+        assert!(local.digest(Some(&Digest::of("abd"))).unwrap_err().message.contains(&*Digest::of("abc")));
+        std::fs::write(&file, "a").unwrap();
+        assert!(local.digest(None).unwrap_err().message.starts_with("cannot read"));
+    }
+}

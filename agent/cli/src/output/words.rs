@@ -1,0 +1,95 @@
+//! The agent's enums, times and sizes in the words that people read.
+
+use std::collections::BTreeMap;
+
+use hostler_api::v1;
+use hostler_core::units::Size;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Tone;
+
+/// `WORKSPACE_STATE_SHUTTING_DOWN` is `shutting-down`. A value from a newer agent is `unknown`.
+fn word(name: &str, prefix: &str) -> String {
+    name.trim_start_matches(prefix).replace("UNSPECIFIED", "unknown").replace('_', "-").to_ascii_lowercase()
+}
+
+pub fn disruption(class: v1::Disruption) -> String {
+    word(class.as_str_name(), "DISRUPTION_")
+}
+
+pub fn workspace_state(state: v1::WorkspaceState) -> (Tone, String) {
+    use v1::WorkspaceState::*;
+    let tone = match state {
+        Running => Tone::Good,
+        Off | Saved => Tone::Plain,
+        Crashed | Absent => Tone::Bad,
+        Unspecified | Paused | Suspended | ShuttingDown => Tone::Caution,
+    };
+    (tone, word(state.as_str_name(), "WORKSPACE_STATE_"))
+}
+
+pub fn operation_state(state: v1::OperationState) -> (Tone, String) {
+    use v1::OperationState::*;
+    let tone = match state {
+        Succeeded => Tone::Good,
+        Refused | Failed | Undone | UndoFailed => Tone::Bad,
+        Unspecified | Queued | Running | Undoing | Cancelled => Tone::Caution,
+    };
+    (tone, word(state.as_str_name(), "OPERATION_STATE_"))
+}
+
+pub fn step_state(state: v1::StepState) -> (Tone, String) {
+    use v1::StepState::*;
+    let tone = match state {
+        Done => Tone::Good,
+        Failed | UndoFailed => Tone::Bad,
+        Undoing | Undone => Tone::Caution,
+        Unspecified | Planned | Running => Tone::Faint,
+    };
+    (tone, word(state.as_str_name(), "STEP_STATE_"))
+}
+
+pub fn outcome(outcome: v1::Outcome) -> String {
+    word(outcome.as_str_name(), "OUTCOME_")
+}
+
+/// In this machine's time zone.
+pub fn time(time: Option<&pbjson_types::Timestamp>) -> String {
+    (time.and_then(|time| Timestamp::from_second(time.seconds).ok()))
+        .map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string())
+        .unwrap_or_default()
+}
+
+pub fn duration(duration: &pbjson_types::Duration) -> String {
+    match duration.seconds {
+        0 => format!("{}ms", duration.nanos / 1_000_000),
+        seconds @ ..60 => format!("{seconds}.{}s", duration.nanos / 100_000_000),
+        seconds => format!("{}m{:02}s", seconds / 60, seconds % 60),
+    }
+}
+
+pub fn size(bytes: Option<u64>) -> String {
+    bytes.map(|bytes| Size(bytes).approximate()).unwrap_or_default()
+}
+
+pub fn short_digest(digest: &str) -> &str {
+    digest.get(..12).unwrap_or(digest)
+}
+
+pub fn labels(labels: &BTreeMap<String, String>) -> String {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+}
+
+/// The parts that are not empty, with `separator` between them.
+pub fn join(parts: &[&str], separator: &str) -> String {
+    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+}
+
+/// `word` as a shell reads it back, for a command that the user is told to run.
+pub fn shell_quoted(word: &str) -> String {
+    if word.chars().all(|character| character.is_ascii_alphanumeric() || "._-:/".contains(character)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

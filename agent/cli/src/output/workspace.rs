@@ -1,0 +1,116 @@
+//! Workspaces and the stores' entries in words.
+
+use hostler_api::v1;
+
+use super::table::{Cell, Table};
+use super::{Page, Tone, operation, words};
+
+pub fn list(workspaces: &[v1::Workspace]) -> Table {
+    let rows = workspaces.iter().map(|workspace| {
+        let (tone, state) = words::workspace_state(workspace.state());
+        let state = match workspace {
+            _ if !workspace.needs_repair.is_empty() => (Tone::Bad, format!("{state},needs-repair")),
+            _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
+            _ => (tone, state),
+        };
+        let image = if workspace.adopted && workspace.image.is_empty() { "(adopted)" } else { &workspace.image };
+        [
+            (&workspace.name).into(),
+            state.into(),
+            workspace.cpus.to_string().into(),
+            words::size(Some(workspace.memory_bytes)).into(),
+            image.to_owned().into(),
+            words::labels(&workspace.labels).into(),
+        ]
+    });
+    Table::new(["NAME", "STATE", "CPUS", "MEMORY", "IMAGE", "LABELS"], rows)
+}
+
+pub fn artifacts(artifacts: &[v1::Artifact]) -> Table {
+    let rows = artifacts.iter().map(|artifact| {
+        [
+            (&artifact.name).into(),
+            words::short_digest(&artifact.sha256).to_owned().into(),
+            words::size(Some(artifact.size_bytes)).into(),
+            words::time(artifact.create_time.as_ref()).into(),
+            artifact.used_by.join(",").into(),
+            (&artifact.source).into(),
+        ]
+    });
+    Table::new(["NAME", "SHA256", "SIZE", "ADDED", "USED BY", "SOURCE"], rows)
+}
+
+pub fn details(workspace: &v1::Workspace) -> Page {
+    let mut page = Page::default();
+    summary(&mut page, workspace);
+    let disks = workspace.disks.iter().map(disk);
+    page.section("Disks", &Table::new(["SERIAL", "TARGET", "KIND", "SIZE", "ALLOCATED", "PATH"], disks));
+    for disk in workspace.disks.iter().filter(|disk| disk.attached && !disk.device_path.is_empty()) {
+        page.line(1, Tone::Faint, &format!("{} in the guest:", disk.serial), &disk.device_path);
+    }
+    let drives = workspace.cdroms.iter().map(|drive| [(&drive.target).into(), (&drive.iso).into()]);
+    page.section("CD drives", &Table::new(["TARGET", "ISO"], drives));
+    let interfaces = workspace
+        .interfaces
+        .iter()
+        .map(|nic| [(&nic.mac).into(), (&nic.source).into(), nic.addresses.join(",").into()]);
+    page.section("Networks", &Table::new(["MAC", "SOURCE", "ADDRESSES"], interfaces));
+    let roots = workspace.kept_roots.iter().map(|root| [(&root.path).into(), image(root).into()]);
+    page.section("Roots kept for rollback", &Table::new(["PATH", "IMAGE"], roots));
+    if !workspace.differences.is_empty() {
+        page.heading("Drift and pending changes");
+    }
+    for difference in &workspace.differences {
+        page.line(1, Tone::Plain, "", &operation::difference(difference));
+    }
+    page
+}
+
+fn summary(page: &mut Page, workspace: &v1::Workspace) {
+    let (tone, state) = words::workspace_state(workspace.state());
+    let reason =
+        if workspace.state_reason.is_empty() { String::new() } else { format!("({})", workspace.state_reason) };
+    page.line(0, tone, &format!("{} is {state}", workspace.name), &reason);
+    if !workspace.needs_repair.is_empty() {
+        page.line(1, Tone::Bad, "needs repair:", &workspace.needs_repair);
+    }
+    let addresses: Vec<&str> = workspace.interfaces.iter().flat_map(|nic| &nic.addresses).map(String::as_str).collect();
+    let root = workspace.root.clone().unwrap_or_default();
+    let fields = [
+        ("operation:", workspace.operation_id.clone()),
+        ("addresses:", addresses.join(", ")),
+        ("cpus:", workspace.cpus.to_string()),
+        ("memory:", words::size(Some(workspace.memory_bytes))),
+        ("image:", if root.image.is_empty() { workspace.image.clone() } else { image(&root) }),
+        ("root:", words::join(&[&words::size(root.size_bytes), &root.path], " at ")),
+        ("labels:", words::labels(&workspace.labels)),
+        ("secrets:", workspace.secret_names.join(", ")),
+        ("rebuild key:", workspace.rebuild_key.clone()),
+        ("kind:", if workspace.adopted { "adopted" } else { "managed" }.to_owned()),
+        ("uuid:", workspace.uuid.clone()),
+        ("since:", words::time(workspace.create_time.as_ref())),
+    ];
+    for (name, value) in fields {
+        page.field(1, &format!("{name:12}"), &value);
+    }
+}
+
+fn image(root: &v1::Root) -> String {
+    match words::short_digest(&root.image_sha256) {
+        "" => root.image.clone(),
+        digest => format!("{} ({digest})", root.image),
+    }
+}
+
+fn disk(disk: &v1::Disk) -> [Cell; 6] {
+    let kind =
+        [if disk.managed { "managed" } else { "external" }, &disk.format, if disk.read_only { "ro" } else { "" }];
+    [
+        (&disk.serial).into(),
+        if disk.attached { (&disk.target).into() } else { (Tone::Caution, "detached".to_owned()).into() },
+        words::join(&kind, ",").into(),
+        words::size(disk.size_bytes).into(),
+        words::size(disk.allocated_bytes).into(),
+        (&disk.path).into(),
+    ]
+}
