@@ -1,10 +1,11 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034  # The scripts that source this file use its variables.
 # What building and checking the plugins share.
 
 # shellcheck source=scripts/lib/wasm.sh
 source "$(dirname "${BASH_SOURCE[0]}")/wasm.sh"
 
-RUST_PLUGIN_WORKSPACES=(plugins tests/plugins)
+RUST_PLUGIN_WORKSPACES=(plugins tests/plugins examples/plugins/backup-gate)
 WASM_TARGET_DIR=$HOSTLER_ROOT/target/wasm
 PLUGINS_OUT=$HOSTLER_ROOT/target/plugins
 
@@ -30,3 +31,64 @@ plugin_cargo() (
         pinned_wasm_cargo "$command" --locked --release --workspace \
         --target "$WASM_TARGET" --target-dir "$WASM_TARGET_DIR" "$@"
 )
+
+# The Python and JavaScript examples are built and checked in copies, which keeps their tools and litter in target/.
+PYTHON_EXAMPLE=$HOSTLER_TOOLS/maintenance-window
+JS_EXAMPLE=$HOSTLER_TOOLS/quota
+
+copy_example() {
+    mkdir -p "$1"
+    cp --recursive --dereference "$HOSTLER_ROOT/examples/plugins/$(basename "$1")"/* "$1"
+}
+
+# unless_unchanged STAMP INPUT... -- COMMAND...: runs the command unless it has succeeded on the same inputs.
+unless_unchanged() {
+    local stamp=$1 inputs=() digest
+    shift
+    while [[ $1 != -- ]]; do
+        inputs+=("$1")
+        shift
+    done
+    shift
+    digest=$(cat "${inputs[@]}" | sha256sum)
+    [[ $(cat "$stamp" 2>/dev/null) == "$digest" ]] && return
+    "$@"
+    echo "$digest" >"$stamp"
+}
+
+# Enters the copy of the Python example, with its tools on PATH.
+enter_python_example() {
+    copy_example "$PYTHON_EXAMPLE"
+    cd "$PYTHON_EXAMPLE" || exit
+    unless_unchanged .installed requirements.txt -- install_python_tools
+    PATH=$PWD/.venv/bin:$PATH
+}
+
+install_python_tools() {
+    local python=python3
+    if ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+        have micromamba || die "the Python example needs Python 3.11 with venv (Debian's python3-venv), or micromamba"
+        conda_install python python=3.13
+        python=$HOSTLER_TOOLS/python/bin/python3
+    fi
+    say "Installing from PyPI into $PWD/.venv: $(xargs <requirements.txt)"
+    "$python" -m venv --clear .venv
+    .venv/bin/pip install --quiet --requirement requirements.txt
+}
+
+# Enters the copy of the JavaScript example, with its tools installed.
+enter_js_example() {
+    copy_example "$JS_EXAMPLE"
+    cd "$JS_EXAMPLE" || exit
+    if ! have npm || ! node -e 'const [a, b] = process.versions.node.split("."); process.exit(a * 100 + +b < 2019 ? 1 : 0)'; then
+        have micromamba || die "the JavaScript example needs Node.js 20.19 or later with npm, or micromamba"
+        conda_install node nodejs=22
+        PATH=$HOSTLER_TOOLS/node/bin:$PATH
+    fi
+    unless_unchanged .installed package-lock.json -- install_js_tools
+}
+
+install_js_tools() {
+    say "Installing from npm into $PWD/node_modules: jco and typescript"
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel error
+}

@@ -5,6 +5,7 @@
 
 mod cache;
 mod config;
+pub mod offline;
 mod program;
 mod runtime;
 mod sandbox;

@@ -79,6 +79,10 @@ impl Program {
         self.exports.iter().map(|(hook, _)| *hook).collect()
     }
 
+    pub fn validates_settings(&self) -> bool {
+        self.validation.is_some()
+    }
+
     /// Shows that the plugin starts, that its hooks have the right types, and that it accepts `settings`.
     pub fn validate(&self, settings: &Arc<str>) -> Result<(), String> {
         let check = |store: &mut Store<Call>, instance: &Instance| {

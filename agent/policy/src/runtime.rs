@@ -8,10 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hostler_core::policy::Hook;
 use hostler_core::text::printable;
 use hostler_core::units::Size;
-use serde_json::Value;
 use sha2::{Digest, Sha256};
 use wasmtime::component::Component;
 
@@ -31,7 +29,7 @@ pub(crate) const BUNDLED: [(&str, &[u8]); 3] = [
     ("storage", include_bytes!("../../../plugins/built/storage.wasm")),
 ];
 
-/// Why plugins could not be loaded: one line for each that is at fault.
+/// Why plugins could not be loaded: one problem for each that is at fault. It prints as one line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoadError {
     pub problems: Vec<String>,
@@ -45,7 +43,7 @@ impl LoadError {
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.problems.join("\n"))
+        f.write_str(&self.problems.join("; "))
     }
 }
 
@@ -122,10 +120,7 @@ impl Runtime {
             None => Arc::new(self.program(bytes)?),
         };
         programs.insert(sha256, program.clone());
-        let hooks = chosen_hooks(config.hooks.as_deref(), &program.hooks())?;
-        let settings: Arc<str> = Value::Object(config.settings.clone()).to_string().into();
-        program.validate(&settings)?;
-        Ok(Plugin { config, program, hooks, settings, bundled: false, counts: Arc::default() })
+        Plugin::new(config, program)
     }
 
     /// Compiles `bytes`, or finds them in the cache, and checks that they are a plugin.
@@ -188,16 +183,4 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
         return Err(format!("it is larger than {MAX_FILE}"));
     }
     Ok(bytes)
-}
-
-fn chosen_hooks(listed: Option<&[Hook]>, exported: &[Hook]) -> Result<Vec<Hook>, String> {
-    let Some(listed) = listed else { return Ok(exported.to_vec()) };
-    if listed.is_empty() {
-        return Err("`hooks` is empty, so it would never be asked; leave the key out to use all of them".to_owned());
-    }
-    if let Some(lacking) = listed.iter().find(|hook| !exported.contains(hook)) {
-        let exported: Vec<&str> = exported.iter().map(|hook| hook.as_str()).collect();
-        return Err(format!("`hooks` lists {lacking}, but it exports only {}", exported.join(", ")));
-    }
-    Ok(exported.iter().copied().filter(|hook| listed.contains(hook)).collect())
 }

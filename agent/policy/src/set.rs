@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hostler_core::facts::{Snapshot, Workspace};
 use hostler_core::policy::{Answer, Hook, Policy, Vote};
+use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::config::{Mode, OnError, PluginConfig};
@@ -86,6 +87,14 @@ impl Policy for PluginSet {
 }
 
 impl Plugin {
+    /// Fails if `config` does not fit the program, or the program rejects its settings.
+    pub fn new(config: PluginConfig, program: Arc<Program>) -> Result<Self, String> {
+        let hooks = chosen_hooks(config.hooks.as_deref(), &program.hooks())?;
+        let settings: Arc<str> = Value::Object(config.settings.clone()).to_string().into();
+        program.validate(&settings)?;
+        Ok(Self { config, program, hooks, settings, bundled: false, counts: Arc::default() })
+    }
+
     /// Looks at the workspace before and after, so that changing a label cannot slip past a plugin in either direction.
     pub fn covers(&self, snapshot: &Snapshot) -> bool {
         let PluginConfig { workspaces: patterns, labels, .. } = &self.config;
@@ -143,4 +152,16 @@ impl Plugin {
             errors: self.counts.errors.load(Relaxed),
         }
     }
+}
+
+fn chosen_hooks(listed: Option<&[Hook]>, exported: &[Hook]) -> Result<Vec<Hook>, String> {
+    let Some(listed) = listed else { return Ok(exported.to_vec()) };
+    if listed.is_empty() {
+        return Err("`hooks` is empty, so it would never be asked; leave the key out to use all of them".to_owned());
+    }
+    if let Some(lacking) = listed.iter().find(|hook| !exported.contains(hook)) {
+        let exported: Vec<&str> = exported.iter().map(|hook| hook.as_str()).collect();
+        return Err(format!("`hooks` lists {lacking}, but it exports only {}", exported.join(", ")));
+    }
+    Ok(exported.iter().copied().filter(|hook| listed.contains(hook)).collect())
 }

@@ -30,6 +30,8 @@ pub enum Exceeded {
     Log,
     #[error("it tried to sleep, and a plugin's clock stands still")]
     Sleep,
+    #[error("it tried to use HTTP, and a plugin has no network")]
+    Network,
 }
 
 /// Caps all of a call's memories together, and all of its tables. Wasmtime's own limiter caps each one alone.

@@ -64,7 +64,7 @@ impl Sandbox {
     }
 
     pub fn link(&self, component: &Component) -> Result<InstancePre<Call>> {
-        self.linker.instantiate_pre(component)
+        wasi::with_http_denied(&self.linker, component)?.instantiate_pre(component)
     }
 }
 

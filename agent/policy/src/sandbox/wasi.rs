@@ -3,9 +3,12 @@
 //! There are no files, sockets, arguments or variables. What a plugin prints goes to its log. The clocks stand still,
 //! random bytes are the same in every call, and nothing that a plugin can wait for is ever pending.
 
+use std::borrow::Cow;
+
 use sha2::{Digest, Sha256};
 use wasmtime::Result;
-use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, HasSelf, Linker, Resource, ResourceType};
 use wasmtime_wasi::p2::DynPollable;
 use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -16,7 +19,7 @@ use super::limits::{self, Exceeded};
 
 /// Past this, standard output and standard error are closed.
 const PRINTED_BYTES: usize = 64 << 10;
-const RANDOM_BYTES: u64 = 16 << 10;
+const RANDOM_BYTES: u64 = 4 << 10;
 
 pub struct Context {
     wasi: WasiCtx,
@@ -53,6 +56,34 @@ pub fn add_to_linker(linker: &mut Linker<Call>) -> Result<()> {
     linker.allow_shadowing(true);
     wall_clock::add_to_linker::<_, HasSelf<_>>(linker, |call| call)?;
     monotonic_clock::add_to_linker::<_, HasSelf<_>>(linker, |call| call)
+}
+
+/// JavaScript engines import `wasi:http` whether or not the script fetches anything. Here each of its functions traps.
+pub fn with_http_denied<'a>(linker: &'a Linker<Call>, component: &Component) -> Result<Cow<'a, Linker<Call>>> {
+    let (engine, shape) = (linker.engine(), component.component_type());
+    let mut linker = Cow::Borrowed(linker);
+    // An interface also lists the resources that it takes from earlier ones, and those must not be defined twice.
+    let mut resources = Vec::new();
+    for (interface, import) in shape.imports(engine) {
+        let ComponentItem::ComponentInstance(items) = import.ty else { continue };
+        let http = interface.starts_with("wasi:http/");
+        let mut stubs = http.then(|| linker.to_mut().instance(interface)).transpose()?;
+        for (name, item) in items.exports(engine) {
+            match (item.ty, &mut stubs) {
+                (ComponentItem::Resource(resource), stubs) if !resources.contains(&resource) => {
+                    resources.push(resource);
+                    if let Some(stubs) = stubs {
+                        stubs.resource(name, ResourceType::host::<()>(), |_, _| Ok(()))?;
+                    }
+                }
+                (ComponentItem::ComponentFunc(_), Some(stubs)) => {
+                    stubs.func_new(name, |_, _, _, _| Err(Exceeded::Network.into()))?;
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(linker)
 }
 
 impl WasiView for Call {

@@ -1,6 +1,10 @@
 //! The plugin host against real components, which `scripts/build-plugins` builds.
 
 mod cache;
+mod cases;
+mod contract;
 mod loading;
+mod replay;
+mod sandbox;
 mod support;
 mod voting;

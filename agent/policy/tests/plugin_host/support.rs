@@ -19,7 +19,7 @@ pub fn built(name: &str) -> PathBuf {
 
 /// All tests share one cache, so that each plugin is compiled about once.
 pub fn runtime() -> Runtime {
-    Runtime::new(Some(repository().join("target/plugins/cache"))).unwrap()
+    Runtime::new(Some(repository().join("target/plugins/cache/hostler/plugins"))).unwrap()
 }
 
 /// A `[[plugins]]` table for the built plugin `name`, with `keys` laid over it.

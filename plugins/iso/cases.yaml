@@ -1,0 +1,70 @@
+facts:
+  request: { max_disruption: live, eject: false }
+  workspace: { state: running }
+  iso: { name: installer, event: replace, tray_locked: false, booted_from: false }
+
+cases:
+  - name: an idle drive is swapped live
+    expect: live
+  - name: a locked tray waits for the next boot
+    facts: { iso: { tray_locked: true } }
+    expect: { answer: next-boot, reason: --max-disruption shutdown }
+  - name: a locked tray restarts the guest if the ceiling allows
+    facts: { iso: { tray_locked: true }, request: { max_disruption: shutdown } }
+    expect: restart
+  - name: a guest that booted from the ISO keeps it
+    facts: { iso: { booted_from: true } }
+    expect: next-boot
+  - name: a higher ceiling allows a restart too
+    facts: { iso: { booted_from: true }, request: { max_disruption: destroy } }
+    expect: restart
+  - name: an unknown ceiling allows no restart
+    facts: { iso: { booted_from: true }, request: null }
+    expect: next-boot
+  - name: a stopped guest holds nothing
+    facts: { workspace: { state: "off" }, iso: { booted_from: true } }
+    expect: live
+  - name: a saved guest wakes with its old medium
+    facts: { workspace: { state: saved } }
+    expect: next-boot
+  - name: a tray that does not open waits for the next boot
+    facts: { iso: { event: locked } }
+    expect: next-boot
+  - name: a tray that does not open restarts the guest if the ceiling allows
+    facts: { iso: { event: locked }, request: { max_disruption: shutdown } }
+    expect: restart
+  - name: an ISO in use is not removed
+    facts: { iso: { event: remove } }
+    expect: { answer: refuse, reason: --eject }
+  - name: --eject removes it
+    facts: { iso: { event: remove }, request: { eject: true } }
+    expect: live
+  - name: --eject does not open a locked tray
+    facts: { iso: { event: remove, tray_locked: true }, request: { eject: true } }
+    expect: next-boot
+  - name: a missing ISO refuses the start
+    facts: { iso: { event: missing } }
+    expect: { answer: refuse, reason: "`installer` is missing" }
+  - name: an unknown event is refused
+    facts: { iso: { event: null } }
+    expect: refuse
+
+  - name: a missing ISO can leave the drive empty
+    settings: { when_missing: boot-empty }
+    facts: { iso: { event: missing } }
+    expect: live
+  - name: trays can be forced
+    settings: { when_busy: force-tray }
+    facts: { iso: { event: locked } }
+    expect: force-tray
+  - name: restarts can be ruled out
+    settings: { when_busy: next-boot }
+    facts: { iso: { event: locked }, request: { max_disruption: shutdown } }
+    expect: next-boot
+  - name: a busy drive can refuse the change
+    settings: { when_busy: refuse }
+    facts: { iso: { tray_locked: true } }
+    expect: refuse
+  - name: a wrong word lists the right ones
+    settings: { when_busy: reboot }
+    expect: { answer: invalid-settings, reason: next-boot }
