@@ -10,6 +10,7 @@ mod connect;
 mod failure;
 mod input;
 mod output;
+mod policy;
 
 use std::process::ExitCode;
 

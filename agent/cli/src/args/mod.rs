@@ -107,6 +107,9 @@ pub enum Command {
         /// The operation's id, or its request id
         id: String,
     },
+    /// Write, test and roll out policy plugins
+    #[command(subcommand, after_help = examples(&["hostler policy list", "hostler policy reload"]))]
+    Policy(crate::policy::Command),
     Certs(Certs),
     /// Print a shell's completion script
     #[command(after_help = examples(&["hostler completions bash > ~/.local/share/bash-completion/completions/hostler"]))]

@@ -33,6 +33,7 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Logs(args) => inspect::logs(&args, globals).await,
         Command::Wait { id } => change::wait(&id, globals).await,
         Command::Cancel { id } => change::cancel(&id, globals).await,
+        Command::Policy(command) => crate::policy::run(command, globals).await,
         Command::Certs(args) => certs::run(&args, globals),
         Command::Completions { shell } => manual::completions(shell),
         Command::Manual { man, markdown } => manual::write(man.as_deref(), markdown.as_deref()),
