@@ -65,12 +65,15 @@ impl Agent {
         let [state, socket, files] =
             [self.state_dir(), self.socket(), self.lab.files()].map(|p| p.display().to_string());
         let uri = self.lab.uri();
+        // Left to itself, an agent on a session would give its guests a way out of the lab.
+        let network = if uri.contains("/session") { "none" } else { "auto" };
         let defaults = toml::toml! {
             state_dir = state
 
             [libvirt]
             uri = uri
             accelerator = "tcg"
+            default_network = network
 
             [listen]
             unix = socket

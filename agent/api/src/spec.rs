@@ -13,7 +13,9 @@ use crate::v1;
 const WRAPPED: [&str; 4] = ["labels", "networks", "cdroms", "shares"];
 
 fn snake_case(key: &str) -> String {
-    key.chars().flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()])).collect()
+    key.chars()
+        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]))
+        .collect()
 }
 
 /// Turns a message's JSON into a spec file's.

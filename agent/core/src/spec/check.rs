@@ -31,7 +31,8 @@ impl Spec {
         require(self.root_size.is_none_or(|size| size.0 > 0), "root_size", "it cannot be 0")?;
         require(self.cdrom_bus != Some(Bus::Virtio), "cdrom_bus", "use `scsi`, which is virtio-scsi, or `sata`")?;
         require(
-            self.secure_boot != Some(true) || (self.firmware != Some(Firmware::Bios) && self.machine != Some(Machine::Pc)),
+            self.secure_boot != Some(true)
+                || (self.firmware != Some(Firmware::Bios) && self.machine != Some(Machine::Pc)),
             "secure_boot",
             "it needs `firmware = \"uefi\"` and `machine = \"q35\"`",
         )?;
@@ -87,7 +88,7 @@ impl Spec {
                 let bytes = text.as_ref().map_or(0, |text| text.reveal().len());
                 limits::size(&format!("cloud_init.{key}"), bytes as u64, limits::GUEST_TEXT)?;
             }
-            cloud_init.meta_data_for("", "").map_err(|error| error.at("cloud_init"))?;
+            cloud_init.meta_data_for("", None).map_err(|error| error.at("cloud_init"))?;
         }
         if let Some(ignition) = &self.ignition {
             let config = ignition.config.reveal();
@@ -105,8 +106,9 @@ impl Spec {
 
 impl Nic {
     fn check(&self) -> Result<(), Invalid> {
-        if self.network.is_some() == self.bridge.is_some() {
-            return Err(Invalid::new("give one of `network` and `bridge`"));
+        let sources = [self.network.is_some(), self.bridge.is_some(), self.user == Some(true)];
+        if sources.iter().filter(|given| **given).count() != 1 {
+            return Err(Invalid::new("give one of `network`, `bridge` and `user = true`"));
         }
         require(self.vlan.is_none_or(|vlan| (1..=4094).contains(&vlan)), "vlan", "use 1 to 4094")?;
         require(self.mtu.is_none_or(|mtu| mtu >= 68), "mtu", "use 68 to 65535")

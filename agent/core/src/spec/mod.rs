@@ -102,11 +102,15 @@ table!(#[derive(Default)] Storage {} { dir: HostPath, pool: Line, });
 table!(#[derive(Default)] Boot {} { order: Vec<BootDevice>, kernel: HostPath, initrd: HostPath, cmdline: Line, });
 table!(#[derive(Default)] Ready {} { agent: bool, console: Line, tcp_port: u16, cloud_init: bool, timeout: Span, });
 table!(#[derive(Default)] Stop {} { timeout: Span, force: StopForce, });
-table!(#[derive(Default)] Nic {} { network: Line, bridge: Line, mac: Mac, vlan: u16, mtu: u16, model: NicModel, });
 table!(#[derive(Default)] Cdrom {} { iso: Name, });
 table!(Share { path: HostPath, tag: Name, } { driver: ShareDriver, read_only: bool, });
 table!(Ignition { config: Sensitive, } { flavor: Flavor, });
 table!(#[derive(Default)] Expect {} { fs_type: Line, fs_uuid: Line, size: Size, mount: HostPath, });
+
+table! {
+    #[derive(Default)]
+    Nic {} { network: Line, bridge: Line, user: bool, mac: Mac, vlan: u16, mtu: u16, model: NicModel, }
+}
 
 table! {
     #[derive(Default)]
@@ -132,7 +136,7 @@ table! {
 impl Spec {
     /// Fills in what a new workspace records for the keys that its spec omits.
     #[must_use]
-    pub fn with_defaults(self, kvm: bool, default_network: Option<&Line>) -> Self {
+    pub fn with_defaults(self, kvm: bool, default_nic: Option<Nic>) -> Self {
         let windows = self.is_windows();
         let uefi = self.firmware == Some(Firmware::Uefi) || (self.firmware.is_none() && windows);
         let secure_boot = self.secure_boot.unwrap_or(windows && uefi);
@@ -151,7 +155,7 @@ impl Spec {
             // Debian's cloud kernel has no SATA driver, and Windows has no virtio ones until they are installed.
             cdrom_bus: Some(if windows { Bus::Sata } else { Bus::Scsi }),
             autostart: Some(false),
-            networks: Some(default_network.map(Nic::on_network).into_iter().collect()),
+            networks: Some(default_nic.into_iter().collect()),
             ..Self::default()
         })
     }
@@ -168,12 +172,6 @@ impl Spec {
 
     pub fn is_windows(&self) -> bool {
         self.guest_os == Some(GuestOs::Windows)
-    }
-}
-
-impl Nic {
-    fn on_network(network: &Line) -> Self {
-        Self { network: Some(network.clone()), ..Self::default() }
     }
 }
 
@@ -200,8 +198,8 @@ impl CloudInit {
         }
     }
 
-    /// The seed's `meta-data`: the caller's, with the host name if it has none, and always with Hostler's instance id.
-    pub fn meta_data_for(&self, hostname: &str, instance_id: &str) -> Result<String, Invalid> {
+    /// The seed's `meta-data`: the caller's, with the host name if it has none, and with `instance_id` if given.
+    pub fn meta_data_for(&self, hostname: &str, instance_id: Option<&str>) -> Result<String, Invalid> {
         let not_a_table = || Invalid::new("`meta_data` is not a YAML or JSON table");
         let text = self.meta_data.as_ref().map_or("", Sensitive::reveal).trim_start_matches('\u{feff}');
         let mut table = match serde_yaml_ng::from_str(text).map_err(|_| not_a_table())? {
@@ -209,8 +207,18 @@ impl CloudInit {
             serde_json::Value::Object(table) => table,
             _ => return Err(not_a_table()),
         };
-        table.insert("instance-id".into(), instance_id.into());
+        table.extend(instance_id.map(|id| ("instance-id".into(), id.into())));
         table.entry("local-hostname").or_insert_with(|| hostname.into());
         serde_yaml_ng::to_string(&table).map_err(|_| not_a_table())
+    }
+}
+
+impl Flavor {
+    /// The fw_cfg key under which its Ignition looks.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Flatcar => "opt/org.flatcar-linux/config",
+            Self::Coreos => "opt/com.coreos/config",
+        }
     }
 }

@@ -65,7 +65,9 @@ pub fn from_value(mut value: Value) -> Result<Spec, Invalid> {
 /// Parses TOML, YAML or JSON in UTF-8 or, with a byte-order mark, UTF-16. An empty file is an empty table.
 pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> {
     let text = text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
-    let broken = |name: &str, line: usize, why: &str| Invalid::new(format!("line {line} is not valid {name}: {}", printable(why)));
+    let broken = |name: &str, line: usize, why: &str| {
+        Invalid::new(format!("line {line} is not valid {name}: {}", printable(why)))
+    };
     // YAML's tree is the one that rejects a repeated key, so JSON is read into it too.
     let tree: serde_yaml_ng::Value = match syntax.unwrap_or_else(|| Syntax::guess(&text)) {
         _ if text.trim().is_empty() => serde_yaml_ng::Value::Null,
@@ -73,7 +75,9 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             broken("TOML", before.matches('\n').count() + 1, error.message())
         })?,
-        Syntax::Json => serde_json::from_str(&text).map_err(|error| broken("JSON", error.line(), &error.to_string()))?,
+        Syntax::Json => {
+            serde_json::from_str(&text).map_err(|error| broken("JSON", error.line(), &error.to_string()))?
+        }
         Syntax::Yaml => serde_yaml_ng::from_str(&text)
             .and_then(|mut tree: serde_yaml_ng::Value| tree.apply_merge().map(|()| tree))
             .map_err(|error| broken("YAML", error.location().map_or(1, |at| at.line()), &error.to_string()))?,
@@ -141,7 +145,7 @@ fn drop_nulls(value: &mut Value) {
 fn coerce(value: &mut Value, key: &str) {
     const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port"];
     const BOOLEANS: &[&str] =
-        &["secure_boot", "tpm", "autostart", "agent", "cloud_init", "read_only", "discard", "keep_owner"];
+        &["secure_boot", "tpm", "autostart", "agent", "cloud_init", "read_only", "discard", "keep_owner", "user"];
     const TEXTS: &[&str] = &["serial", "iso", "tag", "image", "network", "labels"];
     let replacement = match &mut *value {
         Value::Object(table) => {

@@ -1,0 +1,91 @@
+//! libvirt's domain XML: reading it, writing it for a new workspace, and editing it in place.
+//!
+//! Every change after creation is an [`Edit`] of the text that libvirt holds, so what Hostler does not know survives.
+
+mod edit;
+mod element;
+mod parse;
+pub mod render;
+pub mod setting;
+
+pub use self::edit::{Edit, Part};
+pub use self::parse::{Definition, Drive, Interface, Volumes};
+use crate::units::keywords;
+
+keywords! {
+    State {
+        Absent = "absent",
+        Off = "off",
+        /// Off, with its memory in a managed-save image.
+        Saved = "saved",
+        Running = "running",
+        Paused = "paused",
+        Suspended = "suspended",
+        Crashed = "crashed",
+        ShuttingDown = "shutting-down",
+    }
+}
+
+impl State {
+    /// Whether it has a QEMU process.
+    pub fn is_active(self) -> bool {
+        !matches!(self, Self::Absent | Self::Off | Self::Saved)
+    }
+
+    /// Whether the guest can go on from where it is, with the devices that it has.
+    pub fn can_continue(self) -> bool {
+        matches!(self, Self::Running | Self::Paused | Self::Suspended | Self::Saved)
+    }
+}
+
+keywords! {
+    /// Why a guest is paused.
+    Pause {
+        User = "user",
+        IoError = "io-error",
+        /// libvirt is saving, dumping, snapshotting, migrating or starting it.
+        Job = "libvirt-job",
+    }
+}
+
+/// A domain as libvirt reports it.
+#[derive(Clone, Debug)]
+pub struct Domain {
+    pub state: State,
+    pub pause: Option<Pause>,
+    /// What the next cold boot uses.
+    pub saved: Definition,
+    /// What the guest has now, or had when its memory was saved.
+    pub live: Option<Definition>,
+    pub persistent: bool,
+    pub autostart: bool,
+    pub snapshots: usize,
+}
+
+impl Domain {
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.live.iter().chain([&self.saved])
+    }
+
+    /// The live definition if there is one.
+    pub fn current(&self) -> &Definition {
+        self.live.as_ref().unwrap_or(&self.saved)
+    }
+}
+
+/// Domain XML that is not well-formed.
+#[derive(Debug, thiserror::Error)]
+#[error("the domain's XML cannot be read: {0}")]
+pub struct XmlError(String);
+
+impl From<roxmltree::Error> for XmlError {
+    fn from(error: roxmltree::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<XmlError> for crate::problem::Problem {
+    fn from(error: XmlError) -> Self {
+        Self::new(crate::problem::Reason::Internal, error.to_string())
+    }
+}

@@ -1,0 +1,169 @@
+//! Writes the XML of a new domain and of the devices that Hostler adds to one.
+
+use super::edit::{Edit, Part};
+use super::element::{Element, element};
+use crate::names::{HostPath, Target};
+use crate::record::{Disk, IgnitionFile, Record, Root};
+use crate::spec::{Firmware, Graphics, Machine, Spec};
+
+/// How many disks a new domain has room to hot-plug.
+pub const SPARE_SLOTS: usize = 8;
+
+/// The parts of a managed domain that never change. Its settings, disks and CDs are added as edits.
+pub fn skeleton(record: &Record, kvm: bool) -> String {
+    let spec = &record.spec;
+    let secure = spec.secure_boot == Some(true);
+    let features = element("features")
+        .children([element("acpi"), element("apic")])
+        .children(secure.then(|| element("smm").attr("state", "on")))
+        // The enlightenments are KVM's, and QEMU rejects them without it.
+        .children((spec.is_windows() && kvm).then(hyperv));
+    element("domain")
+        .attr("type", if kvm { "kvm" } else { "qemu" })
+        .child(element("name").text(&record.name))
+        .child(element("uuid").text(&record.uuid))
+        .child(element("description").text("Managed by Hostler"))
+        .child(element("vcpu").text(1))
+        .children([os(record), features, clock(spec.is_windows(), kvm)])
+        // Windows goes to sleep when it is idle, which nobody wants of a workspace.
+        .children(spec.is_windows().then(|| {
+            element("pm")
+                .children(["suspend-to-mem", "suspend-to-disk"].map(|name| element(name).attr("enabled", "no")))
+        }))
+        // A crash stays visible, and policy decides when its power is cut.
+        .child(element("on_crash").text("preserve"))
+        .child(devices(record))
+        .to_string()
+}
+
+fn os(record: &Record) -> Element {
+    let machine = record.spec.machine.unwrap_or(Machine::Q35);
+    let os = element("os").child(element("type").attr("arch", "x86_64").attr("machine", machine).text("hvm"));
+    if record.spec.firmware != Some(Firmware::Uefi) {
+        return os;
+    }
+    let secure = if record.spec.secure_boot == Some(true) { "yes" } else { "no" };
+    let features =
+        ["enrolled-keys", "secure-boot"].map(|name| element("feature").attr("enabled", secure).attr("name", name));
+    os.attr("firmware", "efi")
+        .child(element("firmware").children(features))
+        .child(element("loader").attr("secure", secure))
+        .child(element("nvram").text(record.nvram()))
+}
+
+fn hyperv() -> Element {
+    let on = |name| element(name).attr("state", "on");
+    element("hyperv")
+        .children(["relaxed", "vapic", "vpindex", "runtime", "synic", "stimer", "reset"].map(on))
+        .child(on("spinlocks").attr("retries", 8191))
+}
+
+fn clock(windows: bool, kvm: bool) -> Element {
+    let timer = |name| element("timer").attr("name", name);
+    element("clock")
+        .attr("offset", if windows { "localtime" } else { "utc" })
+        .child(timer("rtc").attr("tickpolicy", "catchup"))
+        .children(windows.then(|| timer("hpet").attr("present", "no")))
+        .children((windows && kvm).then(|| timer("hypervclock").attr("present", "yes")))
+}
+
+fn devices(record: &Record) -> Element {
+    let controller = |kind, model| element("controller").attr("type", kind).attr("model", model);
+    let desktop = record.spec.graphics.is_some_and(|graphics| graphics != Graphics::None);
+    let log = element("log").attr("file", record.console_log()).attr("append", "off");
+    let agent = element("target").attr("type", "virtio").attr("name", "org.qemu.guest_agent.0");
+    element("devices")
+        .child(scsi_controller())
+        .child(controller("usb", if desktop { "qemu-xhci" } else { "none" }))
+        .children(desktop.then(|| element("input").attr("type", "tablet").attr("bus", "usb")))
+        .child(element("serial").attr("type", "pty").child(log))
+        .child(element("channel").attr("type", "unix").child(agent))
+        // Even with no screen: the boot loader of some cloud images fails without a video card.
+        .child(element("video").child(element("model").attr("type", "vga")))
+        .child(
+            element("rng")
+                .attr("model", "virtio")
+                .child(element("backend").attr("model", "random").text("/dev/urandom")),
+        )
+        .child(element("memballoon").attr("model", "virtio"))
+        .child(element("panic").attr("model", "isa"))
+}
+
+fn scsi_controller() -> Element {
+    element("controller").attr("type", "scsi").attr("index", 0).attr("model", "virtio-scsi")
+}
+
+/// Left to itself, libvirt would pick a controller that few guests have a driver for.
+pub fn add_scsi_controller() -> Edit {
+    Edit::new(Part::of_type("devices/controller", "scsi"), [scsi_controller()])
+}
+
+/// Root ports for a new q35 domain. Its own devices take theirs first, so they are counted in.
+pub fn root_ports(spec: &Spec, virtio_drives: usize) -> Edit {
+    // SCSI, virtio-serial, USB, the random source and the balloon.
+    let built_in = 5;
+    let attached = spec.networks.as_ref().map_or(0, Vec::len) + spec.shares.as_ref().map_or(0, Vec::len);
+    let pci = |index: usize, model| element("controller").attr("type", "pci").attr("index", index).attr("model", model);
+    let ports = (1..=built_in + attached + virtio_drives + SPARE_SLOTS).map(|index| pci(index, "pcie-root-port"));
+    Edit::new(Part::of_type("devices/controller", "pci"), [pci(0, "pcie-root")].into_iter().chain(ports))
+}
+
+/// A drive's place. libvirt would derive a SCSI address from the name, and add a controller for every seventh.
+pub struct Slot<'a> {
+    pub target: &'a Target,
+    pub bus: &'a str,
+    pub scsi_unit: Option<u32>,
+}
+
+impl Slot<'_> {
+    fn drive(&self, kind: &str, device: &str, driver: Element) -> Element {
+        let address = self.scsi_unit.map(|unit| {
+            element("address")
+                .attr("type", "drive")
+                .attr("controller", 0)
+                .attr("bus", 0)
+                .attr("target", 0)
+                .attr("unit", unit)
+        });
+        element("disk")
+            .attr("type", kind)
+            .attr("device", device)
+            .child(driver.attr("name", "qemu"))
+            .child(element("target").attr("dev", self.target).attr("bus", self.bus))
+            .children(address)
+    }
+}
+
+pub fn root(root: &Root, slot: &Slot) -> String {
+    slot.drive("file", "disk", element("driver").attr("type", root.format).attr("discard", "unmap"))
+        .child(element("source").attr("file", &root.path))
+        .child(element("serial").text(crate::names::Serial::ROOT))
+        .to_string()
+}
+
+pub fn disk(disk: &Disk, is_block_device: bool, scsi_unit: Option<u32>) -> String {
+    let driver = (element("driver").attr("type", disk.format).attr_if("cache", disk.cache))
+        .attr_if("discard", disk.discard.then_some("unmap"));
+    let source = element("source")
+        .attr(if is_block_device { "dev" } else { "file" }, &disk.path)
+        .children(disk.keep_owner.then(|| element("seclabel").attr("model", "dac").attr("relabel", "no")));
+    Slot { target: &disk.target, bus: disk.bus.as_str(), scsi_unit }
+        .drive(if is_block_device { "block" } else { "file" }, "disk", driver)
+        .child(source)
+        .child(element("serial").text(&disk.serial))
+        .children(disk.read_only.then(|| element("readonly")))
+        .to_string()
+}
+
+pub fn cdrom(slot: &Slot, file: Option<&HostPath>) -> String {
+    slot.drive("file", "cdrom", element("driver").attr("type", "raw"))
+        .children(file.map(|file| element("source").attr("file", file)))
+        .child(element("readonly"))
+        .to_string()
+}
+
+/// Always a file: libvirt puts an inline value on QEMU's command line, where JSON breaks it.
+pub fn ignition(file: &IgnitionFile) -> Edit {
+    let entry = element("entry").attr("name", &file.key).attr("file", &file.path);
+    Edit::new(Part::of_type("sysinfo", "fwcfg"), [element("sysinfo").attr("type", "fwcfg").child(entry)])
+}

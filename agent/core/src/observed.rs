@@ -1,0 +1,209 @@
+//! What the agent saw on the host before planning. What is not here is unknown to the planner.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::domain::{Domain, State};
+use crate::facts;
+use crate::names::{Digest, HostPath, Name};
+use crate::record::{Entry, Record, Shelf};
+use crate::spec::{Format, Nic};
+use crate::units::Size;
+
+/// The agent's settings, as far as plans depend on them.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub hostname: String,
+    /// After symlinks, like `allowed_paths`.
+    pub state_dir: HostPath,
+    pub allowed_paths: Vec<HostPath>,
+    /// Patterns for the domains to adopt on first use.
+    pub adopt: Vec<String>,
+    pub kept_roots: usize,
+    pub kvm: bool,
+}
+
+impl Site {
+    pub fn default_folder(&self, name: &Name) -> HostPath {
+        self.state_dir.join("workspaces").join(name)
+    }
+
+    pub fn shelf(&self, shelf: Shelf) -> HostPath {
+        self.state_dir.join(&format!("{shelf}s"))
+    }
+
+    /// Each version of an ISO has its own file name, since libvirt ignores a change to the same path.
+    pub fn iso_file(&self, digest: &Digest) -> HostPath {
+        self.shelf(Shelf::Isos).join(&format!("{digest}.iso"))
+    }
+
+    /// The extension records the format, and is what AppArmor's helper goes by.
+    pub fn image_file(&self, digest: &Digest, format: Format) -> HostPath {
+        self.shelf(Shelf::Images).join(&format!("{digest}.{format}"))
+    }
+
+    pub fn adopts(&self, name: &str) -> bool {
+        self.adopt.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
+    }
+}
+
+/// Tells whether two paths are the same thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FileId {
+    Inode { device: u64, inode: u64 },
+    BlockDevice(u64),
+}
+
+/// A path, and what it leads to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Link {
+    pub path: HostPath,
+    /// After symlinks. For a missing file, where it would be. `None` if that cannot be told.
+    pub resolved: Option<HostPath>,
+    pub id: Option<FileId>,
+}
+
+impl Link {
+    pub fn unknown(path: HostPath) -> Self {
+        Self { path, resolved: None, id: None }
+    }
+
+    /// By device and inode where both are known, and otherwise by path.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self.id, other.id) {
+            (Some(mine), Some(theirs)) => mine == theirs,
+            _ => self.path == other.path || (self.resolved.is_some() && self.resolved == other.resolved),
+        }
+    }
+}
+
+/// A file, block device or folder.
+#[derive(Clone, Debug)]
+pub struct File {
+    pub link: Link,
+    /// Only the observed facts are set. `kind` may also be `folder` or `other`.
+    pub facts: facts::Disk,
+    /// What its first bytes suggest, such as `qcow2`, `vmdk` or `gzip`. `raw` if nothing.
+    pub looks_like: Option<String>,
+    /// The backing and data files that QEMU would open with it, the nearest first.
+    pub chain: Vec<Link>,
+    pub access: Access,
+}
+
+/// What QEMU's user may do with a file as it is. `facts.reachable` covers only the folders above it.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub readable: bool,
+    pub writable: bool,
+    /// libvirt can make that user its owner.
+    pub can_be_handed_over: bool,
+}
+
+impl Access {
+    pub const FULL: Self = Self { readable: true, writable: true, can_be_handed_over: true };
+}
+
+impl File {
+    pub fn unknown(path: HostPath, why: impl Into<String>) -> Self {
+        let facts = facts::Disk { problem: Some(why.into()), ..facts::Disk::default() };
+        Self { link: Link::unknown(path), facts, looks_like: None, chain: Vec::new(), access: Access::FULL }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.facts.exists == Some(false)
+    }
+
+    pub fn is_kind(&self, kind: &str) -> bool {
+        self.facts.kind.as_deref() == Some(kind)
+    }
+
+    pub fn size(&self) -> Option<Size> {
+        self.facts.size.map(Size)
+    }
+}
+
+/// A file that a domain or a workspace's record refers to.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    pub owner: String,
+    pub link: Link,
+    pub writable: bool,
+    /// The root or the seed of a workspace, which no client may name.
+    pub private: bool,
+}
+
+/// What all domains and workspaces hold.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory {
+    pub claims: Vec<Claim>,
+    /// Each MAC address, with a domain that has it.
+    pub macs: Vec<(String, String)>,
+    /// The folder of each record, and the folders that workspaces share with their guests.
+    pub folders: Vec<(Name, HostPath)>,
+    pub shares: Vec<(Name, HostPath)>,
+}
+
+/// One workspace.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    pub name: Name,
+    pub record: Option<Record>,
+    pub domain: Option<Domain>,
+    pub files: BTreeMap<HostPath, File>,
+    /// Of the file that a new root would be made from.
+    pub image_digest: Option<Digest>,
+    /// The folder of the pool that the request's spec names.
+    pub pool_folder: Option<HostPath>,
+    /// The running guest passes the readiness checks now.
+    pub ready: bool,
+    /// The targets of the drives whose trays the guest holds shut. `None` if QEMU did not say.
+    pub locked_trays: Option<BTreeSet<String>>,
+}
+
+impl Seen {
+    pub fn new(name: Name, record: Option<Record>, domain: Option<Domain>) -> Self {
+        let files = BTreeMap::new();
+        Self { name, record, domain, files, image_digest: None, pool_folder: None, ready: false, locked_trays: None }
+    }
+
+    pub fn state(&self) -> State {
+        self.domain.as_ref().map_or(State::Absent, |domain| domain.state)
+    }
+
+    /// The record, unless the workspace was deleted or released.
+    pub fn current_record(&self) -> Option<&Record> {
+        self.record.as_ref().filter(|record| record.is_current())
+    }
+
+    pub fn file(&self, path: &HostPath) -> File {
+        self.files.get(path).cloned().unwrap_or_else(|| File::unknown(path.clone(), "it was not inspected"))
+    }
+}
+
+/// All that one plan is made from.
+#[derive(Clone, Debug, Default)]
+pub struct World {
+    /// The plan's targets.
+    pub workspaces: Vec<Seen>,
+    pub inventory: Inventory,
+    pub catalogue: Vec<Entry>,
+    /// The files in the ISO catalogue's folder and the image store, with the size that a guest sees.
+    pub stored: BTreeMap<(Shelf, Digest), Size>,
+    /// The stored images that a root, a domain or an operation in flight needs.
+    pub images_in_use: BTreeSet<Digest>,
+    /// The upload that the request names has arrived.
+    pub uploaded: bool,
+    /// Whether each libvirt network is active. `None` where libvirt cannot list them.
+    pub networks: Option<BTreeMap<String, bool>>,
+    /// What a new workspace gets if its spec has no `networks`.
+    pub default_nic: Option<Nic>,
+    /// Every workspace, if a plugin has the `admit` hook.
+    pub peers: Option<Vec<facts::Workspace>>,
+    /// The workspaces that a name which was not found may be a slip for.
+    pub known_names: Vec<Name>,
+}
+
+impl World {
+    pub fn entry(&self, shelf: Shelf, name: &Name) -> Option<&Entry> {
+        self.catalogue.iter().find(|entry| entry.shelf == shelf && entry.name == *name)
+    }
+}

@@ -1,0 +1,380 @@
+//! Data disks: declaring them, and bringing both definitions into line with the record.
+
+use super::draft::{Draft, Phase};
+use super::root::root_drive;
+use super::{Action, DomainAction, FileAction, Step};
+use crate::domain::{Definition, Drive, Edit, Part, State, render};
+use crate::limits;
+use crate::names::{HostPath, Serial};
+use crate::problem::{Problem, Reason};
+use crate::record::Disk;
+use crate::request::{Disruption, Verb};
+use crate::spec::{Bus, DiskSpec, Format};
+use crate::units::Size;
+
+impl Definition {
+    /// The drive that is this data disk.
+    pub fn drive_of(&self, disk: &Disk) -> Option<&Drive> {
+        self.disks().find(|drive| drive.serial.as_deref() == Some(&*disk.serial))
+    }
+}
+
+impl Drive {
+    pub fn has_options_of(&self, disk: &Disk) -> bool {
+        (self.read_only, self.discard, self.keep_owner) == (disk.read_only, disk.discard, disk.keep_owner)
+            && self.cache.as_deref() == disk.cache.map(|cache| cache.as_str())
+    }
+}
+
+impl Draft<'_> {
+    /// Enters the request's disks in the record, and plans the files of new managed ones.
+    pub fn declare_disks(&mut self) -> Result<(), Problem> {
+        for spec in self.cx.request.task().map(|task| task.disks()).unwrap_or_default() {
+            let disk = match self.record.disk(&spec.serial).cloned() {
+                Some(disk) => self.redeclared(disk, spec)?,
+                None => self.new_disk(spec)?,
+            };
+            match self.record.disks.iter_mut().find(|known| known.serial == disk.serial) {
+                Some(known) => *known = disk,
+                None => self.record.disks.push(disk),
+            }
+        }
+        Ok(limits::count("disks", self.record.disks.len(), limits::DISKS)?)
+    }
+
+    fn new_disk(&mut self, spec: &DiskSpec) -> Result<Disk, Problem> {
+        let format = spec.format.unwrap_or(Format::Qcow2);
+        let path =
+            spec.path.clone().unwrap_or_else(|| self.record.folder.join(&format!("disk-{}.{format}", spec.serial)));
+        let size = spec.size.map(|size| size.rounded_up(512));
+        if let Some(size) = size {
+            let summary = format!("create the disk `{}` of {size}", spec.serial);
+            self.create(
+                summary,
+                FileAction::CreateDisk { path: path.clone(), format, size },
+                Action::RemoveIfBlank(path.clone()),
+            )?;
+            self.sizes.insert(path.clone(), size);
+        }
+        self.fresh.insert(spec.serial.clone());
+        let (target, bus) = self.place(spec, None)?;
+        Ok(Disk {
+            serial: spec.serial.clone(),
+            path,
+            format,
+            size,
+            target,
+            bus,
+            read_only: spec.read_only.unwrap_or(false),
+            cache: spec.cache,
+            // Hostler's own sparse files give freed blocks back. Somebody else's file keeps its allocation.
+            discard: spec.discard.unwrap_or(size.is_some()),
+            keep_owner: spec.keep_owner.unwrap_or(false),
+            expect: spec.expect.clone().unwrap_or_default(),
+            known_fs_uuid: None,
+            known_mount: None,
+            attached: true,
+        })
+    }
+
+    fn redeclared(&mut self, mut disk: Disk, spec: &DiskSpec) -> Result<Disk, Problem> {
+        let (serial, name) = (&spec.serial, &self.seen.name);
+        let same_file = spec.path.as_ref().map_or(disk.is_managed(), |path| !disk.is_managed() && *path == disk.path);
+        let moves = disk.attached
+            && (spec.target.as_ref().is_some_and(|target| *target != disk.target)
+                || spec.bus.is_some_and(|bus| bus != disk.bus));
+        if !same_file || moves || spec.format.is_some_and(|format| format != disk.format) {
+            let flag = if disk.is_managed() && !moves { " --delete-disk" } else { "" };
+            return Err(Problem::wrong_state(format!(
+                "the serial `{serial}` already belongs to {} ({} at {}); use another serial, or run `hostler detach-disk {name} --serial {serial}{flag}` first",
+                disk.path, disk.format, disk.target
+            )));
+        }
+        if !disk.attached {
+            (disk.target, disk.bus) = self.place(spec, Some(&disk))?;
+        }
+        if let Some(expect) = spec.expect.clone().filter(|expect| *expect != disk.expect) {
+            // A spec vouches only for what it names. AttachDisk accepts the disk anew.
+            let anew = self.cx.request.verb() == Verb::AttachDisk;
+            disk.known_fs_uuid.take_if(|_| anew || expect.fs_uuid.is_some());
+            disk.known_mount.take_if(|_| anew || expect.mount.is_some());
+            disk.expect = expect;
+            self.fresh.insert(serial.clone());
+        }
+        Ok(Disk {
+            size: spec.size.map(|size| size.rounded_up(512)),
+            read_only: spec.read_only.unwrap_or(disk.read_only),
+            cache: spec.cache.or(disk.cache),
+            discard: spec.discard.unwrap_or(disk.discard),
+            keep_owner: spec.keep_owner.unwrap_or(disk.keep_owner),
+            attached: true,
+            ..disk
+        })
+    }
+
+    /// The target and bus for a disk that the record does not have attached.
+    fn place(&self, spec: &DiskSpec, earlier: Option<&Disk>) -> Result<(crate::names::Target, Bus), Problem> {
+        let mut drives = self.live.iter().chain([&self.saved]).flat_map(|definition| &definition.drives);
+        let path = spec.path.as_ref().or(earlier.map(|disk| &disk.path));
+        if let Some(drive) = drives.clone().find(|drive| drive.serial.as_deref() == Some(&*spec.serial)) {
+            let place = drive.target.parse().ok().zip(drive.bus.parse().ok()).filter(|_| drive.path.as_ref() == path);
+            return place.ok_or_else(|| {
+                Problem::wrong_state(format!(
+                    "the drive {} already has the serial `{}`; use another",
+                    drive.target, spec.serial
+                ))
+            });
+        }
+        let default = earlier.map(|disk| disk.bus).or(self.record.spec.disk_bus).unwrap_or(Bus::Virtio);
+        let fitting = |target: &str| {
+            [default, Bus::Virtio].into_iter().find(|bus| target.starts_with(bus.prefix())).unwrap_or(Bus::Scsi)
+        };
+        let bus = spec.bus.or(spec.target.as_deref().map(fitting)).unwrap_or(default);
+        let Some(target) = &spec.target else { return Ok((self.free_data_target(bus)?, bus)) };
+        if drives.any(|drive| drive.target == **target)
+            || self.record.attached_disks().any(|disk| disk.target == *target)
+        {
+            return Err(Problem::wrong_state(format!("the target {target} is taken; choose another, or leave it out")));
+        }
+        Ok((target.clone(), bus))
+    }
+
+    /// One after the root's, since libvirt boots from the first.
+    fn free_data_target(&self, bus: Bus) -> Result<crate::names::Target, Problem> {
+        self.free_target(bus.prefix(), root_drive(&self.record, &self.saved).map_or("", |root| &root.target))
+    }
+
+    fn element(&self, disk: &Disk, scsi_unit: Option<u32>) -> String {
+        render::disk(disk, self.seen.file(&disk.path).is_kind("block"), scsi_unit)
+    }
+
+    /// The attached disks, or the one with that serial.
+    pub fn attached(&self, only: Option<&Serial>) -> Vec<Disk> {
+        self.record.attached_disks().filter(|disk| only.is_none_or(|serial| disk.serial == *serial)).cloned().collect()
+    }
+
+    /// Makes the saved definition hold the disks as they are recorded.
+    pub fn save_disks(&mut self, only: Option<&Serial>) -> Result<(), Problem> {
+        for mut disk in self.attached(only) {
+            match self.saved.drive_of(&disk).cloned() {
+                Some(drive) if drive.path.as_ref() == Some(&disk.path) => {
+                    if !drive.has_options_of(&disk) {
+                        let element =
+                            self.saved.drive_in_place_of(&drive.target, &self.element(&disk, drive.scsi_unit))?;
+                        self.edit(
+                            format!("options of disk `{}`", disk.serial),
+                            vec![Edit::new(Part::drive(&drive.target), [element])],
+                        )?;
+                    }
+                }
+                // A snapshot has put a file on top of it.
+                Some(drive)
+                    if drive
+                        .path
+                        .as_ref()
+                        .is_some_and(|top| self.seen.file(top).chain.iter().any(|link| link.path == disk.path)) => {}
+                Some(drive) => {
+                    return Err(Problem::wrong_state(format!(
+                        "the drive {} has the serial `{}` and is not {}; put it right with `virsh edit`, or run `hostler detach-disk`",
+                        drive.target, disk.serial, disk.path
+                    )));
+                }
+                None => {
+                    let live = self.live.as_ref().and_then(|live| live.drive_of(&disk)).cloned();
+                    let is_taken = |it: &Definition| {
+                        it.drive(&disk.target).is_some_and(|drive| drive.serial.as_deref() != Some(&*disk.serial))
+                    };
+                    if self.live.iter().chain([&self.saved]).any(is_taken) {
+                        disk.target = self.free_data_target(disk.bus)?;
+                    }
+                    let unit = self.free_scsi_unit(disk.bus.as_str())?;
+                    let element = self.element(&disk, live.and_then(|drive| drive.scsi_unit).or(unit));
+                    self.edit(
+                        format!("disk `{}` as {}", disk.serial, disk.target),
+                        vec![Edit::new(Part::drive(&disk.target), [element])],
+                    )?;
+                    self.record
+                        .disks
+                        .iter_mut()
+                        .filter(|known| known.serial == disk.serial)
+                        .for_each(|known| known.target = disk.target.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Plans the hot-plug of a disk that the running guest lacks. The inner error says why it cannot take it.
+    pub fn plug(&mut self, disk: &Disk) -> Result<Result<(), &'static str>, Problem> {
+        let (Some(live), Some(saved)) = (&self.live, self.saved.drive_of(disk)) else { return Ok(Ok(())) };
+        if live.drive_of(disk).is_some() {
+            return Ok(Ok(()));
+        }
+        let element = self.element(disk, saved.scsi_unit);
+        // Each virtio disk that this plan plugs is in `live` with no address yet.
+        let before = self.seen.domain.as_ref().and_then(|domain| domain.live.as_ref());
+        let plugged = live
+            .disks()
+            .filter(|drive| drive.bus == "virtio" && before.is_some_and(|it| it.drive(&drive.target).is_none()))
+            .count();
+        match disk.bus {
+            Bus::Sata => return Ok(Err("a SATA disk cannot be hot-plugged")),
+            Bus::Scsi if !live.has_scsi => return Ok(Err("the running guest has no SCSI controller")),
+            Bus::Virtio if plugged >= live.free_slots => return Ok(Err("the running guest has no free PCI slot")),
+            _ if live.drive(&disk.target).is_some() => {
+                return Ok(Err("the running guest has another drive at that target"));
+            }
+            _ => {}
+        }
+        let target = disk.target.to_string();
+        let summary = format!("hot-plug the disk `{}` as {target}", disk.serial);
+        let step = Step::new(
+            Disruption::Live,
+            summary,
+            DomainAction::Plug { target: target.clone(), element: element.clone() },
+        );
+        self.push(Phase::Live, step.undone_by(DomainAction::Unplug { target: target.clone() }));
+        self.edit_live(Edit::new(Part::drive(&target), [element])).map(Ok)
+    }
+
+    /// Grows the root and the managed disks that are smaller than declared. It is not undone, and does no harm.
+    pub fn grow_disks(&mut self, only: Option<&str>) {
+        let root = self
+            .record
+            .root
+            .as_ref()
+            .zip(self.record.spec.root_size)
+            .filter(|(root, _)| Some(&root.path) == self.root_path().as_ref());
+        let root =
+            root.map(|(root, size)| (Serial::ROOT.to_owned(), root.path.clone(), root.format, size.rounded_up(512)));
+        let disks = self
+            .record
+            .disks
+            .iter()
+            .filter_map(|it| Some((it.serial.to_string(), it.path.clone(), it.format, it.size?)));
+        let declared: Vec<(String, HostPath, Format, Size)> = root.into_iter().chain(disks).collect();
+        for (serial, path, format, size) in declared {
+            let smaller = self.seen.file(&path).size().is_some_and(|now| now < size);
+            if smaller && only.is_none_or(|only| only == serial) {
+                let open = self.live.as_ref().is_some_and(|live| live.refers_to(&path));
+                let (phase, class) =
+                    if open { (Phase::Live, Disruption::Live) } else { (Phase::Cold, Disruption::None) };
+                self.sizes.insert(path.clone(), size);
+                self.push(
+                    phase,
+                    Step::new(
+                        class,
+                        format!("grow the disk `{serial}` to {size}"),
+                        DomainAction::Grow { path, format, size },
+                    ),
+                );
+            }
+        }
+    }
+
+    /// Whether devices can be changed in the guest right now, if there is one. If not, the error offers the next boot.
+    pub fn check_can_change_live(&self, what: &str) -> Result<(), Problem> {
+        self.check_not_in_job()?;
+        match self.state() {
+            State::Absent | State::Off | State::Running | State::Paused => Ok(()),
+            state => Err(Problem::wrong_state(format!(
+                "a guest that is {state} cannot {what}; start it first, or pass --next-boot"
+            ))),
+        }
+    }
+
+    pub fn detach(&mut self, serial: &Serial, next_boot: bool, delete: bool) -> Result<(), Problem> {
+        let Some(disk) = self.record.disk(serial).cloned() else { return self.detach_unrecorded(serial, next_boot) };
+        if delete && !disk.is_managed() {
+            return Err(Problem::host_rule(format!("{} is an external disk, which Hostler never deletes", disk.path)));
+        }
+        self.remove_drive(serial, next_boot)?;
+        if delete && self.live.as_ref().is_some_and(|live| live.refers_to(&disk.path)) {
+            return Err(Problem::wrong_state("a disk cannot be deleted while the guest has it; leave out --next-boot"));
+        }
+        self.record.disks.retain(|known| known.serial != *serial || (known.is_managed() && !delete));
+        self.record.disks.iter_mut().filter(|known| known.serial == *serial).for_each(|known| known.attached = false);
+        if delete {
+            self.push(
+                Phase::Clean,
+                Step::new(Disruption::Destroy, format!("delete the disk `{serial}`"), Action::Remove(disk.path)),
+            );
+        }
+        Ok(())
+    }
+
+    /// A drive that somebody else added, or what is left of a detach that waits for the next boot.
+    fn detach_unrecorded(&mut self, serial: &Serial, next_boot: bool) -> Result<(), Problem> {
+        let root = root_drive(&self.record, &self.saved).and_then(|drive| drive.serial.as_deref());
+        if **serial == *Serial::ROOT || root == Some(serial) {
+            return Err(Problem::wrong_state("the root disk cannot be detached"));
+        }
+        if !self.remove_drive(serial, next_boot)? {
+            self.note(format!("it has no disk `{serial}`"));
+        }
+        Ok(())
+    }
+
+    /// Takes the drive out of both definitions, and says whether either had it.
+    pub fn remove_drive(&mut self, serial: &Serial, next_boot: bool) -> Result<bool, Problem> {
+        let find = |it: &Definition| it.disks().find(|drive| drive.serial.as_deref() == Some(serial)).cloned();
+        let (saved, live) = (find(&self.saved), self.live.as_ref().and_then(find));
+        if let Some(drive) = &saved {
+            self.edit(format!("no disk `{serial}`"), vec![Edit::remove(Part::drive(&drive.target))])?;
+        }
+        match &live {
+            Some(_) if next_boot => self.report.target().defer("the guest keeps the disk until it is next stopped"),
+            Some(drive) if self.state() != State::Running || matches!(&*drive.bus, "sata" | "ide") => {
+                return Err(Problem::wrong_state(format!(
+                    "a guest that is {} cannot let go of a {} disk; pass --next-boot",
+                    self.state(),
+                    drive.bus
+                )));
+            }
+            Some(drive) => {
+                let action = DomainAction::Unplug { target: drive.target.clone() };
+                self.push(Phase::Live, Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action));
+                self.edit_live(Edit::remove(Part::drive(&drive.target)))?;
+            }
+            None => {}
+        }
+        Ok(saved.is_some() || live.is_some())
+    }
+
+    pub fn resize(&mut self, serial: &Serial, size: Size) -> Result<(), Problem> {
+        let size = size.rounded_up(512);
+        let in_use = self.root_path();
+        let (path, declared) = match self.record.disks.iter_mut().find(|disk| disk.serial == *serial) {
+            Some(disk) if disk.is_managed() => (disk.path.clone(), &mut disk.size),
+            Some(disk) => {
+                return Err(Problem::host_rule(format!(
+                    "{} is an external disk, which Hostler never resizes",
+                    disk.path
+                )));
+            }
+            None if **serial == *Serial::ROOT => {
+                match self.record.root.as_ref().filter(|root| Some(&root.path) == in_use.as_ref()) {
+                    Some(root) => (root.path.clone(), &mut self.record.spec.root_size),
+                    None => {
+                        return Err(Problem::host_rule(
+                            "the domain boots from a disk that Hostler did not make, and never resizes",
+                        ));
+                    }
+                }
+            }
+            None => return Err(Problem::new(Reason::NotFound, format!("`{}` has no disk `{serial}`", self.seen.name))),
+        };
+        *declared = Some(size);
+        match self.seen.file(&path).size() {
+            None => return Err(Problem::wrong_state(format!("the size of {path} cannot be read"))),
+            Some(now) if now > size => {
+                return Err(Problem::wrong_state(format!("the disk `{serial}` has {now}, and is never shrunk")));
+            }
+            Some(now) if now < size && !matches!(self.state(), State::Off | State::Running | State::Paused) => {
+                return Err(Problem::wrong_state(format!("the guest is {}; start or stop it first", self.state())));
+            }
+            Some(_) => self.grow_disks(Some(serial)),
+        }
+        Ok(())
+    }
+}

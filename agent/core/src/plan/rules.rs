@@ -1,0 +1,89 @@
+//! The host rules about paths and sharing. No plugin and no flag loosens them.
+
+use crate::names::HostPath;
+use crate::observed::{File, Inventory, Link, Site};
+use crate::problem::Problem;
+
+fn resolved<'a>(link: &'a Link, file: &File) -> Result<&'a HostPath, Problem> {
+    link.resolved.as_ref().ok_or_else(|| {
+        let why = file.facts.problem.as_deref().unwrap_or("it cannot be followed");
+        Problem::host_rule(format!("it is not known where {} leads: {why}", link.path))
+    })
+}
+
+/// A path from a client, with its backing and data files, lies in an allowed place and is none of Hostler's own.
+pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Result<(), Problem> {
+    for (index, link) in [&file.link].into_iter().chain(&file.chain).enumerate() {
+        let real = resolved(link, file)?;
+        let subject = match (index, *real == link.path) {
+            (0, true) => link.path.to_string(),
+            (0, false) => format!("{}, which leads to {real},", link.path),
+            _ => format!("{real}, which {} depends on,", file.link.path),
+        };
+        let refuse = |why: String| Err(Problem::host_rule(format!("{subject} {why}")));
+        if real.is_under(&site.state_dir) {
+            return refuse("is part of the agent's own state".to_owned());
+        }
+        if !site.allowed_paths.iter().any(|allowed| real.is_under(allowed)) {
+            let allowed: Vec<&str> = site.allowed_paths.iter().map(|path| &**path).collect();
+            return refuse(format!(
+                "is not under storage.allowed_paths ({}); move it or allow its folder",
+                allowed.join(", ")
+            ));
+        }
+        let in_folder = inventory.folders.iter().find(|(_, folder)| real.is_under(folder)).map(|(owner, _)| &**owner);
+        let private = inventory.claims.iter().find(|claim| claim.private && claim.link.is_same(link));
+        if let Some(owner) = in_folder.or(private.map(|claim| &*claim.owner)) {
+            return refuse(format!("belongs to the workspace `{owner}`"));
+        }
+    }
+    Ok(())
+}
+
+/// A shared folder also contains nothing of Hostler's: a guest could otherwise rewrite it.
+pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, share: &File) -> Result<(), Problem> {
+    check_client_path(site, inventory, share)?;
+    let real = resolved(&share.link, share)?;
+    let folders = inventory.folders.iter().map(|(_, folder)| folder);
+    let files = inventory.claims.iter().filter(|claim| claim.private).filter_map(|claim| claim.link.resolved.as_ref());
+    match [&site.state_dir, own_folder].into_iter().chain(folders).chain(files).find(|path| path.is_under(real)) {
+        Some(inside) => Err(Problem::host_rule(format!(
+            "the share {} contains {inside}, which is the agent's or a workspace's; share a folder below or beside it",
+            share.link.path
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// A new workspace's folder is not inside another's share.
+pub fn check_not_shared(inventory: &Inventory, folder: &HostPath) -> Result<(), Problem> {
+    match inventory.shares.iter().find(|(_, share)| folder.is_under(share)) {
+        Some((owner, share)) => {
+            Err(Problem::host_rule(format!("{folder} is inside {share}, which `{owner}` shares with its guest")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The other domains and workspaces that have `link`, each with whether it may write to it.
+pub fn other_users<'a>(inventory: &'a Inventory, own: &str, link: &Link) -> Vec<(&'a str, bool)> {
+    let claims = inventory.claims.iter().filter(|claim| claim.owner != own && claim.link.is_same(link));
+    let mut users: Vec<_> = claims.map(|claim| (&*claim.owner, claim.writable)).collect();
+    users.sort_by_key(|(owner, writable)| (*owner, !writable));
+    users.dedup_by_key(|(owner, _)| *owner);
+    users
+}
+
+/// A disk that anyone may write to has one user, and nobody writes to what another's disk is built on.
+pub fn check_one_user(inventory: &Inventory, own: &str, file: &File, writable: bool) -> Result<(), Problem> {
+    for (link, writable) in [(&file.link, writable)].into_iter().chain(file.chain.iter().map(|link| (link, false))) {
+        if let Some((other, _)) = other_users(inventory, own, link).into_iter().find(|(_, theirs)| writable || *theirs)
+        {
+            return Err(Problem::host_rule(format!(
+                "{} is also a disk of the domain `{other}`, and a writable disk has one user; detach it there first",
+                link.path
+            )));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,226 @@
+//! What the agent remembers. These types are stored as JSON, so a new field needs a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{Digest, HostPath, Name, SecretName, Sensitive, Serial, Target};
+use crate::spec::{Bus, Cache, Expect, Format, ImageSource, Labels, Spec};
+use crate::units::{Size, keywords};
+
+keywords! {
+    Origin {
+        /// Hostler made the domain.
+        Managed = "managed",
+        /// Somebody else did.
+        Adopted = "adopted",
+        /// Deleted or released. The record only accounts for the files that were kept.
+        Retired = "retired",
+    }
+}
+
+pub type Secrets = BTreeMap<SecretName, Sensitive>;
+
+/// One workspace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub name: Name,
+    pub origin: Origin,
+    pub uuid: String,
+    /// Seconds since the Unix epoch.
+    pub created: i64,
+    /// Holds the files that Hostler makes for it.
+    pub folder: HostPath,
+    /// What was declared, with its defaults. Its disks are in `disks`.
+    pub spec: Spec,
+    /// The spec's labels and those set by `label`.
+    pub labels: Labels,
+    /// `None` while an adopted domain has its own.
+    pub root: Option<Root>,
+    /// What rollback returns to, the next first.
+    pub kept_roots: Vec<Root>,
+    pub disks: Vec<Disk>,
+    /// The drive for each entry of `spec.cdroms`, and then any spare ones.
+    pub iso_drives: Vec<Target>,
+    pub seed: Option<Medium>,
+    pub secrets_medium: Option<Medium>,
+    pub secrets: Secrets,
+    /// The guest was running when its secrets changed, and has not confirmed that it took them.
+    pub secrets_pending: bool,
+    pub rebuild_key: Option<String>,
+    /// Files that Hostler made and no longer needs. Each stays until nothing refers to it.
+    pub garbage: Vec<HostPath>,
+    /// After an undo that failed: what is wrong, and the command that repairs it.
+    pub needs_repair: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub path: HostPath,
+    pub format: Format,
+    /// `None` for an adopted domain's own root, which is never deleted.
+    pub image: Option<Image>,
+    /// cloud-init's instance id while this root is in use. An adopted domain's own root keeps the one it has.
+    pub instance_id: Option<String>,
+    /// The Ignition config that this root first booted with.
+    pub ignition: Option<IgnitionFile>,
+    /// For an adopted domain's own root: its `<disk>` element, to put back as it was.
+    pub element: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub source: ImageSource,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IgnitionFile {
+    pub path: HostPath,
+    /// The fw_cfg key.
+    pub key: String,
+    pub digest: Digest,
+}
+
+/// A CD drive of Hostler's own, and the file that belongs in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Medium {
+    pub target: Target,
+    pub path: Option<HostPath>,
+}
+
+/// A data disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Disk {
+    pub serial: Serial,
+    pub path: HostPath,
+    pub format: Format,
+    /// The declared size of a managed disk. `None` makes it an external one.
+    pub size: Option<Size>,
+    pub target: Target,
+    pub bus: Bus,
+    pub read_only: bool,
+    pub cache: Option<Cache>,
+    pub discard: bool,
+    pub keep_owner: bool,
+    pub expect: Expect,
+    pub known_fs_uuid: Option<String>,
+    pub known_mount: Option<String>,
+    /// A detached external disk is forgotten. A managed one stays, with this false.
+    pub attached: bool,
+}
+
+keywords!(Shelf { Isos = "iso", Images = "image" });
+
+/// A name in the ISO catalogue or the image store.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub shelf: Shelf,
+    pub name: Name,
+    pub digest: Digest,
+    pub source: String,
+    /// Seconds since the Unix epoch.
+    pub created: i64,
+}
+
+/// One change to what the agent remembers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Save(Box<Record>),
+    Forget(Name),
+    List(Entry),
+    Unlist(Shelf, Name),
+}
+
+impl Record {
+    pub fn new(name: Name, origin: Origin, uuid: String, created: i64, folder: HostPath) -> Self {
+        Self {
+            name,
+            origin,
+            uuid,
+            created,
+            folder,
+            spec: Spec::default(),
+            labels: Labels::new(),
+            root: None,
+            kept_roots: Vec::new(),
+            disks: Vec::new(),
+            iso_drives: Vec::new(),
+            seed: None,
+            secrets_medium: None,
+            secrets: Secrets::new(),
+            secrets_pending: false,
+            rebuild_key: None,
+            garbage: Vec::new(),
+            needs_repair: None,
+        }
+    }
+
+    /// Whether it is a workspace, and not what remains of one.
+    pub fn is_current(&self) -> bool {
+        self.origin != Origin::Retired
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = &Root> {
+        self.root.iter().chain(&self.kept_roots)
+    }
+
+    /// The stored images that its roots were made from.
+    pub fn images(&self) -> impl Iterator<Item = &Digest> {
+        self.roots().filter_map(|root| root.image.as_ref()).map(|image| &image.digest)
+    }
+
+    pub fn attached_disks(&self) -> impl Iterator<Item = &Disk> {
+        self.disks.iter().filter(|disk| disk.attached)
+    }
+
+    pub fn disk(&self, serial: &str) -> Option<&Disk> {
+        self.disks.iter().find(|disk| &*disk.serial == serial)
+    }
+
+    /// The ISO that the spec wants in each ISO drive.
+    pub fn isos(&self) -> impl Iterator<Item = (&Target, Option<&Name>)> {
+        let cdroms = self.spec.cdroms.as_deref().unwrap_or_default();
+        self.iso_drives
+            .iter()
+            .enumerate()
+            .map(|(index, target)| (target, cdroms.get(index).and_then(|c| c.iso.as_ref())))
+    }
+
+    pub fn uses_iso(&self, name: &Name) -> bool {
+        self.is_current() && self.isos().any(|(_, iso)| iso == Some(name))
+    }
+
+    /// The files that Hostler made for it and may delete unasked once they are not needed. Never a data disk.
+    pub fn disposable_files(&self) -> impl Iterator<Item = &HostPath> {
+        let roots = self.roots().filter(|root| root.image.is_some()).map(|root| &root.path);
+        let ignition = self.roots().filter_map(|root| root.ignition.as_ref()).map(|file| &file.path);
+        let media = self.seed.iter().chain(&self.secrets_medium).filter_map(|medium| medium.path.as_ref());
+        roots.chain(ignition).chain(media)
+    }
+
+    pub fn console_log(&self) -> HostPath {
+        self.folder.join("console.log")
+    }
+
+    pub fn nvram(&self) -> HostPath {
+        self.folder.join("nvram.fd")
+    }
+}
+
+impl Disk {
+    pub fn is_managed(&self) -> bool {
+        self.size.is_some()
+    }
+
+    /// Where udev puts it in a Linux guest.
+    pub fn device_path(&self) -> String {
+        let prefix = match self.bus {
+            Bus::Virtio => "virtio-",
+            Bus::Scsi => "scsi-0QEMU_QEMU_HARDDISK_",
+            Bus::Sata => "ata-QEMU_HARDDISK_",
+        };
+        format!("/dev/disk/by-id/{prefix}{}", self.serial)
+    }
+}

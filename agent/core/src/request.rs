@@ -1,0 +1,212 @@
+//! What a caller asks for.
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{Digest, LabelKey, Name, Serial, Target};
+use crate::record::Secrets;
+use crate::spec::{DiskSpec, Labels, Spec, Url};
+use crate::units::{Size, Span, keywords};
+
+keywords! {
+    /// How much a plan disturbs, in rising order.
+    Disruption { None = "none", Live = "live", Shutdown = "shutdown", Reimage = "reimage", Destroy = "destroy" }
+}
+
+keywords! {
+    Verb {
+        Start = "start",
+        Stop = "stop",
+        Rebuild = "rebuild",
+        Rollback = "rollback",
+        AttachDisk = "attach-disk",
+        DetachDisk = "detach-disk",
+        ResizeDisk = "resize-disk",
+        Delete = "delete",
+        Label = "label",
+        Adopt = "adopt",
+        Release = "release",
+        IsoPut = "iso-put",
+        IsoRm = "iso-rm",
+        IsoInsert = "iso-insert",
+        IsoEject = "iso-eject",
+        ImagePut = "image-put",
+        ImagePrune = "image-prune",
+    }
+}
+
+keywords! {
+    /// What the caller says about cutting the power.
+    Force { ByPolicy = "by-policy", Now = "now", Never = "never" }
+}
+
+keywords! {
+    /// What Delete does with managed data disks.
+    Disposal { Delete = "delete", Keep = "keep" }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub command: Command,
+    /// `None` is the ceiling that the verb implies.
+    pub ceiling: Option<Disruption>,
+    pub force: Force,
+    pub timeout: Option<Span>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Command {
+    /// Changes one workspace.
+    Workspace(Name, Box<Task>),
+    /// Without a URL, the file is the upload with that digest.
+    PutIso {
+        name: Name,
+        digest: Digest,
+        url: Option<Url>,
+    },
+    RemoveIso {
+        name: Name,
+        eject: bool,
+    },
+    PutImage {
+        name: Name,
+        digest: Digest,
+        url: Option<Url>,
+    },
+    PruneImages {
+        all: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    Start {
+        spec: Option<Spec>,
+        /// Left out of the fingerprint, and of the journal's copy of the request.
+        #[serde(skip)]
+        secrets: Secrets,
+        rebuild_key: Option<String>,
+    },
+    Stop {
+        hibernate: bool,
+        if_exists: bool,
+    },
+    Rebuild {
+        spec: Option<Spec>,
+    },
+    Rollback,
+    AttachDisk {
+        disk: DiskSpec,
+        next_boot: bool,
+    },
+    DetachDisk {
+        serial: Serial,
+        next_boot: bool,
+        delete: bool,
+    },
+    ResizeDisk {
+        serial: Serial,
+        size: Size,
+    },
+    Delete {
+        disks: Option<Disposal>,
+    },
+    Label {
+        set: Labels,
+        remove: Vec<LabelKey>,
+    },
+    Adopt,
+    Release,
+    InsertIso {
+        iso: Name,
+        target: Option<Target>,
+    },
+    EjectIso {
+        target: Option<Target>,
+    },
+}
+
+impl Task {
+    pub fn spec(&self) -> Option<&Spec> {
+        match self {
+            Self::Start { spec, .. } | Self::Rebuild { spec } => spec.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The data disks that it declares.
+    pub fn disks(&self) -> &[DiskSpec] {
+        match self {
+            Self::AttachDisk { disk, .. } => std::slice::from_ref(disk),
+            _ => self.spec().and_then(|spec| spec.disks.as_deref()).unwrap_or_default(),
+        }
+    }
+}
+
+impl Request {
+    /// A request with no options.
+    pub fn plain(name: Name, task: Task) -> Self {
+        Self { command: Command::Workspace(name, Box::new(task)), ceiling: None, force: Force::ByPolicy, timeout: None }
+    }
+
+    pub fn task(&self) -> Option<&Task> {
+        match &self.command {
+            Command::Workspace(_, task) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub fn verb(&self) -> Verb {
+        match &self.command {
+            Command::PutIso { .. } => Verb::IsoPut,
+            Command::RemoveIso { .. } => Verb::IsoRm,
+            Command::PutImage { .. } => Verb::ImagePut,
+            Command::PruneImages { .. } => Verb::ImagePrune,
+            Command::Workspace(_, task) => match **task {
+                Task::Start { .. } => Verb::Start,
+                Task::Stop { .. } => Verb::Stop,
+                Task::Rebuild { .. } => Verb::Rebuild,
+                Task::Rollback => Verb::Rollback,
+                Task::AttachDisk { .. } => Verb::AttachDisk,
+                Task::DetachDisk { .. } => Verb::DetachDisk,
+                Task::ResizeDisk { .. } => Verb::ResizeDisk,
+                Task::Delete { .. } => Verb::Delete,
+                Task::Label { .. } => Verb::Label,
+                Task::Adopt => Verb::Adopt,
+                Task::Release => Verb::Release,
+                Task::InsertIso { .. } => Verb::IsoInsert,
+                Task::EjectIso { .. } => Verb::IsoEject,
+            },
+        }
+    }
+
+    /// The workspace, ISO or image that it names.
+    pub fn subject(&self) -> Option<&Name> {
+        match &self.command {
+            Command::Workspace(name, _)
+            | Command::PutIso { name, .. }
+            | Command::RemoveIso { name, .. }
+            | Command::PutImage { name, .. } => Some(name),
+            Command::PruneImages { .. } => None,
+        }
+    }
+
+    /// The ceiling that the verb implies. A Start with a new rebuild key raises it.
+    pub fn implied_ceiling(&self) -> Disruption {
+        use Verb::*;
+        match self.verb() {
+            Label | Adopt | Release | ImagePut | ImagePrune => Disruption::None,
+            DetachDisk if matches!(self.task(), Some(Task::DetachDisk { delete: true, .. })) => Disruption::Destroy,
+            Start | AttachDisk | DetachDisk | ResizeDisk | IsoPut | IsoRm | IsoInsert | IsoEject => Disruption::Live,
+            Stop => Disruption::Shutdown,
+            Rebuild | Rollback => Disruption::Reimage,
+            Delete => Disruption::Destroy,
+        }
+    }
+
+    /// Equal for two requests that ask the same, secrets aside.
+    pub fn fingerprint(&self) -> Digest {
+        Digest::of(serde_json::to_vec(self).expect("a request is plain data"))
+    }
+}
