@@ -1,0 +1,1 @@
+../../guest/cloud-config.yaml

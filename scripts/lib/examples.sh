@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Installs the tools that only the examples need, into target/tools.
+
+# shellcheck source=scripts/lib/plugins.sh
+source "$(dirname "${BASH_SOURCE[0]}")/plugins.sh"
+
+GO_VERSION=1.26.1
+POWERSHELL_VERSION=7.6.6
+CODER_PROVIDER=github.com/coder/terraform-provider-coder/v2@v2.20.0
+
+# unpack_release NAME URL: a tool's own release, for a machine without micromamba.
+unpack_release() {
+    local folder=$HOSTLER_TOOLS/$1
+    [[ -d $folder ]] && return
+    say "Installing into $folder: $2"
+    mkdir -p "$folder.partial"
+    curl --fail --silent --show-error --location "$2" | tar -xzC "$folder.partial" ||
+        die "cannot download $1. With micromamba installed, it comes from conda-forge instead"
+    mv "$folder.partial" "$folder"
+}
+
+use_go() {
+    # Debian 12's Go is too old for gRPC.
+    have go && [[ $(go env GOVERSION) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 26)) && return
+    if have micromamba; then
+        conda_install go "go-nocgo=${GO_VERSION%.*}"
+        PATH=$HOSTLER_TOOLS/go/bin:$PATH
+    else
+        unpack_release "go-$GO_VERSION" "https://go.dev/dl/go$GO_VERSION.linux-amd64.tar.gz"
+        PATH=$HOSTLER_TOOLS/go-$GO_VERSION/go/bin:$PATH
+    fi
+}
+
+use_powershell() {
+    export DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 POWERSHELL_TELEMETRY_OPTOUT=1 POWERSHELL_UPDATECHECK=Off
+    have pwsh && return
+    if have micromamba; then
+        conda_install powershell "powershell=$POWERSHELL_VERSION"
+        PATH=$HOSTLER_TOOLS/powershell/bin:$PATH
+    else
+        local name=powershell-$POWERSHELL_VERSION
+        unpack_release $name \
+            "https://github.com/PowerShell/PowerShell/releases/download/v$POWERSHELL_VERSION/$name-linux-x64.tar.gz"
+        chmod +x "$HOSTLER_TOOLS/$name/pwsh"
+        PATH=$HOSTLER_TOOLS/$name:$PATH
+    fi
+}
+
+# The provider needs no Coder server, so the tests run the templates with the real one.
+install_coder_provider() {
+    local stamp=$HOSTLER_TOOLS/coder-provider.installed
+    [[ $(cat "$stamp" 2>/dev/null) == "$CODER_PROVIDER" ]] && return
+    say "Building into $HOSTLER_TOOLS/bin: $CODER_PROVIDER"
+    CGO_ENABLED=0 GOBIN=$HOSTLER_TOOLS/bin go install "$CODER_PROVIDER"
+    echo "$CODER_PROVIDER" >"$stamp"
+}
+
+# enter_copy FOLDER NAME: an example is built in a copy, which keeps its tools and litter in target/.
+enter_copy() {
+    mkdir -p "$HOSTLER_TOOLS/$2"
+    cp --recursive --dereference "$HOSTLER_ROOT/$1"/* "$HOSTLER_TOOLS/$2"
+    cd "$HOSTLER_TOOLS/$2" || exit
+}
