@@ -396,6 +396,9 @@ impl Operation {
     fn summary_of(&self, target: &Target) -> String {
         let mut parts = vec![match target.outcome {
             Some(Outcome::Unchanged) => "nothing to do".to_owned(),
+            Some(Outcome::Deferred) if self.verb == Verb::Start => {
+                "started; a change waits for the next cold boot".to_owned()
+            }
             Some(Outcome::Deferred) => format!("{} as of the next cold boot", self.deed()),
             _ => self.deed().to_owned(),
         }];

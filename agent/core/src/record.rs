@@ -188,6 +188,11 @@ impl Record {
             .map(|(index, target)| (target, cdroms.get(index).and_then(|c| c.iso.as_ref())))
     }
 
+    /// The drives in which the spec wants `iso`.
+    pub fn drives_with(&self, iso: &Name) -> Vec<Target> {
+        self.isos().filter(|(_, held)| *held == Some(iso)).map(|(drive, _)| drive.clone()).collect()
+    }
+
     pub fn uses_iso(&self, name: &Name) -> bool {
         self.is_current() && self.isos().any(|(_, iso)| iso == Some(name))
     }

@@ -113,6 +113,9 @@ fn spliced(xml: &str, range: Range<usize>, mut splices: Vec<Splice>) -> String {
 
 impl Definition {
     pub fn edited(&self, edits: &[Edit]) -> Result<Self, XmlError> {
+        if edits.is_empty() {
+            return Ok(self.clone());
+        }
         self.reparsed(&edits.iter().try_fold(self.xml().to_owned(), |xml, edit| edit.apply(&xml))?)
     }
 

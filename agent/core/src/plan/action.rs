@@ -45,7 +45,8 @@ pub enum Action {
     AwaitReady(Ready),
     /// Changes the agent's records, all at once. What comes after it is never undone.
     Commit(Vec<Change>),
-    /// Removes a file that Hostler made, unless something refers to it.
+    /// Removes a file that Hostler made, unless something refers to it. The workspace's own record does not count:
+    /// what is destroyed stays recorded until it is gone.
     Remove(HostPath),
     /// Only as an undo: removes a data disk that this operation made, unless a guest has written to it.
     RemoveIfBlank(HostPath),
@@ -100,6 +101,7 @@ pub enum DomainAction {
         uuid: String,
     },
     /// Starts a guest that is off, or restores one that is saved. It must then run on `root`, if one is given.
+    /// A guest that has a QEMU process, paused or not, is left alone: the undo of a failed stop finds one.
     Boot {
         root: Option<HostPath>,
     },

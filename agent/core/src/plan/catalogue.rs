@@ -88,14 +88,15 @@ fn change_users(cx: &Context, iso: &Name, file: Option<HostPath>, report: &mut R
     for seen in &cx.world.workspaces {
         let own = draft::run(cx, seen, report, |report| {
             if seen.domain.is_none() {
-                // Start loads the drives when it defines the domain again.
-                return Ok(Parts::default());
+                // Start loads the drives from the record when it defines the domain again.
+                let Some(record) = seen.record.clone().filter(|_| file.is_none()) else { return Ok(Parts::default()) };
+                let mut draft = Draft::without_domain(cx, seen, report, record)?;
+                draft.forget_iso(iso)?;
+                return Ok(draft.finish_record());
             }
             let mut draft = Draft::open(cx, seen, report, false)?;
             draft.save_iso_drives()?;
-            let drives: Vec<_> =
-                draft.record.isos().filter(|(_, held)| *held == Some(iso)).map(|(drive, _)| drive.clone()).collect();
-            draft.change_drives(&drives, Some(iso).filter(|_| file.is_some()), file.as_ref())?;
+            draft.change_drives(&draft.record.drives_with(iso), Some(iso).filter(|_| file.is_some()), file.as_ref())?;
             draft.finish()
         });
         parts.before.extend(own.before);

@@ -81,6 +81,16 @@ impl<'a> Draft<'a> {
         Ok(Self::new(cx, seen, report, record, domain.saved.clone()))
     }
 
+    /// A draft for a workspace that libvirt has no domain for.
+    pub fn without_domain(
+        cx: &'a Context<'a>,
+        seen: &'a Seen,
+        report: &'a mut Report,
+        record: Record,
+    ) -> Result<Self, Problem> {
+        Ok(Self::new(cx, seen, report, record, Definition::parse("<domain/>")?))
+    }
+
     /// A draft for a domain that is to be defined: a new workspace's, or one that libvirt has lost.
     pub fn create_domain(
         cx: &'a Context<'a>,
@@ -103,7 +113,7 @@ impl<'a> Draft<'a> {
                 Record { spec, ..new_record(cx, seen, Origin::Managed, cx.nonce) }
             }
         };
-        let mut draft = Self::new(cx, seen, report, record, Definition::parse("<domain/>")?);
+        let mut draft = Self::without_domain(cx, seen, report, record)?;
         draft.declare(spec)?;
         draft.saved = Definition::parse(&render::skeleton(&draft.record, cx.site.kvm))?;
         Ok(draft)

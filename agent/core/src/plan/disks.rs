@@ -6,7 +6,7 @@ use super::{Action, DomainAction, FileAction, Step};
 use crate::domain::{Definition, Drive, Edit, Part, State, render};
 use crate::limits;
 use crate::names::{HostPath, Serial};
-use crate::problem::{Problem, Reason};
+use crate::problem::Problem;
 use crate::record::Disk;
 use crate::request::{Disruption, Verb};
 use crate::spec::{Bus, DiskSpec, Format};
@@ -153,6 +153,12 @@ impl Draft<'_> {
         self.record.attached_disks().filter(|disk| only.is_none_or(|serial| disk.serial == *serial)).cloned().collect()
     }
 
+    /// The file that a snapshot has put on top of `disk`. It holds all that the guest has written since.
+    pub fn overlay_on(&self, disk: &Disk) -> Option<HostPath> {
+        let mut tops = self.live.iter().chain([&self.saved]).filter_map(|it| it.drive_of(disk)?.path.clone());
+        tops.find(|top| self.seen.file(top).chain.iter().any(|link| link.path == disk.path))
+    }
+
     /// Makes the saved definition hold the disks as they are recorded.
     pub fn save_disks(&mut self, only: Option<&Serial>) -> Result<(), Problem> {
         for mut disk in self.attached(only) {
@@ -167,12 +173,7 @@ impl Draft<'_> {
                         )?;
                     }
                 }
-                // A snapshot has put a file on top of it.
-                Some(drive)
-                    if drive
-                        .path
-                        .as_ref()
-                        .is_some_and(|top| self.seen.file(top).chain.iter().any(|link| link.path == disk.path)) => {}
+                Some(_) if self.overlay_on(&disk).is_some() => {}
                 Some(drive) => {
                     return Err(Problem::wrong_state(format!(
                         "the drive {} has the serial `{}` and is not {}; put it right with `virsh edit`, or run `hostler detach-disk`",
@@ -251,6 +252,7 @@ impl Draft<'_> {
             .record
             .disks
             .iter()
+            .filter(|disk| self.overlay_on(disk).is_none())
             .filter_map(|it| Some((it.serial.to_string(), it.path.clone(), it.format, it.size?)));
         let declared: Vec<(String, HostPath, Format, Size)> = root.into_iter().chain(disks).collect();
         for (serial, path, format, size) in declared {
@@ -281,100 +283,5 @@ impl Draft<'_> {
                 "a guest that is {state} cannot {what}; start it first, or pass --next-boot"
             ))),
         }
-    }
-
-    pub fn detach(&mut self, serial: &Serial, next_boot: bool, delete: bool) -> Result<(), Problem> {
-        let Some(disk) = self.record.disk(serial).cloned() else { return self.detach_unrecorded(serial, next_boot) };
-        if delete && !disk.is_managed() {
-            return Err(Problem::host_rule(format!("{} is an external disk, which Hostler never deletes", disk.path)));
-        }
-        self.remove_drive(serial, next_boot)?;
-        if delete && self.live.as_ref().is_some_and(|live| live.refers_to(&disk.path)) {
-            return Err(Problem::wrong_state("a disk cannot be deleted while the guest has it; leave out --next-boot"));
-        }
-        self.record.disks.retain(|known| known.serial != *serial || (known.is_managed() && !delete));
-        self.record.disks.iter_mut().filter(|known| known.serial == *serial).for_each(|known| known.attached = false);
-        if delete {
-            self.push(
-                Phase::Clean,
-                Step::new(Disruption::Destroy, format!("delete the disk `{serial}`"), Action::Remove(disk.path)),
-            );
-        }
-        Ok(())
-    }
-
-    /// A drive that somebody else added, or what is left of a detach that waits for the next boot.
-    fn detach_unrecorded(&mut self, serial: &Serial, next_boot: bool) -> Result<(), Problem> {
-        let root = root_drive(&self.record, &self.saved).and_then(|drive| drive.serial.as_deref());
-        if **serial == *Serial::ROOT || root == Some(serial) {
-            return Err(Problem::wrong_state("the root disk cannot be detached"));
-        }
-        if !self.remove_drive(serial, next_boot)? {
-            self.note(format!("it has no disk `{serial}`"));
-        }
-        Ok(())
-    }
-
-    /// Takes the drive out of both definitions, and says whether either had it.
-    pub fn remove_drive(&mut self, serial: &Serial, next_boot: bool) -> Result<bool, Problem> {
-        let find = |it: &Definition| it.disks().find(|drive| drive.serial.as_deref() == Some(serial)).cloned();
-        let (saved, live) = (find(&self.saved), self.live.as_ref().and_then(find));
-        if let Some(drive) = &saved {
-            self.edit(format!("no disk `{serial}`"), vec![Edit::remove(Part::drive(&drive.target))])?;
-        }
-        match &live {
-            Some(_) if next_boot => self.report.target().defer("the guest keeps the disk until it is next stopped"),
-            Some(drive) if self.state() != State::Running || matches!(&*drive.bus, "sata" | "ide") => {
-                return Err(Problem::wrong_state(format!(
-                    "a guest that is {} cannot let go of a {} disk; pass --next-boot",
-                    self.state(),
-                    drive.bus
-                )));
-            }
-            Some(drive) => {
-                let action = DomainAction::Unplug { target: drive.target.clone() };
-                self.push(Phase::Live, Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action));
-                self.edit_live(Edit::remove(Part::drive(&drive.target)))?;
-            }
-            None => {}
-        }
-        Ok(saved.is_some() || live.is_some())
-    }
-
-    pub fn resize(&mut self, serial: &Serial, size: Size) -> Result<(), Problem> {
-        let size = size.rounded_up(512);
-        let in_use = self.root_path();
-        let (path, declared) = match self.record.disks.iter_mut().find(|disk| disk.serial == *serial) {
-            Some(disk) if disk.is_managed() => (disk.path.clone(), &mut disk.size),
-            Some(disk) => {
-                return Err(Problem::host_rule(format!(
-                    "{} is an external disk, which Hostler never resizes",
-                    disk.path
-                )));
-            }
-            None if **serial == *Serial::ROOT => {
-                match self.record.root.as_ref().filter(|root| Some(&root.path) == in_use.as_ref()) {
-                    Some(root) => (root.path.clone(), &mut self.record.spec.root_size),
-                    None => {
-                        return Err(Problem::host_rule(
-                            "the domain boots from a disk that Hostler did not make, and never resizes",
-                        ));
-                    }
-                }
-            }
-            None => return Err(Problem::new(Reason::NotFound, format!("`{}` has no disk `{serial}`", self.seen.name))),
-        };
-        *declared = Some(size);
-        match self.seen.file(&path).size() {
-            None => return Err(Problem::wrong_state(format!("the size of {path} cannot be read"))),
-            Some(now) if now > size => {
-                return Err(Problem::wrong_state(format!("the disk `{serial}` has {now}, and is never shrunk")));
-            }
-            Some(now) if now < size && !matches!(self.state(), State::Off | State::Running | State::Paused) => {
-                return Err(Problem::wrong_state(format!("the guest is {}; start or stop it first", self.state())));
-            }
-            Some(_) => self.grow_disks(Some(serial)),
-        }
-        Ok(())
     }
 }

@@ -33,6 +33,8 @@ pub enum Phase {
     Fallback,
     /// What must hold before the commit.
     Prove,
+    /// What cannot be taken back.
+    Destroy,
     /// After the commit.
     Clean,
     Finish,
@@ -50,7 +52,10 @@ pub struct Draft<'a> {
     pub sizes: BTreeMap<HostPath, Size>,
     /// The disks that are attached for the first time, or with new expectations.
     pub fresh: BTreeSet<Serial>,
-    pub storage_checked: bool,
+    /// The files that have had their storage check, each with whether it was for reading only.
+    pub checked: BTreeSet<(HostPath, bool)>,
+    /// What waits for a cold boot. It is reported unless this plan takes the guest down.
+    pub deferrals: Vec<String>,
     /// The plan replaces or deletes the root.
     pub ends_root: bool,
     /// The plan deletes the managed data disks.
@@ -107,7 +112,8 @@ impl<'a> Draft<'a> {
             live: seen.domain.as_ref().and_then(|domain| domain.live.clone()),
             sizes: BTreeMap::new(),
             fresh: BTreeSet::new(),
-            storage_checked: false,
+            checked: BTreeSet::new(),
+            deferrals: Vec::new(),
             ends_root: false,
             ends_disks: false,
             edits: Vec::new(),
@@ -149,6 +155,7 @@ impl<'a> Draft<'a> {
     /// The guest goes down or is down, so nothing is done to it live.
     pub fn drop_live(&mut self) {
         self.live = None;
+        self.deferrals.clear();
         self.steps.retain(|(phase, _)| !matches!(phase, Phase::Live | Phase::Fallback));
     }
 
@@ -185,7 +192,10 @@ impl<'a> Draft<'a> {
         let drives = self.live.iter().chain([&self.saved]).flat_map(|definition| &definition.drives);
         let asked =
             self.cx.request.task().into_iter().flat_map(|task| task.disks()).filter_map(|disk| disk.target.as_deref());
-        let recorded = self.record.attached_disks().map(|disk| &*disk.target);
+        // A drive that another tool has dropped keeps its name, since it is put back.
+        let media = self.record.seed.iter().chain(&self.record.secrets_medium).map(|medium| &medium.target);
+        let disks = self.record.attached_disks().map(|disk| &disk.target);
+        let recorded = disks.chain(media).chain(&self.record.iso_drives).map(|target| &**target);
         let taken: BTreeSet<&str> = drives.map(|drive| &*drive.target).chain(asked).chain(recorded).collect();
         let later = |target: &DriveTarget| !from.starts_with(prefix) || (target.len(), &**target) >= (from.len(), from);
         DriveTarget::series(prefix)
@@ -266,6 +276,12 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self) -> Result<Parts, Problem> {
         self.define()?;
         self.collect_garbage();
+        self.deferrals.drain(..).for_each(|note| self.report.target().defer(note));
+        Ok(self.finish_record())
+    }
+
+    /// The steps so far and the change of the record, with no change of the definition.
+    pub fn finish_record(self) -> Parts {
         // Garbage that is gone is dropped with the next real change.
         let unchanged = self
             .seen
@@ -273,6 +289,6 @@ impl<'a> Draft<'a> {
             .as_ref()
             .is_some_and(|old| *old == Record { garbage: old.garbage.clone(), ..self.record.clone() });
         let changes = Vec::from_iter((!unchanged).then(|| Change::Save(Box::new(self.record.clone()))));
-        Ok(Parts { changes, ..self.into_steps() })
+        Parts { changes, ..self.into_steps() }
     }
 }

@@ -6,6 +6,7 @@
 use super::Tray;
 use super::draft::Draft;
 use super::power::Loads;
+use crate::domain::State;
 use crate::facts::{self, Snapshot};
 use crate::names::{HostPath, Name, Target};
 use crate::policy::{Answer, Hook};
@@ -44,12 +45,15 @@ impl Draft<'_> {
         Snapshot { iso: Some(iso), ..self.snapshot(None) }
     }
 
+    /// The verdict of `iso`, unless it refuses.
+    fn ask_iso(&mut self, facts: Snapshot) -> Result<Answer, Problem> {
+        let decision = self.ask(Hook::Iso, facts);
+        if decision.verdict == Answer::Refuse { Err(Problem::refused_by(&decision)) } else { Ok(decision.verdict) }
+    }
+
     /// Asks whether the guest may boot with an empty drive.
     fn ask_missing(&mut self, name: &str, target: &str) -> Result<(), Problem> {
-        let decision = self.ask(Hook::Iso, self.iso_facts(name, "missing", target, true));
-        if decision.verdict == Answer::Refuse {
-            return Err(Problem::refused_by(&decision));
-        }
+        self.ask_iso(self.iso_facts(name, "missing", target, true))?;
         self.note(format!("the ISO `{name}` is missing, so {target} is empty"));
         Ok(())
     }
@@ -100,11 +104,15 @@ impl Draft<'_> {
                 _ => self.load_iso(&target, iso.as_ref(), file.as_ref(), restarts)?,
             }
         }
-        for drive in self.saved.drives.clone().iter().filter(|drive| boots && drive.is_cdrom && !drive.optional) {
-            if let Some(path) = drive.path.as_ref().filter(|path| self.seen.file(path).is_missing()) {
-                self.ask_missing(path, &drive.target)?;
-                self.save_medium(&drive.target.parse()?, None, "no CD")?;
-            }
+        if boots { self.eject_missing() } else { Ok(()) }
+    }
+
+    /// Empties, if policy lets it, each drive whose file would keep the guest from booting.
+    pub fn eject_missing(&mut self) -> Result<(), Problem> {
+        for (target, path) in self.missing_cds(&self.saved) {
+            let iso = self.record.isos().find(|(drive, _)| ***drive == *target).and_then(|(_, iso)| iso.cloned());
+            self.ask_missing(iso.as_deref().unwrap_or(&path), &target)?;
+            self.save_medium(&target.parse()?, None, "no CD")?;
         }
         Ok(())
     }
@@ -130,14 +138,8 @@ impl Draft<'_> {
         let name = held.or(iso).map_or("", |name| name);
         let mut answer = Answer::Live;
         if in_use && differs {
-            let decision = self.ask(
-                Hook::Iso,
-                self.iso_facts(name, if file.is_some() { "replace" } else { "remove" }, target, file.is_none()),
-            );
-            if decision.verdict == Answer::Refuse {
-                return Err(Problem::refused_by(&decision));
-            }
-            answer = decision.verdict;
+            let event = if file.is_some() { "replace" } else { "remove" };
+            answer = self.ask_iso(self.iso_facts(name, event, target, file.is_none()))?;
         }
         if self.live.is_none() || (!differs && self.live_cdrom(target).is_some()) {
             return Ok(());
@@ -163,7 +165,7 @@ impl Draft<'_> {
                 Ok(())
             }
             _ => {
-                self.report.target().defer(format!("{target} changes at the next cold boot"));
+                self.deferrals.push(format!("{target} changes at the next cold boot"));
                 Ok(())
             }
         }
@@ -181,10 +183,12 @@ impl Draft<'_> {
         file: Option<&HostPath>,
         restarts: &mut Restarts,
     ) -> Result<Tray, Problem> {
-        let decision = self.ask(Hook::Iso, facts);
-        match decision.verdict {
-            Answer::Refuse => return Err(Problem::refused_by(&decision)),
+        match self.ask_iso(facts)? {
             Answer::ForceTray => return Ok(Tray::Force),
+            // Start resumes it first. Otherwise a paused guest cannot let go, so there is nothing to try.
+            Answer::Restart if self.state() == State::Paused && self.cx.request.verb() != Verb::Start => {
+                restarts.now = true
+            }
             Answer::Restart if self.may_restart() => restarts.unless_loaded.push((target.to_string(), file.cloned())),
             _ => self.note(format!(
                 "the guest has locked {target}; unless it lets go, the change waits for the next cold boot"
@@ -263,6 +267,15 @@ impl Draft<'_> {
             self.load_iso(target, iso, file, &mut restarts)?;
         }
         self.restart_for_isos(&restarts)
+    }
+
+    /// Clears `iso` from the spec of a workspace that has no domain, if policy lets it.
+    pub fn forget_iso(&mut self, iso: &Name) -> Result<(), Problem> {
+        for target in self.record.drives_with(iso) {
+            self.ask_iso(self.iso_facts(iso, "remove", &target, true))?;
+            self.declare_iso(&target, None);
+        }
+        Ok(())
     }
 
     pub fn eject_isos(&mut self, target: Option<&Target>) -> Result<(), Problem> {

@@ -7,7 +7,7 @@ use base64::Engine;
 use super::draft::{Draft, Phase};
 use super::{Action, FileAction, Step, Tray};
 use crate::domain::render::{self, Slot};
-use crate::domain::{Drive, Edit, Part};
+use crate::domain::{Definition, Drive, Edit, Part};
 use crate::names::{HostPath, Sensitive, Target};
 use crate::problem::Problem;
 use crate::record::{Medium, Origin, Record, Secrets, Shelf};
@@ -52,6 +52,13 @@ impl Draft<'_> {
         };
         self.edit(format!("{what} in {target}"), vec![Edit::new(Part::drive(target), [element])])?;
         Ok(true)
+    }
+
+    /// The CD drives whose file is gone, so that libvirt would not start the guest.
+    pub fn missing_cds(&self, definition: &Definition) -> Vec<(String, HostPath)> {
+        let needed = definition.drives.iter().filter(|drive| drive.is_cdrom && !drive.optional);
+        let loaded = needed.filter_map(|drive| Some((drive.target.clone(), drive.path.clone()?)));
+        loaded.filter(|(_, path)| self.seen.file(path).is_missing()).collect()
     }
 
     /// The running guest's CD drive at `target`.
@@ -105,8 +112,10 @@ impl Draft<'_> {
         let new_text = old.is_none_or(|old| old.spec.cloud_init.as_ref() != Some(&cloud_init));
         let new_id = old.is_none_or(|old| id_of(old) != id_of(&self.record));
         let mut path = self.record.seed.as_ref().and_then(|seed| seed.path.clone());
+        let mut names_instance = true;
         if new_text || new_id || !self.is_usable(self.record.seed.as_ref()) {
             let meta_data = cloud_init.meta_data_for(&self.record.name, id_of(&self.record).as_deref())?;
+            names_instance = meta_data.lines().any(|line| line.starts_with("instance-id:"));
             let mut files = vec![
                 ("user-data".to_owned(), cloud_init.user_data_bytes()?),
                 ("meta-data".to_owned(), meta_data.into()),
@@ -114,7 +123,13 @@ impl Draft<'_> {
             files.extend(cloud_init.network_config.map(|config| ("network-config".to_owned(), config.reveal().into())));
             path = Some(self.write_medium("seed", "cidata", files)?);
         }
-        if new_text && self.seen.domain.is_some() && !self.ends_root {
+        if !names_instance {
+            // Only the root of an adopted domain has an id that Hostler does not know.
+            self.report.warn(format!(
+                "cloud-init will take `{}` for a new instance and run its first-boot steps again, unless `meta_data` has the `instance-id` that it knows",
+                self.seen.name
+            ));
+        } else if new_text && self.seen.domain.is_some() && !self.ends_root {
             self.note("the cloud-init text is new; its first-boot steps run again only after a rebuild");
         }
         let is_seed = |drive: &&Drive| {
@@ -165,6 +180,10 @@ impl Draft<'_> {
         let mut lacks_drive = false;
         for (medium, what) in [(self.record.seed.clone(), "seed"), (self.record.secrets_medium.clone(), "secrets")] {
             let Some(Medium { target, path: Some(path) }) = medium else { continue };
+            // What an earlier workspace of this name left in the record is not this domain's.
+            if !self.saved.refers_to(&path) {
+                continue;
+            }
             lacks_drive |= self.live_cdrom(&target).is_none();
             self.swap_live(&target, Some(&path), format!("swap the {what} CD"), Tray::Force)?;
         }

@@ -11,9 +11,12 @@ mod action;
 mod approve;
 mod catalogue;
 mod declare;
+mod delete;
+mod disk_tasks;
 mod disks;
 mod draft;
 mod isos;
+mod lifecycle;
 mod media;
 mod power;
 mod root;
@@ -154,7 +157,8 @@ pub fn plan(cx: &Context) -> Plan {
             ..Step::new(Disruption::None, "update the records", Action::Commit(parts.changes))
         });
     }
-    let undoable = if parts.irreversible { 0 } else { steps.len() };
+    let reversible = |step: &&Step| !parts.irreversible && step.disruption < Disruption::Destroy;
+    let undoable = steps.iter().take_while(reversible).count();
     steps.extend(parts.after);
     Plan { steps, undoable, report }
 }

@@ -63,7 +63,7 @@ impl Draft<'_> {
             }
             (Answer::Graceful(how), _) => {
                 if state == State::Saved {
-                    self.check_storage()?;
+                    self.check_restorable()?;
                 }
                 self.wake_step(state).into_iter().chain([self.graceful(how, facts)]).collect()
             }
@@ -127,6 +127,7 @@ impl Draft<'_> {
     /// Lets a guest that can go on do so.
     pub fn carry_on(&mut self) -> Result<(), Problem> {
         self.check_storage()?;
+        self.check_restorable()?;
         if let Some(step) = self.wake_step(self.state()) {
             self.push(Phase::Up, step);
         }
@@ -147,6 +148,12 @@ impl Draft<'_> {
         self.check_storage()?;
         self.check_spec_paths()?;
         self.check_networks()?;
+        if let Some((target, path)) = self.missing_cds(&self.saved).first() {
+            return Err(Problem::wrong_state(format!(
+                "the guest could not boot, since {path} in {target} is gone; run `hostler start {}` first, or eject it",
+                self.seen.name
+            )));
+        }
         Ok(Step::new(Disruption::Live, "boot", DomainAction::Boot { root: self.root_path() }))
     }
 

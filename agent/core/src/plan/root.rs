@@ -206,8 +206,9 @@ impl Draft<'_> {
         };
         self.record.spec.image = Some(source.clone());
         let pinned = self.record.spec.image_sha256.clone();
-        let current = self.record.root.as_ref().and_then(|root| root.image.as_ref());
-        let known = current.filter(|image| image.source == source).map(|image| image.digest.clone());
+        // Kept roots count: another tool may have just displaced the root that was made from it.
+        let known = self.record.roots().flat_map(|root| &root.image).find(|image| image.source == source);
+        let known = known.map(|image| image.digest.clone());
         let file = file.map(|path| self.seen.file(&path)).filter(|file| !(file.is_missing() && known.is_some()));
         let (digest, origin, size) = match (&source, file) {
             (ImageSource::Url(url), _) => (pinned.clone(), Some(Source::Url(url.clone())), None),

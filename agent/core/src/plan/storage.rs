@@ -20,29 +20,42 @@ pub fn check_before_boot(
 ) -> (Vec<Decision>, Result<(), Problem>) {
     let mut report = Report::default();
     let result = match &seen.domain {
-        Some(domain) => Draft::new(cx, seen, &mut report, record, domain.saved.clone()).check_drives(amend),
+        Some(domain) => {
+            let mut draft = Draft::new(cx, seen, &mut report, record, domain.saved.clone());
+            let restored = domain.live.iter().filter(|_| domain.state == State::Saved);
+            [&domain.saved].into_iter().chain(restored).try_for_each(|definition| draft.check_drives(definition, amend))
+        }
         None => Err(Problem::wrong_state("libvirt has lost the domain")),
     };
     (report.decisions, result)
 }
 
 impl Draft<'_> {
-    /// Checks every disk that the guest will have, once in a plan.
+    /// Checks every disk of the saved definition.
     pub fn check_storage(&mut self) -> Result<(), Problem> {
-        if std::mem::replace(&mut self.storage_checked, true) { Ok(()) } else { self.check_drives(&|_| ()) }
+        self.check_drives(&self.saved.clone(), &|_| ())
     }
 
-    fn check_drives(&mut self, amend: &dyn Fn(&mut Snapshot)) -> Result<(), Problem> {
-        // Saved memory comes back with the disks that it had.
-        let restored =
-            self.seen.domain.as_ref().and_then(|domain| domain.live.clone()).filter(|_| self.state() == State::Saved);
-        let mut checked = Vec::new();
-        for definition in [self.saved.clone()].into_iter().chain(restored.filter(|_| !self.ends_root)) {
-            for drive in definition.disks() {
-                if !checked.contains(&drive.path) || drive.path.is_none() {
-                    checked.push(drive.path.clone());
-                    self.check_drive(&definition, drive, amend)?;
-                }
+    /// Saved memory comes back with the disks and CDs that it had, whatever the saved definition says by then.
+    pub fn check_restorable(&mut self) -> Result<(), Problem> {
+        let Some(domain) = self.seen.domain.as_ref().filter(|domain| domain.state == State::Saved) else {
+            return Ok(());
+        };
+        self.check_drives(domain.current(), &|_| ())?;
+        match self.missing_cds(domain.current()).first() {
+            Some((_, path)) => Err(Problem::wrong_state(format!(
+                "the saved guest had the CD {path}, which is gone; put it back, or discard the saved memory with `hostler stop {} --force`",
+                self.seen.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Each disk is checked once in a plan.
+    fn check_drives(&mut self, definition: &Definition, amend: &dyn Fn(&mut Snapshot)) -> Result<(), Problem> {
+        for drive in definition.disks() {
+            if drive.path.clone().is_none_or(|path| self.checked.insert((path, drive.read_only))) {
+                self.check_drive(definition, drive, amend)?;
             }
         }
         Ok(())

@@ -45,7 +45,7 @@ pub fn needs_inventory(request: &Request, seen: &Seen) -> bool {
 /// Whether the task is a Start whose key asks for a Rebuild.
 pub fn has_new_key(task: &Task, seen: &Seen) -> bool {
     let Task::Start { rebuild_key: Some(key), .. } = task else { return false };
-    seen.current_record().is_some_and(|record| record.rebuild_key.as_ref() != Some(key))
+    !key.is_empty() && seen.current_record().is_some_and(|record| record.rebuild_key.as_ref() != Some(key))
 }
 
 /// The folder under which the request's spec wants the workspace's own.

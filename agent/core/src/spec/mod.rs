@@ -139,7 +139,7 @@ impl Spec {
     pub fn with_defaults(self, kvm: bool, default_nic: Option<Nic>) -> Self {
         let windows = self.is_windows();
         let uefi = self.firmware == Some(Firmware::Uefi) || (self.firmware.is_none() && windows);
-        let secure_boot = self.secure_boot.unwrap_or(windows && uefi);
+        let secure_boot = self.secure_boot.unwrap_or(windows && uefi && self.machine != Some(Machine::Pc));
         self.over(&Self {
             cpus: Some(2),
             memory: Some(Size::mib(if windows { 4096 } else { 2048 })),

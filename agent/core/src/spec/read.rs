@@ -57,7 +57,11 @@ pub fn from_bytes(bytes: &[u8], syntax: Option<Syntax>, files: &dyn Files) -> Re
 /// Checks a spec whose files have been read.
 pub fn from_value(mut value: Value) -> Result<Spec, Invalid> {
     coerce(&mut value, "");
+    let stray = stray_list(&value, "");
     let spec: Spec = typed(value)?;
+    if let Some(key) = stray {
+        return Err(Invalid::new("expected a table, not a list").at(&key));
+    }
     spec.check()?;
     Ok(spec)
 }
@@ -80,7 +84,12 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
         }
         Syntax::Yaml => serde_yaml_ng::from_str(&text)
             .and_then(|mut tree: serde_yaml_ng::Value| tree.apply_merge().map(|()| tree))
-            .map_err(|error| broken("YAML", error.location().map_or(1, |at| at.line()), &error.to_string()))?,
+            .map_err(|error| {
+                // An error about a value begins with its key, and quotes the value.
+                let why = Some(error.to_string()).filter(|why| !is_sensitive(why));
+                let why = why.as_deref().unwrap_or("write text for the guest as one string, such as a `|` block");
+                broken("YAML", error.location().map_or(1, |at| at.line()), why)
+            })?,
     };
     match serde_json::to_value(tree) {
         Ok(Value::Null) => Ok(Value::Object(Map::new())),
@@ -93,13 +102,13 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
 pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (key, message) = (error.path().to_string(), error.inner().to_string());
-        let sensitive = key.starts_with("cloud_init") || key.starts_with("ignition");
         let message = match explain_unknown_key(&message) {
             Some(explained) => explained,
-            None if sensitive && message.starts_with("invalid type") => {
+            None if is_sensitive(&key) && message.starts_with("invalid type") => {
                 format!("expected {}", message.rsplit("expected ").next().unwrap_or_default())
             }
-            None => message,
+            None => (message.replace("expected u32", "expected a whole number"))
+                .replace("expected u16", "expected a whole number up to 65535"),
         };
         Invalid::new(printable(&if key == "." { message } else { format!("{key}: {message}") }))
     })
@@ -126,6 +135,25 @@ const CLIENT_KEYS: &[(&str, &[&str])] = &[
     ("flavor", &["config_file", "butane", "butane_file"]),
 ];
 
+/// The key of a list where a spec has none. serde would take it for a table, and fill the keys in order.
+fn stray_list(value: &Value, key: &str) -> Option<String> {
+    match value {
+        Value::Object(table) => {
+            table.iter().find_map(|(inner, value)| stray_list(value, format!("{key}.{inner}").trim_start_matches('.')))
+        }
+        Value::Array(items) if ["networks", "cdroms", "shares", "disks", "boot.order"].contains(&key) => {
+            items.iter().enumerate().find_map(|(index, item)| stray_list(item, &format!("{key}[{index}]")))
+        }
+        Value::Array(_) => Some(key.to_owned()),
+        _ => None,
+    }
+}
+
+/// Whether `key` is or lies in a table that holds text for the guest.
+fn is_sensitive(key: &str) -> bool {
+    key.starts_with("cloud_init") || key.starts_with("ignition")
+}
+
 /// Terraform's `jsonencode` writes an attribute that is not set as null.
 fn drop_nulls(value: &mut Value) {
     match value {
@@ -143,11 +171,14 @@ fn drop_nulls(value: &mut Value) {
 
 /// Terraform turns the values of a mixed map into strings, and YAML turns bare strings into numbers and booleans.
 fn coerce(value: &mut Value, key: &str) {
+    const TOML_DATE: &str = "$__toml_private_datetime";
     const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port"];
     const BOOLEANS: &[&str] =
         &["secure_boot", "tpm", "autostart", "agent", "cloud_init", "read_only", "discard", "keep_owner", "user"];
     const TEXTS: &[&str] = &["serial", "iso", "tag", "image", "network", "labels"];
     let replacement = match &mut *value {
+        // This is how the TOML parser hands over a bare date.
+        Value::Object(table) if table.contains_key(TOML_DATE) => table.remove(TOML_DATE),
         Value::Object(table) => {
             table.iter_mut().for_each(|(inner, value)| coerce(value, if key == "labels" { key } else { inner }));
             None
@@ -157,6 +188,10 @@ fn coerce(value: &mut Value, key: &str) {
             None
         }
         Value::String(text) if NUMBERS.contains(&key) => text.trim().parse::<u32>().ok().map(Value::from),
+        // Some tools have only floating-point numbers.
+        Value::Number(number) if NUMBERS.contains(&key) => {
+            number.to_string().strip_suffix(".0").and_then(|whole| whole.parse::<u32>().ok()).map(Value::from)
+        }
         Value::String(text) if BOOLEANS.contains(&key) => match text.trim().to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Some(true.into()),
             "false" | "no" | "off" => Some(false.into()),
