@@ -13,7 +13,7 @@ use crate::request::Disruption;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
 
-fn boot_disk<'a>(definition: &'a Definition, is_data: impl Fn(&Drive) -> bool) -> Option<&'a Drive> {
+fn boot_disk(definition: &Definition, is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
     let candidates = definition.disks().filter(|drive| !is_data(drive));
     candidates.min_by_key(|drive| (drive.serial.as_deref() != Some(Serial::ROOT), drive.boot_order.unwrap_or(u32::MAX)))
 }

@@ -1,0 +1,46 @@
+//! A spec means the same after its way through the message, in binary and in JSON.
+
+use hostler_api::v1;
+use hostler_core::spec::{Spec, read};
+use prost::Message;
+use serde_json::{Value, json};
+
+fn assert_round_trips(file: Value) {
+    let spec = read::from_value(file).unwrap();
+    let message = v1::Spec::from(&spec);
+    let binary = v1::Spec::decode(&*message.encode_to_vec()).unwrap();
+    let json: v1::Spec = serde_json::from_value(json!(message)).unwrap();
+    for received in [binary, json] {
+        assert_eq!(Spec::try_from(&received).as_ref(), Ok(&spec));
+    }
+}
+
+fn every_key() -> Value {
+    read::document(include_bytes!("../../core/tests/every-key.toml"), None).unwrap()
+}
+
+#[test]
+fn the_sample_has_every_key_of_a_spec() {
+    let error = read::from_value(json!({"?": 1})).unwrap_err().to_string();
+    let (_, keys) = error.split_once("the keys here are ").unwrap();
+    let sample = every_key();
+    assert_eq!(Vec::from_iter(keys.split(", ").filter(|key| sample.get(key).is_none())), [""; 0]);
+}
+
+#[test]
+fn a_spec_with_every_key_round_trips() {
+    assert_round_trips(every_key());
+    // These two exclude keys of the sample.
+    assert_round_trips(json!({"storage": {"pool": "default"}, "cloud_init": {"user_data_base64": "H4sI"}}));
+}
+
+#[test]
+fn an_empty_list_or_table_stays_apart_from_an_omitted_one() {
+    assert_round_trips(json!({}));
+    for key in ["networks", "cdroms", "shares"] {
+        assert_round_trips(json!({key: []}));
+    }
+    for key in ["labels", "ready", "stop", "boot", "cloud_init"] {
+        assert_round_trips(json!({key: {}}));
+    }
+}

@@ -1,0 +1,253 @@
+//! What holds for every request, whatever came before it. Each check is written from the design, not the planner.
+
+use std::collections::BTreeSet;
+
+use hostler_core::domain::setting::Setting;
+use hostler_core::domain::{Definition, State};
+use hostler_core::operation::{Operation, Status};
+use hostler_core::plan::{Action, Approved, DomainAction as D, FileAction as F, Plan, Step};
+use hostler_core::policy::{Answer, Hook};
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::record::{Origin, Record};
+use hostler_core::request::{Disposal, Disruption, Force, Request, Task, Verb};
+use serde_json::json;
+
+use crate::generate::PLANTED;
+use crate::model::{Answers, Fault, Host, Kind};
+
+/// Plans and runs the request, and checks every promise on the way.
+pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Approved, Problem> {
+    let plan = host.plan(request, answers).map_err(|refused| {
+        assert_ne!(refused.problem.reason, Reason::Internal, "{}", refused.problem);
+        hides_secrets(&refused.plan, &json!(refused.problem).to_string());
+        refused.problem
+    })?;
+    let before = host.clone();
+    stays_under_its_ceiling(&before, request, &plan);
+    let stored: Approved = serde_json::from_value(json!(plan)).unwrap();
+    assert!(stored.steps == plan.steps && stored.undoable == plan.undoable, "the journal changes the plan");
+
+    let operation = host.run(request, &stored, None, &|host, step| {
+        has_an_honest_class(host, step);
+        touches_only_its_own(host, request, step);
+        cuts_power_only_by_verdict(request, &plan, step);
+        opens_only_checked_disks(host, &plan, step);
+    });
+    assert_eq!(operation.status, Status::Succeeded, "{:?} in {:#?}", operation.problem, summaries(&plan));
+    assert!(host.orphans().is_empty(), "orphans: {:?}", host.orphans());
+    let definitions = host.domains.values().flat_map(|domain| domain.definitions());
+    hides_secrets(&plan, &definitions.map(Definition::xml).collect::<String>());
+    host.records.values().for_each(gives_each_drive_one_use);
+    leaves_nothing_to_do(host.clone(), request, answers);
+    for step in 0..plan.steps.len() {
+        // The records change all at once or not at all.
+        let took_effect = (step + host.clock as usize).is_multiple_of(2) && plan.steps[step].action.kind() != "record";
+        fails_cleanly(&before, host, request, &plan, Fault { step, took_effect });
+    }
+    Ok(plan)
+}
+
+pub fn summaries(plan: &Plan) -> Vec<&str> {
+    plan.steps.iter().map(|step| &*step.summary).collect()
+}
+
+fn stays_under_its_ceiling(host: &Host, request: &Request, plan: &Plan) {
+    let recorded = request.subject().and_then(|name| host.records.get(name)).filter(|record| record.is_current());
+    let implied = match request.task() {
+        Some(Task::Start { rebuild_key: Some(key), .. })
+            if !key.is_empty() && recorded.is_some_and(|record| record.rebuild_key.as_ref() != Some(key)) =>
+        {
+            Disruption::Reimage
+        }
+        _ => request.implied_ceiling(),
+    };
+    assert!(plan.disruption() <= request.ceiling.unwrap_or(implied), "above the ceiling: {:?}", summaries(plan));
+}
+
+fn state_for(host: &Host, step: &Step) -> State {
+    step.workspace.as_ref().map_or(State::Absent, |name| host.state(name))
+}
+
+fn has_an_honest_class(host: &Host, step: &Step) {
+    let least = match &step.action {
+        Action::Domain(D::Undefine { .. }) => Disruption::Destroy,
+        Action::Remove(path) if host.files.get(path).is_some_and(|node| node.kind == Kind::Data) => Disruption::Destroy,
+        Action::Domain(D::Redefine(edits)) => {
+            let saved = &host.domains[step.workspace.as_ref().unwrap()].saved;
+            let (edited, record) = (saved.edited(edits).unwrap(), host.records.get(step.workspace.as_ref().unwrap()));
+            let root = record.filter(|record| record.is_current()).and_then(|record| record.root.as_ref());
+            let replaces = root.is_some_and(|root| saved.refers_to(&root.path) && !edited.refers_to(&root.path));
+            if replaces { Disruption::Reimage } else { Disruption::None }
+        }
+        Action::Domain(D::PowerOff(_)) if state_for(host, step) == State::Crashed => Disruption::Live,
+        Action::ShutDown { .. } | Action::Domain(D::PowerOff(_) | D::Hibernate) => Disruption::Shutdown,
+        Action::Domain(D::Boot { .. } | D::Resume | D::Plug { .. } | D::Unplug { .. }) => Disruption::Live,
+        Action::ChangeMedium { .. } | Action::DeliverSecrets { .. } => Disruption::Live,
+        Action::Domain(D::Grow { path, .. }) => {
+            let open = host.domains.values().flat_map(|domain| &domain.live).any(|live| live.refers_to(path));
+            if open { Disruption::Live } else { Disruption::None }
+        }
+        _ => Disruption::None,
+    };
+    assert!(step.disruption >= least, "`{}` is of class {least}", step.summary);
+}
+
+fn touches_only_its_own(host: &Host, request: &Request, step: &Step) {
+    let kind = |path| host.files.get(path).map(|node| node.kind);
+    let allowed = match &step.action {
+        Action::Remove(path) if kind(path) == Some(Kind::Data) => match request.task() {
+            Some(Task::Delete { disks }) => *disks == Some(Disposal::Delete),
+            Some(Task::DetachDisk { serial, delete, .. }) => *delete && path.contains(&format!("/disk-{serial}.")),
+            _ => false,
+        },
+        Action::Remove(path) => matches!(kind(path), None | Some(Kind::Disposable)),
+        Action::File(
+            F::CreateRoot { path, .. }
+            | F::CreateDisk { path, .. }
+            | F::WriteMedium { path, .. }
+            | F::WriteFile { path, .. },
+        ) => kind(path).is_none() && (path.is_under(&host.site.state_dir) || path.starts_with("/srv/pool/hostler-")),
+        Action::Domain(D::Grow { path, size, .. }) => {
+            host.files[path].kind != Kind::Theirs && host.files[path].size < *size
+        }
+        Action::Domain(D::Undefine { .. }) => {
+            let name = step.workspace.as_ref().unwrap();
+            (host.records[name].origin, &host.records[name].uuid) == (Origin::Managed, &host.domains[name].saved.uuid)
+        }
+        Action::Domain(D::Define { .. }) => state_for(host, step) == State::Absent,
+        _ => true,
+    };
+    assert!(allowed, "`{}` is not Hostler's to do", step.summary);
+}
+
+fn cuts_power_only_by_verdict(request: &Request, plan: &Plan, step: &Step) {
+    if matches!(step.action, Action::Domain(D::PowerOff(_))) {
+        let mut own = plan.report.decisions.iter().filter(|decision| decision.workspace() == step.workspace.as_deref());
+        assert!(own.any(|decision| decision.verdict == Answer::Force && !decision.preview), "no force verdict");
+        assert_ne!(request.force, Force::Never);
+    }
+    for action in [&step.action].into_iter().chain(&step.undo) {
+        if let Action::ShutDown { facts, .. } | Action::StopNewRoot { facts } = action {
+            let never_force = facts.request.as_ref().and_then(|request| request.never_force);
+            assert_eq!(never_force, Some(request.force == Force::Never), "an escalation would not know the flag");
+        }
+    }
+}
+
+fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
+    let Some((name, domain)) = step.workspace.as_ref().and_then(|name| host.domains.get_key_value(name)) else {
+        return;
+    };
+    let opened: Vec<_> = match &step.action {
+        Action::Domain(D::Boot { .. }) if !domain.state.is_active() => domain.current().disks().collect(),
+        Action::Domain(D::Plug { target, .. }) => vec![domain.saved.drive(target).unwrap()],
+        _ => return,
+    };
+    for (drive, path) in opened.into_iter().map(|drive| (drive, drive.path.as_ref().unwrap())) {
+        let passed = plan.report.decisions.iter().filter(|it| it.hook == Hook::Storage && it.verdict == Answer::Pass);
+        let mut checked = passed.filter_map(|decision| decision.snapshot.disk.as_ref()?.path.as_deref());
+        assert!(checked.any(|checked| checked == &**path), "`{}` opens {path} unchecked", step.summary);
+        let mut others = host.domains.iter().filter(|(other, _)| *other != name).flat_map(|(_, it)| it.definitions());
+        assert!(drive.read_only || !others.any(|other| other.refers_to(path)), "{path} gets a second user");
+    }
+}
+
+fn hides_secrets(plan: &Plan, also: &str) {
+    let report = &plan.report;
+    let shown = json!([summaries(plan), report.decisions, report.targets, report.warnings]);
+    let text = format!("{shown} {:?} {also}", plan.steps);
+    assert!(!text.contains(PLANTED), "a secret shows in {text}");
+}
+
+fn gives_each_drive_one_use(record: &Record) {
+    let media = record.seed.iter().chain(&record.secrets_medium).map(|medium| &medium.target);
+    let targets: Vec<_> = media.chain(&record.iso_drives).collect();
+    assert_eq!(targets.len(), BTreeSet::from_iter(&targets).len(), "a drive has two uses: {targets:?}");
+}
+
+fn leaves_nothing_to_do(mut host: Host, request: &Request, answers: &Answers) {
+    // Whoever asks for a change of medium again, asks to try a locked or busy drive again.
+    let retries = matches!(request.verb(), Verb::IsoInsert | Verb::IsoEject) && host.trays_locked;
+    if matches!(request.verb(), Verb::Rebuild | Verb::Rollback) || retries {
+        return;
+    }
+    match host.plan(request, answers) {
+        Ok(again) => assert!(again.steps.is_empty(), "a repeat would {:?}", summaries(&again)),
+        Err(refused) => {
+            let gone = request.verb() == Verb::IsoRm && refused.problem.reason == Reason::NotFound;
+            assert!(gone, "a repeat is refused: {}", refused.problem);
+        }
+    }
+}
+
+/// A definition in words that do not depend on the order of its elements.
+fn meaning(definition: &Definition) -> BTreeSet<String> {
+    let settings =
+        [Setting::Cpus, Setting::Memory, Setting::Networks, Setting::Tpm].map(|it| it.summary(definition).unwrap());
+    let drives = definition.drives.iter().map(|drive| format!("{drive:?}"));
+    drives.chain(settings).chain(definition.other_files.iter().map(ToString::to_string)).collect()
+}
+
+fn fails_cleanly(old: &Host, new: &Host, request: &Request, plan: &Approved, fault: Fault) {
+    let mut host = old.clone();
+    let operation = host.run(request, plan, Some(fault), &|_, _| ());
+    let context = format!("after {fault:?} in {:?}", summaries(plan));
+    assert!(!json!(operation).to_string().contains(PLANTED), "a secret shows {context}");
+    // A guest that was booted, and need not be stopped again, keeps the files that it has open.
+    let orphans: Vec<_> = host.orphans().into_iter().filter(|path| !host.is_in_use(path)).collect();
+    if operation.status == Status::UndoFailed {
+        return says_how_to_repair(&host, old, &operation, &context);
+    }
+    assert!(orphans.is_empty(), "orphans {orphans:?} {context}");
+    let committed = plan.steps[..fault.step].iter().any(|step| step.action.kind() == "record");
+    if fault.step < plan.undoable {
+        is_as_before(&host, old, plan, &context);
+    } else if committed {
+        let settled = |host: &Host| {
+            Vec::from_iter(host.records.values().map(|it| Record { secrets_pending: false, ..it.clone() }))
+        };
+        assert!(settled(&host) == settled(new) && host.catalogue == new.catalogue, "not the new records {context}");
+    } else if plan.disruption() == Disruption::Destroy {
+        // What is destroyed cannot come back, so the way on is to ask again.
+        let permissive = Answers { shutdown: Answer::Force, ..Answers::default() };
+        let again = Request { force: Force::Now, ..request.clone() };
+        let rest = host.plan(&again, &permissive).unwrap_or_else(|refused| panic!("{} {context}", refused.problem));
+        host.run(&again, &rest, None, &|_, _| ());
+        assert!(
+            host.files == new.files && host.domains.keys().eq(new.domains.keys()),
+            "a repeat does not finish {context}"
+        );
+    }
+}
+
+fn is_as_before(host: &Host, old: &Host, plan: &Plan, context: &str) {
+    assert!(host.records == old.records && host.catalogue == old.catalogue, "not the old records {context}");
+    assert!(old.files.keys().all(|path| host.files.contains_key(path)), "a file is lost {context}");
+    assert!(host.domains.keys().eq(old.domains.keys()), "not the old domains {context}");
+    for (now, was) in host.domains.values().zip(old.domains.values()) {
+        if now.saved.xml() != was.saved.xml() {
+            assert_eq!(meaning(&now.saved), meaning(&was.saved), "not the old definition {context}");
+        }
+        let stopping = plan
+            .report
+            .decisions
+            .iter()
+            .any(|it| it.snapshot.request.as_ref().unwrap().verb.as_deref() == Some("stop"));
+        if was.state == State::Running && !stopping {
+            assert_eq!(now.state, State::Running, "the guest does not run again {context}");
+        }
+        if was.state == State::Off && plan.disruption() == Disruption::Reimage {
+            assert_eq!(now.state, State::Off, "the new root still runs {context}");
+        }
+    }
+}
+
+/// Only damage from outside may stop an undo.
+fn says_how_to_repair(host: &Host, old: &Host, operation: &Operation, context: &str) {
+    let drives = old.domains.values().flat_map(|domain| domain.definitions()).flat_map(|it| &it.drives);
+    let damaged = drives.flat_map(|drive| &drive.path).any(|path| !old.exists(path));
+    let problem = operation.problem.as_ref().unwrap();
+    assert!(damaged, "{problem} {context}");
+    assert!(problem.message.contains("to repair it, run"), "{problem} {context}");
+    assert!(old.files.keys().all(|path| host.files.contains_key(path)), "a file is lost {context}");
+}
