@@ -91,7 +91,9 @@ impl Draft<'_> {
             .into_iter()
             .map(|path| Step::new(Disruption::Destroy, format!("remove {path}"), Action::Remove(path.clone())));
         let steps: Vec<Step> = files.chain(removals).collect();
-        if !steps.is_empty() || old.is_current() {
+        // Going by the record, not by the files: a delete that failed may have removed them and left the folder.
+        let had_files = old.disposable_files().chain(&old.garbage).next().is_some();
+        if had_files || !steps.is_empty() || old.is_current() {
             let folder = Step::new(
                 Disruption::Destroy,
                 "remove the console log and NVRAM",

@@ -204,6 +204,17 @@ fn deleting_an_adopted_domain_adds_no_drive_to_it() {
 }
 
 #[test]
+fn a_repeated_delete_of_a_released_workspaces_remains_removes_its_folder() {
+    let mut host = running(json!({}));
+    let record = host.records["ws"].clone();
+    host.must("ws", Task::Release);
+    host.suffer("ws", &Event::Undefine);
+    host.lose(&record.root.unwrap().path);
+    host.must("ws", Task::Delete { disks: None });
+    assert!(!host.exists(&record.folder));
+}
+
+#[test]
 fn removing_an_iso_reaches_a_workspace_whose_domain_is_lost() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
     host.suffer("ws", &Event::Undefine);
