@@ -14,6 +14,8 @@ DEMO_PACKAGES=(
     cpio e2fsprogs fdisk kmod mtools syslinux syslinux-common
 )
 TEST_PACKAGES=(
+    # For compressed images.
+    bzip2 xz-utils zstd
     # For a system lab.
     dnsmasq-base iproute2 iptables
     # For UEFI, TPMs, XFS disks and the Debian guest.

@@ -1,7 +1,12 @@
 //! Hostler's gRPC contract: the generated types and client, and their conversions to and from the core.
 
+mod operation;
+mod request;
 mod spec;
 pub mod status;
+
+pub use self::operation::timestamp;
+pub use self::request::Submission;
 
 /// The package `hostler.v1`.
 #[allow(clippy::all)]

@@ -50,6 +50,8 @@ pub struct Definition {
 pub struct Drive {
     pub target: String,
     pub bus: String,
+    /// QEMU's name for it, while it runs.
+    pub alias: Option<String>,
     pub is_cdrom: bool,
     /// `None` if it is empty, on the network, or a volume that cannot be found.
     pub path: Option<HostPath>,
@@ -189,6 +191,7 @@ fn drive(disk: Node) -> Drive {
     let on_first_controller = bus == "scsi" && disk.value("address", "controller").is_none_or(|index| index == "0");
     Drive {
         target: owned("target", "dev").unwrap_or_default(),
+        alias: owned("alias", "name"),
         is_cdrom,
         has_source: path.is_some() || volume.is_some() || disk.value("source", "protocol").is_some(),
         path: path.and_then(|path| path.parse().ok()),

@@ -1,0 +1,167 @@
+//! Parses the mutating requests into the core's types.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use hostler_core::limits;
+use hostler_core::names::Sensitive;
+use hostler_core::problem::Invalid;
+use hostler_core::record::Secrets;
+use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
+use hostler_core::spec::Spec;
+use hostler_core::units::Span;
+
+use crate::v1;
+
+/// A request, and how the caller wants it run.
+pub struct Submission {
+    pub request: Request,
+    pub request_id: Option<String>,
+    pub dry_run: bool,
+    pub no_wait: bool,
+}
+
+fn parse<T: FromStr<Err = Invalid>>(key: &str, text: &str) -> Result<T, Invalid> {
+    text.parse().map_err(|error: Invalid| error.at(key))
+}
+
+fn optional<T: FromStr<Err = Invalid>>(key: &str, text: &str) -> Result<Option<T>, Invalid> {
+    (!text.is_empty()).then(|| parse(key, text)).transpose()
+}
+
+/// A request id or a rebuild key.
+fn key(name: &str, text: &str) -> Result<Option<String>, Invalid> {
+    limits::count(&format!("the bytes of {name}"), text.len(), limits::KEY_BYTES)?;
+    Ok(optional::<hostler_core::names::Line>(name, text)?.map(|line| line.to_string()))
+}
+
+fn task(name: &str, task: Task) -> Result<Command, Invalid> {
+    Ok(Command::Workspace(parse("name", name)?, Box::new(task)))
+}
+
+fn spec(message: &Option<v1::Spec>) -> Result<Option<Spec>, Invalid> {
+    message.as_ref().map(Spec::try_from).transpose()
+}
+
+fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets, Invalid> {
+    limits::count("secrets", given.len(), limits::SECRET_COUNT)?;
+    limits::size("secrets", given.values().map(|value| value.len() as u64).sum(), limits::SECRETS)?;
+    // The error leaves the name out, in case it is a value in the wrong place.
+    let bad_name = |_| Invalid::new("secrets: a name has at most 60 letters, digits and `_`, and starts with a letter");
+    let secrets: Secrets = given
+        .iter()
+        .map(|(name, value)| Ok((name.parse().map_err(bad_name)?, Sensitive::new(value))))
+        .collect::<Result<_, Invalid>>()?;
+    let names: std::collections::BTreeSet<String> = secrets.keys().map(|name| name.to_ascii_lowercase()).collect();
+    if names.len() < secrets.len() {
+        return Err(Invalid::new("secrets: two names differ only in letter case, which some guests ignore"));
+    }
+    Ok(secrets)
+}
+
+fn ceiling(value: i32) -> Result<Option<Disruption>, Invalid> {
+    let known = Disruption::ALL.iter().copied().find(|class| v1::Disruption::from(*class) as i32 == value);
+    match known {
+        None if value != 0 => Err(Invalid::new(format!("max_disruption: {value} is not a class"))),
+        known => Ok(known),
+    }
+}
+
+fn shutdown(
+    force: bool,
+    never: bool,
+    timeout: Option<pbjson_types::Duration>,
+) -> Result<(Force, Option<Span>), Invalid> {
+    let force = match (force, never) {
+        (true, true) => return Err(Invalid::new("give only one of `force` and `never_force`")),
+        (true, false) => Force::Now,
+        (false, true) => Force::Never,
+        (false, false) => Force::ByPolicy,
+    };
+    let span = |given: pbjson_types::Duration| {
+        let nanos = Duration::from_nanos(given.nanos.try_into().ok()?);
+        Some(Span(Duration::from_secs(given.seconds.try_into().ok()?).checked_add(nanos)?))
+            .filter(|span| *span <= Span::MAX)
+    };
+    let timeout =
+        timeout.map(|given| span(given).ok_or_else(|| Invalid::new("timeout: use 0s to a year"))).transpose()?;
+    Ok((force, timeout))
+}
+
+/// Converts each request, given its command and whether it has Stop's options.
+macro_rules! submissions {
+    ($($message:ident $($shutdown:ident)? => |$it:ident| $command:expr;)*) => {$(
+        impl TryFrom<&v1::$message> for Submission {
+            type Error = Invalid;
+
+            fn try_from($it: &v1::$message) -> Result<Self, Invalid> {
+                let options = [$($shutdown($it.force, $it.never_force, $it.timeout)?,)? (Force::ByPolicy, None)];
+                let (force, timeout) = options[0];
+                Ok(Self {
+                    request: Request { command: $command, ceiling: ceiling($it.max_disruption)?, force, timeout },
+                    request_id: key("request_id", &$it.request_id)?,
+                    dry_run: $it.dry_run,
+                    no_wait: $it.no_wait,
+                })
+            }
+        }
+    )*};
+}
+
+submissions! {
+    StartRequest shutdown => |it| task(&it.name, Task::Start {
+        spec: spec(&it.spec)?,
+        secrets: secrets(&it.secrets)?,
+        rebuild_key: key("rebuild_key", &it.rebuild_key)?,
+    })?;
+    StopRequest shutdown => |it| match it.hibernate && it.force {
+        true => return Err(Invalid::new("give only one of `force` and `hibernate`")),
+        false => task(&it.name, Task::Stop { hibernate: it.hibernate, if_exists: it.if_exists })?,
+    };
+    RebuildRequest shutdown => |it| task(&it.name, Task::Rebuild { spec: spec(&it.spec)? })?;
+    RollbackRequest shutdown => |it| task(&it.name, Task::Rollback)?;
+    AttachDiskRequest => |it| task(&it.name, Task::AttachDisk {
+        disk: it.disk.as_ref().ok_or_else(|| Invalid::new("`disk` is required"))?.try_into()?,
+        next_boot: it.next_boot,
+    })?;
+    DetachDiskRequest => |it| task(&it.name, Task::DetachDisk {
+        serial: parse("serial", &it.serial)?,
+        next_boot: it.next_boot,
+        delete: it.delete_disk,
+    })?;
+    ResizeDiskRequest => |it| {
+        task(&it.name, Task::ResizeDisk { serial: parse("serial", &it.serial)?, size: parse("size", &it.size)? })?
+    };
+    DeleteRequest shutdown => |it| task(&it.name, Task::Delete {
+        disks: match (it.delete_disks, it.keep_disks) {
+            (true, true) => return Err(Invalid::new("give only one of `delete_disks` and `keep_disks`")),
+            (true, false) => Some(Disposal::Delete),
+            (false, keep) => keep.then_some(Disposal::Keep),
+        },
+    })?;
+    LabelRequest => |it| match it.remove.iter().find(|key| it.set.contains_key(*key)) {
+        Some(key) => return Err(Invalid::new(format!("the label {key:?} is both set and removed"))),
+        None => task(&it.name, Task::Label {
+            set: it.set.iter().map(|(key, value)| Ok((parse("set", key)?, parse(key, value)?))).collect::<Result<_, Invalid>>()?,
+            remove: it.remove.iter().map(|key| parse("remove", key)).collect::<Result<_, _>>()?,
+        })?,
+    };
+    AdoptRequest => |it| task(&it.name, Task::Adopt)?;
+    ReleaseRequest => |it| task(&it.name, Task::Release)?;
+    InsertIsoRequest shutdown => |it| {
+        task(&it.name, Task::InsertIso { iso: parse("iso", &it.iso)?, target: optional("target", &it.target)? })?
+    };
+    EjectIsoRequest shutdown => |it| task(&it.name, Task::EjectIso { target: optional("target", &it.target)? })?;
+    PutIsoRequest shutdown => |it| Command::PutIso {
+        name: parse("name", &it.name)?,
+        digest: parse("sha256", &it.sha256)?,
+        url: optional("url", &it.url)?,
+    };
+    RemoveIsoRequest shutdown => |it| Command::RemoveIso { name: parse("name", &it.name)?, eject: it.eject };
+    PutImageRequest => |it| Command::PutImage {
+        name: parse("name", &it.name)?,
+        digest: parse("sha256", &it.sha256)?,
+        url: optional("url", &it.url)?,
+    };
+    PruneImagesRequest => |it| Command::PruneImages { all: it.all };
+}

@@ -1,0 +1,130 @@
+//! Who is calling, and what they may do.
+//!
+//! Whoever can open the Unix socket may do everything. A TLS client may do only what a rule with its name allows.
+//! Rules are looked up at each use, so one that is withdrawn ends a client's rights on connections that are open.
+
+use std::sync::{Arc, Mutex};
+
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::request::Verb;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::lock;
+
+/// What a rule can allow besides the verbs of operations.
+const OTHER_VERBS: [&str; 10] =
+    ["get", "list", "history", "events", "logs", "cancel", "iso-ls", "image-ls", "policy-list", "policy-reload"];
+
+/// One `[[clients]]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub struct ClientRule {
+    /// The common name in the client's certificate.
+    pub name: String,
+    /// Patterns, such as `*` or `iso-*`.
+    pub verbs: Vec<String>,
+    /// Patterns.
+    pub workspaces: Vec<String>,
+}
+
+fn any_matches(patterns: &[String], text: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern).matches(text))
+}
+
+impl ClientRule {
+    pub fn mistakes(&self) -> Vec<String> {
+        let all = || Verb::ALL.iter().map(|verb| verb.as_str()).chain(OTHER_VERBS);
+        let unknown = self.verbs.iter().filter(|pattern| !all().any(|verb| WildMatch::new(pattern).matches(verb)));
+        let known = all().collect::<Vec<_>>().join(", ");
+        unknown.map(|verb| format!("clients: {:?} has the verb {verb:?}; the verbs are {known}", self.name)).collect()
+    }
+}
+
+/// The rules that are in force.
+#[derive(Clone, Default)]
+pub struct Rules(Arc<Mutex<Vec<ClientRule>>>);
+
+impl Rules {
+    pub fn replace(&self, rules: Vec<ClientRule>) {
+        *lock(&self.0) = rules;
+    }
+}
+
+#[derive(Clone)]
+pub enum Caller {
+    /// The agent itself, for autostart.
+    Agent,
+    /// A user's name, or number.
+    Local(String),
+    Remote {
+        name: String,
+        rules: Rules,
+    },
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Agent => f.write_str("agent"),
+            Self::Local(user) => write!(f, "unix:{user}"),
+            Self::Remote { name, .. } => write!(f, "tls:{name}"),
+        }
+    }
+}
+
+impl Caller {
+    fn has_rule(&self, fits: impl Fn(&ClientRule) -> bool) -> bool {
+        let Self::Remote { name, rules } = self else { return true };
+        lock(&rules.0).iter().any(|rule| rule.name == *name && fits(rule))
+    }
+
+    /// Whether one rule allows the verb and, if one is named, the workspace.
+    pub fn may(&self, verb: &str, workspace: Option<&str>) -> bool {
+        self.has_rule(|rule| {
+            any_matches(&rule.verbs, verb) && workspace.is_none_or(|name| any_matches(&rule.workspaces, name))
+        })
+    }
+
+    /// Whether it may know that the workspace exists.
+    pub fn sees(&self, workspace: &str) -> bool {
+        self.has_rule(|rule| any_matches(&rule.workspaces, workspace))
+    }
+
+    pub fn check(&self, verb: &str, workspace: Option<&str>) -> Result<(), Problem> {
+        if self.may(verb, workspace) {
+            return Ok(());
+        }
+        let subject = workspace.map(|name| format!(" on `{name}`")).unwrap_or_default();
+        let message = format!(
+            "refused by the agent's access rules: {self} may not use `{verb}`{subject}; see [[clients]] in its settings"
+        );
+        Err(Problem::new(Reason::NotAuthorized, message))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rule(name: &str, verb: &str, workspace: &str) -> ClientRule {
+        ClientRule { name: name.into(), verbs: vec![verb.into()], workspaces: vec![workspace.into()] }
+    }
+
+    #[test]
+    fn two_rules_do_not_add_up_to_a_third() {
+        let rules = Rules::default();
+        rules.replace(vec![rule("ci", "*", "ci-*"), rule("ci", "get", "*"), rule("admin", "*", "*")]);
+        let ci = Caller::Remote { name: "ci".into(), rules: rules.clone() };
+        assert!(ci.may("delete", Some("ci-1")) && ci.may("get", Some("db")));
+        assert!(!ci.may("delete", Some("db")));
+        rules.replace(Vec::new());
+        assert!(!ci.may("get", Some("ci-1")));
+    }
+
+    #[test]
+    fn a_verb_that_does_not_exist_is_a_mistake() {
+        assert!(rule("ci", "iso-*", "*").mistakes().is_empty());
+        assert_eq!(rule("ci", "strat", "*").mistakes().len(), 1);
+    }
+}

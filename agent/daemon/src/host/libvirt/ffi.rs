@@ -1,0 +1,163 @@
+//! The libvirt calls that the `virt` crate does not wrap, or wraps with a leak. The only `unsafe` in Hostler.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ptr;
+
+use virt::connect::Connect;
+use virt::domain::Domain;
+use virt::error::Error;
+use virt::sys;
+
+pub enum Notice {
+    /// The domain started, stopped, was paused or the like.
+    Lifecycle(String),
+    /// Its guest agent came or went, or a device left it.
+    Detail(String),
+    Closed,
+}
+
+/// Called on libvirt's event thread, so it must not block.
+pub type Listener = Box<dyn Fn(Notice) + Send + Sync>;
+
+unsafe extern "C" {
+    fn free(pointer: *mut c_void);
+}
+
+/// # Safety
+///
+/// `opaque` is the listener that [`listen`] registered, and `domain` is valid.
+unsafe fn tell(opaque: *mut c_void, domain: sys::virDomainPtr, notice: fn(String) -> Notice) {
+    // SAFETY: the listener is `'static`, and libvirt keeps the domain and its name alive during a callback.
+    let (listener, name) = unsafe { (&*opaque.cast::<Listener>(), text(sys::virDomainGetName(domain))) };
+    listener(notice(name));
+}
+
+/// # Safety
+///
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: as the caller promises.
+    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+}
+
+unsafe extern "C" fn on_lifecycle(
+    _: sys::virConnectPtr,
+    domain: sys::virDomainPtr,
+    _: c_int,
+    _: c_int,
+    opaque: *mut c_void,
+) -> c_int {
+    // SAFETY: libvirt passes back what was registered.
+    unsafe { tell(opaque, domain, Notice::Lifecycle) };
+    0
+}
+
+unsafe extern "C" fn on_agent(
+    _: sys::virConnectPtr,
+    domain: sys::virDomainPtr,
+    _: c_int,
+    _: c_int,
+    opaque: *mut c_void,
+) {
+    // SAFETY: libvirt passes back what was registered.
+    unsafe { tell(opaque, domain, Notice::Detail) };
+}
+
+unsafe extern "C" fn on_device_removed(
+    _: sys::virConnectPtr,
+    domain: sys::virDomainPtr,
+    _: *const c_char,
+    opaque: *mut c_void,
+) {
+    // SAFETY: libvirt passes back what was registered.
+    unsafe { tell(opaque, domain, Notice::Detail) };
+}
+
+unsafe extern "C" fn on_close(_: sys::virConnectPtr, _: c_int, opaque: *mut c_void) {
+    // SAFETY: libvirt passes back the `'static` listener.
+    (unsafe { &*opaque.cast::<Listener>() })(Notice::Closed);
+}
+
+/// The registrations of one connection, which hold references to it.
+pub struct Listening(Vec<c_int>);
+
+pub fn listen(connection: &Connect, listener: &'static Listener) -> Result<Listening, Error> {
+    type Generic = unsafe extern "C" fn(sys::virConnectPtr, sys::virDomainPtr, *mut c_void);
+    let opaque = ptr::from_ref(listener).cast_mut().cast::<c_void>();
+    let callbacks = [
+        (sys::VIR_DOMAIN_EVENT_ID_LIFECYCLE, on_lifecycle as *const ()),
+        (sys::VIR_DOMAIN_EVENT_ID_AGENT_LIFECYCLE, on_agent as *const ()),
+        (sys::VIR_DOMAIN_EVENT_ID_DEVICE_REMOVED, on_device_removed as *const ()),
+    ];
+    let mut ids = Vec::new();
+    for (event, callback) in callbacks {
+        // SAFETY: libvirt casts each callback back to the signature of its event, which is the one it has here.
+        // The listener outlives the registration, and is only read.
+        ids.push(checked(unsafe {
+            let callback = std::mem::transmute::<*const (), Generic>(callback);
+            sys::virConnectDomainEventRegisterAny(
+                connection.as_ptr(),
+                ptr::null_mut(),
+                event as c_int,
+                Some(callback),
+                opaque,
+                None,
+            )
+        })?);
+    }
+    // SAFETY: as above.
+    checked(unsafe { sys::virConnectRegisterCloseCallback(connection.as_ptr(), Some(on_close), opaque, None) })?;
+    Ok(Listening(ids))
+}
+
+impl Listening {
+    /// Lets go of the connection. The calls fail on a dead one, and still drop their references.
+    pub fn end(self, connection: &Connect) {
+        // SAFETY: the connection is open, and these are its own registrations.
+        unsafe {
+            self.0.into_iter().for_each(|id| _ = sys::virConnectDomainEventDeregisterAny(connection.as_ptr(), id));
+            sys::virConnectUnregisterCloseCallback(connection.as_ptr(), Some(on_close));
+        }
+    }
+}
+
+fn checked(result: c_int) -> Result<c_int, Error> {
+    if result < 0 { Err(Error::last_error()) } else { Ok(result) }
+}
+
+/// The definition inside a managed-save image.
+pub fn saved_image_xml(domain: &Domain) -> Result<String, Error> {
+    // SAFETY: the domain is valid, and the string that libvirt returns is the caller's to free.
+    unsafe {
+        let xml = sys::virDomainManagedSaveGetXMLDesc(domain.as_ptr(), 0);
+        let result = if xml.is_null() { Err(Error::last_error()) } else { Ok(text(xml)) };
+        free(xml.cast());
+        result
+    }
+}
+
+pub fn snapshot_count(domain: &Domain) -> Result<usize, Error> {
+    // SAFETY: the domain is valid.
+    checked(unsafe { sys::virDomainSnapshotNum(domain.as_ptr(), 0) }).map(|count| count as usize)
+}
+
+/// Each address, with the MAC address that has it.
+pub fn addresses(
+    domain: &Domain,
+    source: sys::virDomainInterfaceAddressesSource,
+) -> Result<Vec<(String, String)>, Error> {
+    let (mut list, mut found) = (ptr::null_mut(), Vec::new());
+    // SAFETY: libvirt fills `list` with `count` interfaces of `naddrs` addresses each, all the caller's to free.
+    unsafe {
+        let count = checked(sys::virDomainInterfaceAddresses(domain.as_ptr(), &raw mut list, source, 0))?;
+        for interface in (0..count as usize).map(|index| *list.add(index)) {
+            let each = (0..(*interface).naddrs as usize).map(|index| text((*(*interface).addrs.add(index)).addr));
+            found.extend(each.map(|address| (text((*interface).hwaddr), address)));
+            sys::virDomainInterfaceFree(interface);
+        }
+        free(list.cast());
+    }
+    Ok(found)
+}

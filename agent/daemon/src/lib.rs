@@ -1,0 +1,106 @@
+//! `hostlerd`, the agent of one host.
+//!
+//! Dependencies point one way: `grpc -> operations -> {policy, journal, host}`, and those three never import one
+//! another. docs/architecture.md follows a request through them.
+
+mod access;
+mod check;
+mod grpc;
+mod host;
+mod journal;
+mod keyed;
+mod logging;
+mod metrics;
+mod operations;
+mod policy;
+mod serve;
+mod settings;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+pub use self::operations::{Direct, Effects, Performance};
+use self::settings::Settings;
+
+/// The Hostler agent: runs libvirt workspaces under Wasm policy.
+///
+/// It runs with no settings: on qemu:///system as root, otherwise on qemu:///session. HOSTLERD_* variables go over
+/// the file, with `__` between a table and its key. SIGHUP reloads plugins and client rules; SIGTERM ends the agent
+/// and leaves guests running.
+#[derive(Parser)]
+#[command(
+    name = "hostlerd",
+    version,
+    after_help = "Examples:\n  hostlerd check\n  hostlerd --config /etc/hostler/hostlerd.toml"
+)]
+struct Arguments {
+    /// The settings, in TOML
+    #[arg(long, global = true, value_name = "FILE", env = "HOSTLERD_CONFIG")]
+    config: Option<PathBuf>,
+    /// What to log, such as `debug`
+    #[arg(long, global = true, value_name = "FILTER", env = "HOSTLERD_LOG", default_value = "info")]
+    log: String,
+    #[command(subcommand)]
+    command: Option<Action>,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Test the host and the settings, and list every problem with its remedy; exit 1 if there is an error
+    #[command(after_help = "Example:\n  hostlerd check --config /etc/hostler/hostlerd.toml")]
+    Check,
+}
+
+/// The whole program. `effects` performs each step; the real agent passes [`Direct`].
+pub fn main(effects: Box<dyn Effects>) -> ExitCode {
+    let arguments = Arguments::parse();
+    // What the agent makes may hold secrets, so it is private unless it is opened on purpose.
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    // ring is the provider that builds everywhere with no more than a C compiler, and tonic uses it too.
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    logging::start(&arguments.log);
+    let runtime = tokio::runtime::Runtime::new().expect("the system has threads to spare");
+    let code = runtime.block_on(async {
+        if let Some(Action::Check) = arguments.command {
+            return u8::from(!check::check(arguments.config.as_deref()).await);
+        }
+        let failure = match Settings::load(arguments.config.as_deref()) {
+            Ok(settings) => {
+                serve::serve(settings, arguments.config, effects).await.err().map(|error| (1, format!("{error:#}")))
+            }
+            Err(error) => Some((2, error.to_string())),
+        };
+        failure.map_or(0, |(code, message)| {
+            message.lines().for_each(|line| eprintln!("hostlerd: {}", hostler_core::text::printable(line)));
+            code
+        })
+    });
+    // A call that libvirt or a hung mount never answers must not keep the agent from ending.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    ExitCode::from(code)
+}
+
+/// A panic while a lock was held ends one operation, not every later one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs `work` off the async runtime.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is ending, and drops this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Milliseconds since the Unix epoch.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}

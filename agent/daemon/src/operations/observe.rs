@@ -1,0 +1,189 @@
+//! Gathers what the planner asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::try_join_all;
+use hostler_core::domain::State;
+use hostler_core::facts;
+use hostler_core::names::{Digest, Name};
+use hostler_core::observed::{Inventory, Seen, World};
+use hostler_core::plan::wanted::{self, Look};
+use hostler_core::plan::{rules, snapshot};
+use hostler_core::policy::Hook;
+use hostler_core::problem::Problem;
+use hostler_core::record::{Record, Shelf};
+use hostler_core::request::{Command, Request, Task, Verb};
+use hostler_policy::PluginSet;
+
+use super::{Agent, Handle};
+use crate::access::Caller;
+use crate::keyed::Turn;
+
+impl Agent {
+    /// Everything but the store, which [`Agent::observe_store`] adds at the last moment.
+    pub(super) async fn observe(
+        &self,
+        request: &Request,
+        names: BTreeSet<Name>,
+        caller: &Caller,
+        plugins: &PluginSet,
+        turns: Option<&mut Vec<Turn>>,
+    ) -> Result<World, Problem> {
+        let workspaces = try_join_all(names.into_iter().map(|name| self.observe_workspace(request, name))).await?;
+        let mut world = World { workspaces, ..World::default() };
+        if let (Some(turns), [seen]) = (turns, &world.workspaces[..]) {
+            // Two operations that want one disk or address take turns, so the second finds the first in the inventory.
+            for (key, shared) in new_claims(request, seen) {
+                turns.push(if shared { self.turns.shared(&key).await } else { self.turns.exclusive(&key).await });
+            }
+        }
+        if request.verb() == Verb::ImagePrune
+            || world.workspaces.iter().any(|seen| wanted::needs_inventory(request, seen))
+        {
+            world.inventory = self.host.inventory(&self.journal.records()).await?;
+            world.networks = self.host.libvirt.networks().await?;
+            world.default_nic = self.settings.default_nic(world.networks.as_ref());
+        }
+        for seen in &mut world.workspaces {
+            self.observe_image(request, seen, &world.inventory).await?;
+        }
+        if world.workspaces.iter().any(|seen| seen.current_record().is_none()) {
+            world.known_names = self.known_names(caller);
+        }
+        if plugins.has_hook(Hook::Admit) {
+            world.peers = Some(self.peers().await?);
+        }
+        Ok(world)
+    }
+
+    pub(super) fn known_names(&self, caller: &Caller) -> Vec<Name> {
+        self.journal
+            .records()
+            .iter()
+            .filter(|it| it.is_current() && caller.sees(&it.name))
+            .map(|it| it.name.clone())
+            .collect()
+    }
+
+    pub(super) async fn record_and_domain(&self, name: Name) -> Result<Seen, Problem> {
+        let (record, domain) = (self.journal.record(&name), self.host.libvirt.domain(&name).await?);
+        Ok(Seen::new(name, record.as_deref().cloned(), domain))
+    }
+
+    async fn observe_workspace(&self, request: &Request, name: Name) -> Result<Seen, Problem> {
+        let mut seen = self.record_and_domain(name).await?;
+        if wanted::needs_no_files(request) {
+            return Ok(seen);
+        }
+        let spec = request.task().and_then(Task::spec);
+        if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
+            seen.pool_folder = self.host.libvirt.pool_folder(pool).await?;
+        }
+        seen.files = self.host.inspect(wanted::files(&self.host.site, Some(request), &seen)).await?;
+
+        let Some(live) =
+            seen.domain.as_ref().filter(|domain| domain.state.is_active()).and_then(|domain| domain.live.as_ref())
+        else {
+            return Ok(seen);
+        };
+        let changes_isos = match request.verb() {
+            Verb::IsoPut | Verb::IsoRm | Verb::IsoInsert | Verb::IsoEject => true,
+            verb => verb == Verb::Start && spec.is_some_and(|spec| spec.cdroms.is_some()),
+        };
+        if changes_isos {
+            seen.locked_trays = self.host.locked_trays(&seen.name, live).await;
+        }
+        let ready = spec
+            .and_then(|spec| spec.ready.as_ref())
+            .or(seen.current_record().and_then(|record| record.spec.ready.as_ref()));
+        if let Some(ready) = ready.filter(|_| request.verb() == Verb::Start && seen.state() == State::Running) {
+            seen.ready = matches!(self.host.not_ready(&seen.name, live, ready).await, Ok(None));
+        }
+        Ok(seen)
+    }
+
+    async fn observe_image(&self, request: &Request, seen: &mut Seen, inventory: &Inventory) -> Result<(), Problem> {
+        let Some(path) = wanted::image_file(request, seen) else { return Ok(()) };
+        let Some(mut file) = self.host.inspect(BTreeMap::from([(path.clone(), Look::Image)])).await?.remove(&path)
+        else {
+            return Ok(());
+        };
+        let usable = file.facts.problem.is_none() && file.facts.exists == Some(true);
+        // A file that the caller may not name is not read either.
+        if usable && rules::check_client_path(&self.host.site, inventory, &file).is_ok() {
+            match self.host.digest_of(&path).await {
+                Ok(digest) => seen.image_digest = Some(digest),
+                Err(error) => file.facts.problem = Some(error.to_string()),
+            }
+        }
+        seen.files.insert(path, file);
+        Ok(())
+    }
+
+    /// Blocks, briefly.
+    pub(super) fn observe_store(&self, handle: &Handle, world: &mut World) {
+        if wanted::needs_no_files(&handle.request) {
+            return;
+        }
+        world.catalogue = self.journal.catalogue();
+        world.stored = self.host.stored().into_iter().map(|(key, stored)| (key, stored.size)).collect();
+        match &handle.request.command {
+            Command::PutIso { digest, .. } | Command::PutImage { digest, .. } => {
+                world.uploaded = self.host.has_upload(digest)
+            }
+            Command::PruneImages { .. } => {
+                let images = world.stored.keys().filter(|(shelf, _)| *shelf == Shelf::Images).map(|(_, digest)| digest);
+                let in_use = |digest: &&Digest| {
+                    self.is_promised(Shelf::Images, digest, &handle.id)
+                        || self.is_claimed(Shelf::Images, digest, &world.inventory)
+                };
+                world.images_in_use = images.filter(in_use).cloned().collect();
+            }
+            _ => {}
+        }
+    }
+
+    /// Every workspace, for `admit`. Those that running operations are creating or changing count as they will be.
+    async fn peers(&self) -> Result<Vec<facts::Workspace>, Problem> {
+        let describe = |(record, listed): (std::sync::Arc<Record>, super::views::Listing)| {
+            let recorded = snapshot::recorded(&record, Some(listed.state));
+            let workspace = facts::Workspace {
+                cpus: recorded.cpus.or(listed.cpus),
+                memory: recorded.memory.or(listed.memory),
+                ..recorded
+            };
+            (record.name.clone(), workspace)
+        };
+        let mut peers: BTreeMap<Name, facts::Workspace> = self.listing().await?.into_iter().map(describe).collect();
+        for record in self.records_to_come() {
+            let known = peers.remove(&record.name).unwrap_or_default();
+            let planned = snapshot::recorded(&record, Some(State::Running));
+            peers.insert(
+                record.name.clone(),
+                facts::Workspace {
+                    cpus: planned.cpus.or(known.cpus),
+                    memory: planned.memory.or(known.memory),
+                    ..planned
+                },
+            );
+        }
+        Ok(peers.into_values().collect())
+    }
+}
+
+/// The keys of the external disks and MAC addresses that the workspace does not have yet, and whether each may be
+/// shared. They are sorted, so that two operations cannot each hold what the other wants.
+fn new_claims(request: &Request, seen: &Seen) -> BTreeMap<String, bool> {
+    let Some(task) = request.task() else { return BTreeMap::new() };
+    let has = |serial: &str, read_only| {
+        seen.current_record()
+            .and_then(|it| it.disk(serial))
+            .is_some_and(|disk| read_only != Some(false) || !disk.read_only)
+    };
+    let disks = task.disks().iter().filter(|disk| !has(&disk.serial, disk.read_only)).filter_map(|disk| {
+        Some((format!("file {:?}", seen.file(disk.path.as_ref()?).link.id?), disk.read_only == Some(true)))
+    });
+    let macs =
+        task.spec().into_iter().flat_map(|spec| spec.networks.iter().flatten()).filter_map(|nic| nic.mac.as_ref());
+    disks.chain(macs.map(|mac| (format!("mac {mac}"), false))).collect()
+}

@@ -1,0 +1,339 @@
+//! Performs one action of a plan.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hostler_core::difference::Difference;
+use hostler_core::domain::State;
+use hostler_core::facts::Snapshot;
+use hostler_core::names::{HostPath, Name};
+use hostler_core::observed::{Link, World};
+use hostler_core::operation::{StepStatus, Target};
+use hostler_core::plan::{self, Action, DomainAction, FileAction, Tray, wanted};
+use hostler_core::policy::{Answer, Decision, Hook};
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::record::{Change, Record};
+use hostler_core::units::Span;
+use tokio::time::Instant;
+
+use super::execute::Execution;
+use crate::host::Swap;
+use crate::host::store::Transfer;
+use crate::journal::Write;
+use crate::{blocking, now};
+
+/// Every effect on the host passes through here, so that a test can fail, repeat or cut off any step.
+#[async_trait]
+pub trait Effects: Send + Sync {
+    async fn perform(&self, step: Performance<'_>) -> Result<(), Problem>;
+}
+
+/// Does what the plan says.
+pub struct Direct;
+
+#[async_trait]
+impl Effects for Direct {
+    async fn perform(&self, step: Performance<'_>) -> Result<(), Problem> {
+        step.run().await
+    }
+}
+
+/// One action that is about to be performed.
+#[derive(Clone, Copy)]
+pub struct Performance<'a> {
+    pub(super) execution: &'a Execution<'a>,
+    /// The step's place in the plan.
+    pub index: usize,
+    pub action: &'a Action,
+    /// `action` is the step's undo.
+    pub undoing: bool,
+}
+
+impl Performance<'_> {
+    pub async fn run(self) -> Result<(), Problem> {
+        let Execution { agent, handle, plan, .. } = self.execution;
+        let host = &agent.host;
+        if !self.undoing && self.is_not_needed(&plan.steps[self.index].unless_loaded).await? {
+            self.tell("not needed: the guest opened its tray");
+            return Ok(());
+        }
+        match self.action {
+            Action::File(action) => self.change_files(action).await,
+            Action::Domain(DomainAction::PowerOff(permit)) => self.cut_power_as_planned(permit).await,
+            Action::Domain(action) => self.change_domain(action).await,
+            Action::ShutDown { how, facts } => self.shut_down(how, facts).await,
+            Action::StopNewRoot { facts } => self.stop_new_root(facts).await,
+            Action::AwaitOff { timeout } => self.await_off(*timeout).await,
+            Action::ChangeMedium { target, file, element, tray } => {
+                self.change_medium(target, file.as_ref(), element, tray).await
+            }
+            Action::DeliverSecrets { windows } => self.deliver_secrets(*windows).await,
+            Action::AwaitReady(ready) => {
+                host.await_ready(self.name(), ready, &|missing| self.tell(missing)).await?;
+                self.tell("");
+                Ok(())
+            }
+            Action::Commit(changes) => self.commit(changes).await,
+            Action::Remove(path) => self.tidying(self.remove(path).await),
+            Action::RemoveIfBlank(path) if host.is_blank(path).await? => self.remove(path).await,
+            Action::RemoveIfBlank(path) => {
+                self.execution.warn(format!(
+                    "a guest has written to {path}, so it stays; it returns when its serial is used again"
+                ));
+                Ok(())
+            }
+            Action::Unstore(shelf, digest) => {
+                let removed = agent.unstore(*shelf, digest, &handle.id).await;
+                self.tell(if matches!(removed, Ok(false)) { "kept for now: something still refers to it" } else { "" });
+                self.tidying(removed.map(drop))
+            }
+        }
+    }
+
+    pub(super) fn name(&self) -> &Name {
+        self.execution.plan.steps[self.index].workspace.as_ref().expect("an action on a domain names its workspace")
+    }
+
+    /// Says what the step is doing.
+    pub(super) fn tell(&self, detail: &str) {
+        self.execution.handle.state.send_if_modified(|operation| {
+            std::mem::replace(&mut operation.steps[self.index].detail, detail.to_owned()) != detail
+        });
+    }
+
+    pub(super) fn report(&self, change: impl FnOnce(&mut Target)) {
+        self.execution.handle.update(|operation| {
+            if let Some(target) = operation.target_mut(self.name()) {
+                change(target);
+            }
+        });
+    }
+
+    pub(super) fn is_recovering(&self) -> bool {
+        self.execution.read(|operation| operation.recovered)
+    }
+
+    /// Brings facts from the time of planning up to date.
+    pub(super) fn amendment(&self) -> impl Fn(&mut Snapshot) + Send + use<> {
+        let (undoing, recovering) = (self.undoing, self.is_recovering());
+        move |facts| {
+            let request = facts.request.get_or_insert_default();
+            (request.time, request.undoing, request.recovering) = (Some(now() / 1000), Some(undoing), Some(recovering));
+        }
+    }
+
+    /// Asks policy in the middle of the operation.
+    pub(super) async fn ask(&self, hook: Hook, mut facts: Snapshot) -> Decision {
+        self.amendment()(&mut facts);
+        let plugins = self.execution.plugins.clone();
+        let decision = blocking(move || Decision::ask(&*plugins, hook, facts)).await;
+        self.execution.handle.update(|operation| operation.decisions.push(decision.clone()));
+        decision
+    }
+
+    /// A file that is left over after the commit does not make the operation a failure. It is tried again later.
+    fn tidying(&self, result: Result<(), Problem>) -> Result<(), Problem> {
+        let plan = &self.execution.plan;
+        let is_garbage = plan.undoable > 0
+            && self.index >= plan.undoable
+            && plan.steps[self.index].disruption == hostler_core::request::Disruption::None;
+        match result {
+            Err(problem) if is_garbage && problem.reason != Reason::HostUnavailable => {
+                self.execution.warn(problem.message);
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    async fn is_not_needed(&self, loads: &[(String, Option<HostPath>)]) -> Result<bool, Problem> {
+        for (target, file) in loads {
+            if !self.execution.agent.host.is_loaded(self.name(), target, file.as_ref()).await? {
+                return Ok(false);
+            }
+        }
+        Ok(!loads.is_empty())
+    }
+
+    async fn change_files(&self, action: &FileAction) -> Result<(), Problem> {
+        let transfer = Transfer::default();
+        let mut progress = transfer.subscribe();
+        let show = async {
+            while progress.changed().await.is_ok() {
+                self.execution
+                    .handle
+                    .update(|operation| operation.steps[self.index].progress = *progress.borrow_and_update());
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            result = self.execution.agent.host.apply_to_files(action, transfer) => Ok(result?),
+            never = show => never,
+        }
+    }
+
+    async fn change_domain(&self, action: &DomainAction) -> Result<(), Problem> {
+        let agent = self.execution.agent;
+        let name = self.name();
+        let boots = matches!(action, DomainAction::Boot { .. }) && !agent.host.libvirt.state(name).await?.0.is_active();
+        if boots && (self.undoing || self.is_recovering()) {
+            self.check_storage_again().await?;
+        }
+        let lives_on = self.undoing && agent.journal.record(name).is_some_and(|record| record.is_current());
+        agent.host.apply_to_domain(name, action, lives_on).await?;
+        match action {
+            DomainAction::Hibernate => self.report(|target| target.shutdown_method = Some("hibernate".to_owned())),
+            // What waited for a boot has had it.
+            DomainAction::Boot { .. } if boots => self.report(|target| target.deferred = false),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Time has passed since planning, or the disks are not the ones that were checked.
+    async fn check_storage_again(&self) -> Result<(), Problem> {
+        let Execution { agent, handle, plan, plugins } = self.execution;
+        let mut seen = agent.record_and_domain(self.name().clone()).await?;
+        let planned = plan.changes().iter().find_map(|change| match change {
+            Change::Save(record) if record.name == seen.name => Some((**record).clone()),
+            _ => None,
+        });
+        let Some(record) =
+            (if self.undoing { seen.record.clone().or(planned) } else { planned.or(seen.record.clone()) })
+        else {
+            return Ok(());
+        };
+        seen.record = Some(record.clone());
+        seen.files = agent.host.inspect(wanted::files(&agent.host.site, None, &seen)).await?;
+        let world = World { inventory: agent.host.inventory(&agent.journal.records()).await?, ..World::default() };
+        let (agent, own, plugins, amend) = ((*agent).clone(), (*handle).clone(), plugins.clone(), self.amendment());
+        let (decisions, result) = blocking(move || {
+            agent.with_context(&own, &world, &plugins, |cx| plan::check_before_boot(cx, &seen, record, &amend))
+        })
+        .await;
+        handle.update(|operation| operation.decisions.extend(decisions));
+        result
+    }
+
+    async fn await_off(&self, timeout: Span) -> Result<(), Problem> {
+        match self
+            .execution
+            .agent
+            .host
+            .wait_for_state(self.name(), Instant::now() + timeout.0, |state| state != State::ShuttingDown)
+            .await?
+        {
+            true => Ok(()),
+            false => Err(Problem::new(
+                Reason::TimedOut,
+                format!("the guest is still shutting down after {timeout}; `stop --force` ends it"),
+            )),
+        }
+    }
+
+    async fn change_medium(
+        &self,
+        target: &str,
+        file: Option<&HostPath>,
+        element: &str,
+        tray: &Tray,
+    ) -> Result<(), Problem> {
+        let swap = |force| self.execution.agent.host.change_medium(self.name(), target, file, element, force);
+        if let Swap::Done = swap(*tray == Tray::Force).await? {
+            return Ok(());
+        }
+        if let Tray::Ask(facts) = tray {
+            let decision = self.ask(Hook::Iso, (**facts).clone()).await;
+            match decision.verdict {
+                Answer::Refuse => return Err(Problem::refused_by(&decision)),
+                Answer::ForceTray => return Ok(swap(true).await.map(drop)?),
+                // The plan showed no restart, so there is none.
+                _ => {}
+            }
+        }
+        self.tell("the guest keeps its tray locked");
+        let restarts = |step: &plan::Step| {
+            step.workspace.as_ref() == Some(self.name()) && step.unless_loaded.iter().any(|(drive, _)| drive == target)
+        };
+        if !self.undoing && !self.execution.plan.steps.iter().any(restarts) {
+            let remedy = "the guest has locked the tray; it applies at the next cold boot".to_owned();
+            let (key, new) = (format!("cdroms.{target}"), file.map_or("none", |_| "the new ISO").to_owned());
+            self.report(|it| {
+                it.deferred = true;
+                it.pending.push(Difference {
+                    key,
+                    declared: new.clone(),
+                    saved: new,
+                    live: Some("the old ISO".to_owned()),
+                    remedy,
+                });
+            });
+        }
+        Ok(())
+    }
+
+    /// A guest that does not take its secrets leaves them pending, and the Start succeeds.
+    async fn deliver_secrets(&self, windows: bool) -> Result<(), Problem> {
+        let agent = self.execution.agent;
+        let woken = self.execution.plan.steps.iter().any(|step| matches!(step.action.kind(), "boot" | "resume"));
+        match (agent.host.refresh_secrets(self.name(), windows, woken).await, agent.journal.record(self.name())) {
+            (Ok(()), Some(record)) => {
+                self.report(|target| target.pending.retain(|difference| difference.key != "secrets"));
+                let changes = vec![Change::Save(Box::new(Record { secrets_pending: false, ..(*record).clone() }))];
+                // If this is lost, the next Start tells the guest once more.
+                let _ = agent.journal.write(Write { changes, ..Write::default() }).await;
+                Ok(())
+            }
+            (result, _) => {
+                let why = result.err().unwrap_or_default();
+                self.tell(&why);
+                self.report(|target| target.notes.push(format!("the new secrets are pending: {why}")));
+                Ok(())
+            }
+        }
+    }
+
+    /// The records change together with the mark that says so.
+    async fn commit(&self, changes: &[Change]) -> Result<(), Problem> {
+        let mut operation = self.execution.handle.snapshot();
+        operation.steps[self.index].status = StepStatus::Done;
+        let written = self
+            .execution
+            .agent
+            .journal
+            .write(Write { operation: Some(operation), changes: changes.to_vec(), ..Write::default() })
+            .await;
+        match written {
+            // All that a Stop commits is an adoption by pattern, which the next use repeats.
+            Err(error) if self.execution.handle.request.verb() == hostler_core::request::Verb::Stop => {
+                self.execution.warn(format!("the adoption could not be recorded: {error}"));
+                Ok(())
+            }
+            other => Ok(other?),
+        }
+    }
+
+    /// Looks once more at every domain and every other record before a file goes.
+    async fn remove(&self, path: &HostPath) -> Result<(), Problem> {
+        let agent = self.execution.agent;
+        let mut others = agent.journal.records();
+        others.retain(|record| record.name != *self.name());
+        let inventory = agent.host.inventory(&others).await?;
+        let own = agent.host.inspect([(path.clone(), wanted::Look::Plain)].into()).await?.remove(path);
+        let link = own.map_or_else(|| Link::unknown(path.clone()), |file| file.link);
+        match inventory.claims.iter().find(|claim| claim.link.is_same(&link)) {
+            // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
+            Some(claim) if claim.owner == **self.name() => self.tell("kept for now: the domain still refers to it"),
+            Some(claim) => {
+                self.execution.warn(format!("{path} is kept, because the domain `{}` refers to it", claim.owner))
+            }
+            None => agent.host.remove(path).await?,
+        }
+        let forgotten = self.execution.plan.changes().iter().any(|change| matches!(change, Change::Forget(_)));
+        if let Some(folder) = path.parent().filter(|_| forgotten) {
+            agent.host.prune_folder(&folder).await;
+        }
+        Ok(())
+    }
+}
