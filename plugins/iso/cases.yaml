@@ -6,12 +6,9 @@ facts:
 cases:
   - name: an idle drive is swapped live
     expect: live
-  - name: a locked tray waits for the next boot
-    facts: { iso: { tray_locked: true } }
-    expect: { answer: next-boot, reason: --max-disruption shutdown }
-  - name: a locked tray restarts the guest if the ceiling allows
+  - name: a guest with a locked tray is asked to open it first
     facts: { iso: { tray_locked: true }, request: { max_disruption: shutdown } }
-    expect: restart
+    expect: live
   - name: a guest that booted from the ISO keeps it
     facts: { iso: { booted_from: true } }
     expect: next-boot
@@ -29,7 +26,7 @@ cases:
     expect: next-boot
   - name: a tray that does not open waits for the next boot
     facts: { iso: { event: locked } }
-    expect: next-boot
+    expect: { answer: next-boot, reason: --max-disruption shutdown }
   - name: a tray that does not open restarts the guest if the ceiling allows
     facts: { iso: { event: locked }, request: { max_disruption: shutdown } }
     expect: restart
@@ -40,7 +37,7 @@ cases:
     facts: { iso: { event: remove }, request: { eject: true } }
     expect: live
   - name: --eject does not open a locked tray
-    facts: { iso: { event: remove, tray_locked: true }, request: { eject: true } }
+    facts: { iso: { event: locked, ejecting: true }, request: { eject: true } }
     expect: next-boot
   - name: a missing ISO refuses the start
     facts: { iso: { event: missing } }
@@ -63,7 +60,7 @@ cases:
     expect: next-boot
   - name: a busy drive can refuse the change
     settings: { when_busy: refuse }
-    facts: { iso: { tray_locked: true } }
+    facts: { iso: { event: locked } }
     expect: refuse
   - name: a wrong word lists the right ones
     settings: { when_busy: reboot }

@@ -51,11 +51,12 @@ fn iso(settings: &Settings, facts: &Snapshot) -> Answer {
         Some("replace" | "remove") => match facts.workspace().and_then(|workspace| workspace.state()).as_deref() {
             Some("off" | "absent") => Answer::Live("the guest is off".into()),
             Some("saved") => Answer::NextBoot("the guest's saved memory still refers to the old medium".into()),
-            _ if iso.tray_locked() == Some(true) => busy(settings, facts, "the guest has locked the tray"),
             _ if iso.booted_from() == Some(true) => busy(settings, facts, "the guest booted from this ISO"),
-            _ => Answer::Live("the guest does not hold the drive".into()),
+            // udev locks every tray that has a medium, and opens it when asked. So a lock decides nothing until the
+            // guest has been asked, which is the event `locked`.
+            _ => Answer::Live("the guest is asked to open its tray".into()),
         },
-        Some("locked") => busy(settings, facts, "the guest did not open the tray"),
+        Some("locked") => busy(settings, facts, "the guest has locked the tray"),
         _ => Answer::Refuse(format!("what is to happen to the ISO `{name}` is unknown")),
     }
 }
