@@ -1,7 +1,8 @@
 //! A real `hostlerd` in a lab, and the `hostler` client pointed at it.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command};
@@ -11,7 +12,7 @@ use rustix::process::Signal;
 
 use crate::process::{Outcome, Running, read_lossy, signal, spawn, tail};
 use crate::wait::wait_until;
-use crate::{Lab, settings};
+use crate::{Lab, cache, settings};
 
 /// Dropping it kills the agent and, in a failing test, prints the end of its log. It keeps its lab alive.
 pub struct Agent {
@@ -56,6 +57,14 @@ impl Agent {
         let dir = lab.mkdir(lab.dir().join(format!("agent-{}", lab.next_number())));
         let agent = Self { lab: lab.clone(), dir, environment: Vec::new(), process: None };
         agent.configure(extra);
+        // Compiling the plugins is most of a debug build's start. The agent checks what it is handed.
+        let compiled = lab.mkdir(agent.state_dir().join("cache"));
+        for (folder, mode) in [(agent.state_dir(), 0o711), (compiled.clone(), 0o700)] {
+            fs::set_permissions(folder, Permissions::from_mode(mode)).expect("set the mode of the state folder");
+        }
+        for (name, contents) in cache::small_files(&cache::dir("compiled")) {
+            lab.write(compiled.join(name), contents);
+        }
         agent
     }
 
@@ -109,6 +118,7 @@ impl Agent {
 
         let socket = self.socket();
         wait_until("hostlerd listens or ends", || !self.is_running() || UnixStream::connect(&socket).is_ok());
+        cache::share(&self.state_dir().join("cache"), &cache::dir("compiled"));
         if self.is_running() { Ok(()) } else { Err(self.wait()) }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A result is named by a hash of the recipe and its arguments, and appears only when it is complete.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -23,6 +24,27 @@ pub(crate) fn dir(name: &str) -> PathBuf {
     let dir = profile_dir().with_file_name("lab").join(name);
     fs::create_dir_all(&dir).unwrap_or_else(|error| panic!("cannot create {}: {error}", dir.display()));
     dir
+}
+
+/// The names and contents of the files in `dir`, but for large ones and drafts.
+pub(crate) fn small_files(dir: &Path) -> impl Iterator<Item = (OsString, Vec<u8>)> + use<> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    let wanted = |entry: &fs::DirEntry| {
+        !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.metadata().is_ok_and(|it| it.len() < 4 << 20)
+    };
+    entries.filter(wanted).filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?)))
+}
+
+/// Keeps for later labs the small files of `own` that `shared` does not have as they are.
+pub(crate) fn share(own: &Path, shared: &Path) {
+    for (name, contents) in small_files(own) {
+        if fs::read(shared.join(&name)).is_ok_and(|known| known == contents) {
+            continue;
+        }
+        let draft = tempfile::NamedTempFile::new_in(shared).expect("create a file in the lab's cache");
+        fs::write(&draft, contents).expect("write to the lab's cache");
+        draft.persist(shared.join(name)).expect("publish a file in the lab's cache");
+    }
 }
 
 /// The folder that holds what `tests/guests/RECIPE/build ARGUMENTS...` made.

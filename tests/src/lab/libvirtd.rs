@@ -1,6 +1,5 @@
 //! Starts, stops and kills a lab's libvirtd. Guests outlive it, as they do on a real host.
 
-use std::fs;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
@@ -33,16 +32,12 @@ impl Lab {
         // Probing QEMU is most of a cold start. libvirt checks what it is handed, and probes again if that is stale.
         let shared = cache::dir(&format!("capabilities-{}", self.0.kind.name()));
         let own = self.mkdir(self.dir().join("cache/libvirt/qemu/capabilities"));
-        for (name, contents) in xml_files(&shared) {
+        for (name, contents) in cache::small_files(&shared) {
             self.write(own.join(name), contents);
         }
         self.start_libvirtd();
         self.virsh(&["capabilities"]).ok();
-        for (name, contents) in xml_files(&own) {
-            let draft = tempfile::NamedTempFile::new_in(&shared).expect("create a file in the lab's cache");
-            fs::write(&draft, contents).expect("write to the lab's cache");
-            draft.persist(shared.join(name)).expect("publish QEMU's capabilities");
-        }
+        cache::share(&own, &shared);
     }
 
     /// Starts libvirtd again after it was stopped or killed, and waits until it answers.
@@ -92,11 +87,4 @@ impl Lab {
 
 pub(super) fn exists(pid: u32) -> bool {
     Path::new(&format!("/proc/{pid}")).exists()
-}
-
-/// The names and contents of the XML files in `dir`.
-fn xml_files(dir: &Path) -> impl Iterator<Item = (std::ffi::OsString, Vec<u8>)> {
-    let entries = dir.read_dir().expect("list QEMU's capabilities").flatten();
-    let xml = entries.filter(|entry| entry.path().extension().is_some_and(|extension| extension == "xml"));
-    xml.filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?)))
 }
