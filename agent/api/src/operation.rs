@@ -39,13 +39,16 @@ pub fn timestamp(millis: i64) -> Timestamp {
 
 impl v1::Operation {
     pub fn new(operation: &Operation, include_snapshots: bool) -> Self {
+        // A step has failed, and the operation is still finding out what state that leaves.
+        let winding_up = operation.status == Status::Failed && operation.ended.is_none();
+        let status = if winding_up { Status::Running } else { operation.status };
         Self {
             id: operation.id.clone(),
             request_id: operation.request_id.clone().unwrap_or_default(),
             verb: operation.verb.to_string(),
             subject: operation.subject.as_deref().unwrap_or_default().to_owned(),
             caller: operation.caller.clone(),
-            state: number::<v1::OperationState>(Some(operation.status)),
+            state: number::<v1::OperationState>(Some(status)),
             dry_run: operation.dry_run,
             disruption: number::<v1::Disruption>(operation.disruption),
             max_disruption: number::<v1::Disruption>(operation.ceiling),
