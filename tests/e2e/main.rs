@@ -2,9 +2,12 @@
 
 mod adopt;
 mod cli;
+mod console;
 mod disks;
 mod drift;
 mod examples;
+mod faults;
+mod getting_started;
 mod grpc;
 mod hooks;
 mod host_rules;
@@ -13,9 +16,14 @@ mod isos;
 mod lab;
 mod lifecycle;
 mod machine;
+mod pages;
+mod policy;
 mod power;
 mod rebuild;
+mod rig;
 mod secrets;
+mod service;
+mod soak;
 mod storage;
 mod support;
 mod terraform;

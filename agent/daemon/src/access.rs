@@ -13,8 +13,19 @@ use wildmatch::WildMatch;
 use crate::lock;
 
 /// What a rule can allow besides the verbs of operations.
-const OTHER_VERBS: [&str; 10] =
-    ["get", "list", "history", "events", "logs", "cancel", "iso-ls", "image-ls", "policy-list", "policy-reload"];
+const OTHER_VERBS: [&str; 11] = [
+    "get",
+    "list",
+    "history",
+    "events",
+    "logs",
+    "console",
+    "cancel",
+    "iso-ls",
+    "image-ls",
+    "policy-list",
+    "policy-reload",
+];
 
 /// One `[[clients]]` table.
 #[derive(Clone, Debug, Deserialize)]

@@ -93,6 +93,7 @@ pub enum Command {
         name: Option<Name>,
     },
     Logs(Logs),
+    Console(Console),
     /// Follow an operation to its end, and exit as its own command would have
     #[command(after_help = examples(&["hostler wait build-42"]))]
     Wait {
@@ -158,6 +159,19 @@ pub struct Logs {
     /// The boot before the current one, such as that of a root that was taken back
     #[arg(short, long)]
     pub previous: bool,
+}
+
+/// Type on a running guest's serial console
+///
+/// Ctrl+] leaves it. What the guest writes reaches the terminal as it is, and the console log too.
+#[derive(Args)]
+#[command(after_help = examples(&["hostler console dev"]))]
+pub struct Console {
+    /// The workspace
+    pub name: Name,
+    /// End the session of whoever has the console now
+    #[arg(long)]
+    pub take_over: bool,
 }
 
 /// Issue a CA, and certificates for the agent and its clients

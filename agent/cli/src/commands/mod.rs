@@ -1,6 +1,7 @@
 //! Runs each command.
 
 mod certs;
+mod console;
 pub mod history;
 mod inspect;
 mod manual;
@@ -31,6 +32,7 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::History(args) => history::run(args, globals).await,
         Command::Events { name } => inspect::events(name.as_deref(), globals).await,
         Command::Logs(args) => inspect::logs(&args, globals).await,
+        Command::Console(args) => console::run(&args, globals).await,
         Command::Wait { id } => change::wait(&id, globals).await,
         Command::Cancel { id } => change::cancel(&id, globals).await,
         Command::Policy(command) => crate::policy::run(command, globals).await,

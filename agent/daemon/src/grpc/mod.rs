@@ -162,6 +162,7 @@ service! {
         prune_images(PruneImagesRequest) -> PruneImagesResponse;
     }
 
+    type ConsoleStream = Stream<v1::ConsoleResponse>;
     type ReadLogsStream = Stream<v1::ReadLogsResponse>;
     type WatchOperationStream = Stream<v1::WatchOperationResponse>;
     type WatchEventsStream = Stream<v1::WatchEventsResponse>;
@@ -202,6 +203,11 @@ service! {
         let name = parse_name(&request.get_ref().name)?;
         let caller = self.allow(&request, "logs", Some(&name))?;
         self.logs(name, caller, request.get_ref()).await.map(Response::new)
+    }
+
+    async fn console(&self, request: Request<Streaming<v1::ConsoleRequest>>) -> Reply<Self::ConsoleStream> {
+        let caller = self.allow(&request, "console", None)?;
+        self.join_console(caller, request.into_inner()).await.map(Response::new)
     }
 
     async fn get_operation(&self, request: Request<v1::GetOperationRequest>) -> Reply<v1::GetOperationResponse> {

@@ -10,13 +10,13 @@ use hostler_core::names::{Digest, Name};
 use hostler_core::problem::{Invalid, Problem, Reason};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::WatchStream;
+use tokio_stream::wrappers::{ReceiverStream, WatchStream};
 use tonic::{Status, Streaming};
 
-use super::{Service, Stream, error};
+use super::{Service, Stream, error, parse_name};
 use crate::access::Caller;
 use crate::blocking;
-use crate::host::console;
+use crate::host::{HostError, console};
 use crate::operations::{Event, Found};
 
 const CHUNK: usize = 256 << 10;
@@ -132,6 +132,41 @@ impl Service {
                 let item = caller.check("events", None).map(|()| v1::WatchEventsResponse { event }).map_err(error);
                 Some((item, (events, only, caller)))
             },
+        ))
+    }
+
+    pub(super) async fn join_console(
+        &self,
+        caller: Caller,
+        mut keys: Streaming<v1::ConsoleRequest>,
+    ) -> Result<Stream<v1::ConsoleResponse>, Status> {
+        let first = keys.message().await?.unwrap_or_default();
+        let name = parse_name(&first.name)?;
+        caller.check("console", Some(&name)).map_err(error)?;
+        let state = self.agent.workspace(name.clone(), &caller).await.map_err(error)?.1.state();
+        if !state.is_active() {
+            return Err(error(Problem::wrong_state(format!(
+                "`{name}` is {state}; start it first, or see `hostler logs {name}`"
+            ))));
+        }
+        let port = self.agent.host.libvirt.open_serial_port(&name, first.take_over).await.map_err(|why| match why {
+            HostError::Failed(why) => {
+                error(Problem::wrong_state(format!("{why}; if somebody else has the console, pass --take-over")))
+            }
+            other => error(other),
+        })?;
+        tracing::info!(workspace = %name, %caller, "joined the serial console");
+        let allowed = move || caller.check("console", Some(&name)).map_err(error);
+        let (input, may_type) = (port.input, allowed.clone());
+        tokio::spawn(async move {
+            let mut data = first.data;
+            while may_type().is_ok() && input.send(data).await.is_ok() {
+                let Ok(Some(next)) = keys.message().await else { return };
+                data = next.data;
+            }
+        });
+        Ok(self.while_serving(
+            ReceiverStream::new(port.output).map(move |data| allowed().map(|()| v1::ConsoleResponse { data })),
         ))
     }
 

@@ -25,7 +25,7 @@ pub struct Wakeup {
 }
 
 /// `Connect` does not close itself.
-struct Open(Connect);
+pub struct Open(pub Connect);
 
 impl Drop for Open {
     fn drop(&mut self) {
@@ -81,7 +81,7 @@ impl Pool {
         Arc::new(Self { uri: uri.to_owned(), idle: Mutex::default(), wakeups: broadcast::Sender::new(1024) })
     }
 
-    fn open(&self) -> Result<Open, HostError> {
+    pub fn open(&self) -> Result<Open, HostError> {
         Connect::open(Some(&self.uri)).map(Open).map_err(|error| HostError::Unreachable(printable(error.message())))
     }
 

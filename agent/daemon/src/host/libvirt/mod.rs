@@ -6,6 +6,7 @@
 mod connection;
 mod ffi;
 mod read;
+mod serial;
 
 use std::sync::Arc;
 use std::time::Duration;
