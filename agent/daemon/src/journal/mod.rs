@@ -14,7 +14,7 @@ use hostler_core::operation::Operation;
 use hostler_core::plan::Approved;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Entry, Record, Shelf};
-use hostler_core::request::Request;
+use hostler_core::request::{Request, Verb};
 use rusqlite::{Connection, Transaction, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -183,6 +183,10 @@ impl Database {
         }
         transaction.commit()?;
         self.owed.clear();
+        if write.operation.as_ref().is_some_and(|it| it.ended.is_some() && it.verb == Verb::Delete) {
+            // The old pages, with the workspace's secrets, last until a checkpoint. Failing only delays that.
+            let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
         Ok(())
     }
 }
