@@ -39,7 +39,9 @@ pub fn targets(page: &mut Page, operation: &v1::Operation) {
             page.line(1, Tone::Strong, &format!("{}:", target.name), &text);
         }
         let depth = 1 + usize::from(several);
-        page.field(depth, "shutdown method:", &target.shutdown_method);
+        if several || !operation.summary.contains(&format!("shutdown method: {}", target.shutdown_method)) {
+            page.field(depth, "shutdown method:", &target.shutdown_method);
+        }
         page.field(depth, "addresses:", &target.addresses.join(", "));
         remarks(page, depth, operation, target);
     }
@@ -122,6 +124,8 @@ fn title(operation: &v1::Operation) -> String {
 fn class_and_ceiling(operation: &v1::Operation) -> String {
     match (operation.disruption(), operation.max_disruption()) {
         (v1::Disruption::Unspecified, _) => String::new(),
+        // It was refused before it had a plan to classify.
+        (v1::Disruption::None, _) if operation.steps.is_empty() && operation.error.is_some() => String::new(),
         (class, ceiling) => format!("{} (ceiling: {})", words::disruption(class), words::disruption(ceiling)),
     }
 }
@@ -164,7 +168,7 @@ fn decision(page: &mut Page, depth: usize, operation: &v1::Operation, decision: 
     let deciding = decision.votes.iter().find(|vote| vote.plugin == decision.plugin && !vote.monitor);
     let who = match deciding {
         Some(vote) => format!("[{} {}]", vote.plugin, words::short_digest(&vote.sha256)),
-        None if decision.plugin.is_empty() => String::new(),
+        None if decision.plugin.is_empty() => "[default]".to_owned(),
         None => format!("[{}]", decision.plugin),
     };
     let tone = match decision.verdict.as_str() {
@@ -255,6 +259,6 @@ Policy
         let vote = json!({ "plugin": "trial", "sha256": "ab", "answer": "refuse", "reason": "no", "monitor": true });
         let operation = json!({ "decisions": [{ "hook": "admit", "verdict": "allow", "votes": [vote] }] });
         let text = shown(operation, |page, operation| record(page, operation, Detail::Verdict));
-        assert!(text.contains("admit: allow\n    trial (ab, monitor only): refuse: no\n"), "{text}");
+        assert!(text.contains("admit: allow [default]\n    trial (ab, monitor only): refuse: no\n"), "{text}");
     }
 }

@@ -40,7 +40,7 @@ locals {
   # Values are the script's arguments and variables, never its text. `exec` lets a cancelled run end the client.
   # If adopting fails, the verb says why, or succeeds because the agent adopts by pattern.
   script = join("\n", [
-    local.has_image ? "" : "\"$1\" adopt -- \"$HOSTLER_NAME\"",
+    local.has_image ? "" : "\"$1\" adopt -- \"$HOSTLER_NAME\" >/dev/null",
     "exec \"$@\" <<END",
     join("", local.starting ? local.spec_variables : []),
     "END",
