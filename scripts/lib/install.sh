@@ -20,6 +20,8 @@ TEST_PACKAGES=(
     dnsmasq-base iproute2 iptables
     # For UEFI, TPMs, XFS disks and the Debian guest.
     ovmf swtpm swtpm-tools xfsprogs mmdebstrap
+    # Prometheus's own parser, for the metrics.
+    python3-prometheus-client
     ca-certificates curl git shellcheck
 )
 

@@ -139,6 +139,14 @@ fn user_state_dir() -> HostPath {
     variable("XDG_STATE_HOME").unwrap_or_else(|| home().join(".local/state")).join("hostler")
 }
 
+/// A parser's message in the words of the file: without its drawing of the line, and without Rust's type names.
+fn one_line(message: &str) -> String {
+    let is_drawing = |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let lines: Vec<&str> = message.trim().lines().filter(|line| !is_drawing(line)).collect();
+    let whole = "expected a whole number, without quotes";
+    lines.join(": ").replace("expected usize", whole).replace("expected u64", whole)
+}
+
 impl Settings {
     /// Reads `file`, if one is given, and the environment.
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
@@ -175,7 +183,7 @@ impl Settings {
             .add_source(environment)
             .build()
             .and_then(config::Config::try_deserialize);
-        let mut tree: Value = merged.map_err(|error| SettingsError(vec![error.to_string().trim().to_owned()]))?;
+        let mut tree: Value = merged.map_err(|error| SettingsError(vec![one_line(&error.to_string())]))?;
         // A mode is digits that stand for octal, whether or not it was quoted.
         if let Some(mode) = tree.pointer_mut("/listen/unix_mode").filter(|mode| mode.is_number()) {
             *mode = mode.to_string().into();
@@ -189,7 +197,7 @@ impl Settings {
             _ => vec![json!({ key: value })],
         });
         let mut mistakes: Vec<String> =
-            pieces.filter_map(|piece| read::typed::<Self>(piece).err()).map(|it| it.to_string()).collect();
+            pieces.filter_map(|piece| read::typed::<Self>(piece).err()).map(|it| one_line(&it.to_string())).collect();
         mistakes.dedup();
         match read::typed::<Self>(tree) {
             Ok(settings) => Some(settings.mistakes())
@@ -311,6 +319,14 @@ mod tests {
         for part in ["absolute path", "did you mean `allowed_paths`", "\"5s\""] {
             assert!(error.to_string().contains(part), "{part}: {error}");
         }
+    }
+
+    #[test]
+    fn a_mistake_is_one_line_that_says_where_and_what() {
+        let syntax = parse("adopt = []\n```", &[]).unwrap_err().to_string();
+        assert!(syntax.contains("line 2") && !syntax.contains(['\n', '|']), "{syntax}");
+        let quoted = parse("storage.kept_roots = '2'", &[]).unwrap_err().to_string();
+        assert!(quoted.ends_with("a whole number, without quotes"), "{quoted}");
     }
 
     #[test]
