@@ -20,6 +20,7 @@ use tonic::transport::server::Connected;
 use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 
 use super::Service;
+use super::bulk::Weighed;
 pub use super::caller::account;
 use crate::operations::Agent;
 use crate::settings::{Settings, Tls};
@@ -170,7 +171,7 @@ where
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(service)
+        .add_service(Weighed(service))
         .serve_with_incoming_shutdown(incoming, ending.cancelled_owned())
         .await?;
     Ok(())

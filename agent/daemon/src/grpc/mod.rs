@@ -1,5 +1,6 @@
 //! `hostler.v1.WorkspaceService`: parses requests, checks the caller, and maps problems to statuses.
 
+mod bulk;
 mod caller;
 pub mod listen;
 mod streams;
