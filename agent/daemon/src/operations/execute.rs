@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hostler_core::names::Name;
 use hostler_core::operation::{Next, Operation, Status, StepStatus};
-use hostler_core::plan::{Action, Approved};
+use hostler_core::plan::{Action, Approved, FileAction};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Verb;
 use hostler_core::text::printable;
@@ -103,7 +103,9 @@ impl<'a> Execution<'a> {
             Err(self.handle.cancellation())
         } else {
             self.mark(index, StepStatus::Running);
-            self.attempt(index, &step.action, waits || step.action.kind() == "store").await
+            // A copy takes as long as its image is large, and has its name only once it is whole.
+            let copies = matches!(step.action, Action::File(FileAction::Store { .. } | FileAction::CreateRoot { .. }));
+            self.attempt(index, &step.action, waits || copies).await
         };
         self.handle.update(|operation| operation.steps[index].millis = Some(started.elapsed().as_millis() as u64));
         match result {

@@ -40,7 +40,11 @@ impl Agent {
         if request.verb() == Verb::ImagePrune
             || world.workspaces.iter().any(|seen| wanted::needs_inventory(request, seen))
         {
-            world.inventory = self.host.inventory(&self.journal.records()).await?;
+            // A recovered operation holds no turn for its disks, so what it will commit counts as a claim. It is read
+            // first, since an operation commits its record before it lets go of its plan.
+            let mut records: Vec<_> = self.records_to_come().into_iter().map(std::sync::Arc::new).collect();
+            records.extend(self.journal.records());
+            world.inventory = self.host.inventory(&records).await?;
             world.networks = self.host.libvirt.networks().await?;
             world.default_nic = self.settings.default_nic(world.networks.as_ref());
         }
