@@ -17,7 +17,7 @@ use crate::names::Name;
 use crate::plan::{Action, Plan};
 use crate::policy::Decision;
 use crate::problem::{Problem, Reason};
-use crate::record::{Change, Record};
+use crate::record::{Change, Disk, Origin, Record};
 use crate::request::{Disruption, Request, Verb};
 use crate::units::keywords;
 
@@ -306,8 +306,17 @@ impl Operation {
         self.steps.iter().any(|step| {
             step.workspace.as_ref() == Some(name)
                 && matches!(&*step.kind, "define" | "redefine")
-                && matches!(step.status, StepStatus::Done | StepStatus::Undoing)
+                && match step.status {
+                    StepStatus::Done | StepStatus::Undoing => true,
+                    // It may be either. Start puts a recorded root back, but removes no drive and adopts no domain.
+                    StepStatus::UndoFailed => self.disruption != Some(Disruption::Reimage),
+                    _ => false,
+                }
         })
+    }
+
+    fn creates_workspace(&self) -> bool {
+        self.disruption != Some(Disruption::Reimage) && self.steps.iter().any(|step| step.kind == "create-root")
     }
 
     fn repair_command(&self) -> String {
@@ -315,6 +324,9 @@ impl Operation {
         match stuck.and_then(|step| step.workspace.as_ref()) {
             Some(name) if self.disruption == Some(Disruption::Reimage) && self.kept_new_definition(name) => {
                 format!("`hostler rollback {name} --force` once the guest may be stopped; both roots are kept")
+            }
+            Some(name) if self.creates_workspace() && !self.kept_new_definition(name) => {
+                format!("`hostler delete {name} --keep-disks` once the cause is gone")
             }
             Some(name) => format!("`hostler start {name}` once the cause is gone"),
             None => "the command again".to_owned(),
@@ -338,15 +350,13 @@ impl Operation {
                     new.garbage.retain(|path| replaced.is_none_or(|root| root.path != *path));
                     new
                 }
-                (Some(mut old), _) => {
-                    let own = plan.steps.iter().filter(|step| step.workspace.as_ref() == Some(name));
-                    old.garbage.extend(own.filter_map(|step| match &step.undo {
-                        Some(Action::Remove(path)) => Some(path.clone()),
-                        _ => None,
-                    }));
-                    old
+                (Some(old), new) => self.with_leftovers(old, new.as_ref(), plan),
+                (None, Some(new)) => {
+                    let (uuid, folder) = (new.uuid.clone(), new.folder.clone());
+                    let blank = Record::new(name.clone(), Origin::Retired, uuid, new.created, folder);
+                    self.with_leftovers(blank, Some(&new), plan)
                 }
-                (None, _) => continue,
+                (None, None) => continue,
             };
             if stuck.workspace.as_ref() == Some(name) {
                 record.needs_repair =
@@ -355,6 +365,25 @@ impl Operation {
             changes.push(Change::Save(Box::new(record)));
         }
         changes
+    }
+
+    /// Adds the files that the undo did not get to. A guest may have written to a data disk, so that is kept.
+    fn with_leftovers(&self, mut record: Record, planned: Option<&Record>, plan: &Plan) -> Record {
+        let name = Some(record.name.clone());
+        for (step, progress) in plan.steps.iter().zip(&self.steps).filter(|(step, _)| step.workspace == name) {
+            match &step.undo {
+                Some(Action::Remove(path)) => record.garbage.push(path.clone()),
+                Some(Action::RemoveIfBlank(path))
+                    if !matches!(progress.status, StepStatus::Planned | StepStatus::Undone)
+                        && record.disks.iter().all(|disk| disk.path != *path) =>
+                {
+                    let made = planned.iter().flat_map(|new| &new.disks).find(|disk| disk.path == *path);
+                    record.disks.extend(made.map(|disk| Disk { attached: false, ..disk.clone() }));
+                }
+                _ => {}
+            }
+        }
+        record
     }
 
     /// One line about an operation that has ended.
