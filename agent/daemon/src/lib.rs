@@ -10,6 +10,7 @@ mod host;
 mod journal;
 mod keyed;
 mod logging;
+mod manual;
 mod metrics;
 mod operations;
 mod policy;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::operations::{Direct, Effects, Performance};
 use self::settings::Settings;
@@ -53,11 +54,27 @@ enum Action {
     /// Test the host and the settings, and list every problem with its remedy; exit 1 if there is an error
     #[command(after_help = "Example:\n  hostlerd check --config /etc/hostler/hostlerd.toml")]
     Check,
+    /// Write the man pages and the shell completions
+    #[command(hide = true)]
+    Manual {
+        /// The folder for the man pages
+        #[arg(long, value_name = "DIR")]
+        man: PathBuf,
+        /// The folder for the completions
+        #[arg(long, value_name = "DIR")]
+        completions: PathBuf,
+    },
 }
 
 /// The whole program. `effects` performs each step; the real agent passes [`Direct`].
 pub fn main(effects: Box<dyn Effects>) -> ExitCode {
     let arguments = Arguments::parse();
+    if let Some(Action::Manual { man, completions }) = &arguments.command {
+        let written = manual::write(Arguments::command(), man, completions);
+        return written
+            .inspect_err(|error| eprintln!("hostlerd: cannot write the manual: {error}"))
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     // What the agent makes may hold secrets, so it is private unless it is opened on purpose.
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     // ring is the provider that builds everywhere with no more than a C compiler, and tonic uses it too.
