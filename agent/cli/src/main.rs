@@ -11,6 +11,7 @@ mod failure;
 mod input;
 mod output;
 mod policy;
+mod random;
 
 use std::process::ExitCode;
 

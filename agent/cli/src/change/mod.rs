@@ -17,7 +17,7 @@ use crate::output::{self, Page, Tone, operation as describe, words};
 pub async fn submit(mut request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
     let chosen = flags.request_id.clone().filter(|id| !id.is_empty());
     let fresh = chosen.is_none();
-    let request_id = chosen.unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+    let request_id = chosen.unwrap_or_else(|| crate::random::uuid().to_string());
     request.stamp(flags, &request_id);
     limits::size("the request", request.encoded_len() as u64, limits::MESSAGE)?;
     // A dry run is asked for its plan, which an id would not show.

@@ -101,7 +101,7 @@ fn params(name: &str, hosts: Vec<String>, now: SystemTime, days: u32) -> Result<
     params.not_before = (now - CLOCK_SKEW).into();
     params.not_after = (now + DAY * days).into();
     // The default derives from the key, so a renewed certificate would repeat the old one's.
-    params.serial_number = Some(SerialNumber::from_slice(uuid::Uuid::new_v4().as_bytes()));
+    params.serial_number = Some(SerialNumber::from_slice(crate::random::uuid().as_bytes()));
     Ok(params)
 }
 
@@ -160,7 +160,7 @@ fn write_new(path: &Path, text: &str, mode: u32) -> io::Result<()> {
 
 /// An agent that reads the certificate meanwhile sees the old one or the new one.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let draft = path.with_extension(format!("{}.new", uuid::Uuid::new_v4().simple()));
+    let draft = path.with_extension(format!("{}.new", crate::random::uuid().simple()));
     write_new(&draft, text, 0o644)?;
     fs::rename(draft, path)
 }
