@@ -6,11 +6,12 @@ use std::process::{ExitCode, Stdio};
 use hostler_tests::{Agent, Guest, Lab};
 
 const USAGE: &str = "\
-Usage: hostler-lab [--guest VARIABLE=KIND[:MARKER]]... [--] COMMAND [ARGUMENT]...
+Usage: hostler-lab [--system] [--guest VARIABLE=KIND[:MARKER]]... [--] COMMAND [ARGUMENT]...
 
 Runs COMMAND beside a private, unprivileged libvirtd, in an empty folder, with hostler and hostlerd on its PATH.
 When it ends, so does everything that it started. It cannot read from the terminal. Under root it runs as nobody.
 
+  --system  Makes it a root libvirtd, in mount and network namespaces of its own. This needs root.
   --guest   Puts the path of a guest's image in VARIABLE. KIND is deaf, boot-sector, linux or debian.
 
 Its environment also has:
@@ -23,6 +24,7 @@ Its environment also has:
 const DISPLAY_VARIABLES: [&str; 5] = ["TERM", "COLORTERM", "COLUMNS", "NO_COLOR", "CLICOLOR_FORCE"];
 
 struct Request {
+    system: bool,
     guests: Vec<(String, Guest)>,
     program: String,
     arguments: Vec<String>,
@@ -44,16 +46,17 @@ fn main() -> ExitCode {
 }
 
 fn parse(mut words: impl Iterator<Item = String>) -> Result<Request, String> {
-    let mut guests = Vec::new();
+    let (mut system, mut guests) = (false, Vec::new());
     let program = loop {
         match words.next() {
+            Some(word) if word == "--system" => system = true,
             Some(word) if word == "--guest" => guests.push(parse_guest(&words.next().unwrap_or_default())?),
             Some(word) if word == "--" => break words.next(),
             Some(word) if word.starts_with('-') => return Err(format!("unknown option {word}")),
             word => break word,
         }
     };
-    Ok(Request { guests, program: program.ok_or("no command given")?, arguments: words.collect() })
+    Ok(Request { system, guests, program: program.ok_or("no command given")?, arguments: words.collect() })
 }
 
 fn parse_guest(text: &str) -> Result<(String, Guest), String> {
@@ -70,7 +73,7 @@ fn parse_guest(text: &str) -> Result<(String, Guest), String> {
 }
 
 fn run(request: Request) -> ExitCode {
-    let lab = Lab::session();
+    let lab = if request.system { Lab::system() } else { Lab::session() };
     lab.install("hostler");
     lab.install("hostlerd");
     let agent = Agent::new(&lab, "");
