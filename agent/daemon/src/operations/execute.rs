@@ -162,7 +162,10 @@ impl<'a> Execution<'a> {
                 };
             let patient = self.read(|operation| operation.recovered || operation.status == Status::Undoing);
             let too_long = outage.get_or_insert_with(Instant::now).elapsed() > OUTAGE;
-            if (too_long && !patient) || (!undoing && self.handle.cancelled.is_cancelled()) {
+            if !undoing && self.handle.cancelled.is_cancelled() {
+                return Err(self.handle.cancellation());
+            }
+            if too_long && !patient {
                 return Err(problem);
             }
             self.handle.update(|operation| operation.steps[index].detail = "waiting for libvirt".to_owned());
