@@ -165,8 +165,8 @@ fn a_failure_at_any_step_leaves_the_old_state_or_a_way_to_the_new_and_any_step_c
             let now = View::of(&host);
             if !is_past_return(&operation) {
                 assert_eq!(now.state, old.state, "{whole}: {fault} at `{summary}`");
-            } else if line.starts_with("rebuild") || line.starts_with("rollback") {
-                // These two would act again. Any request about disks tidies up after them, even one that holds already.
+            } else if ["rebuild", "rollback", "iso rm"].iter().any(|verb| line.starts_with(verb)) {
+                // These would act again, or find nothing. A request about disks tidies up, even one that holds already.
                 line = "resize-disk dev --serial home --size 1MiB";
             }
             old = now;

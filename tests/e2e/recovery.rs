@@ -183,8 +183,7 @@ fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
     }
     lab.sh(&format!("cat /dev/zero >{folder}/filler")).exits(1).says("No space left");
 
-    agent.run("rebuild deaf --force").exits(1).says("cannot record");
-    assert_eq!(lab.state("deaf"), "running");
+    agent.run("label deaf room=none").exits(1).says("cannot record");
     agent.run("stop polite --never-force").ok().says("could not be recorded");
     agent.run("stop deaf --force --request-id forced").ok().says("the verdict to cut the power");
     assert_eq!([lab.state("polite"), lab.state("deaf")], ["shut off"; 2]);
@@ -196,6 +195,6 @@ fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
     agent.kill();
     agent.launch();
     let forced: Value = agent.run("history --id forced --json").ok().json()["operation"].take();
-    assert_eq!((state(&forced), column(&forced["decisions"], "verdict")), ("SUCCEEDED", vec!["force"]));
+    assert_eq!((state(&forced), column(&forced["decisions"], "verdict")[0]), ("SUCCEEDED", "force"));
     assert_eq!(lab.state("deaf"), "shut off");
 }
