@@ -19,6 +19,8 @@ mount --bind group /etc/group
 
 # Covering all of /run also hides the host's D-Bus, and so its systemd, polkit and firewalld.
 mkdir -p var/lib/libvirt/images var/lib/misc var/log
+# Where swtpm keeps the CA for a new TPM. libvirt runs it as the user tss if there is one.
+install -d -o "$(id -u tss 2>/dev/null || echo 0)" var/lib/swtpm-localca
 mount --bind run /run
 mount --bind cfg/libvirt /etc/libvirt
 mount --bind cache /var/cache
@@ -31,6 +33,13 @@ if mountpoint -q /sys/fs/cgroup; then
 fi
 mount -t sysfs sysfs /sys
 ip link set lo up
+
+# Where root can open /dev/kvm and QEMU's user cannot, libvirt distrusts what it probed and probes again at every
+# look-up, which makes defining a domain take a minute. Labs only emulate, so nobody here gets the device.
+if [ -e /dev/kvm ]; then
+    install -m 600 /dev/null no-kvm
+    mount --bind no-kvm /dev/kvm
+fi
 
 # Each QEMU gets a mount namespace below this one, and has to see what tests mount later.
 mount --make-rshared /
