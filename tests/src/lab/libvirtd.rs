@@ -5,7 +5,7 @@ use std::path::Path;
 
 use rustix::process::Signal;
 
-use super::Lab;
+use super::{Kind, Lab};
 use crate::cache;
 use crate::process::signal;
 use crate::wait::wait_until;
@@ -31,7 +31,10 @@ impl Lab {
 
         // Probing QEMU is most of a cold start. libvirt checks what it is handed, and probes again if that is stale.
         let shared = cache::dir(&format!("capabilities-{}", self.0.kind.name()));
-        let own = self.mkdir(self.dir().join("cache/libvirt/qemu/capabilities"));
+        let own = self.mkdir(self.dir().join(match self.0.kind {
+            Kind::Session => "cache/libvirt/qemu/cache/capabilities",
+            Kind::System => "cache/libvirt/qemu/capabilities",
+        }));
         for (name, contents) in cache::small_files(&shared) {
             self.write(own.join(name), contents);
         }

@@ -106,7 +106,9 @@ impl Definition {
             memory: Size(number(domain.content("memory")).unwrap_or(0).saturating_mul(1024)),
             machine: if q35 { Machine::Q35 } else { Machine::Pc },
             firmware: if uefi { Firmware::Uefi } else { Firmware::Bios },
-            secure_boot: domain.value("os/loader", "secure") == Some("yes"),
+            secure_boot: domain.value("os/loader", "secure") == Some("yes")
+                || (domain.all("os/firmware/feature").iter())
+                    .any(|it| (it.attribute("name"), it.attribute("enabled")) == (Some("secure-boot"), Some("yes"))),
             has_acpi: domain.first("features/acpi").is_some(),
             has_agent_channel: agent.is_some(),
             agent_connected: agent.is_some_and(|target| target.attribute("state") == Some("connected")),
@@ -130,6 +132,16 @@ impl Definition {
             }
         }
         Self { volumes, ..self }
+    }
+
+    /// Gives the drive at `target` a path that was seen earlier, if it is a volume that this definition has not had.
+    #[must_use]
+    pub fn with_volume_at(self, target: &str, path: &HostPath) -> Self {
+        let mut volumes = self.volumes.clone();
+        if let Some(volume) = self.drive(target).and_then(|drive| drive.volume.clone()) {
+            volumes.entry(volume).or_insert_with(|| path.clone());
+        }
+        self.with_volumes(volumes)
     }
 
     pub(super) fn reparsed(&self, xml: &str) -> Result<Self, XmlError> {

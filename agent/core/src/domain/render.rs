@@ -47,7 +47,6 @@ fn os(record: &Record) -> Element {
         ["enrolled-keys", "secure-boot"].map(|name| element("feature").attr("enabled", secure).attr("name", name));
     os.attr("firmware", "efi")
         .child(element("firmware").children(features))
-        .child(element("loader").attr("secure", secure))
         .child(element("nvram").text(record.nvram()))
 }
 

@@ -109,7 +109,9 @@ impl Draft<'_> {
         let no_ignition =
             (root.ignition.is_none() && had_ignition).then(|| Edit::remove(Part::of_type("sysinfo", "fwcfg")));
         let edits = [Edit::new(Part::drive(&target), [element])].into_iter().chain(ignition).chain(no_ignition);
-        self.edit(format!("root {}", root.path), edits.collect())
+        self.edit(format!("root {}", root.path), edits.collect())?;
+        self.saved = self.saved.clone().with_volume_at(&target, &root.path);
+        Ok(())
     }
 
     /// The root that is in use, as a record. An adopted domain's own has none until it is replaced.

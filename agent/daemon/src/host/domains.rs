@@ -77,9 +77,13 @@ impl Host {
 
     /// `keep_tpm` is for an undefine that does not end the workspace.
     pub async fn apply_to_domain(&self, name: &str, action: &DomainAction, keep_tpm: bool) -> Result<(), HostError> {
+        // A look says nothing while a change that timed out may still land.
+        if !matches!(action, DomainAction::PowerOff(_)) {
+            self.libvirt.turn(name).await?;
+        }
         match action {
             DomainAction::Define { xml } => {
-                self.libvirt.define(xml).await?;
+                self.libvirt.define(name, xml).await?;
                 check_kept(&Definition::parse(xml)?, &self.existing(name).await?.saved)
             }
             DomainAction::Redefine(edits) => {
