@@ -78,12 +78,13 @@ pub struct Host {
     largest_file: Size,
     stuck: bounded::Stuck,
     digests: store::Digests,
+    chains: inventory::Chains,
     qemu_user: tokio::sync::OnceCell<QemuUser>,
 }
 
 impl Host {
     pub fn new(site: Arc<Site>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
-        let (stuck, digests, qemu_user) = Default::default();
-        Self { site, libvirt, probe_timeout, largest_file, stuck, digests, qemu_user }
+        let (stuck, digests, chains, qemu_user) = Default::default();
+        Self { site, libvirt, probe_timeout, largest_file, stuck, digests, chains, qemu_user }
     }
 }

@@ -66,7 +66,7 @@ fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-fn id_of(metadata: &Metadata) -> FileId {
+pub fn id_of(metadata: &Metadata) -> FileId {
     match metadata.file_type().is_block_device() {
         true => FileId::BlockDevice(metadata.rdev()),
         false => FileId::Inode { device: metadata.dev(), inode: metadata.ino() },

@@ -7,6 +7,7 @@ mod connection;
 mod ffi;
 mod read;
 mod serial;
+mod survey;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use virt::sys;
 pub use self::connection::Wakeup;
 use self::connection::{Failure, Pool};
 use super::HostError;
-use crate::keyed::KeyedLocks;
+use crate::keyed::{KeyedLocks, Turn};
 
 const READ: Duration = Duration::from_secs(15);
 /// libvirt itself waits up to 30 s for a domain that is busy.
@@ -33,11 +34,12 @@ const MEMORY: Duration = Duration::from_secs(3600);
 pub struct Libvirt {
     pool: Arc<Pool>,
     turns: KeyedLocks,
+    survey: Arc<survey::Survey>,
 }
 
 impl Libvirt {
     pub fn new(uri: &str) -> Self {
-        Self { pool: Pool::new(uri), turns: KeyedLocks::default() }
+        Self { pool: Pool::new(uri), turns: KeyedLocks::default(), survey: survey::Survey::new(uri) }
     }
 
     /// Feeds [`Libvirt::wakeups`] for as long as it is polled.
@@ -62,6 +64,13 @@ impl Libvirt {
             .await
     }
 
+    /// Waits until no earlier change of the domain is under way.
+    pub async fn turn(&self, name: &str) -> Result<Turn, HostError> {
+        (tokio::time::timeout(READ, self.turns.exclusive(name)).await).map_err(|_| {
+            HostError::TimedOut("an earlier change of the domain has not ended; `stop --force` ends it".to_owned())
+        })
+    }
+
     async fn change<T: Send + 'static>(
         &self,
         name: &str,
@@ -69,17 +78,14 @@ impl Libvirt {
         limit: Duration,
         work: impl FnOnce(&Connect, &Handle) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, HostError> {
-        let turn = (tokio::time::timeout(READ, self.turns.exclusive(name)).await).map_err(|_| {
-            HostError::TimedOut("an earlier change of the domain has not ended; `stop --force` ends it".to_owned())
-        })?;
+        let turn = self.turn(name).await?;
         self.on_domain(name, what, limit, move |connection, domain| (work(connection, domain), drop(turn)).0).await
     }
 
-    pub async fn define(&self, xml: &str) -> Result<(), HostError> {
-        let xml = xml.to_owned();
-        self.pool
-            .call("define the domain", CHANGE, move |connection| Ok(Handle::define_xml(connection, &xml).map(drop)?))
-            .await
+    pub async fn define(&self, name: &str, xml: &str) -> Result<(), HostError> {
+        let (xml, turn) = (xml.to_owned(), self.turn(name).await?);
+        let define = move |connection: &Connect| Ok((Handle::define_xml(connection, &xml).map(drop), drop(turn)).0?);
+        self.pool.call("define the domain", CHANGE, define).await
     }
 
     /// Edits the saved definition as it is now. Gives it as it was sent, and as libvirt has kept it.

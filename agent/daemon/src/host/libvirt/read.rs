@@ -24,14 +24,14 @@ pub struct Listed {
 }
 
 /// A domain may vanish between any two calls.
-fn unless_gone<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
+pub fn unless_gone<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
     match result {
         Err(Failure::Libvirt(error)) if error.code() == ErrorNumber::NoDomain => Ok(None),
         other => other.map(Some),
     }
 }
 
-fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
+pub fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     let (state, reason) = domain.get_state()?;
     Ok(match (state, reason as u32) {
         (sys::VIR_DOMAIN_SHUTOFF, _) if domain.has_managed_save(0)? => (State::Saved, None),
@@ -78,7 +78,7 @@ pub fn saved_definition(connection: &Connect, domain: &Handle) -> Result<Definit
     parse(connection, &domain.get_xml_desc(sys::VIR_DOMAIN_XML_INACTIVE | sys::VIR_DOMAIN_XML_SECURE)?)
 }
 
-fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Result<Option<Definition>, Failure> {
+pub fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Result<Option<Definition>, Failure> {
     match state {
         State::Off | State::Absent => Ok(None),
         // A damaged image has no readable definition, and must not keep a Stop from discarding it.
@@ -151,27 +151,6 @@ impl Libvirt {
             Ok(listed)
         };
         self.pool.call("list the domains", READ * 4, list).await
-    }
-
-    /// The saved and the live definition of every domain.
-    pub async fn all_definitions(&self) -> Result<Vec<(String, Definition)>, HostError> {
-        let read = |connection: &Connect| {
-            let mut all = Vec::new();
-            for domain in connection.list_all_domains(0)? {
-                let name = domain.get_name()?;
-                let both = || {
-                    Ok([
-                        live_definition(connection, &domain, state_of(&domain)?.0)?,
-                        Some(saved_definition(connection, &domain)?),
-                    ])
-                };
-                all.extend(
-                    unless_gone(both())?.into_iter().flatten().flatten().map(|definition| (name.clone(), definition)),
-                );
-            }
-            Ok(all)
-        };
-        self.pool.call("describe the domains", READ * 4, read).await
     }
 
     /// Whether each network is active. `None` if this libvirt has no network driver.
