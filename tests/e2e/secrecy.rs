@@ -50,7 +50,7 @@ fn a_planted_secret_is_nowhere_but_in_files_that_only_the_agent_and_qemu_can_rea
     // This plugin gives all that it can read as its reason, which the history keeps.
     let echo = word(lab.copy_in(checkout().join("target/plugins/echo.wasm"), "echo.wasm"));
     let mut host = Host::new(lab, &format!("[[plugins]]\nname = 'echo'\npath = '{echo}'"));
-    host.agent.env("HOSTLERD_LOG", "debug").env("HOSTLERD_LISTEN__METRICS_PORT", "0").restart();
+    host.agent.env("HOSTLERD_LOG", "debug").env("HOSTLERD_LISTEN__METRICS", "127.0.0.1:0").restart();
     let events = host.agent.spawn(&["events", "--json"]);
     wait_until("the stream is open", || host.run("stop absent").code == 5 && events.output().contains("absent"));
 

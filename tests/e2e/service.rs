@@ -61,7 +61,7 @@ fn every_line_of_the_packaged_settings_is_valid_once_it_is_uncommented() {
 #[test]
 fn prometheus_reads_the_counts_of_real_operations() {
     let lab = Lab::session();
-    let settings = format!("listen.metrics_port = 0\n{}", scripted_plugin(&lab, "{}"));
+    let settings = format!("listen.metrics = '127.0.0.1:0'\n{}", scripted_plugin(&lab, "{}"));
     let host = Host::new(lab, &settings);
     host.create_stopped("dev", "");
     host.run("label dev scripted.admit=trap").ok();

@@ -39,7 +39,7 @@ complaints=$(systemd-analyze verify "$unit" 2>&1) || true
 [[ -z $complaints ]] || { echo "$complaints" && exit 1; }
 man --where hostler hostler-start hostlerd hostlerd-check
 bash -n /usr/share/bash-completion/completions/hostlerd
-hostlerd check --config /etc/hostler/hostlerd.toml
+hostlerd check
 
 start_service
 start_attach_rebuild /var/lib/libvirt/images

@@ -39,7 +39,7 @@ use self::settings::Settings;
     after_help = "Examples:\n  hostlerd check\n  hostlerd --config /etc/hostler/hostlerd.toml"
 )]
 struct Arguments {
-    /// The settings, in TOML
+    /// The settings, in TOML [default: for root, /etc/hostler/hostlerd.toml if it exists]
     #[arg(long, global = true, value_name = "FILE", env = "HOSTLERD_CONFIG")]
     config: Option<PathBuf>,
     /// What to log, such as `debug`
@@ -68,7 +68,8 @@ enum Action {
 
 /// The whole program. `effects` performs each step; the real agent passes [`Direct`].
 pub fn main(effects: Box<dyn Effects>) -> ExitCode {
-    let arguments = Arguments::parse();
+    let mut arguments = Arguments::parse();
+    arguments.config = arguments.config.or_else(Settings::default_file);
     if let Some(Action::Manual { man, completions }) = &arguments.command {
         let written = manual::write(Arguments::command(), man, completions);
         return written

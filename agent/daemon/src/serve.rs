@@ -1,7 +1,6 @@
 //! Starts the agent, and ends it on a signal. Guests go on running, and so will operations, at the next start.
 
 use std::fs::{File, TryLockError};
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -90,12 +89,8 @@ pub async fn serve(
         )),
         None => None,
     };
-    let scrapes = match settings.listen.metrics_port {
-        Some(port) => Some(
-            TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-                .await
-                .with_context(|| format!("cannot listen on port {port}"))?,
-        ),
+    let scrapes = match settings.listen.metrics {
+        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
         None => None,
     };
     let (unix, socket) = (listen::bind_unix(&settings)?, settings.socket());

@@ -62,8 +62,8 @@ pub struct Listen {
     unix_mode: Option<String>,
     pub unix_group: Option<Line>,
     pub tcp: Option<SocketAddr>,
-    /// The port on loopback at which Prometheus metrics are served.
-    pub metrics_port: Option<u16>,
+    /// Where Prometheus metrics are served. They have no authentication, so it is a loopback address.
+    pub metrics: Option<SocketAddr>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -148,6 +148,11 @@ fn one_line(message: &str) -> String {
 }
 
 impl Settings {
+    /// The file that root's agent reads when none is named, if it exists.
+    pub fn default_file() -> Option<PathBuf> {
+        Some(PathBuf::from("/etc/hostler/hostlerd.toml")).filter(|file| is_root() && file.exists())
+    }
+
     /// Reads `file`, if one is given, and the environment.
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
         let in_file = |why: String| SettingsError(vec![format!("{}: {why}", file.unwrap_or(Path::new("")).display())]);
@@ -216,6 +221,10 @@ impl Settings {
             ),
             (self.listen.tcp.is_none() && self.tls.is_some(), "[tls] has no effect without listen.tcp"),
             (self.unix_mode().is_none(), "listen.unix_mode: write three octal digits in quotes, such as \"0660\""),
+            (
+                self.listen.metrics.is_some_and(|address| !address.ip().is_loopback()),
+                "listen.metrics: use a loopback address, such as \"127.0.0.1:9742\"",
+            ),
             (self.history.operations == 0, "history.operations: keep at least 1"),
             (
                 self.limits.queue_depth == 0 || self.limits.connections == 0,
@@ -332,6 +341,12 @@ mod tests {
     #[test]
     fn tcp_is_never_served_without_tls() {
         assert!(parse("[listen]\ntcp = '127.0.0.1:7420'", &[]).unwrap_err().to_string().contains("mutual TLS"));
+    }
+
+    #[test]
+    fn metrics_stay_on_loopback() {
+        assert!(parse("[listen]\nmetrics = '[::1]:9742'", &[]).is_ok());
+        assert!(parse("[listen]\nmetrics = '0.0.0.0:9742'", &[]).unwrap_err().to_string().contains("loopback"));
     }
 
     #[test]
