@@ -1,0 +1,32 @@
+//! `hostler-bench`: Hostler beside plain virsh, in one lab. docs/performance.md has the method; scripts/bench runs it.
+//!
+//! Its arguments are the parts to run. With none it runs them all.
+
+mod agent;
+mod report;
+mod rig;
+mod scale;
+mod verbs;
+
+use std::process::ExitCode;
+
+const PARTS: [(&str, fn()); 5] = [
+    ("verbs", verbs::each),
+    ("policy", agent::decisions),
+    ("parallel", verbs::fifty_stops),
+    ("scale", scale::run),
+    ("agent", agent::footprint),
+];
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    if let Some(unknown) = wanted.iter().find(|word| PARTS.iter().all(|(name, _)| name != word)) {
+        eprintln!("there is no part {unknown:?}; the parts are {}", PARTS.map(|(name, _)| name).join(", "));
+        return ExitCode::from(2);
+    }
+    report::heading();
+    for (_, run) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {
+        run();
+    }
+    ExitCode::SUCCESS
+}
