@@ -112,7 +112,7 @@ fn a_paused_guest_is_resumed_by_start_and_by_stop() {
 #[test]
 fn a_guest_that_suspended_itself_is_woken_by_start_and_by_stop() {
     let host = Host::session();
-    host.create("dev", Guest::linux("one"), "");
+    host.create("dev", Guest::linux("one"), "machine = 'pc'");
     let qemu = host.qemu_pid("dev");
     let suspend = || {
         host.guest_spawn("dev", "echo mem >/sys/power/state; echo awake >/dev/console");
@@ -124,9 +124,6 @@ fn a_guest_that_suspended_itself_is_woken_by_start_and_by_stop() {
     assert_eq!((host.state("dev").as_str(), host.qemu_pid("dev")), ("running", qemu));
     host.wait_for_console("dev", "awake");
 
-    // This guest sleeps only once in a boot: the second time, the first wake-up is still pending.
-    host.run("stop dev --force").ok();
-    host.run("start dev").ok();
     suspend();
     assert_stops_cleanly(&host, "stop dev --never-force");
 }

@@ -5,6 +5,8 @@ use crate::units::Size;
 
 /// One gRPC message, and so one spec with all its text.
 pub const MESSAGE: Size = Size::mib(16);
+/// The lines, commas and opening brackets of a spec file, which bound what parsing it takes.
+pub const SPEC_MARKS: usize = 500_000;
 /// The strings and messages in one request, at any depth.
 pub const ENTRIES: usize = 200_000;
 /// User-data, network-config, meta-data and an Ignition config, each.

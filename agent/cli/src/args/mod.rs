@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use hostler_core::names::Name;
+use hostler_core::text::printable;
 
 pub use self::flags::*;
 pub use self::stores::*;
@@ -207,6 +208,15 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli, Failure> {
     Cli::try_parse_from(&words).or_else(|error| {
         if error.use_stderr() {
             keep_quiet_about_secrets(&words)?;
+            // clap quotes a word as it is, and a terminal would act on its escapes.
+            let mut text = error.to_string();
+            let odd = words.iter().map(|word| word.to_string_lossy()).filter(|word| printable(word) != *word);
+            let parts: Vec<String> =
+                odd.flat_map(|word| word.split('=').map(str::to_owned).collect::<Vec<_>>()).collect();
+            if !parts.is_empty() {
+                parts.iter().for_each(|part| text = text.replace(part, &printable(part)));
+                return Err(Failure::usage(text.lines().next().unwrap_or_default().trim_start_matches("error: ")));
+            }
         }
         error.exit()
     })
@@ -244,6 +254,12 @@ mod tests {
             assert!(accepts(line.split(['|', '>', '<', '#']).next().unwrap()), "{line}");
         }
         command.get_subcommands().for_each(check_examples);
+    }
+
+    #[test]
+    fn a_rejected_word_is_shown_and_not_obeyed() {
+        let failure = parse(["hostler", "get", "a\nb"].map(Into::into).to_vec()).err().unwrap();
+        assert!(failure.message.starts_with(r"invalid value 'a\nb'"), "{}", failure.message);
     }
 
     #[test]

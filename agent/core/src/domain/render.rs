@@ -25,8 +25,9 @@ pub fn skeleton(record: &Record, kvm: bool) -> String {
         .child(element("description").text("Managed by Hostler"))
         .child(element("vcpu").text(1))
         .children([os(record), features, clock(spec.is_windows(), kvm)])
-        // Windows goes to sleep when it is idle, which nobody wants of a workspace.
-        .children(spec.is_windows().then(|| {
+        // Windows goes to sleep when it is idle, which nobody wants of a workspace. And on QEMU 7.2, a q35 guest that
+        // has slept has lost its ACPI registers, and can no longer power off.
+        .children((spec.is_windows() || spec.machine != Some(Machine::Pc)).then(|| {
             element("pm")
                 .children(["suspend-to-mem", "suspend-to-disk"].map(|name| element(name).attr("enabled", "no")))
         }))

@@ -48,6 +48,12 @@ pub trait Files {
 /// Reads and checks a spec file.
 pub fn from_bytes(bytes: &[u8], syntax: Option<Syntax>, files: &dyn Files) -> Result<Spec, Invalid> {
     limits::size("the spec", bytes.len() as u64, limits::MESSAGE)?;
+    let marks = bytes.iter().filter(|byte| b"\n\r,[{".contains(byte)).count();
+    limits::count(
+        "the spec's lines, commas and brackets (a `*_file` key's file does not count)",
+        marks,
+        limits::SPEC_MARKS,
+    )?;
     let mut value = document(bytes, syntax)?;
     drop_nulls(&mut value);
     inline_files(&mut value, files)?;

@@ -172,3 +172,8 @@ fn no_error_quotes_user_data() {
         assert!(!error(text).contains("hunter2"), "{}", error(text));
     }
 }
+
+#[test]
+fn a_spec_of_countless_tiny_entries_is_refused_before_it_is_parsed() {
+    assert!(error(&format!("{{\"cdroms\": [{}", "{},".repeat(300_000))).contains("over the limit of 500000"));
+}
