@@ -111,6 +111,9 @@ fn decision(decision: &Decision, include_snapshot: bool) -> v1::Decision {
     v1::Decision {
         hook: decision.hook.to_string(),
         workspace: decision.workspace().unwrap_or_default().to_owned(),
+        subject: (decision.snapshot.disk.as_ref().and_then(|disk| disk.serial.clone()))
+            .or_else(|| decision.snapshot.iso.as_ref()?.name.clone())
+            .unwrap_or_default(),
         verdict: decision.verdict.name().to_owned(),
         plugin: decision.plugin.clone().unwrap_or_default(),
         reason: decision.reason.clone(),

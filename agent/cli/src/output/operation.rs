@@ -177,7 +177,8 @@ fn decision(page: &mut Page, depth: usize, operation: &v1::Operation, decision: 
         _ => Tone::Plain,
     };
     let lead = format!("{question}: {}", decision.verdict);
-    page.line(depth, tone, &lead, &words::join(&[&who, &decision.reason], " "));
+    let reason = words::join(&[&decision.subject, &decision.reason], ": ");
+    page.line(depth, tone, &lead, &words::join(&[&who, &reason], " "));
     for vote in &decision.votes {
         if detail == Detail::Everything || vote.monitor || vote.failed {
             let marks = [(vote.bundled, "bundled"), (vote.monitor, "monitor only"), (vote.failed, "failed")];
