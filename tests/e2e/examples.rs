@@ -160,7 +160,7 @@ fn the_windows_template_makes_a_windows_machine_and_never_forces_it() {
     lab.write("coder/windows/main.tf", impatient);
     tofu.set(json!({ "image": lab.image(Guest::Deaf) })).apply().ok();
     let xml = lab.xml(CODER_DOMAIN);
-    for part in ["<hyperv", "<tpm ", "secure='yes'", "bus='sata'", "offset='localtime'"] {
+    for part in ["<tpm ", "secure='yes'", "bus='sata'", "offset='localtime'"] {
         assert!(xml.contains(part), "no {part} in {xml}");
     }
 

@@ -48,7 +48,6 @@ fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_un
     let extra = "ready = { cloud_init = true, timeout = '12m' }\ncloud_init = { user_data_file = 'user-data' }";
     lab.spec("dev.toml", Guest::Debian, extra);
     let host_key = || lab.guest_sh("dev", "cat /etc/ssh/ssh_host_ed25519_key.pub");
-    let console = || lab.console("dev");
 
     start(&agent, "token-a", "--spec dev.toml");
     wait_for_coder_agent(&lab, "dev", "token-a");
@@ -66,14 +65,12 @@ fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_un
     let process = || lab.guest_sh("dev", "/etc/hostler/refresh; systemctl show -p MainPID -p Job coder-agent");
     assert_eq!(lab.guest_sh("dev", "systemctl show -p MainPID -p Job coder-agent"), process());
 
-    let boots = console().matches(hostler_tests::READY).count();
+    lab.guest_sh("dev", "rm /dev/shm/agent");
     lab.guest_spawn("dev", "systemctl reboot");
-    wait_until_within(Duration::from_secs(600), "it is back", || {
-        console().matches(hostler_tests::READY).count() > boots
-    });
+    wait_until("the guest goes down", || lab.xml("dev").contains("state='disconnected'"));
     wait_for_coder_agent(&lab, "dev", "token-c");
     assert_eq!(host_key(), first_key);
-    assert!(!console().contains("token-") && !agent.log().contains("token-"));
+    assert!(!lab.console("dev").contains("token-") && !agent.log().contains("token-"));
 
     agent.run("rebuild dev").ok();
     wait_for_coder_agent(&lab, "dev", "token-c");
