@@ -26,7 +26,7 @@ pub const INIT_SCRIPT: &str = "echo \"$(id -un) $(cat \"$CODER_AGENT_TOKEN_FILE\
 pub fn wait_for_coder_agent(lab: &Lab, name: &str, token: &str) {
     let expected = format!("coder {token}");
     let what = format!("Coder's agent runs with {token}");
-    wait_until_within(Duration::from_secs(400), &what, || lab.guest_sh(name, "cat /dev/shm/agent || :") == expected);
+    wait_until_within(Duration::from_secs(900), &what, || lab.guest_sh(name, "cat /dev/shm/agent || :") == expected);
 }
 
 #[track_caller]

@@ -209,7 +209,7 @@ async fn folders(report: &mut Report, host: &Host) {
     }
 }
 
-/// libvirt's AppArmor helper refuses to write a rule for a disk in these places, or in a hidden folder of a home.
+/// libvirt's AppArmor helper refuses to write a rule for a disk in these places.
 fn apparmor(report: &mut Report, host: &Host) {
     if !std::fs::read_to_string("/sys/module/apparmor/parameters/enabled").is_ok_and(|enabled| enabled.starts_with('Y'))
     {
