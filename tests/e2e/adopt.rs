@@ -131,3 +131,13 @@ fn a_new_seed_goes_into_the_drive_that_held_the_providers() {
     assert!(theirs.exists());
     assert!(media(&host.saved_xml("theirs")).iter().all(|file| Path::new(file).exists()));
 }
+
+#[test]
+fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild() {
+    let host = Host::session();
+    host.define(host.domain("theirs", Guest::Deaf));
+    host.run("adopt theirs").ok();
+    host.run(&format!("rebuild theirs --image {}", host.image_of(Guest::Deaf))).ok();
+    host.virsh(&["snapshot-create-as", "theirs", "top", "--disk-only", "--no-metadata"]).ok();
+    host.refuses("rebuild theirs").says("blockcommit");
+}

@@ -172,3 +172,20 @@ async fn an_upload_that_is_cut_off_at_either_end_leaves_nothing() {
         assert_eq!(host.state_files("isos", ""), [""; 0]);
     }
 }
+
+#[test]
+fn an_iso_command_that_waits_for_one_workspace_holds_up_no_other() {
+    let host = Host::session();
+    let put = |text| format!("iso put tools {}", host.iso("TOOLS", &[("version", text)]).display());
+    host.run(&put("1")).ok();
+    for name in ["a", "b"] {
+        host.create(name, Guest::Deaf, "cdroms = [{ iso = 'tools' }]");
+    }
+    host.run("stop b --never-force --timeout 10m --no-wait --request-id slow").ok();
+    let queued = host.change(&format!("{} --no-wait --request-id put", put("2")));
+    assert_eq!(queued["state"], "OPERATION_STATE_QUEUED");
+
+    host.run("label a free=yes").ok();
+    host.run("cancel slow");
+    host.run("wait put").ok();
+}

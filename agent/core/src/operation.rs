@@ -210,15 +210,23 @@ impl Operation {
             Status::Running => {
                 self.steps.iter().position(|step| step.status != StepStatus::Done).map_or(Next::End, Next::Do)
             }
-            Status::Undoing if self.first(StepStatus::UndoFailed).is_none() => {
-                let begun =
-                    |index: &usize| !matches!(self.steps[*index].status, StepStatus::Planned | StepStatus::Undone);
-                // Power comes back last, once the definition is the old one again.
-                let undos = (0..plan.undoable)
-                    .rev()
-                    .filter(begun)
-                    .filter_map(|index| Some((index, plan.steps[index].undo.as_ref()?)));
-                undos.min_by_key(|(_, undo)| undo.is_boot()).map_or(Next::End, |(index, _)| Next::Undo(index))
+            Status::Undoing => {
+                // An undo that failed ends the undoing of its own workspace, and of no other.
+                let is_stuck = |workspace: &Option<Name>| {
+                    self.steps.iter().any(|step| step.status == StepStatus::UndoFailed && step.workspace == *workspace)
+                };
+                let is_due = |index: &usize| {
+                    let step = &self.steps[*index];
+                    !matches!(step.status, StepStatus::Planned | StepStatus::Undone) && !is_stuck(&step.workspace)
+                };
+                let undos = (0..plan.undoable).rev().filter(is_due);
+                // Power comes back once the definition is the old one again, and does not wait for files to go.
+                let turn = |undo: &Action| match undo {
+                    Action::Remove(_) | Action::RemoveIfBlank(_) | Action::Unstore(..) | Action::File(_) => 2,
+                    _ => u8::from(undo.is_boot()),
+                };
+                let undos = undos.filter_map(|index| Some((index, turn(plan.steps[index].undo.as_ref()?))));
+                undos.min_by_key(|(_, turn)| *turn).map_or(Next::End, |(index, _)| Next::Undo(index))
             }
             _ => Next::End,
         }
@@ -261,6 +269,13 @@ impl Operation {
         for target in &mut self.targets {
             let own = self.steps.iter().filter(|step| step.workspace.as_ref() == Some(&target.name));
             let changes = own.clone().any(|step| step.kind != "await-ready" && step.status != StepStatus::Planned);
+            let has = |kind, status| own.clone().any(|step| step.kind == kind && step.status == status);
+            // An undo does not restart a guest a second time.
+            let runs_as_planned = has("boot", StepStatus::Done) && has("redefine", StepStatus::Undone);
+            if runs_as_planned && target.state == Some(State::Running) {
+                let name = &target.name;
+                self.warnings.push(format!("`{name}` may have booted with the change, and keeps it until its next cold boot; see `hostler get {name}`"));
+            }
             target.outcome = match self.status {
                 _ if self.dry_run => None,
                 Status::Succeeded if target.deferred => Some(Outcome::Deferred),

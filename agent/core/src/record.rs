@@ -210,7 +210,11 @@ impl Record {
     }
 
     pub fn nvram(&self) -> HostPath {
-        self.folder.join("nvram.fd")
+        Self::nvram_in(&self.folder)
+    }
+
+    pub fn nvram_in(folder: &HostPath) -> HostPath {
+        folder.join("nvram.fd")
     }
 }
 

@@ -34,7 +34,8 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let word = word.to_lowercase();
     (candidates.into_iter())
         .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(score, _)| *score > 0.8)
+        // The score is unkind to short words, in which one slip is most of the word.
+        .filter(|(score, candidate)| *score > 0.8 || strsim::osa_distance(&word, candidate) == 1)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
@@ -51,6 +52,7 @@ mod tests {
     #[test]
     fn only_a_close_word_is_suggested() {
         assert_eq!(nearest("cpu", ["memory", "cpus", "cpu_mode"]), Some("cpus"));
+        assert_eq!(nearest("dve", ["db", "dev"]), Some("dev"));
         assert_eq!(nearest("zebra", ["memory", "cpus"]), None);
     }
 }

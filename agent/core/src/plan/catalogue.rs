@@ -16,7 +16,7 @@ pub fn plan(cx: &Context, report: &mut Report) -> Result<Parts, Problem> {
         Command::PutIso { name, digest, url } => put(cx, Shelf::Isos, name, digest, url.as_ref())?,
         Command::PutImage { name, digest, url } => put(cx, Shelf::Images, name, digest, url.as_ref())?,
         Command::RemoveIso { name, .. } => remove_iso(cx, name)?,
-        Command::PruneImages { all } => prune(cx, *all),
+        Command::PruneImages { all } => prune(cx, *all, report),
         Command::Workspace(..) => unreachable!("a workspace's task is not for the catalogue"),
     };
     if !(parts.before.is_empty() && parts.changes.is_empty() && parts.after.is_empty()) {
@@ -105,7 +105,13 @@ fn change_users(cx: &Context, iso: &Name, file: Option<HostPath>, report: &mut R
     }
 }
 
-fn prune(cx: &Context, all: bool) -> Parts {
+fn prune(cx: &Context, all: bool, report: &mut Report) -> Parts {
+    for claim in cx.world.inventory.claims.iter().filter(|claim| claim.link.resolved.is_none()) {
+        let (path, owner) = (&claim.link.path, &claim.owner);
+        report.warn(format!(
+            "every image is kept: {path} of the domain `{owner}` cannot be inspected, and may be built on one"
+        ));
+    }
     let mut parts = Parts::default();
     let mut needed: BTreeSet<&Digest> = cx.world.images_in_use.iter().collect();
     for entry in cx.world.catalogue.iter().filter(|entry| entry.shelf == Shelf::Images) {

@@ -40,6 +40,7 @@ impl Draft<'_> {
         }
         self.take_down("delete")?;
         let doomed = if self.ends_disks { managed } else { Vec::new() };
+        doomed.iter().try_for_each(|disk| self.check_can_delete(disk))?;
         self.record.disks.retain(|disk| !doomed.contains(disk));
         let removals = doomed.iter().map(|disk| {
             Step::new(

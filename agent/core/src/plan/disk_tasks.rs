@@ -2,15 +2,28 @@
 
 use super::draft::{Draft, Phase};
 use super::root::root_drive;
+use super::rules;
 use super::{Action, DomainAction, Step};
 use crate::domain::{Definition, Edit, Part, State};
 use crate::names::Serial;
 use crate::problem::{Problem, Reason};
+use crate::record::Disk;
 use crate::request::Disruption;
 use crate::spec::DiskSpec;
 use crate::units::Size;
 
 impl Draft<'_> {
+    pub fn check_can_delete(&self, disk: &Disk) -> Result<(), Problem> {
+        let link = self.seen.file(&disk.path).link;
+        match rules::other_users(&self.cx.world.inventory, &self.seen.name, &link).first() {
+            Some((other, _)) => Err(Problem::host_rule(format!(
+                "the domain `{other}` refers to the disk `{}`, so it is not deleted; detach it there first",
+                disk.serial
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn attach(&mut self, spec: &DiskSpec, next_boot: bool) -> Result<(), Problem> {
         let serial = &spec.serial;
         self.declare_disks()?;
@@ -62,6 +75,7 @@ impl Draft<'_> {
         self.record.disks.retain(|known| known.serial != *serial || (known.is_managed() && !delete));
         self.record.disks.iter_mut().filter(|known| known.serial == *serial).for_each(|known| known.attached = false);
         if delete {
+            self.check_can_delete(&disk)?;
             // Before the commit, so that the record accounts for the disk for as long as it exists.
             self.push(
                 Phase::Destroy,

@@ -49,8 +49,12 @@ impl Draft<'_> {
             )));
         }
         let managed = self.record.origin == Origin::Managed && self.seen.domain.is_some();
+        let is_built_on =
+            |top: &HostPath, root: &Root| self.seen.file(top).chain.iter().any(|link| link.path == root.path);
         match (&self.record.root, self.root_path()) {
-            (Some(root), Some(now)) if managed && root.path != now && self.record.needs_repair.is_none() => {
+            (Some(root), Some(now))
+                if is_built_on(&now, root) || (managed && root.path != now && self.record.needs_repair.is_none()) =>
+            {
                 Err(Problem::wrong_state(format!(
                     "`{name}` boots from {now}, not from its root {}; merge it back with `virsh blockcommit`, or run `hostler release {name}`",
                     root.path

@@ -43,6 +43,13 @@ fn stamp(path: &HostPath) -> Stamp {
 }
 
 impl Chains {
+    /// For a disk that does not answer: nothing is known of it, and it still needs what it needed.
+    fn last_known(&self, (path, is_qcow2): (&HostPath, bool)) -> Chain {
+        let known = lock(&self.0).get(&(path.clone(), is_qcow2)).cloned();
+        let below = known.iter().flat_map(|chain| chain.iter().skip(1).cloned());
+        [(Link::unknown(path.clone()), None)].into_iter().chain(below).collect()
+    }
+
     /// Blocks. `stamps` spares looking twice at an image that many roots share.
     fn follow(&self, key: &(HostPath, bool), stamps: &mut HashMap<HostPath, Stamp>) -> Chain {
         let (path, is_qcow2) = key;
@@ -104,12 +111,8 @@ impl Host {
                 writable: writable && depth == 0,
                 private: private && depth == 0,
             };
-            match chains.get(&(path, is_qcow2)) {
-                Some(chain) => inventory
-                    .claims
-                    .extend(chain.iter().enumerate().map(|(depth, (link, _))| claim(depth, link.clone()))),
-                None => inventory.claims.push(claim(0, Link::unknown(path.clone()))),
-            }
+            let links = chains[&(path, is_qcow2)].iter().enumerate();
+            inventory.claims.extend(links.map(|(depth, (link, _))| claim(depth, link.clone())));
         }
         Ok(inventory)
     }
@@ -131,7 +134,11 @@ impl Host {
             let owned: Vec<_> = keys.iter().map(|(path, is_qcow2)| ((*path).clone(), *is_qcow2)).collect();
             let (chains, mut stamps, name) = (self.chains.clone(), HashMap::new(), format!("{folder}/"));
             let work = move || owned.iter().map(|key| chains.follow(key, &mut stamps)).collect::<Vec<_>>();
-            async move { keys.into_iter().zip(self.stuck.run(&name, limit, work).await.unwrap_or_default()) }
+            async move {
+                let followed = self.stuck.run(&name, limit, work).await;
+                let chains = followed.unwrap_or_else(|_| keys.iter().map(|key| self.chains.last_known(*key)).collect());
+                keys.into_iter().zip(chains)
+            }
         };
         let calls: Vec<_> = groups.into_iter().map(follow).collect();
         let found: HashMap<_, _> = join_all(calls).await.into_iter().flatten().collect();

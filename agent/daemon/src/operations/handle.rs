@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::Operation;
 use hostler_core::plan::{Action, Approved, FileAction};
-use hostler_core::policy::ForcePermit;
+use hostler_core::policy::Decision;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record};
 use hostler_core::request::Request;
@@ -27,8 +27,8 @@ pub struct Handle {
     pub cancelled: CancellationToken,
     /// Fires when a forced Stop overtakes it, which also cuts an undo's wait short.
     pub overtaken: CancellationToken,
-    /// The workspaces that must stay off, each with the Stop's permit if its guest was up.
-    forced: Mutex<BTreeMap<Name, Option<ForcePermit>>>,
+    /// The workspaces that must stay off, each with the Stop's `force` verdict if its guest was up.
+    forced: Mutex<BTreeMap<Name, Option<Decision>>>,
     /// The stored images and ISOs that its plan depends on.
     pins: Mutex<BTreeSet<Digest>>,
     /// The records that its plan will commit.
@@ -70,14 +70,14 @@ impl Handle {
         !operation.dry_run && operation.targets.iter().any(|target| &*target.name == name)
     }
 
-    pub fn overtake(&self, name: &Name, permit: Option<ForcePermit>) {
-        lock(&self.forced).insert(name.clone(), permit);
+    pub fn overtake(&self, name: &Name, verdict: Option<Decision>) {
+        lock(&self.forced).insert(name.clone(), verdict);
         self.cancelled.cancel();
         self.overtaken.cancel();
     }
 
     /// `Some` if a forced Stop wants the workspace off.
-    pub fn forced(&self, name: &Name) -> Option<Option<ForcePermit>> {
+    pub fn forced(&self, name: &Name) -> Option<Option<Decision>> {
         lock(&self.forced).get(name).cloned()
     }
 

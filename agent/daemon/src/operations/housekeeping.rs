@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hostler_api::Submission;
 use hostler_core::names::Digest;
-use hostler_core::observed::Inventory;
+use hostler_core::observed::{Inventory, Link};
 use hostler_core::operation::{Operation, Status};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Record, Secrets, Shelf};
@@ -130,10 +130,12 @@ impl Agent {
                 && self.journal.records().iter().any(|record| record.images().any(|image| image == digest)))
     }
 
-    /// Whether any domain or backing chain refers to the stored file.
+    /// Whether any domain or backing chain refers to the stored file. A disk that cannot be inspected may be built on
+    /// any image.
     pub(super) fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
         let file = self.host.stored_file(shelf, digest).map(crate::host::link);
-        file.is_some_and(|file| inventory.claims.iter().any(|claim| claim.link.is_same(&file)))
+        let may_need = |link: &Link| shelf == Shelf::Images && link.resolved.is_none();
+        file.is_some_and(|file| inventory.claims.iter().any(|claim| claim.link.is_same(&file) || may_need(&claim.link)))
     }
 
     /// Removes a stored file unless something needs it, and says whether it is gone.

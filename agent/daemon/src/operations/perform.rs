@@ -156,6 +156,12 @@ impl Performance<'_> {
     }
 
     async fn change_files(&self, action: &FileAction) -> Result<(), Problem> {
+        if let FileAction::RemoveFolder(folder) = action
+            && let Some(user) = self.user_of(&Record::nvram_in(folder)).await?
+        {
+            self.execution.warn(format!("{folder} is kept, because the domain `{user}` has its NVRAM there"));
+            return Ok(());
+        }
         let transfer = Transfer::default();
         let mut progress = transfer.subscribe();
         let show = async {
@@ -314,20 +320,31 @@ impl Performance<'_> {
         }
     }
 
-    /// Looks once more at every domain and every other record before a file goes.
-    async fn remove(&self, path: &HostPath) -> Result<(), Problem> {
+    /// Looks once more at every domain and every other record, and names one that refers to the file.
+    async fn user_of(&self, path: &HostPath) -> Result<Option<String>, Problem> {
         let agent = self.execution.agent;
         let mut others = agent.journal.records();
         others.retain(|record| record.name != *self.name());
         let inventory = agent.host.inventory(&others).await?;
         let own = agent.host.inspect([(path.clone(), wanted::Look::Plain)].into()).await?.remove(path);
         let link = own.map_or_else(|| Link::unknown(path.clone()), |file| file.link);
-        match inventory.claims.iter().find(|claim| claim.link.is_same(&link)) {
-            // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
-            Some(claim) if claim.owner == **self.name() => self.tell("kept for now: the domain still refers to it"),
-            Some(claim) => {
-                self.execution.warn(format!("{path} is kept, because the domain `{}` refers to it", claim.owner))
+        Ok(inventory.claims.into_iter().find(|claim| claim.link.is_same(&link)).map(|claim| claim.owner))
+    }
+
+    async fn remove(&self, path: &HostPath) -> Result<(), Problem> {
+        let agent = self.execution.agent;
+        let is_data = |record: std::sync::Arc<Record>| record.disks.iter().any(|disk| disk.path == *path);
+        match self.user_of(path).await? {
+            // The record must not forget a data disk that is still there.
+            Some(user) if agent.journal.record(self.name()).is_some_and(is_data) => {
+                return Err(Problem::new(
+                    Reason::StepFailed,
+                    format!("{path} is kept, because the domain `{user}` refers to it"),
+                ));
             }
+            // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
+            Some(user) if user == **self.name() => self.tell("kept for now: the domain still refers to it"),
+            Some(user) => self.execution.warn(format!("{path} is kept, because the domain `{user}` refers to it")),
             None => agent.host.remove(path).await?,
         }
         let forgotten = self.execution.plan.changes().iter().any(|change| matches!(change, Change::Forget(_)));

@@ -125,21 +125,27 @@ impl Agent {
         if let Some(key) = Self::catalogue_key(&handle.request) {
             turns.push(self.wait_for_turn(handle, &key).await);
         }
-        let own = turns.len();
+        // It holds no workspace while it waits for another, or one that is stuck would delay them all.
+        let mut awaited: Option<(Name, Turn)> = None;
         loop {
-            let names = self.targets(&handle.request);
-            for name in &names {
-                turns.push(self.wait_for_turn(handle, &format!("workspace {name}")).await);
-            }
             // While it waited, other workspaces may have taken the ISO up.
-            let now = self.targets(&handle.request);
-            if now.is_subset(&names) {
-                handle.update(|operation| {
-                    operation.targets = now.iter().map(|name| Target::new(name.clone(), None)).collect()
-                });
-                return Ok(now);
-            }
-            turns.truncate(own);
+            let names = self.targets(&handle.request);
+            handle.update(|operation| {
+                operation.targets = names.iter().map(|name| Target::new(name.clone(), None)).collect()
+            });
+            let take = |name: &'_ Name| match awaited.take_if(|(held, _)| held == name) {
+                Some((_, turn)) => Ok(turn),
+                None => self.turns.try_exclusive(&format!("workspace {name}")).ok_or_else(|| name.clone()),
+            };
+            let busy = match names.iter().map(take).collect::<Result<Vec<Turn>, Name>>() {
+                Ok(all) => {
+                    turns.extend(all);
+                    return Ok(names);
+                }
+                Err(busy) => busy,
+            };
+            drop(awaited.take());
+            awaited = Some((busy.clone(), self.wait_for_turn(handle, &format!("workspace {busy}")).await));
         }
     }
 
@@ -170,23 +176,22 @@ impl Agent {
         if ahead().is_empty() {
             return Ok(());
         }
-        let permit = match self
-            .plan(handle, caller, BTreeSet::from([name.clone()]), &self.plugins.current(), None)
-            .await
+        let plan = match self.plan(handle, caller, BTreeSet::from([name.clone()]), &self.plugins.current(), None).await
         {
             // A workspace that is being created has no record yet, and nothing to stop but its creation.
             Err(Unplanned::Refused(refused)) if refused.problem.reason == Reason::NotFound => None,
-            planned => {
-                match planned?.steps.iter().map(|step| &step.action).find(|action| !matches!(action, Action::Commit(_)))
-                {
-                    Some(Action::Domain(DomainAction::PowerOff(permit))) => Some(permit.clone()),
-                    // Policy wants it done gently, and that can wait its turn.
-                    Some(_) => return Ok(()),
-                    None => None,
-                }
-            }
+            planned => Some(planned?),
         };
-        ahead().iter().for_each(|earlier| earlier.overtake(name, permit.clone()));
+        let mut actions = plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.action);
+        let verdict = match actions.find(|action| !matches!(action, Action::Commit(_))) {
+            Some(Action::Domain(DomainAction::PowerOff(_))) => {
+                plan.iter().flat_map(|plan| &plan.report.decisions).find(|decision| decision.force_permit().is_some())
+            }
+            // Policy wants it done gently, and that can wait its turn.
+            Some(_) => return Ok(()),
+            None => None,
+        };
+        ahead().iter().for_each(|earlier| earlier.overtake(name, verdict.cloned()));
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use hostler_core::domain::State;
 use hostler_core::facts::{Attempt, Snapshot};
+use hostler_core::plan::{Action, DomainAction};
 use hostler_core::policy::{Answer, Decision, ForcePermit, Graceful, Hook, Method};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::units::Span;
@@ -152,6 +153,12 @@ impl Performance<'_> {
         else {
             return Ok(());
         };
+        // Somebody else may have started the domain before the switch. That guest is not this operation's to stop.
+        if let Action::Domain(DomainAction::Boot { root: Some(root) }) = &self.execution.plan.steps[self.index].action
+            && !domain.current().refers_to(root)
+        {
+            return Ok(());
+        }
         let mut facts = in_state(facts, domain.state);
         facts.workspace.get_or_insert_default().agent_connected = Some(domain.current().agent_connected);
         let by_policy = async {
@@ -165,10 +172,11 @@ impl Performance<'_> {
         let handle = self.execution.handle;
         let by_forced_stop = async {
             handle.overtaken.cancelled().await;
-            match handle.forced(self.name()).flatten() {
-                Some(permit) => permit,
-                None => pending().await,
-            }
+            let verdict = handle.forced(self.name()).flatten();
+            let Some(permit) = verdict.as_ref().and_then(Decision::force_permit) else { return pending().await };
+            // The Stop will find the guest off, so this is the operation that has to hold its verdict.
+            handle.update(|operation| operation.decisions.extend(verdict));
+            permit
         };
         tokio::select! {
             biased;

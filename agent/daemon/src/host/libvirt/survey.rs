@@ -107,13 +107,12 @@ fn fetch(connection: &Connect, domain: &Handle) -> Result<Option<Vec<Definition>
     read::unless_gone(both())
 }
 
-/// Whether these are the domain's files, and nothing else decides its paths, as a pool that is inactive does.
+/// Whether these are the domain's files, and nothing else decides its paths, as the pool of a volume does.
 fn is_told_by(domain: &Surveyed, files: &[PathBuf]) -> bool {
     let names_it = |file: &Path, definition: &Definition| {
         std::fs::read_to_string(file).is_ok_and(|text| text.contains(&definition.uuid))
     };
-    let complete =
-        |definition: &Definition| definition.drives.iter().all(|drive| drive.volume.is_none() || drive.path.is_some());
+    let complete = |definition: &Definition| definition.drives.iter().all(|drive| drive.volume.is_none());
     files.len() == domain.definitions.len()
         && files
             .iter()
