@@ -72,7 +72,7 @@ impl Host {
 
     /// The definition of the guest that runs, if one does.
     pub async fn running(&self, name: &str) -> Result<Option<Definition>, HostError> {
-        Ok(self.libvirt.domain(name).await?.filter(|domain| domain.state.is_active()).and_then(|domain| domain.live))
+        self.libvirt.running(name).await
     }
 
     /// `keep_tpm` is for an undefine that does not end the workspace.

@@ -45,8 +45,11 @@ impl Agent {
             let mut records: Vec<_> = self.records_to_come().into_iter().map(std::sync::Arc::new).collect();
             records.extend(self.journal.records());
             world.inventory = self.host.inventory(&records).await?;
-            world.networks = self.host.libvirt.networks().await?;
-            world.default_nic = self.settings.default_nic(world.networks.as_ref());
+            // A change of a disk never boots a guest.
+            if !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk) {
+                world.networks = self.host.libvirt.networks().await?;
+                world.default_nic = self.settings.default_nic(world.networks.as_ref());
+            }
         }
         for seen in &mut world.workspaces {
             self.observe_image(request, seen, &world.inventory).await?;

@@ -120,6 +120,16 @@ impl Libvirt {
         self.pool.call("describe the domain", READ, move |connection| unless_gone(observe(connection, &name))).await
     }
 
+    /// Two calls, where [`Libvirt::domain`] takes seven. Only the XML of an active domain has an id.
+    pub async fn running(&self, name: &str) -> Result<Option<Definition>, HostError> {
+        let name = name.to_owned();
+        let read = move |connection: &Connect| {
+            let live = || parse(connection, &Handle::lookup_by_name(connection, &name)?.get_xml_desc(0)?);
+            Ok(unless_gone(live())?.filter(|live| live.run.is_some()))
+        };
+        self.pool.call("describe the guest", READ, read).await
+    }
+
     pub async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         let name = name.to_owned();
         let read = move |connection: &Connect| {
