@@ -141,3 +141,11 @@ fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild() {
     host.virsh(&["snapshot-create-as", "theirs", "top", "--disk-only", "--no-metadata"]).ok();
     host.refuses("rebuild theirs").says("blockcommit");
 }
+
+#[test]
+fn a_disk_that_somebody_else_attached_is_not_deleted_on_request() {
+    let host = Host::session();
+    host.define(host.domain("theirs", Guest::Deaf).disk("vdb", &host.sparse_file("data.raw", 1 << 20), "data"));
+    host.run("adopt theirs").ok();
+    host.refuses("detach-disk theirs --serial data --delete-disk").says("--delete-disk");
+}

@@ -63,7 +63,12 @@ impl Draft<'_> {
     }
 
     pub fn detach(&mut self, serial: &Serial, next_boot: bool, delete: bool) -> Result<(), Problem> {
-        let Some(disk) = self.record.disk(serial).cloned() else { return self.detach_unrecorded(serial, next_boot) };
+        let Some(disk) = self.record.disk(serial).cloned() else {
+            if delete && self.saved.disks().any(|drive| drive.serial.as_deref() == Some(serial)) {
+                return Err(Problem::host_rule(format!("`{serial}` is not a managed disk; leave out --delete-disk")));
+            }
+            return self.detach_unrecorded(serial, next_boot);
+        };
         if delete && !disk.is_managed() {
             return Err(Problem::host_rule(format!("{} is an external disk, which Hostler never deletes", disk.path)));
         }
