@@ -239,3 +239,13 @@ fn certificates_from_one_command_open_mutual_tls_and_another_cas_are_named_as_re
     call("tls", "absent").exits(4).says("rejected a client without a certificate");
     call("other", "tls").exits(4).says("its certificate was rejected");
 }
+
+#[test]
+fn a_time_is_shown_in_the_zone_that_date_uses() {
+    let (lab, agent) = running(Guest::Deaf);
+    let created = agent.run("get dev --json").ok().json()["workspace"]["createTime"].take();
+    for zone in [None, Some(("TZ", "<+0545>-5:45"))] {
+        let expected = run(lab.command("date").args(["+%F %T", "--date", created.as_str().unwrap()]).envs(zone));
+        run(agent.command(["get", "dev"]).envs(zone)).ok().says(&expected.ok().text());
+    }
+}

@@ -1,6 +1,7 @@
 //! The agent's enums, times and sizes in the words that people read.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use hostler_api::v1;
 use hostler_core::units::Size;
@@ -54,10 +55,16 @@ pub fn outcome(outcome: v1::Outcome) -> String {
     word(outcome.as_str_name(), "OUTCOME_")
 }
 
+/// `TimeZone::system` lists the whole time zone database to learn the zone's name, which is never shown.
+static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
+    let local = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
+    std::env::var_os("TZ").is_none().then(local).flatten().unwrap_or_else(TimeZone::system)
+});
+
 /// In this machine's time zone.
 pub fn time(time: Option<&pbjson_types::Timestamp>) -> String {
     (time.and_then(|time| Timestamp::from_second(time.seconds).ok()))
-        .map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string())
+        .map(|time| time.to_zoned_datetime(ZONE.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string())
         .unwrap_or_default()
 }
 
