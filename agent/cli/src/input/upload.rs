@@ -16,7 +16,8 @@ use crate::connect::{self, Client};
 use crate::failure::Failure;
 use crate::output::meter::Meter;
 
-const CHUNK_BYTES: u64 = 1 << 20;
+/// The agent holds a few at a time, so they are well below the 1 MiB that it takes.
+const CHUNK_BYTES: u64 = 64 << 10;
 
 /// The fields of a Put request.
 pub struct Staged {
@@ -138,7 +139,7 @@ mod tests {
         let (_file, mut local) = file_of(&content);
         assert_eq!(local.digest(None).unwrap(), Digest::of(&content));
         let chunks: Vec<_> = local.chunks("").unwrap().map(Result::unwrap).collect();
-        assert_eq!(chunks.iter().map(Vec::len).collect::<Vec<_>>(), [1 << 20, 1 << 20, 5]);
+        assert_eq!(chunks.iter().map(Vec::len).collect::<Vec<_>>(), [64 << 10, 64 << 10, 5]);
         assert_eq!(chunks.concat(), content);
     }
 

@@ -61,7 +61,7 @@ impl Service {
         limits::size("the upload (limits.file_size)", first.size_bytes, self.agent.settings.limits.file_size)
             .map_err(error)?;
         self.agent.host.clear_scratch(false);
-        let (sender, channel) = mpsc::channel(2);
+        let (sender, channel) = mpsc::channel(1);
         let forward = async move {
             let (mut next, mut left) = (Some(first.data), first.size_bytes);
             while let Some(data) = next {
