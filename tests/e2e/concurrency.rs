@@ -34,6 +34,10 @@ fn a_forced_stop_overtakes_a_rebuild_and_its_queue_and_the_guest_stays_off() {
         assert_eq!((host.state("dev").as_str(), host.disk_file("dev", "root")), ("shut off", root.clone()));
         host.assert_sound("dev");
     }
+    // The Rebuild's undo cut the power of the new guest, so the Rebuild holds the verdict that the Stop got.
+    let history = host.run("history --id await-ready --json").ok().json();
+    let mut decisions = history["operation"]["decisions"].as_array().unwrap().iter();
+    assert!(decisions.any(|it| it["verdict"] == "force" && it.to_string().contains(r#"verb\":\"stop"#)), "{history:#}");
 }
 
 #[test]

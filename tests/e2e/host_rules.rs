@@ -205,20 +205,3 @@ fn a_renamed_domain_keeps_its_nvram_and_its_data_disk() {
     host.run("delete dev --keep-disks").ok().says("NVRAM");
     assert_eq!(host.state_files("workspaces/dev", ""), files);
 }
-
-#[test]
-fn a_disk_is_claimed_as_soon_as_a_known_domain_gets_it_by_any_route() {
-    let host = Host::session();
-    host.create_stopped("dev", "");
-    host.define(host.domain("other", Guest::Deaf));
-    let disk = host.ext4("data.raw", crate::support::UUID);
-    let attach = format!("attach-disk dev --serial data --path {disk} --format raw --dry-run");
-    host.run(&attach).ok();
-    host.virsh(&["attach-disk", "other", &disk, "vdb", "--config"]).ok();
-    host.run(&attach).exits(3).says("`other`");
-    host.virsh(&["detach-disk", "other", "vdb", "--config"]).ok();
-    host.virsh(&["start", "other"]).ok();
-    host.run(&attach).ok();
-    host.virsh(&["attach-disk", "other", &disk, "vdb", "--live"]).ok();
-    host.run(&attach).exits(3).says("`other`");
-}

@@ -15,6 +15,7 @@ mod guarantees;
 mod hooks;
 mod host_rules;
 mod images;
+mod inventory;
 mod isos;
 mod lab;
 mod lifecycle;

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use hostler_tests::{Agent, CLEAN_SHUTDOWN, Guest, Lab, MIB, POWER_BUTTON, wait_until};
 use serde_json::Value;
 
-use crate::rig::{faulty_host, state};
+use crate::rig::{faulty_host, has_step, state};
 use crate::support::{Host, assert_has, between, column, word};
 
 /// Fails each undo of `line` in turn. The command that the error gives must then leave `dev` sound, or gone.
@@ -134,6 +134,49 @@ fn a_frozen_qemu_fails_its_own_operations_and_holds_up_nothing_else() {
     host.run("stop frozen --force").ok();
     assert_eq!(host.state("frozen"), "shut off");
     assert_eq!(state(&host.recorded("patient")), "CANCELLED");
+}
+
+#[test]
+fn a_disk_is_not_sent_to_a_frozen_qemu_where_it_could_land_at_any_later_time() {
+    let host = Host::new(Lab::session(), "adopt = ['frozen']");
+    // It has no balloon, so libvirt answers most questions about it without asking QEMU.
+    host.boot(host.domain("frozen", Guest::Deaf).pc());
+    let qemu = host.qemu_pid("frozen");
+    host.sh(&format!("kill -STOP {qemu}")).ok();
+    host.run("attach-disk frozen --serial late --size 1MiB").exits(1).says("QEMU does not answer");
+    host.sh(&format!("kill -CONT {qemu}")).ok();
+    // This waits its turn behind whatever libvirt still has for QEMU.
+    host.virsh(&["suspend", "frozen"]).ok();
+    assert_eq!(host.has_disk("frozen", "late"), [false; 2]);
+}
+
+#[test]
+fn an_undo_leaves_a_guest_alone_that_somebody_else_started_on_the_old_root() {
+    let mut host = faulty_host("");
+    host.create("dev", Guest::Deaf, "");
+    let root = host.disk_file("dev", "root");
+    host.inject("do redefine hang");
+    host.run("rebuild dev --force --no-wait --request-id cut").ok();
+    host.wait_for_step("cut", "redefine");
+    host.virsh(&["start", "dev"]).ok();
+    let qemu = host.qemu_pid("dev");
+
+    host.agent.kill();
+    host.agent.launch();
+    host.run("wait cut").exits(1).says("not on its root").says("taken back");
+    assert_eq!((host.qemu_pid("dev"), host.disk_file("dev", "root")), (qemu, root));
+    host.assert_sound("dev");
+}
+
+#[test]
+fn an_undo_boots_the_old_guest_before_it_removes_the_new_root() {
+    let host = faulty_host("");
+    host.create("dev", Guest::Deaf, "");
+    let root = host.disk_file("dev", "root");
+    host.inject("do record fail-before\nundo remove-file hang");
+    host.run("rebuild dev --force --no-wait --request-id undone").ok();
+    wait_until("the new root is being removed", || has_step(&host.recorded("undone"), "create-root", "UNDOING"));
+    assert_eq!((host.state("dev").as_str(), host.disk_file("dev", "root")), ("running", root));
 }
 
 /// Puts a `tool` on the agent's PATH that hangs when its arguments mention `stuck`, and notes that it does.

@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::setting::Setting;
 use crate::domain::{Definition, Drive, XmlError};
 use crate::names::{Digest, HostPath};
 use crate::observed::{Site, World};
@@ -103,11 +102,15 @@ pub fn find(
     let name = &record.name;
     let by_start = format!("`hostler start {name}` puts it right");
     let mut found = of_root(record, world);
-    for setting in Setting::ALL {
-        let now = setting.summary(saved)?;
+    let settings = saved.settings()?;
+    let live_settings = live.map(|live| live.live_settings(&settings)).transpose()?;
+    for (setting, now) in settings {
         let edits = setting.edits(&record.spec, saved)?;
-        let declared = if edits.is_empty() { now.clone() } else { setting.summary(&saved.edited(&edits)?)? };
-        let running = live.filter(|_| !edits.is_empty()).map(|live| setting.live_summary(live, &now)).transpose()?;
+        if edits.is_empty() {
+            continue;
+        }
+        let (declared, running) =
+            (setting.summary_after(&edits)?, live_settings.as_ref().map(|it| it[&setting].clone()));
         found.extend(Difference::between(
             setting,
             declared,

@@ -4,6 +4,7 @@
 //! than the snapshot. No fact holds a secret, user-data or Ignition text. Sizes are bytes, durations milliseconds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -195,7 +196,7 @@ facts! {
 facts! {
     Host {
         name: String,
-        /// For `admit`: every other workspace, without its disks.
-        workspaces: Vec<Workspace>,
+        /// For `admit`: every other workspace, without its disks. Clones share it, since it grows with the host.
+        workspaces: Arc<[Workspace]>,
     }
 }

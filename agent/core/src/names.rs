@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,11 +12,12 @@ use crate::problem::Invalid;
 use crate::units::serde_as_text;
 
 /// Declares a string type with a rule, and optionally a function that brings text into its one spelling first.
+/// Clones share the text, since an inventory names thousands of files.
 macro_rules! checked {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:literal, $check:expr $(, $tidy:expr)?) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(String);
+        pub struct $name(Arc<str>);
 
         impl FromStr for $name {
             type Err = Invalid;
@@ -24,7 +26,7 @@ macro_rules! checked {
                 let text = given.to_owned();
                 $(let text = $tidy(text.as_str());)?
                 if $check(text.as_str()) {
-                    return Ok(Self(text));
+                    return Ok(Self(text.into()));
                 }
                 let shown: String = given.chars().take(140).collect();
                 Err(Invalid::new(format!("{shown:?} is not {}: use {}", $what, $rule)))
@@ -142,23 +144,31 @@ checked!(
     |text| is_line(text, 4096)
 );
 
+impl From<Name> for Arc<str> {
+    fn from(name: Name) -> Self {
+        name.0
+    }
+}
+
 impl HostPath {
     /// `file` in this folder. `file` is a name that Hostler chose.
     pub fn join(&self, file: &str) -> Self {
-        Self(format!("{}/{file}", self.0.trim_end_matches('/')))
+        Self(format!("{}/{file}", self.0.trim_end_matches('/')).into())
     }
 
     pub fn parent(&self) -> Option<Self> {
-        self.as_path().parent().map(|parent| Self(parent.to_string_lossy().into_owned()))
+        self.as_path().parent().map(|parent| Self(parent.to_string_lossy().into()))
     }
 
     pub fn as_path(&self) -> &Path {
-        Path::new(&self.0)
+        Path::new(&*self.0)
     }
 
     /// Whether this is `folder` or lies below it, going by the text alone.
     pub fn is_under(&self, folder: &Self) -> bool {
-        self.as_path().starts_with(folder.as_path())
+        // Each has one spelling, in which only the root ends with a slash.
+        let rest = self.strip_prefix(&**folder);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || folder.ends_with('/'))
     }
 }
 
@@ -178,7 +188,7 @@ impl TryFrom<&Path> for HostPath {
 
 impl Digest {
     pub fn from_bytes(bytes: &[u8; 32]) -> Self {
-        Self(hex::encode(bytes))
+        Self(hex::encode(bytes).into())
     }
 
     pub fn of(data: impl AsRef<[u8]>) -> Self {
@@ -194,7 +204,7 @@ impl Mac {
     /// An address in QEMU's range that depends only on `seed`.
     pub fn derived(seed: &str) -> Self {
         let digest = Digest::of(seed);
-        Self(format!("52:54:00:{}:{}:{}", &digest[0..2], &digest[2..4], &digest[4..6]))
+        Self(format!("52:54:00:{}:{}:{}", &digest[0..2], &digest[2..4], &digest[4..6]).into())
     }
 }
 
@@ -202,7 +212,7 @@ impl Target {
     /// `vda` to `vdz`, then `vdaa` to `vdzz`.
     pub fn series(prefix: &'static str) -> impl Iterator<Item = Self> {
         let pairs = ('a'..='z').flat_map(|first| ('a'..='z').map(move |second| format!("{first}{second}")));
-        ('a'..='z').map(String::from).chain(pairs).map(move |letters| Self(format!("{prefix}{letters}")))
+        ('a'..='z').map(String::from).chain(pairs).map(move |letters| Self(format!("{prefix}{letters}").into()))
     }
 }
 
@@ -253,7 +263,10 @@ mod tests {
     fn a_path_has_one_spelling_and_is_compared_by_components() {
         let path = |text: &str| text.parse::<HostPath>();
         assert_eq!(path("/mnt//ssd/./a/"), path("/mnt/ssd/a"));
-        assert!(!path("/mnt/ssd2/a").unwrap().is_under(&path("/mnt/ssd").unwrap()));
+        let paths = ["/", "/mnt", "/mnt/ssd/", "/mnt/ssd2/a", "/mnt/ssd/a", "/m"].map(|text| path(text).unwrap());
+        for (inner, folder) in paths.iter().flat_map(|inner| paths.iter().map(move |folder| (inner, folder))) {
+            assert_eq!(inner.is_under(folder), inner.as_path().starts_with(folder), "{inner} in {folder}");
+        }
         for text in ["a", "/mnt/../etc", "/a\nb"] {
             assert!(path(text).is_err(), "{text}");
         }

@@ -1,6 +1,7 @@
 //! What the agent saw on the host before planning. What is not here is unknown to the planner.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::domain::{Domain, State};
 use crate::facts;
@@ -116,6 +117,11 @@ impl File {
         self.facts.kind.as_deref() == Some(kind)
     }
 
+    /// Whether `path` is among its backing and data files.
+    pub fn is_built_on(&self, path: &HostPath) -> bool {
+        self.chain.iter().any(|link| link.path == *path)
+    }
+
     pub fn size(&self) -> Option<Size> {
         self.facts.size.map(Size)
     }
@@ -124,22 +130,49 @@ impl File {
 /// A file that a domain or a workspace's record refers to.
 #[derive(Clone, Debug)]
 pub struct Claim {
-    pub owner: String,
+    pub owner: Arc<str>,
     pub link: Link,
     pub writable: bool,
     /// The root or the seed of a workspace, which no client may name.
     pub private: bool,
 }
 
-/// What all domains and workspaces hold.
-#[derive(Clone, Debug, Default)]
-pub struct Inventory {
+/// What some domains and records hold.
+#[derive(Debug, Default)]
+pub struct Holdings {
     pub claims: Vec<Claim>,
-    /// Each MAC address, with a domain that has it.
-    pub macs: Vec<(String, String)>,
-    /// The folder of each record, and the folders that workspaces share with their guests.
+    pub macs: Vec<(String, Arc<str>)>,
     pub folders: Vec<(Name, HostPath)>,
     pub shares: Vec<(Name, HostPath)>,
+}
+
+/// What all domains and workspaces hold. It is in parts, so that the next inventory can share those that still hold.
+#[derive(Clone, Debug, Default)]
+pub struct Inventory(Vec<Arc<Holdings>>);
+
+impl Inventory {
+    pub fn new(parts: impl IntoIterator<Item = Arc<Holdings>>) -> Self {
+        Self(parts.into_iter().collect())
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.0.iter().flat_map(|part| &part.claims)
+    }
+
+    /// Each MAC address, with a domain that has it.
+    pub fn macs(&self) -> impl Iterator<Item = &(String, Arc<str>)> {
+        self.0.iter().flat_map(|part| &part.macs)
+    }
+
+    /// The folder of each record.
+    pub fn folders(&self) -> impl Iterator<Item = &(Name, HostPath)> {
+        self.0.iter().flat_map(|part| &part.folders)
+    }
+
+    /// The folders that workspaces share with their guests.
+    pub fn shares(&self) -> impl Iterator<Item = &(Name, HostPath)> {
+        self.0.iter().flat_map(|part| &part.shares)
+    }
 }
 
 /// One workspace.

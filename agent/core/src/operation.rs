@@ -353,11 +353,7 @@ impl Operation {
         let Some(stuck) = self.first(StepStatus::UndoFailed).map(|index| &self.steps[index]) else { return Vec::new() };
         let mut changes = Vec::new();
         for name in self.targets.iter().map(|target| &target.name) {
-            let planned = plan.changes().iter().find_map(|change| match change {
-                Change::Save(record) if record.name == *name => Some((**record).clone()),
-                _ => None,
-            });
-            let mut record = match (stored(name), planned) {
+            let mut record = match (stored(name), plan.record_of(name).cloned()) {
                 (old, Some(mut new)) if self.kept_new_definition(name) => {
                     let replaced = old.iter().flat_map(|old| &old.root).find(|root| new.root.as_ref() != Some(root));
                     new.kept_roots.retain(|root| Some(root) != replaced);

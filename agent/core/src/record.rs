@@ -133,6 +133,12 @@ pub enum Change {
     Unlist(Shelf, Name),
 }
 
+impl Change {
+    pub fn saved(&self) -> Option<&Record> {
+        if let Self::Save(record) = self { Some(record) } else { None }
+    }
+}
+
 impl Record {
     pub fn new(name: Name, origin: Origin, uuid: String, created: i64, folder: HostPath) -> Self {
         Self {

@@ -11,6 +11,7 @@ mod journal;
 mod keyed;
 mod logging;
 mod manual;
+mod memory;
 mod metrics;
 mod operations;
 mod policy;
@@ -81,6 +82,7 @@ pub fn main(effects: Box<dyn Effects>) -> ExitCode {
     // ring is the provider that builds everywhere with no more than a C compiler, and tonic uses it too.
     #[allow(deprecated)]
     let _ = rustls::crypto::ring::default_provider().install_default();
+    memory::keep_little();
     logging::start(&arguments.log);
     let runtime = tokio::runtime::Runtime::new().expect("the system has threads to spare");
     let code = runtime.block_on(async {

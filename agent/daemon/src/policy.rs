@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use hostler_policy::{LoadError, PluginSet, Runtime};
 
-use crate::lock;
 use crate::settings::Settings;
+use crate::{lock, memory};
 
 pub struct Plugins {
     runtime: Runtime,
@@ -17,7 +17,7 @@ impl Plugins {
     /// Blocks, for as long as compiling takes.
     pub fn load(settings: &Settings, cache: Option<PathBuf>) -> Result<Self, LoadError> {
         let runtime = Runtime::new(cache)?;
-        let current = Mutex::new(Arc::new(runtime.load(&settings.plugins, &settings.bundled)?));
+        let current = Mutex::new(load_set(&runtime, settings)?);
         Ok(Self { runtime, current })
     }
 
@@ -27,8 +27,15 @@ impl Plugins {
 
     /// Blocks, for as long as compiling takes.
     pub fn reload(&self, settings: &Settings) -> Result<(), LoadError> {
-        let set = self.runtime.load(&settings.plugins, &settings.bundled)?;
-        *lock(&self.current) = Arc::new(set);
+        let set = load_set(&self.runtime, settings)?;
+        *lock(&self.current) = set;
         Ok(())
     }
+}
+
+fn load_set(runtime: &Runtime, settings: &Settings) -> Result<Arc<PluginSet>, LoadError> {
+    let set = runtime.load(&settings.plugins, &settings.bundled);
+    // Compiling can take more than all the rest of the agent.
+    memory::give_back();
+    set.map(Arc::new)
 }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::grpc::listen;
 use crate::host::libvirt::Libvirt;
 use crate::host::{self, Host};
-use crate::journal::Journal;
+use crate::journal::{Journal, Retention};
 use crate::metrics;
 use crate::operations::{Agent, Effects};
 use crate::policy::Plugins;
@@ -76,7 +76,9 @@ pub async fn serve(
     let state = settings.state_dir();
     let _lock = claim_state(&state)?;
     let database = state.join("hostler.db");
-    let journal = Journal::open(database.as_path()).with_context(|| format!("cannot open {database}"))?;
+    let retention =
+        Retention { operations: settings.history.operations, request_ids: settings.history.request_id_lifetime };
+    let journal = Journal::open(database.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
     let plugins =
         tokio::task::block_in_place(|| Plugins::load(&settings, Some(state.join("cache").as_path().to_owned())))?;
     let host = host_for(&settings);

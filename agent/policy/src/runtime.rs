@@ -11,7 +11,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hostler_core::text::printable;
 use hostler_core::units::Size;
 use sha2::{Digest, Sha256};
-use wasmtime::component::Component;
 
 use crate::cache::Cache;
 use crate::config::{BundledSettings, PluginConfig};
@@ -138,8 +137,8 @@ impl Runtime {
         let component = match self.cache.as_ref().and_then(|cache| cache.get(&sha256)) {
             Some(component) => component,
             None => {
-                let component = Component::from_binary(self.sandbox.engine(), bytes)
-                    .map_err(|error| format!("it is not a valid component: {error:#}"))?;
+                let component =
+                    self.sandbox.compile(bytes).map_err(|error| format!("it is not a valid component: {error:#}"))?;
                 if let Some(cache) = &self.cache {
                     cache.put(&sha256, &component);
                 }

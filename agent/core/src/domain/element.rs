@@ -57,9 +57,7 @@ pub trait Find<'a, 'x: 'a>: Sized {
     /// The elements at a path such as `devices/disk`. The empty path is this element.
     fn all(self, path: &str) -> Vec<Node<'a, 'x>>;
 
-    fn first(self, path: &str) -> Option<Node<'a, 'x>> {
-        self.all(path).into_iter().next()
-    }
+    fn first(self, path: &str) -> Option<Node<'a, 'x>>;
 
     fn value(self, path: &str, attribute: &str) -> Option<&'a str> {
         self.first(path)?.attribute(attribute)
@@ -70,11 +68,27 @@ pub trait Find<'a, 'x: 'a>: Sized {
     }
 }
 
+/// Shows `visit` the elements at `path` in the document's order, until it gives something.
+fn walk<'a, 'x, T>(node: Node<'a, 'x>, path: &str, visit: &mut impl FnMut(Node<'a, 'x>) -> Option<T>) -> Option<T> {
+    if path.is_empty() {
+        return visit(node);
+    }
+    let (name, rest) = path.split_once('/').unwrap_or((path, ""));
+    let named = |child: &Node| child.has_tag_name(name) && child.tag_name().namespace().is_none();
+    node.children().filter(named).find_map(|child| walk(child, rest, visit))
+}
+
 impl<'a, 'x: 'a> Find<'a, 'x> for Node<'a, 'x> {
     fn all(self, path: &str) -> Vec<Node<'a, 'x>> {
-        path.split('/').filter(|name| !name.is_empty()).fold(vec![self], |nodes, name| {
-            let named = |node: &Node| node.tag_name().name() == name && node.tag_name().namespace().is_none();
-            nodes.iter().flat_map(Node::children).filter(named).collect()
-        })
+        let mut found = Vec::new();
+        walk::<()>(self, path, &mut |node| {
+            found.push(node);
+            None
+        });
+        found
+    }
+
+    fn first(self, path: &str) -> Option<Node<'a, 'x>> {
+        walk(self, path, &mut Some)
     }
 }

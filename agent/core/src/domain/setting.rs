@@ -1,7 +1,9 @@
 //! The keys of a spec that a cold boot can change.
 //!
-//! Each has the edits that apply it and a summary read from a definition. What a spec declares is the summary of the
-//! edited definition, so declared, saved and live values are always compared in the same words.
+//! Each has the edits that apply it and a summary read from a definition. What a spec declares is the summary of what
+//! its edits write, so declared, saved and live values are always compared in the same words.
+
+use std::collections::BTreeMap;
 
 use roxmltree::{Document, Node};
 
@@ -68,15 +70,19 @@ impl Setting {
         Ok(edits.unwrap_or_default())
     }
 
-    /// The value that `definition` has, in words.
-    pub fn summary(self, definition: &Definition) -> Result<String, XmlError> {
-        let document = Document::parse(definition.xml())?;
-        let domain = document.root_element();
+    /// The value that this setting's `edits` give a definition, in words.
+    pub fn summary_after(self, edits: &[Edit]) -> Result<String, XmlError> {
+        // They replace all that the summary reads, so an empty definition serves, and is quicker to parse.
+        let edited = Definition::parse("<domain/>")?.edited(edits)?;
+        Ok(self.summary(&edited, Document::parse(edited.xml())?.root_element()))
+    }
+
+    fn summary(self, definition: &Definition, domain: Node) -> String {
         let each = |path, summary: fn(Node) -> String| {
             let items: Vec<_> = domain.all(path).into_iter().map(summary).collect();
             if items.is_empty() { "none".to_owned() } else { items.join(", ") }
         };
-        Ok(match self {
+        match self {
             Self::Cpus => definition.cpus.to_string(),
             Self::Memory => definition.memory.rounded_up(Size::mib(1).0).to_string(),
             Self::CpuMode => {
@@ -90,14 +96,26 @@ impl Setting {
             }
             Self::Networks => each("devices/interface", nic_summary),
             Self::Shares => each("devices/filesystem", share_summary),
-        })
+        }
+    }
+}
+
+/// The value of every setting, in words.
+pub type Summaries = BTreeMap<Setting, String>;
+
+impl Definition {
+    pub fn settings(&self) -> Result<Summaries, XmlError> {
+        let document = Document::parse(self.xml())?;
+        Ok(Setting::ALL.iter().map(|setting| (*setting, setting.summary(self, document.root_element()))).collect())
     }
 
-    /// What the running guest has, in the words of `saved`, where libvirt rewrites a value as it starts the guest.
-    pub fn live_summary(self, live: &Definition, saved: &str) -> Result<String, XmlError> {
-        let summary = self.summary(live)?;
-        let expanded = self == Self::CpuMode && saved == "host-model" && summary == "baseline";
-        Ok(if expanded { saved.to_owned() } else { summary })
+    /// Of a running guest, in the words of `saved` where libvirt rewrites a value as it starts the guest.
+    pub fn live_settings(&self, saved: &Summaries) -> Result<Summaries, XmlError> {
+        let mut live = self.settings()?;
+        if saved[&Setting::CpuMode] == "host-model" && live[&Setting::CpuMode] == "baseline" {
+            live.insert(Setting::CpuMode, "host-model".to_owned());
+        }
+        Ok(live)
     }
 }
 

@@ -106,7 +106,7 @@ fn change_users(cx: &Context, iso: &Name, file: Option<HostPath>, report: &mut R
 }
 
 fn prune(cx: &Context, all: bool, report: &mut Report) -> Parts {
-    for claim in cx.world.inventory.claims.iter().filter(|claim| claim.link.resolved.is_none()) {
+    for claim in cx.world.inventory.claims().filter(|claim| claim.link.resolved.is_none()) {
         let (path, owner) = (&claim.link.path, &claim.owner);
         report.warn(format!(
             "every image is kept: {path} of the domain `{owner}` cannot be inspected, and may be built on one"

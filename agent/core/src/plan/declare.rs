@@ -5,21 +5,24 @@ use std::collections::BTreeSet;
 use super::draft::Draft;
 use super::{Context, Report, rules, wanted};
 use crate::difference::Difference;
-use crate::domain::setting::Setting;
 use crate::domain::{Definition, Domain, render};
-use crate::names::Mac;
+use crate::names::{Mac, Name};
 use crate::observed::Seen;
 use crate::problem::{Problem, Reason};
 use crate::record::{Disk, Origin, Record};
 use crate::spec::Spec;
 use crate::{limits, text};
 
-pub fn not_found(cx: &Context, seen: &Seen) -> Problem {
+/// `known` are the workspaces that the name may be a slip for.
+pub fn not_found(seen: &Seen, known: &[Name]) -> Problem {
     let name = &seen.name;
-    let hint = match text::nearest(name, cx.world.known_names.iter().map(|known| &**known)) {
+    let kept: Vec<&str> = seen.record.iter().flat_map(|record| &record.disks).map(|disk| &*disk.serial).collect();
+    let hint = match text::nearest(name, known.iter().map(|known| &**known)) {
         _ if seen.domain.is_some() => format!("; a domain has that name, and `hostler adopt {name}` takes it on"),
-        Some(nearest) => format!("; did you mean `{nearest}`?"),
-        None => String::new(),
+        _ if !kept.is_empty() => {
+            format!("; its kept disks ({}) go with `hostler delete {name} --delete-disks`", kept.join(", "))
+        }
+        nearest => nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default(),
     };
     Problem::new(Reason::NotFound, format!("there is no workspace `{name}`{hint}"))
 }
@@ -55,7 +58,7 @@ impl<'a> Draft<'a> {
         let (mut record, domain) = match (seen.current_record(), &seen.domain) {
             (Some(record), Some(domain)) => (record.clone(), domain),
             (None, Some(domain)) if adopt || cx.site.adopts(name) => (adopted(cx, seen, domain)?, domain),
-            (None, _) => return Err(not_found(cx, seen)),
+            (None, _) => return Err(not_found(seen, &cx.world.known_names)),
             (Some(record), None) if record.origin == Origin::Managed => {
                 return Err(Problem::wrong_state(format!(
                     "libvirt has lost the domain; `hostler start {name}` defines it again"
@@ -100,7 +103,7 @@ impl<'a> Draft<'a> {
     ) -> Result<Self, Problem> {
         let record = match (seen.current_record(), spec) {
             (Some(record), _) => record.clone(),
-            (None, None) => return Err(not_found(cx, seen)),
+            (None, None) => return Err(not_found(seen, &cx.world.known_names)),
             (None, Some(Spec { image: None, .. })) => {
                 return Err(Problem::invalid(format!(
                     "there is no workspace `{}`, and creating it needs `image` in the spec",
@@ -188,7 +191,7 @@ impl<'a> Draft<'a> {
         let Some(mut nics) = self.record.spec.networks.clone() else { return Ok(()) };
         let name = &*self.seen.name;
         let owner =
-            |mac: &str| self.cx.world.inventory.macs.iter().find(|(theirs, owner)| theirs == mac && owner != name);
+            |mac: &str| self.cx.world.inventory.macs().find(|(theirs, owner)| theirs == mac && **owner != *name);
         let mut taken: BTreeSet<Mac> = nics.iter().filter_map(|nic| nic.mac.clone()).collect();
         let has = |mac: &Mac| self.saved.interfaces.iter().any(|interface| interface.mac == **mac);
         if let Some((mac, other)) = taken.iter().filter(|mac| !has(mac)).find_map(|mac| owner(mac)) {
@@ -210,10 +213,13 @@ impl<'a> Draft<'a> {
 
     /// Edits each setting of the saved definition that is not as declared.
     pub fn apply_settings(&mut self) -> Result<(), Problem> {
-        for setting in Setting::ALL {
+        for (setting, now) in self.saved.settings()? {
             let edits = setting.edits(&self.record.spec, &self.saved)?;
-            let wanted = setting.summary(&self.saved.edited(&edits)?)?;
-            if wanted != setting.summary(&self.saved)? {
+            if edits.is_empty() {
+                continue;
+            }
+            let wanted = setting.summary_after(&edits)?;
+            if wanted != now {
                 self.edit(format!("{setting} {wanted}"), edits)?;
             }
         }
@@ -261,12 +267,7 @@ impl<'a> Draft<'a> {
     /// Whether the running guest's settings differ from the saved ones.
     pub fn settings_await_boot(&self) -> Result<bool, Problem> {
         let Some(live) = &self.live else { return Ok(false) };
-        for setting in Setting::ALL {
-            let saved = setting.summary(&self.saved)?;
-            if setting.live_summary(live, &saved)? != saved {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let saved = self.saved.settings()?;
+        Ok(live.live_settings(&saved)? != saved)
     }
 }

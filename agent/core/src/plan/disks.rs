@@ -156,7 +156,7 @@ impl Draft<'_> {
     /// The file that a snapshot has put on top of `disk`. It holds all that the guest has written since.
     pub fn overlay_on(&self, disk: &Disk) -> Option<HostPath> {
         let mut tops = self.live.iter().chain([&self.saved]).filter_map(|it| it.drive_of(disk)?.path.clone());
-        tops.find(|top| self.seen.file(top).chain.iter().any(|link| link.path == disk.path))
+        tops.find(|top| self.seen.file(top).is_built_on(&disk.path))
     }
 
     /// Makes the saved definition hold the disks as they are recorded.

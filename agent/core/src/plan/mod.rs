@@ -30,7 +30,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, DomainAction, FileAction, Source, Tray};
 pub use self::approve::{Approved, Refused, approve};
-pub use self::root::root_drive;
+pub use self::declare::not_found;
+pub use self::root::{root_among, root_drive};
 pub use self::storage::check_before_boot;
 use crate::facts::Snapshot;
 use crate::names::{HostPath, Name};
@@ -38,7 +39,7 @@ use crate::observed::{Site, World};
 use crate::operation::Target;
 use crate::policy::{Decision, Policy};
 use crate::problem::Problem;
-use crate::record::Change;
+use crate::record::{Change, Record};
 use crate::request::{Command, Disruption, Request};
 
 /// All that planning depends on.
@@ -129,6 +130,11 @@ impl Plan {
             _ => None,
         });
         commit.unwrap_or_default()
+    }
+
+    /// The record that it commits for the workspace.
+    pub fn record_of(&self, name: &Name) -> Option<&Record> {
+        self.changes().iter().filter_map(Change::saved).find(|record| record.name == *name)
     }
 }
 

@@ -13,20 +13,26 @@ use crate::request::Disruption;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
 
-fn boot_disk(definition: &Definition, is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
-    let candidates = definition.disks().filter(|drive| !is_data(drive));
+fn boot_disk(drives: &[Drive], is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
+    let candidates = drives.iter().filter(|drive| !drive.is_cdrom && !is_data(drive));
     candidates.min_by_key(|drive| (drive.serial.as_deref() != Some(Serial::ROOT), drive.boot_order.unwrap_or(u32::MAX)))
 }
 
 /// The disk that `definition` boots from.
 pub fn root_drive<'a>(record: &Record, definition: &'a Definition) -> Option<&'a Drive> {
-    boot_disk(definition, |drive| drive.serial.as_deref().is_some_and(|serial| record.disk(serial).is_some()))
+    root_among(record, &definition.drives)
+}
+
+/// The disk that a definition with these drives boots from.
+pub fn root_among<'a>(record: &Record, drives: &'a [Drive]) -> Option<&'a Drive> {
+    boot_disk(drives, |drive| drive.serial.as_deref().is_some_and(|serial| record.disk(serial).is_some()))
 }
 
 /// The backing file of an adopted domain's own root, which is its image when the spec names none.
 pub fn base_of_own_root(seen: &Seen) -> Option<HostPath> {
     let saved = &seen.domain.as_ref()?.saved;
-    let drive = seen.record.as_ref().map_or_else(|| boot_disk(saved, |_| false), |record| root_drive(record, saved))?;
+    let drive =
+        seen.record.as_ref().map_or_else(|| boot_disk(&saved.drives, |_| false), |record| root_drive(record, saved))?;
     Some(seen.file(drive.path.as_ref()?).chain.first()?.path.clone())
 }
 
@@ -49,11 +55,10 @@ impl Draft<'_> {
             )));
         }
         let managed = self.record.origin == Origin::Managed && self.seen.domain.is_some();
-        let is_built_on =
-            |top: &HostPath, root: &Root| self.seen.file(top).chain.iter().any(|link| link.path == root.path);
         match (&self.record.root, self.root_path()) {
             (Some(root), Some(now))
-                if is_built_on(&now, root) || (managed && root.path != now && self.record.needs_repair.is_none()) =>
+                if self.seen.file(&now).is_built_on(&root.path)
+                    || (managed && root.path != now && self.record.needs_repair.is_none()) =>
             {
                 Err(Problem::wrong_state(format!(
                     "`{name}` boots from {now}, not from its root {}; merge it back with `virsh blockcommit`, or run `hostler release {name}`",
@@ -70,7 +75,7 @@ impl Draft<'_> {
         let Some(now) = self.root_path() else { return self.switch_root(&root) };
         let same_domain = self.seen.current_record().is_some_and(|old| old.uuid == self.saved.uuid);
         let earlier = self.record.kept_roots.iter().any(|kept| kept.path == now) || self.record.garbage.contains(&now);
-        if now == root.path || self.seen.file(&now).chain.iter().any(|link| link.path == root.path) {
+        if now == root.path || self.seen.file(&now).is_built_on(&root.path) {
             Ok(())
         } else if earlier && same_domain {
             self.switch_root(&root)

@@ -31,8 +31,8 @@ pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Res
                 allowed.join(", ")
             ));
         }
-        let in_folder = inventory.folders.iter().find(|(_, folder)| real.is_under(folder)).map(|(owner, _)| &**owner);
-        let private = inventory.claims.iter().find(|claim| claim.private && claim.link.is_same(link));
+        let in_folder = inventory.folders().find(|(_, folder)| real.is_under(folder)).map(|(owner, _)| &**owner);
+        let private = inventory.claims().find(|claim| claim.private && claim.link.is_same(link));
         if let Some(owner) = in_folder.or(private.map(|claim| &*claim.owner)) {
             return refuse(format!("belongs to the workspace `{owner}`"));
         }
@@ -44,8 +44,8 @@ pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Res
 pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, share: &File) -> Result<(), Problem> {
     check_client_path(site, inventory, share)?;
     let real = resolved(&share.link, share)?;
-    let folders = inventory.folders.iter().map(|(_, folder)| folder);
-    let files = inventory.claims.iter().filter(|claim| claim.private).filter_map(|claim| claim.link.resolved.as_ref());
+    let folders = inventory.folders().map(|(_, folder)| folder);
+    let files = inventory.claims().filter(|claim| claim.private).filter_map(|claim| claim.link.resolved.as_ref());
     match [&site.state_dir, own_folder].into_iter().chain(folders).chain(files).find(|path| path.is_under(real)) {
         Some(inside) => Err(Problem::host_rule(format!(
             "the share {} contains {inside}, which is the agent's or a workspace's; share a folder below or beside it",
@@ -57,7 +57,7 @@ pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, sh
 
 /// A new workspace's folder is not inside another's share.
 pub fn check_not_shared(inventory: &Inventory, folder: &HostPath) -> Result<(), Problem> {
-    match inventory.shares.iter().find(|(_, share)| folder.is_under(share)) {
+    match inventory.shares().find(|(_, share)| folder.is_under(share)) {
         Some((owner, share)) => {
             Err(Problem::host_rule(format!("{folder} is inside {share}, which `{owner}` shares with its guest")))
         }
@@ -67,7 +67,7 @@ pub fn check_not_shared(inventory: &Inventory, folder: &HostPath) -> Result<(), 
 
 /// The other domains and workspaces that have `link`, each with whether it may write to it.
 pub fn other_users<'a>(inventory: &'a Inventory, own: &str, link: &Link) -> Vec<(&'a str, bool)> {
-    let claims = inventory.claims.iter().filter(|claim| claim.owner != own && claim.link.is_same(link));
+    let claims = inventory.claims().filter(|claim| claim.link.is_same(link) && *claim.owner != *own);
     let mut users: Vec<_> = claims.map(|claim| (&*claim.owner, claim.writable)).collect();
     users.sort_by_key(|(owner, writable)| (*owner, !writable));
     users.dedup_by_key(|(owner, _)| *owner);

@@ -122,10 +122,7 @@ pub(super) fn for_admit(cx: &Context, seen: Option<&Seen>, parts: &Parts) -> Sna
     let mut snapshot = base(cx, None);
     let mut planned = None;
     if let Some(seen) = seen {
-        let saved = parts.changes.iter().find_map(|change| match change {
-            Change::Save(record) => Some(&**record),
-            _ => None,
-        });
+        let saved = parts.changes.iter().find_map(Change::saved);
         let ends = parts.changes.iter().any(|change| matches!(change, Change::Forget(_)))
             || saved.is_some_and(|it| !it.is_current());
         let describe = |record: &Record| match &seen.domain {

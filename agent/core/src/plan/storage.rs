@@ -170,9 +170,8 @@ impl Draft<'_> {
         }
         let is_ours = drive.path.as_ref().is_some_and(|path| path.is_under(&self.record.folder));
         for claim in inventory
-            .claims
-            .iter()
-            .filter(|claim| !is_ours && claim.link.resolved.is_none() && claim.owner != *self.seen.name)
+            .claims()
+            .filter(|claim| !is_ours && claim.link.resolved.is_none() && *claim.owner != *self.seen.name)
         {
             self.report.warn(format!(
                 "{} of the domain `{}` could not be inspected, and was compared by its path",

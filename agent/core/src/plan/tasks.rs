@@ -37,7 +37,7 @@ pub fn plan(cx: &Context, seen: &Seen, task: &Task, report: &mut Report) -> Resu
         }
         Task::Delete { .. } | Task::Label { .. } if lost => {
             let record = seen.record.clone().filter(|_| known || !matches!(task, Task::Label { .. }));
-            Draft::without_domain(cx, seen, report, record.ok_or_else(|| not_found(cx, seen))?)?
+            Draft::without_domain(cx, seen, report, record.ok_or_else(|| not_found(seen, &cx.world.known_names))?)?
         }
         Task::Adopt if lost && !known => {
             return Err(Problem::new(Reason::NotFound, format!("libvirt has no domain `{name}`")));

@@ -69,6 +69,15 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
     let recorded = seen.record.as_ref();
     let adopted = recorded.is_none_or(|record| record.origin != Origin::Managed);
 
+    // Reading filesystems starts a program for each disk, so it is done only for those that a storage check may get.
+    let external = |serial: Option<&str>, format| match task {
+        Some(Task::AttachDisk { disk, .. }) if serial != Some(&disk.serial) => Look::Disk(format),
+        Some(Task::DetachDisk { .. } | Task::ResizeDisk { .. }) => Look::Disk(format),
+        // A saved guest is restored to be shut down.
+        Some(Task::Delete { .. }) if seen.state() != State::Saved => Look::Disk(format),
+        _ => Look::Inside(format),
+    };
+
     want(&site.default_folder(&seen.name), Look::Plain);
     if let Some(parent) = request.and_then(|request| storage_parent(request, seen)) {
         want(parent, Look::Plain);
@@ -82,7 +91,10 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
             .for_each(|path| want(path, Look::Plain));
         record.roots().for_each(|root| want(&root.path, Look::Disk(root.format)));
         for disk in &record.disks {
-            want(&disk.path, if disk.is_managed() { Look::Disk(disk.format) } else { Look::Inside(disk.format) });
+            want(
+                &disk.path,
+                if disk.is_managed() { Look::Disk(disk.format) } else { external(Some(&disk.serial), disk.format) },
+            );
         }
     }
     for definition in seen.domain.iter().flat_map(|domain| domain.definitions()) {
@@ -103,8 +115,7 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
                         }
                     }
                     Some(format) if managed || root == Some(drive) => Look::Disk(format),
-                    Some(format) => Look::Inside(format),
-                    None => Look::Inside(Format::Raw),
+                    format => external(drive.serial.as_deref(), format.unwrap_or(Format::Raw)),
                 },
             );
         }

@@ -24,6 +24,7 @@ pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Appr
     })?;
     let before = host.clone();
     stays_under_its_ceiling(&before, request, &plan);
+    checks_only_disks_that_were_read(&plan);
     let stored: Approved = serde_json::from_value(json!(plan)).unwrap();
     assert!(stored.steps == plan.steps && stored.undoable == plan.undoable, "the journal changes the plan");
 
@@ -134,6 +135,14 @@ fn cuts_power_only_by_verdict(request: &Request, plan: &Plan, step: &Step) {
     }
 }
 
+/// Otherwise the bundled policy would fail a sound disk.
+fn checks_only_disks_that_were_read(plan: &Plan) {
+    for disk in plan.report.decisions.iter().filter_map(|decision| decision.snapshot.disk.as_ref()) {
+        let has_content = disk.role.as_deref() == Some("external") && disk.exists == Some(true);
+        assert!(!has_content || disk.filesystems.is_some(), "{:?} is checked, and was not read", disk.path);
+    }
+}
+
 fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
     let Some((name, domain)) = step.workspace.as_ref().and_then(|name| host.domains.get_key_value(name)) else {
         return;
@@ -182,8 +191,8 @@ fn leaves_nothing_to_do(mut host: Host, request: &Request, answers: &Answers) {
 
 /// A definition in words that do not depend on the order of its elements.
 fn meaning(definition: &Definition) -> BTreeSet<String> {
-    let settings =
-        [Setting::Cpus, Setting::Memory, Setting::Networks, Setting::Tpm].map(|it| it.summary(definition).unwrap());
+    let all = definition.settings().unwrap();
+    let settings = [Setting::Cpus, Setting::Memory, Setting::Networks, Setting::Tpm].map(|it| all[&it].clone());
     let drives = definition.drives.iter().map(|drive| format!("{drive:?}"));
     drives.chain(settings).chain(definition.other_files.iter().map(ToString::to_string)).collect()
 }

@@ -72,6 +72,15 @@ fn a_rebuild_checks_the_old_root_before_it_restores_a_saved_guest() {
 }
 
 #[test]
+fn a_delete_reads_the_external_disk_of_a_saved_guest_that_it_restores() {
+    let mut host = running(json!({"disks": [{"serial": "db", "path": "/srv/db.raw", "format": "raw"}]}));
+    host.suffer("ws", &Event::Enter(State::Saved));
+    let plan = host.must("ws", Task::Delete { disks: None });
+    let mut checked = plan.report.decisions.iter().filter_map(|decision| decision.snapshot.disk.as_ref());
+    assert!(checked.any(|disk| disk.serial.as_deref() == Some("db") && disk.filesystems.is_some()));
+}
+
+#[test]
 fn a_saved_guest_whose_cd_is_gone_is_refused_with_the_way_out() {
     let mut host = running(json!({"cloud_init": {"user_data": "a"}}));
     host.suffer("ws", &Event::Enter(State::Saved));
@@ -105,6 +114,19 @@ fn a_change_that_a_restart_applies_is_not_reported_as_deferred() {
     let request = allowing_shutdown(start(json!({"cpus": 8, "cdroms": []})));
     let target = promises::ask(&mut host, &request, &answers).unwrap().report.targets[0].clone();
     assert_eq!((target.deferred, target.notes), (false, Vec::new()));
+}
+
+#[test]
+fn a_restart_for_an_iso_that_is_undone_warns_that_the_guest_keeps_the_change() {
+    let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
+    let request = allowing_shutdown(Task::EjectIso { target: None });
+    let plan = host.plan(&request, &Answers { iso: Answer::Restart, ..Answers::default() }).unwrap();
+    let warnings_after = |kind, host: &mut Host| {
+        let step = kinds(&plan).iter().position(|it| *it == kind).unwrap();
+        host.run(&request, &plan, Some(Fault { step, took_effect: false }), &|_, _| ()).warnings
+    };
+    assert!(warnings_after("redefine", &mut host.clone()).is_empty());
+    assert!(warnings_after("record", &mut host).concat().contains("may have booted with the change"));
 }
 
 #[test]

@@ -49,8 +49,8 @@ fn hostile_text_reads_back_as_it_was_and_adds_no_element() {
         let after = before.edited(&edits).unwrap();
         assert_eq!(element_names(&after), harmless);
         assert_eq!((after.drives[0].path.as_ref(), &after.interfaces[0].source), (Some(&path), &text));
-        assert_eq!(Setting::Boot.summary(&after).unwrap(), format!("hd {path} {text}"));
-        assert_eq!(Setting::Shares.summary(&after).unwrap(), format!("{path} as src 9p"));
+        assert_eq!(after.settings().unwrap()[&Setting::Boot], format!("hd {path} {text}"));
+        assert_eq!(after.settings().unwrap()[&Setting::Shares], format!("{path} as src 9p"));
     });
 }
 

@@ -47,7 +47,8 @@ fn shown(mut operation: Operation, caller: &Caller, include_snapshots: bool) -> 
     let peers =
         operation.decisions.iter_mut().filter_map(|decision| decision.snapshot.host.as_mut()?.workspaces.as_mut());
     for peers in peers.filter(|_| include_snapshots) {
-        peers.retain(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
+        let visible = peers.iter().filter(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
+        *peers = visible.cloned().collect();
     }
     v1::Operation::new(&operation, include_snapshots)
 }

@@ -13,6 +13,7 @@ mod inventory;
 pub mod libvirt;
 mod probe;
 mod reach;
+mod stamp;
 pub mod store;
 pub mod tool;
 
@@ -78,13 +79,13 @@ pub struct Host {
     largest_file: Size,
     stuck: bounded::Stuck,
     digests: store::Digests,
-    chains: inventory::Chains,
+    last_inventory: inventory::Last,
     qemu_user: tokio::sync::OnceCell<QemuUser>,
 }
 
 impl Host {
     pub fn new(site: Arc<Site>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
-        let (stuck, digests, chains, qemu_user) = Default::default();
-        Self { site, libvirt, probe_timeout, largest_file, stuck, digests, chains, qemu_user }
+        let (stuck, digests, last_inventory, qemu_user) = Default::default();
+        Self { site, libvirt, probe_timeout, largest_file, stuck, digests, last_inventory, qemu_user }
     }
 }

@@ -22,21 +22,39 @@ const LONGEST_CHAIN: usize = 200;
 impl Host {
     /// Inspects all paths at once, each within the time limit.
     pub async fn inspect(&self, wanted: BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {
+        let mut files = self.inspect_outside(&wanted).await?;
+        self.inspect_inside(&wanted, &mut files).await;
+        Ok(files)
+    }
+
+    /// The quick half of [`Host::inspect`]: all but the filesystems.
+    pub async fn inspect_outside(
+        &self,
+        wanted: &BTreeMap<HostPath, Look>,
+    ) -> Result<BTreeMap<HostPath, File>, HostError> {
         let user = &self.qemu_user().await?;
         let mounts = &Arc::new(mount_points());
         let one = |(path, look): (HostPath, Look)| async move {
             let (own, user, mounts) = (path.clone(), user.clone(), mounts.clone());
-            let outside = self.stuck.run(&path, self.probe_timeout, move || inspect(own, look, &user, &mounts)).await;
-            let mut file = outside.unwrap_or_else(|error| File::unknown(path.clone(), error.to_string()));
-            if let (Look::Inside(format), Some(size), None) = (look, file.facts.size, &file.facts.problem) {
-                match self.filesystems(&file, format, size).await {
-                    Ok(found) => file.facts.filesystems = Some(found),
-                    Err(error) => file.facts.problem = Some(error.to_string()),
-                }
-            }
-            (path, file)
+            let found = self.stuck.run(&path, self.probe_timeout, move || inspect(own, look, &user, &mounts)).await;
+            (path.clone(), found.unwrap_or_else(|error| File::unknown(path, error.to_string())))
         };
-        Ok(join_all(wanted.into_iter().map(one)).await.into_iter().collect())
+        Ok(join_all(wanted.clone().into_iter().map(one)).await.into_iter().collect())
+    }
+
+    /// The slow half: adds the filesystems to the files that were wanted with them.
+    pub async fn inspect_inside(&self, wanted: &BTreeMap<HostPath, Look>, files: &mut BTreeMap<HostPath, File>) {
+        let calls = files.iter_mut().map(|(path, file)| self.add_filesystems(file, wanted.get(path)));
+        join_all(calls.collect::<Vec<_>>()).await;
+    }
+
+    async fn add_filesystems(&self, file: &mut File, look: Option<&Look>) {
+        if let (Some(Look::Inside(format)), Some(size), None) = (look, file.facts.size, &file.facts.problem) {
+            match self.filesystems(file, *format, size).await {
+                Ok(found) => file.facts.filesystems = Some(found),
+                Err(error) => file.facts.problem = Some(error.to_string()),
+            }
+        }
     }
 }
 
@@ -64,6 +82,14 @@ fn resolve(path: &Path, depth: u8) -> io::Result<(PathBuf, PathBuf)> {
 
 fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// `None` if nothing is there. Blocks.
+pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
+    match fs::metadata(path) {
+        Err(error) if is_absent(&error) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 pub fn id_of(metadata: &Metadata) -> FileId {
@@ -137,10 +163,7 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &[PathBuf]) -> io:
     let path = file.link.path.as_path().to_owned();
     let (real, existing) = resolve(&path, 0)?;
     file.link.resolved = Some(HostPath::try_from(&*real).map_err(io::Error::other)?);
-    let metadata = match fs::metadata(&real) {
-        Err(error) if is_absent(&error) => None,
-        other => Some(other?),
-    };
+    let metadata = metadata(&real)?;
     let kind = metadata.as_ref().map(|metadata| match metadata.file_type() {
         kind if kind.is_file() => "file",
         kind if kind.is_block_device() => "block",

@@ -5,12 +5,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use hostler_core::names::{Digest, HostPath};
+use hostler_core::observed::FileId;
 use hostler_core::plan::Source;
 use hostler_core::record::Shelf;
 use hostler_core::spec::{Format, Url};
@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::files::{COPY, publish, remove_if_present};
 use super::header::{self, Qcow2};
+use super::stamp::Stamp;
 use super::{Doing, Host, HostError, probe, tool};
 use crate::lock;
 
@@ -31,13 +32,9 @@ const STALL: Duration = Duration::from_secs(120);
 /// Where a copy reports its bytes done and their total.
 pub type Transfer = tokio::sync::watch::Sender<(u64, u64)>;
 
-/// The digests of files that have not changed since they were read, by device and inode.
+/// The digests of files that have not changed since they were read.
 #[derive(Clone, Default)]
-pub struct Digests(Arc<Mutex<HashMap<Inode, (Version, Digest)>>>);
-
-type Inode = (u64, u64);
-/// The size, and the times of the last write and the last change.
-type Version = (u64, i64, i64, i64, i64);
+pub struct Digests(Arc<Mutex<HashMap<FileId, (Stamp, Digest)>>>);
 
 pub struct Stored {
     pub size: Size,
@@ -175,18 +172,14 @@ fn chain_of(path: &Path) -> io::Result<Vec<HostPath>> {
 
 impl Digests {
     fn of_file(&self, path: &Path, transfer: &Transfer, abandoned: &CancellationToken) -> io::Result<Digest> {
-        let version = |it: &fs::Metadata| (it.len(), it.mtime(), it.mtime_nsec(), it.ctime(), it.ctime_nsec());
-        let before = fs::metadata(path)?;
-        let key = (before.dev(), before.ino());
-        if let Some((_, digest)) = lock(&self.0).get(&key).filter(|(known, _)| *known == version(&before)) {
+        let (began, stamp) = (SystemTime::now(), Stamp::of(&fs::metadata(path)?));
+        if let Some((_, digest)) = lock(&self.0).get(&stamp.id).filter(|(known, _)| *known == stamp) {
             return Ok(digest.clone());
         }
         let (file, length) = open_with_length(path)?;
         let digest = Metered::new(file, length, transfer.clone(), abandoned.clone()).finish()?;
-        // A block device changes without a new time, and so may a file within one tick of the clock.
-        let settled = before.modified()?.elapsed().is_ok_and(|age| age > Duration::from_millis(50));
-        if before.is_file() && settled {
-            lock(&self.0).insert(key, (version(&before), digest.clone()));
+        if stamp.is_settled(began) {
+            lock(&self.0).insert(stamp.id, (stamp, digest.clone()));
         }
         Ok(digest)
     }

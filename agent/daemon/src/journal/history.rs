@@ -3,7 +3,7 @@
 use hostler_core::names::Name;
 use hostler_core::operation::Operation;
 use hostler_core::units::Span;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{OptionalExtension, Transaction, params};
 
 use super::{Journal, JournalError, Write, parse};
 
@@ -15,6 +15,23 @@ pub struct Retention {
     pub operations: u64,
     /// How long a request id is remembered at least, even if history has dropped its operation.
     pub request_ids: Span,
+}
+
+impl Retention {
+    /// Drops the oldest operations that are over the limit, and the request ids that have had their time.
+    pub(super) fn prune(self, transaction: &Transaction) -> rusqlite::Result<()> {
+        let old = "seq <= (SELECT max(seq) FROM operations) - ?1 AND seq NOT IN (SELECT seq FROM unfinished)";
+        let kept = i64::try_from(self.operations).unwrap_or(i64::MAX);
+        let remains = format!(
+            "UPDATE requests SET remains = (SELECT json_set(operation, '$.decisions', json('[]')) FROM operations WHERE id = operation_id)
+             WHERE operation_id IN (SELECT id FROM operations WHERE {old})"
+        );
+        transaction.prepare_cached(&remains)?.execute([kept])?;
+        transaction.prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?.execute([kept])?;
+        let expired = crate::now().saturating_sub_unsigned(self.request_ids.as_millis());
+        let expire = "DELETE FROM requests WHERE remains IS NOT NULL AND created < ?";
+        transaction.prepare_cached(expire)?.execute([expired]).map(drop)
+    }
 }
 
 impl Journal {
@@ -69,27 +86,8 @@ impl Journal {
         .await
     }
 
-    /// Drops the oldest operations that are over the limit, and the request ids that have had their time.
-    pub async fn prune(&self, keep: Retention, now: i64) -> Result<(), JournalError> {
-        self.with(move |database| {
-            let transaction = database.connection.transaction()?;
-            let old = "seq <= (SELECT max(seq) FROM operations) - ?1 AND seq NOT IN (SELECT seq FROM unfinished)";
-            let kept = i64::try_from(keep.operations).unwrap_or(i64::MAX);
-            let remains = format!(
-                "UPDATE requests SET remains = (SELECT json_set(operation, '$.decisions', json('[]')) FROM operations WHERE id = operation_id)
-                 WHERE operation_id IN (SELECT id FROM operations WHERE {old})"
-            );
-            transaction.prepare_cached(&remains)?.execute([kept])?;
-            transaction.prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?.execute([kept])?;
-            let expired = now.saturating_sub_unsigned(keep.request_ids.as_millis());
-            transaction.prepare_cached("DELETE FROM requests WHERE remains IS NOT NULL AND created < ?")?.execute([expired])?;
-            Ok(transaction.commit()?)
-        })
-        .await
-    }
-
     /// Tries again what could not be written, and says whether any of it is still owed.
     pub async fn settle(&self) -> bool {
-        self.with(|database| !database.owed.is_empty() && database.commit(&Write::default()).is_err()).await
+        self.with(|database| !database.owed.is_empty() && database.commit(&Write::default(), None).is_err()).await
     }
 }

@@ -56,6 +56,7 @@ struct Database {
 pub struct Journal {
     database: Arc<Mutex<Database>>,
     memory: Arc<Mutex<Memory>>,
+    retention: Retention,
 }
 
 /// One write: all of it or none.
@@ -89,7 +90,7 @@ fn column<T: DeserializeOwned>(connection: &Connection, query: &str) -> Result<V
 
 impl Journal {
     /// Blocks.
-    pub fn open(path: &Path) -> Result<Self, JournalError> {
+    pub fn open(path: &Path, retention: Retention) -> Result<Self, JournalError> {
         let mut connection = Connection::open(path)?;
         schema::migrate(&mut connection)?;
         let mut memory = Memory::default();
@@ -99,7 +100,7 @@ impl Journal {
         let entries = column::<Entry>(&connection, "SELECT entry FROM catalogue")?.into_iter().map(Change::List);
         records.chain(entries).for_each(|change| memory.apply(change));
         let database = Database { connection, owed: Vec::new() };
-        Ok(Self { database: Arc::new(database.into()), memory: Arc::new(memory.into()) })
+        Ok(Self { database: Arc::new(database.into()), memory: Arc::new(memory.into()), retention })
     }
 
     pub fn record(&self, name: &str) -> Option<Arc<Record>> {
@@ -125,10 +126,12 @@ impl Journal {
     }
 
     pub async fn write(&self, write: Write) -> Result<(), JournalError> {
-        let memory = self.memory.clone();
+        let (memory, retention) = (self.memory.clone(), self.retention);
         self.with(move |database| {
-            let result = database.commit(&write);
             let ended = write.operation.as_ref().is_some_and(|operation| operation.ended.is_some());
+            // Pruning shares the flush of an operation's end, and must never be the reason that it is not recorded.
+            let pruned = ended && database.commit(&write, Some(retention)).is_ok();
+            let result = if pruned { Ok(()) } else { database.commit(&write, None) };
             if result.is_ok() || ended {
                 let mut memory = lock(&memory);
                 write.changes.iter().cloned().for_each(|change| memory.apply(change));
@@ -173,7 +176,7 @@ impl Memory {
 }
 
 impl Database {
-    fn commit(&mut self, write: &Write) -> Result<(), JournalError> {
+    fn commit(&mut self, write: &Write, retention: Option<Retention>) -> Result<(), JournalError> {
         let transaction = self.connection.transaction()?;
         for write in self.owed.iter().chain([write]) {
             write.changes.iter().try_for_each(|change| store_change(&transaction, change))?;
@@ -181,6 +184,7 @@ impl Database {
                 store_operation(&transaction, operation, write)?;
             }
         }
+        retention.map_or(Ok(()), |retention| retention.prune(&transaction))?;
         transaction.commit()?;
         self.owed.clear();
         if write.operation.as_ref().is_some_and(|it| it.ended.is_some() && it.verb == Verb::Delete) {

@@ -32,7 +32,7 @@ pub struct Handle {
     /// The stored images and ISOs that its plan depends on.
     pins: Mutex<BTreeSet<Digest>>,
     /// The records that its plan will commit.
-    planned: Mutex<Vec<Record>>,
+    planned: Mutex<Vec<Arc<Record>>>,
 }
 
 impl Handle {
@@ -97,14 +97,11 @@ impl Handle {
             _ => None,
         });
         *lock(&self.pins) = candidates.filter(|digest| text.contains(&**digest)).chain(stores).collect();
-        let saved = plan.changes().iter().filter_map(|change| match change {
-            Change::Save(record) if record.is_current() => Some((**record).clone()),
-            _ => None,
-        });
-        *lock(&self.planned) = saved.collect();
+        let saved = plan.changes().iter().filter_map(Change::saved).filter(|record| record.is_current());
+        *lock(&self.planned) = saved.cloned().map(Arc::new).collect();
     }
 
-    pub fn planned_records(&self) -> Vec<Record> {
+    pub fn planned_records(&self) -> Vec<Arc<Record>> {
         lock(&self.planned).clone()
     }
 

@@ -12,9 +12,10 @@ use hostler_core::record::{Record, Secrets, Shelf};
 use hostler_core::request::{Command, Request, Task};
 
 use super::execute::Execution;
+use super::run::workspace_key;
 use super::{Agent, Handle};
 use crate::access::Caller;
-use crate::journal::{JournalError, Retention, Unfinished};
+use crate::journal::{JournalError, Unfinished};
 use crate::{lock, now};
 
 impl Agent {
@@ -36,7 +37,7 @@ impl Agent {
                 continue;
             };
             tracing::info!(operation = %operation.id, verb = %operation.verb, "recovering");
-            let workspaces = operation.targets.iter().map(|target| format!("workspace {}", target.name));
+            let workspaces = operation.targets.iter().map(|target| workspace_key(&target.name));
             let keys: Vec<String> = Self::catalogue_key(&handle.request).into_iter().chain(workspaces).collect();
             handle.pin(&plan, self.host.stored().into_keys().map(|(_, digest)| digest));
             handle.accepted.cancel();
@@ -52,6 +53,9 @@ impl Agent {
             });
         }
         tokio::spawn(self.clone().autostart());
+        // The first inventory fetches every definition, and no request should have to wait for that.
+        let agent = self.clone();
+        tokio::spawn(async move { agent.host.prepare_inventory(&agent.journal.records()).await });
         Ok(())
     }
 
@@ -110,15 +114,10 @@ impl Agent {
                 let _ = self.unstore(Shelf::Isos, digest, &handle.id).await;
             }
         }
-        let history = &self.settings.history;
-        let _ = self
-            .journal
-            .prune(Retention { operations: history.operations, request_ids: history.request_id_lifetime }, now())
-            .await;
     }
 
     /// The records that running operations will commit.
-    pub(super) fn records_to_come(&self) -> Vec<Record> {
+    pub(super) fn records_to_come(&self) -> Vec<Arc<Record>> {
         lock(&self.registry).live.iter().flat_map(|live| live.planned_records()).collect()
     }
 
@@ -135,7 +134,7 @@ impl Agent {
     pub(super) fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
         let file = self.host.stored_file(shelf, digest).map(crate::host::link);
         let may_need = |link: &Link| shelf == Shelf::Images && link.resolved.is_none();
-        file.is_some_and(|file| inventory.claims.iter().any(|claim| claim.link.is_same(&file) || may_need(&claim.link)))
+        file.is_some_and(|file| inventory.claims().any(|claim| claim.link.is_same(&file) || may_need(&claim.link)))
     }
 
     /// Removes a stored file unless something needs it, and says whether it is gone.
@@ -143,7 +142,7 @@ impl Agent {
         let Some(file) = self.host.stored_file(shelf, digest) else { return Ok(true) };
         let needed = || self.is_promised(shelf, digest, own) || self.journal.is_listed(shelf, digest);
         // Asked on both sides of the look at the domains, which is too slow to hold the gate for.
-        if needed() || self.is_claimed(shelf, digest, &self.host.inventory(&self.journal.records()).await?) {
+        if needed() || self.is_claimed(shelf, digest, &self.host.inventory(self.journal.records()).await?) {
             return Ok(false);
         }
         let _gate = self.store_gate.write().await;

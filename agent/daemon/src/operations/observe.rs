@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use hostler_core::domain::State;
 use hostler_core::facts;
-use hostler_core::names::{Digest, Name};
+use hostler_core::names::{Digest, HostPath, Name};
 use hostler_core::observed::{Inventory, Seen, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{rules, snapshot};
@@ -19,6 +19,8 @@ use super::{Agent, Handle};
 use crate::access::Caller;
 use crate::keyed::Turn;
 
+type Looks = BTreeMap<HostPath, Look>;
+
 impl Agent {
     /// Everything but the store, which [`Agent::observe_store`] adds at the last moment.
     pub(super) async fn observe(
@@ -29,7 +31,8 @@ impl Agent {
         plugins: &PluginSet,
         turns: Option<&mut Vec<Turn>>,
     ) -> Result<World, Problem> {
-        let workspaces = try_join_all(names.into_iter().map(|name| self.observe_workspace(request, name))).await?;
+        let observed = try_join_all(names.into_iter().map(|name| self.observe_workspace(request, name))).await?;
+        let (workspaces, looks): (Vec<Seen>, Vec<Looks>) = observed.into_iter().unzip();
         let mut world = World { workspaces, ..World::default() };
         if let (Some(turns), [seen]) = (turns, &world.workspaces[..]) {
             // Two operations that want one disk or address take turns, so the second finds the first in the inventory.
@@ -37,20 +40,28 @@ impl Agent {
                 turns.push(if shared { self.turns.shared(&key).await } else { self.turns.exclusive(&key).await });
             }
         }
-        if request.verb() == Verb::ImagePrune
-            || world.workspaces.iter().any(|seen| wanted::needs_inventory(request, seen))
-        {
-            // A recovered operation holds no turn for its disks, so what it will commit counts as a claim. It is read
-            // first, since an operation commits its record before it lets go of its plan.
-            let mut records: Vec<_> = self.records_to_come().into_iter().map(std::sync::Arc::new).collect();
-            records.extend(self.journal.records());
-            world.inventory = self.host.inventory(&records).await?;
-            // A change of a disk never boots a guest.
-            if !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk) {
+        let needs_inventory = request.verb() == Verb::ImagePrune
+            || world.workspaces.iter().any(|seen| wanted::needs_inventory(request, seen));
+        // A change of a disk never boots a guest.
+        let needs_networks =
+            needs_inventory && !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk);
+        let others = async {
+            if needs_inventory {
+                // A recovered operation holds no turn for its disks, so what it will commit counts as a claim. It is
+                // read first, since an operation commits its record before it lets go of its plan.
+                let mut records = self.records_to_come();
+                records.extend(self.journal.records());
+                world.inventory = self.host.inventory(records).await?;
+            }
+            if needs_networks {
                 world.networks = self.host.libvirt.networks().await?;
                 world.default_nic = self.settings.default_nic(world.networks.as_ref());
             }
-        }
+            Ok::<(), Problem>(())
+        };
+        let insides = world.workspaces.iter_mut().zip(&looks);
+        let insides: Vec<_> = insides.map(|(seen, looks)| self.host.inspect_inside(looks, &mut seen.files)).collect();
+        tokio::join!(others, join_all(insides)).0?;
         for seen in &mut world.workspaces {
             self.observe_image(request, seen, &world.inventory).await?;
         }
@@ -77,21 +88,23 @@ impl Agent {
         Ok(Seen::new(name, record.as_deref().cloned(), domain))
     }
 
-    async fn observe_workspace(&self, request: &Request, name: Name) -> Result<Seen, Problem> {
+    /// All but the filesystems of its disks, which are read while the inventory is taken.
+    async fn observe_workspace(&self, request: &Request, name: Name) -> Result<(Seen, Looks), Problem> {
         let mut seen = self.record_and_domain(name).await?;
         if wanted::needs_no_files(request) {
-            return Ok(seen);
+            return Ok((seen, Looks::new()));
         }
         let spec = request.task().and_then(Task::spec);
         if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
             seen.pool_folder = self.host.libvirt.pool_folder(pool).await?;
         }
-        seen.files = self.host.inspect(wanted::files(&self.host.site, Some(request), &seen)).await?;
+        let looks = wanted::files(&self.host.site, Some(request), &seen);
+        seen.files = self.host.inspect_outside(&looks).await?;
 
         let Some(live) =
             seen.domain.as_ref().filter(|domain| domain.state.is_active()).and_then(|domain| domain.live.as_ref())
         else {
-            return Ok(seen);
+            return Ok((seen, looks));
         };
         let changes_isos = match request.verb() {
             Verb::IsoPut | Verb::IsoRm | Verb::IsoInsert | Verb::IsoEject => true,
@@ -106,7 +119,7 @@ impl Agent {
         if let Some(ready) = ready.filter(|_| request.verb() == Verb::Start && seen.state() == State::Running) {
             seen.ready = matches!(self.host.not_ready(&seen.name, live, ready).await, Ok(None));
         }
-        Ok(seen)
+        Ok((seen, looks))
     }
 
     async fn observe_image(&self, request: &Request, seen: &mut Seen, inventory: &Inventory) -> Result<(), Problem> {
@@ -152,29 +165,20 @@ impl Agent {
 
     /// Every workspace, for `admit`. Those that running operations are creating or changing count as they will be.
     async fn peers(&self) -> Result<Vec<facts::Workspace>, Problem> {
-        let describe = |(record, listed): (std::sync::Arc<Record>, super::views::Listing)| {
-            let recorded = snapshot::recorded(&record, Some(listed.state));
-            let workspace = facts::Workspace {
-                cpus: recorded.cpus.or(listed.cpus),
-                memory: recorded.memory.or(listed.memory),
-                ..recorded
-            };
-            (record.name.clone(), workspace)
+        let describe = |record: &Record, state, cpus, memory| {
+            let recorded = snapshot::recorded(record, Some(state));
+            facts::Workspace { cpus: recorded.cpus.or(cpus), memory: recorded.memory.or(memory), ..recorded }
         };
-        let mut peers: BTreeMap<Name, facts::Workspace> = self.listing().await?.into_iter().map(describe).collect();
+        let listing = self.listing().await?;
+        let mut peers: Vec<_> =
+            listing.iter().map(|(record, it)| describe(record, it.state, it.cpus, it.memory)).collect();
         for record in self.records_to_come() {
-            let known = peers.remove(&record.name).unwrap_or_default();
-            let planned = snapshot::recorded(&record, Some(State::Running));
-            peers.insert(
-                record.name.clone(),
-                facts::Workspace {
-                    cpus: planned.cpus.or(known.cpus),
-                    memory: planned.memory.or(known.memory),
-                    ..planned
-                },
-            );
+            match peers.binary_search_by(|peer| peer.name.as_deref().cmp(&Some(&record.name))) {
+                Ok(index) => peers[index] = describe(&record, State::Running, peers[index].cpus, peers[index].memory),
+                Err(index) => peers.insert(index, describe(&record, State::Running, None, None)),
+            }
         }
-        Ok(peers.into_values().collect())
+        Ok(peers)
     }
 }
 

@@ -201,10 +201,7 @@ impl Performance<'_> {
     async fn check_storage_again(&self) -> Result<(), Problem> {
         let Execution { agent, handle, plan, plugins } = self.execution;
         let mut seen = agent.record_and_domain(self.name().clone()).await?;
-        let planned = plan.changes().iter().find_map(|change| match change {
-            Change::Save(record) if record.name == seen.name => Some((**record).clone()),
-            _ => None,
-        });
+        let planned = plan.record_of(&seen.name).cloned();
         let Some(record) =
             (if self.undoing { seen.record.clone().or(planned) } else { planned.or(seen.record.clone()) })
         else {
@@ -212,7 +209,7 @@ impl Performance<'_> {
         };
         seen.record = Some(record.clone());
         seen.files = agent.host.inspect(wanted::files(&agent.host.site, None, &seen)).await?;
-        let world = World { inventory: agent.host.inventory(&agent.journal.records()).await?, ..World::default() };
+        let world = World { inventory: agent.host.inventory(agent.journal.records()).await?, ..World::default() };
         let (agent, own, plugins, amend) = ((*agent).clone(), (*handle).clone(), plugins.clone(), self.amendment());
         let (decisions, result) = blocking(move || {
             agent.with_context(&own, &world, &plugins, |cx| plan::check_before_boot(cx, &seen, record, &amend))
@@ -325,10 +322,10 @@ impl Performance<'_> {
         let agent = self.execution.agent;
         let mut others = agent.journal.records();
         others.retain(|record| record.name != *self.name());
-        let inventory = agent.host.inventory(&others).await?;
+        let inventory = agent.host.inventory(others).await?;
         let own = agent.host.inspect([(path.clone(), wanted::Look::Plain)].into()).await?.remove(path);
         let link = own.map_or_else(|| Link::unknown(path.clone()), |file| file.link);
-        Ok(inventory.claims.into_iter().find(|claim| claim.link.is_same(&link)).map(|claim| claim.owner))
+        Ok(inventory.claims().find(|claim| claim.link.is_same(&link)).map(|claim| claim.owner.to_string()))
     }
 
     async fn remove(&self, path: &HostPath) -> Result<(), Problem> {

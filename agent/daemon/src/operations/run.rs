@@ -25,6 +25,11 @@ pub fn is_forced_stop(request: &Request) -> bool {
     request.verb() == Verb::Stop && request.force == Force::Now
 }
 
+/// The key of a workspace's turn.
+pub fn workspace_key(name: &Name) -> String {
+    format!("workspace {name}")
+}
+
 /// Why there is no approved plan.
 enum Unplanned {
     Refused(Box<Refused>),
@@ -135,7 +140,7 @@ impl Agent {
             });
             let take = |name: &'_ Name| match awaited.take_if(|(held, _)| held == name) {
                 Some((_, turn)) => Ok(turn),
-                None => self.turns.try_exclusive(&format!("workspace {name}")).ok_or_else(|| name.clone()),
+                None => self.turns.try_exclusive(&workspace_key(name)).ok_or_else(|| name.clone()),
             };
             let busy = match names.iter().map(take).collect::<Result<Vec<Turn>, Name>>() {
                 Ok(all) => {
@@ -145,7 +150,7 @@ impl Agent {
                 Err(busy) => busy,
             };
             drop(awaited.take());
-            awaited = Some((busy.clone(), self.wait_for_turn(handle, &format!("workspace {busy}")).await));
+            awaited = Some((busy.clone(), self.wait_for_turn(handle, &workspace_key(&busy)).await));
         }
     }
 

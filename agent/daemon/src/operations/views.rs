@@ -1,6 +1,6 @@
 //! Answers to questions. They change nothing and wait for no operation.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -9,12 +9,11 @@ use hostler_core::difference;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name};
 use hostler_core::observed::{Seen, World};
-use hostler_core::plan::root_drive;
 use hostler_core::plan::wanted::Look;
-use hostler_core::problem::{Problem, Reason};
+use hostler_core::plan::{self, root_drive};
+use hostler_core::problem::Problem;
 use hostler_core::record::{Entry, Origin, Record, Root, Shelf};
 use hostler_core::spec::Format;
-use hostler_core::text;
 
 use super::Agent;
 use crate::access::Caller;
@@ -27,16 +26,17 @@ pub struct Listing {
 }
 
 impl Agent {
+    /// In the order of the names.
     pub(super) async fn listing(&self) -> Result<Vec<(Arc<Record>, Listing)>, Problem> {
-        let records: Vec<_> = self.journal.records().into_iter().filter(|record| record.is_current()).collect();
-        let names: BTreeSet<Name> = records.iter().map(|record| record.name.clone()).collect();
-        let domains = self.host.libvirt.list(move |name| names.contains(name)).await?;
+        let records = self.journal.records().into_iter().filter(|record| record.is_current());
+        let domains = self.host.libvirt.list().await?;
+        let domains: HashMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
         let listed = |record: Arc<Record>| {
             let domain = domains.get(&*record.name);
             let state = domain.map_or(State::Absent, |domain| domain.state);
             (record, Listing { state, cpus: domain.map(|it| it.cpus), memory: domain.map(|it| it.memory.0) })
         };
-        Ok(records.into_iter().map(listed).collect())
+        Ok(records.map(listed).collect())
     }
 
     fn summary(&self, record: &Record, listing: &Listing) -> v1::Workspace {
@@ -64,7 +64,7 @@ impl Agent {
     /// The workspace's record. One that is being created, or that a pattern would adopt, has a stand-in.
     pub async fn workspace(&self, name: Name, caller: &Caller) -> Result<(Record, Seen), Problem> {
         let seen = self.record_and_domain(name.clone()).await?;
-        let coming = || self.records_to_come().into_iter().find(|record| record.name == name);
+        let coming = || self.records_to_come().into_iter().find(|record| record.name == name).as_deref().cloned();
         let adoptable = seen.domain.as_ref().filter(|_| self.host.site.adopts(&name));
         let stand_in = |uuid: &str| {
             Record::new(
@@ -83,16 +83,7 @@ impl Agent {
         {
             return Ok((record, seen));
         }
-        let known = self.known_names(caller);
-        let kept: Vec<&str> = seen.record.iter().flat_map(|record| &record.disks).map(|disk| &*disk.serial).collect();
-        let hint = match text::nearest(&name, known.iter().map(|name| &**name)) {
-            _ if seen.domain.is_some() => format!("; a domain has that name, and `hostler adopt {name}` takes it on"),
-            _ if !kept.is_empty() => {
-                format!("; its kept disks ({}) go with `hostler delete {name} --delete-disks`", kept.join(", "))
-            }
-            nearest => nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default(),
-        };
-        Err(Problem::new(Reason::NotFound, format!("there is no workspace `{name}`{hint}")))
+        Err(plan::not_found(&seen, &self.known_names(caller)))
     }
 
     pub async fn describe(&self, name: Name, caller: &Caller) -> Result<v1::Workspace, Problem> {

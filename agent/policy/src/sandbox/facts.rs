@@ -3,6 +3,7 @@
 //! To add a fact, add it to the core, to wit/facts.wit and to the table here. Nothing compiles until all three agree.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hostler_core::facts::{Attempt, Disk, Filesystem, Host, Iso, Plan, Request, Snapshot, Step, Workspace};
 use wasmtime::Result;
@@ -174,7 +175,7 @@ getters! {
 
     Host as HostHostInfo {
         name: String,
-        workspaces: Vec<Workspace>,
+        workspaces: Arc<[Workspace]>,
     }
 }
 
@@ -217,6 +218,18 @@ impl<F: Fact> Fact for Vec<F> {
 
     fn into_wit(self, table: &mut ResourceTable) -> Result<Self::Wit> {
         self.into_iter().map(|fact| fact.into_wit(table)).collect()
+    }
+}
+
+impl<F: Fact + Clone> Fact for Arc<[F]> {
+    type Wit = Vec<F::Wit>;
+
+    fn weight(&self) -> usize {
+        self.iter().map(F::weight).sum()
+    }
+
+    fn into_wit(self, table: &mut ResourceTable) -> Result<Self::Wit> {
+        self.to_vec().into_wit(table)
     }
 }
 

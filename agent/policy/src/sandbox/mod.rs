@@ -63,6 +63,16 @@ impl Sandbox {
         self.linker.engine()
     }
 
+    pub fn compile(&self, bytes: &[u8]) -> Result<Component> {
+        // An engine keeps its compiler's working memory, once for each core, for as long as it lives.
+        let code = Engine::new(self.engine().config())?.precompile_component(bytes)?;
+        #[allow(unsafe_code)]
+        // SAFETY: wasmtime has only just made these bytes, with the same configuration.
+        unsafe {
+            Component::deserialize(self.engine(), code)
+        }
+    }
+
     pub fn link(&self, component: &Component) -> Result<InstancePre<Call>> {
         wasi::with_http_denied(&self.linker, component)?.instantiate_pre(component)
     }

@@ -54,6 +54,9 @@ impl Host {
         }
         let repairs = operation.records_after_failed_undo(plan, &|name| self.records.get(name).cloned());
         repairs.iter().for_each(|change| self.record(change));
+        for target in &mut operation.targets {
+            target.state = self.domains.get(&target.name).map(|domain| domain.state);
+        }
         operation.end(1);
         operation
     }

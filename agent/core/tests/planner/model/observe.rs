@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hostler_core::facts;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Access, Claim, File, Inventory, Link, Seen, World};
+use hostler_core::observed::{Access, Claim, File, Holdings, Inventory, Link, Seen, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{self, Approved, Context, Refused};
 use hostler_core::record::Record;
@@ -93,9 +93,9 @@ impl Host {
     }
 
     fn inventory(&self) -> Inventory {
-        let mut inventory = Inventory::default();
+        let mut inventory = Holdings::default();
         let claim = |owner: &Name, path, writable, private| Claim {
-            owner: owner.to_string(),
+            owner: owner.clone().into(),
             link: link(path),
             writable,
             private,
@@ -104,7 +104,7 @@ impl Host {
             for drive in domain.definitions().flat_map(|definition| &definition.drives) {
                 inventory.claims.extend(drive.path.as_ref().map(|path| claim(name, path, !drive.read_only, false)));
             }
-            inventory.macs.extend(domain.saved.interfaces.iter().map(|nic| (nic.mac.clone(), name.to_string())));
+            inventory.macs.extend(domain.saved.interfaces.iter().map(|nic| (nic.mac.clone(), name.clone().into())));
         }
         for (name, record) in &self.records {
             inventory.claims.extend(record.disposable_files().map(|path| claim(name, path, true, true)));
@@ -113,6 +113,6 @@ impl Host {
                 .extend(record.attached_disks().map(|disk| claim(name, &disk.path, !disk.read_only, false)));
             inventory.folders.push((name.clone(), record.folder.clone()));
         }
-        inventory
+        Inventory::new([inventory.into()])
     }
 }

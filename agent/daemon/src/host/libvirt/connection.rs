@@ -2,6 +2,7 @@
 //!
 //! libvirtd serves five calls of a connection at a time, so each call has its own and a stuck one delays no other.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
@@ -36,6 +37,7 @@ impl Drop for Open {
 pub struct Pool {
     uri: String,
     idle: Mutex<Vec<Open>>,
+    losses: AtomicU64,
     pub wakeups: broadcast::Sender<Wakeup>,
 }
 
@@ -78,7 +80,13 @@ fn start_event_loop() {
 impl Pool {
     pub fn new(uri: &str) -> Arc<Self> {
         start_event_loop();
-        Arc::new(Self { uri: uri.to_owned(), idle: Mutex::default(), wakeups: broadcast::Sender::new(1024) })
+        let (idle, losses) = Default::default();
+        Arc::new(Self { uri: uri.to_owned(), idle, losses, wakeups: broadcast::Sender::new(1024) })
+    }
+
+    /// How often libvirtd has gone away.
+    pub fn losses(&self) -> u64 {
+        self.losses.load(Ordering::SeqCst)
     }
 
     pub fn open(&self) -> Result<Open, HostError> {
@@ -162,6 +170,7 @@ impl Pool {
                     failures = 0;
                     let _ = self.wakeups.send(Wakeup { domain: None, is_lifecycle: false });
                     closed.notified().await;
+                    self.losses.fetch_add(1, Ordering::SeqCst);
                     tracing::warn!("lost the connection to libvirt");
                     crate::blocking(move || listening.end(&open.0)).await;
                 }

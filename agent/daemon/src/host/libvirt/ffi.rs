@@ -1,4 +1,4 @@
-//! The libvirt calls that the `virt` crate does not wrap, or wraps with a leak. The only `unsafe` in Hostler.
+//! The libvirt calls that the `virt` crate does not wrap, or wraps with a leak.
 
 #![allow(unsafe_code)]
 
@@ -141,6 +141,19 @@ pub fn saved_image_xml(domain: &Domain) -> Result<String, Error> {
 pub fn snapshot_count(domain: &Domain) -> Result<usize, Error> {
     // SAFETY: the domain is valid.
     checked(unsafe { sys::virDomainSnapshotNum(domain.as_ptr(), 0) }).map(|count| count as usize)
+}
+
+/// Asks QEMU for its I/O threads. That is one short command, which every domain answers and which taints none.
+pub fn ping(domain: &Domain) -> Result<(), Error> {
+    let mut list = ptr::null_mut();
+    // SAFETY: libvirt fills `list` with `count` entries, all the caller's to free, or leaves it null.
+    unsafe {
+        let count =
+            checked(sys::virDomainGetIOThreadInfo(domain.as_ptr(), &raw mut list, sys::VIR_DOMAIN_AFFECT_LIVE))?;
+        (0..count as usize).for_each(|index| sys::virDomainIOThreadInfoFree(*list.add(index)));
+        free(list.cast());
+    }
+    Ok(())
 }
 
 /// Each address, with the MAC address that has it.

@@ -5,6 +5,9 @@
 
 mod connection;
 mod ffi;
+mod folders;
+mod outline;
+mod pools;
 mod read;
 mod serial;
 mod survey;
@@ -15,13 +18,15 @@ use std::time::Duration;
 use hostler_core::domain::{Definition, Edit};
 use hostler_core::policy::{ForcePermit, Method};
 use serde_json::Value;
-use tokio::sync::broadcast;
+use tokio::sync::{Mutex, broadcast};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::sys;
 
 pub use self::connection::Wakeup;
 use self::connection::{Failure, Pool};
+pub use self::outline::Surveyed;
+pub use self::pools::VolumePaths;
 use super::HostError;
 use crate::keyed::{KeyedLocks, Turn};
 
@@ -34,7 +39,7 @@ const MEMORY: Duration = Duration::from_secs(3600);
 pub struct Libvirt {
     pool: Arc<Pool>,
     turns: KeyedLocks,
-    survey: Arc<survey::Survey>,
+    survey: Arc<Mutex<survey::Survey>>,
 }
 
 impl Libvirt {
@@ -151,7 +156,7 @@ impl Libvirt {
 
     /// Fails soon if QEMU is frozen, before a change is sent that could land at any later time.
     pub async fn check_responsive(&self, name: &str) -> Result<(), HostError> {
-        match self.on_domain(name, "reach QEMU", READ, |_, domain| Ok(domain.memory_stats(0).map(drop)?)).await {
+        match self.on_domain(name, "reach QEMU", READ, |_, domain| Ok(ffi::ping(domain)?)).await {
             Err(HostError::TimedOut(_)) => {
                 Err(HostError::TimedOut("QEMU does not answer; `stop --force` ends it".to_owned()))
             }

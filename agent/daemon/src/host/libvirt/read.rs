@@ -3,25 +3,14 @@
 use std::collections::BTreeMap;
 
 use hostler_core::domain::{Definition, Domain, Pause, State, Volumes};
-use hostler_core::names::HostPath;
-use hostler_core::units::Size;
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::error::{Error, ErrorNumber};
-use virt::storage_pool::StoragePool;
-use virt::storage_vol::StorageVol;
 use virt::sys;
 
 use super::connection::Failure;
-use super::{Libvirt, READ, ffi};
+use super::{Libvirt, READ, ffi, pools};
 use crate::host::HostError;
-
-/// A domain in a listing.
-pub struct Listed {
-    pub state: State,
-    pub cpus: u32,
-    pub memory: Size,
-}
 
 /// A domain may vanish between any two calls.
 pub fn unless_gone<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {
@@ -31,7 +20,7 @@ pub fn unless_gone<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> 
     }
 }
 
-pub fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
+fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     let (state, reason) = domain.get_state()?;
     Ok(match (state, reason as u32) {
         (sys::VIR_DOMAIN_SHUTOFF, _) if domain.has_managed_save(0)? => (State::Saved, None),
@@ -62,23 +51,29 @@ pub fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     })
 }
 
+pub fn state_by_name(connection: &Connect, name: &str) -> Result<(State, Option<Pause>), Failure> {
+    let state = Handle::lookup_by_name(connection, name).and_then(|domain| state_of(&domain));
+    Ok(unless_gone(state.map_err(Failure::from))?.unwrap_or((State::Absent, None)))
+}
+
 fn parse(connection: &Connect, xml: &str) -> Result<Definition, Failure> {
     let definition = Definition::parse(xml)?;
-    let find = |(pool, name): &(String, String)| {
-        let volume = StorageVol::lookup_by_name(&StoragePool::lookup_by_name(connection, pool).ok()?, name).ok()?;
-        Some(((pool.clone(), name.clone()), volume.get_path().ok()?.parse().ok()?))
-    };
+    let find = |volume: &(String, String)| Some((volume.clone(), pools::volume_path(connection, volume)?));
     let volumes: Volumes =
         definition.drives.iter().filter_map(|drive| drive.volume.as_ref()).filter_map(find).collect();
     Ok(definition.with_volumes(volumes))
 }
 
 /// Without `SECURE`, defining this again would drop a console password.
-pub fn saved_definition(connection: &Connect, domain: &Handle) -> Result<Definition, Failure> {
-    parse(connection, &domain.get_xml_desc(sys::VIR_DOMAIN_XML_INACTIVE | sys::VIR_DOMAIN_XML_SECURE)?)
+pub fn saved_xml(domain: &Handle) -> Result<String, Error> {
+    domain.get_xml_desc(sys::VIR_DOMAIN_XML_INACTIVE | sys::VIR_DOMAIN_XML_SECURE)
 }
 
-pub fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Result<Option<Definition>, Failure> {
+pub fn saved_definition(connection: &Connect, domain: &Handle) -> Result<Definition, Failure> {
+    parse(connection, &saved_xml(domain)?)
+}
+
+fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Result<Option<Definition>, Failure> {
     match state {
         State::Off | State::Absent => Ok(None),
         // A damaged image has no readable definition, and must not keep a Stop from discarding it.
@@ -107,7 +102,7 @@ fn observe(connection: &Connect, name: &str) -> Result<Domain, Failure> {
     })
 }
 
-fn element_text<'a>(document: &'a roxmltree::Document, parent: &str, name: &str) -> impl Iterator<Item = &'a str> {
+pub fn element_text<'a>(document: &'a roxmltree::Document, parent: &str, name: &str) -> impl Iterator<Item = &'a str> {
     let is_wanted = move |node: &roxmltree::Node| {
         node.has_tag_name(name) && node.parent().is_some_and(|it| it.has_tag_name(parent))
     };
@@ -132,35 +127,7 @@ impl Libvirt {
 
     pub async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         let name = name.to_owned();
-        let read = move |connection: &Connect| {
-            let state = Handle::lookup_by_name(connection, &name).and_then(|domain| state_of(&domain));
-            Ok(unless_gone(state.map_err(Failure::from))?.unwrap_or((State::Absent, None)))
-        };
-        self.pool.call("tell the domain's state", READ, read).await
-    }
-
-    /// The domains for which `wanted` holds.
-    pub async fn list(
-        &self,
-        wanted: impl Fn(&str) -> bool + Send + 'static,
-    ) -> Result<BTreeMap<String, Listed>, HostError> {
-        let list = move |connection: &Connect| {
-            let mut listed = BTreeMap::new();
-            for domain in connection.list_all_domains(0)? {
-                let name = domain.get_name()?;
-                let describe = || {
-                    let info = domain.get_info()?;
-                    let state =
-                        if info.state == sys::VIR_DOMAIN_RUNNING { State::Running } else { state_of(&domain)?.0 };
-                    Ok(Listed { state, cpus: info.nr_virt_cpu, memory: Size(info.max_mem * 1024) })
-                };
-                if wanted(&name) {
-                    listed.extend(unless_gone(describe())?.map(|it| (name, it)));
-                }
-            }
-            Ok(listed)
-        };
-        self.pool.call("list the domains", READ * 4, list).await
+        self.pool.call("tell the domain's state", READ, move |connection| state_by_name(connection, &name)).await
     }
 
     /// Whether each network is active. `None` if this libvirt has no network driver.
@@ -171,22 +138,6 @@ impl Libvirt {
                 .map(|all| all.iter().filter_map(|it| Some((it.get_name().ok()?, it.is_active().ok()?))).collect()))
         };
         self.pool.call("list the networks", READ, list).await
-    }
-
-    /// The folder of an active pool that has one.
-    pub async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
-        let pool = pool.to_owned();
-        let find = move |connection: &Connect| {
-            let xml = StoragePool::lookup_by_name(connection, &pool)
-                .ok()
-                .filter(|it| it.is_active().unwrap_or(false))?
-                .get_xml_desc(0)
-                .ok()?;
-            let document = roxmltree::Document::parse(&xml).ok()?;
-            let has_folder = matches!(document.root_element().attribute("type"), Some("dir" | "fs" | "netfs"));
-            element_text(&document, "target", "path").next().filter(|_| has_folder)?.parse().ok()
-        };
-        self.pool.call("describe the pool", READ, move |connection| Ok(find(connection))).await
     }
 
     /// The user and group that libvirt runs QEMU as, if it changes them.
