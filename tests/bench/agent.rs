@@ -10,6 +10,8 @@ use crate::report::{figure, row};
 use crate::rig::Rig;
 
 const MOST_MIB: f64 = 64.0;
+/// Memory that has grown by no more than this counts as flat.
+const FLAT_MIB: f64 = 4.0;
 
 pub fn decisions() {
     let binaries = PathBuf::from(std::env::var_os("HOSTLER_BIN_DIR").expect("scripts/bench sets HOSTLER_BIN_DIR"));
@@ -36,11 +38,19 @@ fn field(file: impl AsRef<Path>, key: &str) -> u64 {
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok()).unwrap_or(0)
 }
 
+/// Prints and gives the agent's memory in MiB, as `key` in its status has it. It may be little more than `before`.
+pub fn memory(what: &str, pid: u32, key: &str, before: Option<f64>) -> f64 {
+    let mib = field(format!("/proc/{pid}/status"), key) as f64 / 1024.0;
+    let limit = format!("{MOST_MIB} MiB{}", before.map(|_| format!(", and {FLAT_MIB} more")).unwrap_or_default());
+    let met = 0.0 < mib && mib < before.map_or(MOST_MIB, |before| MOST_MIB.min(before + FLAT_MIB));
+    figure(what, &format!("{mib:.1} MiB"), &limit, met);
+    mib
+}
+
 pub fn footprint() {
-    let rig = Rig::new("");
+    let mut rig = Rig::new("");
+    rig.restart_afresh(|_| ());
     let pid = rig.agent.pid();
-    let mib = |key| field(format!("/proc/{pid}/status"), key) as f64 / 1024.0;
-    let memory = |what: &str, value: f64| figure(what, &format!("{value:.1} MiB"), "64 MiB", value < MOST_MIB);
     rig.create("dev");
 
     // Each is planned, put to policy where it has a hook, and written to the journal.
@@ -50,14 +60,14 @@ pub fn footprint() {
         lines.iter().cycle().take(count).for_each(|line| drop(rig.run(line)));
     };
     operate(1000);
-    memory("Resident after 1,000 operations", mib("VmRSS:"));
+    let early = memory("Resident after 1,000 operations", pid, "VmRSS:", None);
     operate(9000);
-    memory("Resident after 10,000 operations", mib("VmRSS:"));
+    let late = memory("Resident after 10,000 operations", pid, "VmRSS:", Some(early));
 
     let iso = rig.lab.sparse_file("large.iso", 4096 * MIB).display().to_string();
     std::fs::write(format!("/proc/{pid}/clear_refs"), "5").expect("reset the peak");
     rig.run(&format!("hostler iso put large {iso}"));
-    memory("Peak during an upload of 4 GiB", mib("VmHWM:"));
+    memory("Peak during an upload of 4 GiB", pid, "VmHWM:", Some(late));
 
     // Blocking threads end after ten idle seconds.
     std::thread::sleep(Duration::from_secs(12));

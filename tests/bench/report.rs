@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+/// The rounds for a command that takes a few milliseconds, some tens, and most of a second.
+pub const QUICK: usize = 101;
+pub const MIDDLING: usize = 63;
+pub const SLOW: usize = 15;
+
 pub fn heading() {
     println!(
         "| Work | Beside | Hostler | The other | Ratio | Middle half | At most | |\n|---|---|---|---|---|---|---|---|"

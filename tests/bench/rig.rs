@@ -20,12 +20,28 @@ pub fn timed(work: impl FnOnce()) -> Duration {
     started.elapsed()
 }
 
+pub fn in_parallel(names: &[String], threads: usize, work: impl Fn(&str) + Sync) {
+    std::thread::scope(|scope| {
+        for share in names.chunks(names.len().div_ceil(threads)) {
+            scope.spawn(|| share.iter().for_each(|name| work(name)));
+        }
+    });
+}
+
 impl Rig {
     pub fn new(settings: &str) -> Self {
         let lab = Lab::session();
         let rig = Self { agent: Agent::start_with(&lab, settings), hostler: lab.install("hostler"), lab };
         rig.lab.spec("guest.toml", Guest::boot_sector("bench"), "");
         rig
+    }
+
+    /// Stops the agent, runs `meanwhile`, and starts it as after an upgrade: compiling its policies makes it largest.
+    pub fn restart_afresh(&mut self, meanwhile: impl FnOnce(&Agent)) {
+        self.agent.terminate();
+        meanwhile(&self.agent);
+        std::fs::remove_dir_all(self.agent.state_dir().join("cache")).expect("remove the compiled policies");
+        self.agent.launch();
     }
 
     /// The words of `line`, as the lab's user and with no wrapper process, whose start would pad both sides.

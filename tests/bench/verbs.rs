@@ -1,14 +1,9 @@
 //! Each verb beside the virsh commands that a script would use.
 
-use std::time::Duration;
-
 use hostler_tests::{Guest, MIB};
 
-use crate::report::{interleave, row};
-use crate::rig::{Rig, timed};
-
-const QUICK: usize = 101;
-const SLOW: usize = 15;
+use crate::report::{MIDDLING, QUICK, SLOW, interleave, row};
+use crate::rig::{Rig, in_parallel, timed};
 
 pub fn each() {
     let rig = Rig::new("");
@@ -49,34 +44,20 @@ pub fn each() {
     };
     row("Graceful `stop`", "`virsh shutdown` and a tight wait", 1.1, &interleave(SLOW, stop));
 
+    // The whole command is timed, which is the downtime and the preparing of the new root.
     let rebuild = |ours| {
         rig.settle("dev");
-        if ours {
-            downtime(&rig.run("hostler rebuild dev --json"))
-        } else {
-            timed(shut_down) + rig.time("virsh start dev")
-        }
+        if ours { rig.time("hostler rebuild dev") } else { timed(shut_down) + rig.time("virsh start dev") }
     };
-    row("Downtime of `rebuild`", "`virsh shutdown`, wait, `virsh start`", 1.15, &interleave(SLOW, rebuild));
+    row("`rebuild`, downtime and all", "`virsh shutdown`, wait, `virsh start`", 1.15, &interleave(SLOW, rebuild));
 
     let mut counts = 0..;
-    let attach = interleave(SLOW, |ours| rig.attach(counts.next().unwrap_or(0), ours));
+    let attach = interleave(MIDDLING, |ours| rig.attach(counts.next().unwrap_or(0), ours));
     row("`attach-disk`, live", "`virsh attach-disk --persistent`", 1.25, &attach);
 
     for (words, mib) in [("1 MiB", 1), ("1 GiB", 1024)] {
         create(&rig, words, mib);
     }
-}
-
-/// From the request to shut down until QEMU runs again, as the operation's own steps have it.
-fn downtime(reply: &str) -> Duration {
-    let reply: serde_json::Value = serde_json::from_str(reply).expect("a reply in JSON");
-    let steps = reply["operation"]["steps"].as_array().expect("the steps");
-    let place = |kind| steps.iter().position(|step| step["kind"] == kind).expect("a rebuild shuts down and boots");
-    let seconds = |step: &serde_json::Value| step["duration"].as_str()?.trim_end_matches('s').parse::<f64>().ok();
-    Duration::from_secs_f64(
-        steps[place("shut-down")..=place("boot")].iter().map(|step| seconds(step).expect("a duration")).sum(),
-    )
 }
 
 /// The other side defines the very XML that Hostler does.
@@ -123,22 +104,15 @@ fn create(rig: &Rig, words: &str, mib: u64) {
 pub fn fifty_stops() {
     let rig = Rig::new("");
     let names: Vec<String> = (0..50).map(|number| format!("ws{number}")).collect();
-    let in_parallel = |threads: usize, work: &(dyn Fn(&str) + Sync)| {
-        std::thread::scope(|scope| {
-            for share in names.chunks(names.len() / threads) {
-                scope.spawn(move || share.iter().for_each(|name| work(name)));
-            }
-        });
-    };
     let stop = |ours| {
-        in_parallel(2, &|name| rig.create(name));
+        in_parallel(&names, 2, |name| rig.create(name));
         let stop_one = |name: &str| {
             rig.run(&format!("{} {name}", if ours { "hostler stop" } else { "virsh shutdown" }));
             if !ours {
                 rig.wait_until_off(name);
             }
         };
-        timed(|| in_parallel(names.len(), &stop_one))
+        timed(|| in_parallel(&names, names.len(), stop_one))
     };
     row("50 stops at once", "the same with parallel `virsh`", 1.25, &interleave(3, stop));
 }
