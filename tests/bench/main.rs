@@ -21,11 +21,17 @@ const PARTS: [(&str, fn()); 5] = [
 fn main() -> ExitCode {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
     if let Some(unknown) = wanted.iter().find(|word| PARTS.iter().all(|(name, _)| name != word)) {
-        eprintln!("there is no part {unknown:?}; the parts are {}", PARTS.map(|(name, _)| name).join(", "));
+        eprintln!(
+            "there is no part {unknown:?}; the parts are {}",
+            PARTS.map(|(name, _)| name).join(", ")
+        );
         return ExitCode::from(2);
     }
     report::heading();
-    for (_, run) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name)) {
+    for (_, run) in PARTS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
         run();
     }
     ExitCode::SUCCESS

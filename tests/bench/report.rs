@@ -47,9 +47,16 @@ pub fn interleave(rounds: usize, mut side: impl FnMut(bool) -> Duration) -> Vec<
 
 /// The ratio is of the medians. The spread is the middle half of the rounds' own ratios.
 pub fn row(work: &str, beside: &str, limit: f64, pairs: &[(Duration, Duration)]) {
-    let (ours, theirs) = (median(pairs.iter().map(|pair| pair.0)), median(pairs.iter().map(|pair| pair.1)));
-    let [low, high] = [0.25, 0.75]
-        .map(|fraction| quantile(pairs.iter().map(|(ours, theirs)| ours.div_duration_f64(*theirs)), fraction));
+    let (ours, theirs) = (
+        median(pairs.iter().map(|pair| pair.0)),
+        median(pairs.iter().map(|pair| pair.1)),
+    );
+    let [low, high] = [0.25, 0.75].map(|fraction| {
+        quantile(
+            pairs.iter().map(|(ours, theirs)| ours.div_duration_f64(*theirs)),
+            fraction,
+        )
+    });
     let (ratio, ours, theirs) = (ours / theirs, words(ours), words(theirs));
     println!(
         "| {work} | {beside} | {ours} | {theirs} | {ratio:.2} | {low:.2} to {high:.2} | {limit} | {} |",

@@ -31,7 +31,11 @@ pub fn in_parallel(names: &[String], threads: usize, work: impl Fn(&str) + Sync)
 impl Rig {
     pub fn new(settings: &str) -> Self {
         let lab = Lab::session();
-        let rig = Self { agent: Agent::start_with(&lab, settings), hostler: lab.install("hostler"), lab };
+        let rig = Self {
+            agent: Agent::start_with(&lab, settings),
+            hostler: lab.install("hostler"),
+            lab,
+        };
         rig.lab.spec("guest.toml", Guest::boot_sector("bench"), "");
         rig
     }
@@ -53,9 +57,18 @@ impl Rig {
         } else {
             PathBuf::from("/usr/bin").join(program)
         });
-        let (wrapped, owner) = (self.lab.command(program), self.lab.files().metadata().expect("the lab's folder"));
-        command.args(words).env_clear().envs(wrapped.get_envs().filter_map(|(key, value)| Some((key, value?))));
-        command.env("HOSTLER_ENDPOINT", self.agent.endpoint()).current_dir(self.lab.files()).stdin(Stdio::null());
+        let (wrapped, owner) = (
+            self.lab.command(program),
+            self.lab.files().metadata().expect("the lab's folder"),
+        );
+        command
+            .args(words)
+            .env_clear()
+            .envs(wrapped.get_envs().filter_map(|(key, value)| Some((key, value?))));
+        command
+            .env("HOSTLER_ENDPOINT", self.agent.endpoint())
+            .current_dir(self.lab.files())
+            .stdin(Stdio::null());
         command.uid(owner.uid()).gid(owner.gid());
         command
     }
@@ -64,7 +77,11 @@ impl Rig {
     #[track_caller]
     pub fn run(&self, line: &str) -> String {
         let output = self.command(line).output().expect("start the command");
-        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{line}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
@@ -91,7 +108,8 @@ impl Rig {
     /// A raw file with an ext4 filesystem, for the storage check to read.
     pub fn disk(&self, name: &str) -> String {
         let path = self.lab.sparse_file(format!("{name}.raw"), 16 * MIB);
-        self.lab.mkfs(&path, Filesystem::Ext4, "0b1f6c52-7d0e-4c55-9a43-5a1d3c0e8f21");
+        self.lab
+            .mkfs(&path, Filesystem::Ext4, "0b1f6c52-7d0e-4c55-9a43-5a1d3c0e8f21");
         path.display().to_string()
     }
 
@@ -101,7 +119,10 @@ impl Rig {
         if count.is_multiple_of(8) {
             self.create(&name);
         }
-        let (path, target) = (self.disk(&serial), format!("vd{}", char::from(b'b' + (count % 8) as u8)));
+        let (path, target) = (
+            self.disk(&serial),
+            format!("vd{}", char::from(b'b' + (count % 8) as u8)),
+        );
         self.time(&match by_hostler {
             true => format!("hostler attach-disk {name} --serial {serial} --path {path} --format raw --target {target} --expect-fs-type ext4"),
             false => format!("virsh attach-disk {name} {path} {target} --serial {serial} --subdriver raw --persistent"),

@@ -20,7 +20,10 @@ fn host(count: usize) -> Rig {
         "image = 'idle'\ncpus = 1\nmemory = '32MiB'\nnetworks = []\ndisks = [{ serial = 'home', size = '1MiB' }]";
     rig.lab.write("idle.toml", spec);
     let named = |digits: &[usize]| -> Vec<String> {
-        (1..count).filter(|number| digits.contains(&(number % 10))).map(|number| format!("idle{number}")).collect()
+        (1..count)
+            .filter(|number| digits.contains(&(number % 10)))
+            .map(|number| format!("idle{number}"))
+            .collect()
     };
     for (names, how) in [(named(&[1, 2, 3]), "--force"), (named(&[4]), "--hibernate")] {
         in_parallel(&names, 2, |name| {
@@ -36,7 +39,10 @@ fn host(count: usize) -> Rig {
     });
     rig.run(&format!("virsh pool-create-as idle dir --target {}", pool.display()));
     adopt(&rig, &named(&[8, 9, 0]), |name| {
-        format!("<disk type='file'><source file='{}'/>", rig.lab.sparse_file(format!("idle/{name}.raw"), MIB).display())
+        format!(
+            "<disk type='file'><source file='{}'/>",
+            rig.lab.sparse_file(format!("idle/{name}.raw"), MIB).display()
+        )
     });
     rig
 }
@@ -47,12 +53,22 @@ fn adopt(rig: &Rig, names: &[String], root: impl Fn(&str) -> String) {
     let (before, disk) = template.split_once("<disk ").expect("a root");
     let after = &disk[disk.find("<target ").expect("its target")..];
     for name in names {
-        rig.lab.write(format!("idle/{name}.xml"), format!("{before}{}{after}", root(name)).replace("NAME", name));
+        rig.lab.write(
+            format!("idle/{name}.xml"),
+            format!("{before}{}{after}", root(name)).replace("NAME", name),
+        );
     }
     for batch in names.chunks(100) {
-        rig.lab.virsh(&[&batch.iter().map(|name| format!("define idle/{name}.xml;")).collect::<String>()]).ok();
+        rig.lab
+            .virsh(&[&batch
+                .iter()
+                .map(|name| format!("define idle/{name}.xml;"))
+                .collect::<String>()])
+            .ok();
     }
-    names.iter().for_each(|name| drop(rig.run(&format!("hostler adopt {name}"))));
+    names
+        .iter()
+        .for_each(|name| drop(rig.run(&format!("hostler adopt {name}"))));
 }
 
 /// Fills the history with copies of the operations that it has.
@@ -72,21 +88,40 @@ pub fn run() {
     large.restart_afresh(lengthen_history);
     let pick = |is_large| if is_large { &large } else { &small };
     let compare = |work: &str, pairs: Vec<(Duration, Duration)>| {
-        row(&format!("{work} among 1,000 workspaces and 100,000 operations"), "the same among 10", 1.25, &pairs);
+        row(
+            &format!("{work} among 1,000 workspaces and 100,000 operations"),
+            "the same among 10",
+            1.25,
+            &pairs,
+        );
     };
     compare("`get`", interleave(QUICK, |side| pick(side).time("hostler get dev")));
-    compare("`start` of a running workspace", interleave(QUICK, |side| pick(side).time("hostler start dev")));
+    compare(
+        "`start` of a running workspace",
+        interleave(QUICK, |side| pick(side).time("hostler start dev")),
+    );
     let cold = |side| {
         pick(side).run("virsh destroy dev");
         pick(side).time("hostler start dev")
     };
     compare("Cold `start`", interleave(SLOW, cold));
     let mut counts = 0..;
-    compare("`attach-disk`", interleave(MIDDLING, |side| pick(side).attach(counts.next().unwrap_or(0) / 2, true)));
-    row("`list` of 1,000", "`list` of 10", 100.0, &interleave(MIDDLING, |side| pick(side).time("hostler list")));
+    compare(
+        "`attach-disk`",
+        interleave(MIDDLING, |side| pick(side).attach(counts.next().unwrap_or(0) / 2, true)),
+    );
+    row(
+        "`list` of 1,000",
+        "`list` of 10",
+        100.0,
+        &interleave(MIDDLING, |side| pick(side).time("hostler list")),
+    );
     memory("Resident among those 1,000", large.agent.pid(), "VmRSS:", None);
 
-    let attach = format!("hostler attach-disk dev --serial new --path {} --format raw --dry-run", large.disk("new"));
+    let attach = format!(
+        "hostler attach-disk dev --serial new --path {} --format raw --dry-run",
+        large.disk("new")
+    );
     for (what, line) in [("`get`", "hostler get dev"), ("plan that checks all disks", &attach)] {
         let restart = |_| {
             large.agent.terminate();
@@ -96,6 +131,11 @@ pub fn run() {
             })
         };
         let seconds = median((0..5).map(restart));
-        figure(&format!("From the start of that agent to its first {what}"), &words(seconds), "1 s", seconds < 1.0);
+        figure(
+            &format!("From the start of that agent to its first {what}"),
+            &words(seconds),
+            "1 s",
+            seconds < 1.0,
+        );
     }
 }

@@ -33,7 +33,13 @@ fn slow_stop(agent: &Agent, reconnect: &str) -> Running {
 /// Runs the client on a terminal of 60 columns.
 fn on_terminal(lab: &Lab, agent: &Agent, line: &str) -> Outcome {
     let mut script = lab.command("script");
-    script.args(["--quiet", "--return", "--command", &format!("stty cols 60 rows 24; {line}"), "/dev/null"]);
+    script.args([
+        "--quiet",
+        "--return",
+        "--command",
+        &format!("stty cols 60 rows 24; {line}"),
+        "/dev/null",
+    ]);
     run(script.env("HOSTLER_ENDPOINT", agent.endpoint()).env("TERM", "xterm"))
 }
 
@@ -41,15 +47,25 @@ fn on_terminal(lab: &Lab, agent: &Agent, line: &str) -> Outcome {
 fn a_dry_run_shows_the_plan_and_a_refusal_ends_with_its_reason() {
     let (lab, agent) = running(Guest::Deaf);
     let plan = agent.run("stop dev --dry-run").ok();
-    for part in ["disruption: shutdown (ceiling: shutdown)", "shutdown: graceful [", "misses its deadline: force"] {
+    for part in [
+        "disruption: shutdown (ceiling: shutdown)",
+        "shutdown: graceful [",
+        "misses its deadline: force",
+    ] {
         assert!(plan.stdout.contains(part), "no {part:?} in {plan:?}");
     }
     let refused = agent.run("stop dev --max-disruption live").exits(3);
-    assert!(refused.stdout.is_empty() && last_line(&refused).starts_with("error: refused"), "{refused:?}");
+    assert!(
+        refused.stdout.is_empty() && last_line(&refused).starts_with("error: refused"),
+        "{refused:?}"
+    );
     let operation = &agent.run("stop dev --max-disruption live --json").exits(3).json()["operation"];
     assert_eq!(operation["state"], "OPERATION_STATE_REFUSED");
     assert_eq!(operation["error"]["reason"], "ABOVE_CEILING");
-    assert_eq!(agent.run("stop absent --json").exits(5).json()["operation"]["error"]["reason"], "NOT_FOUND");
+    assert_eq!(
+        agent.run("stop absent --json").exits(5).json()["operation"]["error"]["reason"],
+        "NOT_FOUND"
+    );
     assert_eq!(lab.state("dev"), "running");
 }
 
@@ -57,21 +73,40 @@ fn a_dry_run_shows_the_plan_and_a_refusal_ends_with_its_reason() {
 fn results_go_to_stdout_and_the_history_names_each_verdicts_plugin() {
     let (_lab, agent) = running(Guest::boot_sector("one"));
     let stop = agent.run("stop dev --request-id bye").ok().never_says("\x1b");
-    assert!(stop.stdout.contains("shutdown method: acpi") && stop.stderr.contains("done"), "{stop:?}");
+    assert!(
+        stop.stdout.contains("shutdown method: acpi") && stop.stderr.contains("done"),
+        "{stop:?}"
+    );
 
     let operation = &agent.run("history --id bye --json").ok().json()["operation"];
-    let decision = operation["decisions"].as_array().unwrap().iter().find(|it| it["hook"] == "shutdown").unwrap();
+    let decision = operation["decisions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["hook"] == "shutdown")
+        .unwrap();
     let sha256 = decision["votes"][0]["sha256"].as_str().unwrap();
     serde_json::from_str::<Value>(decision["recordJson"].as_str().unwrap()).unwrap();
-    agent.run("history dev --limit 1").ok().says(&sha256[..12]).never_says("start dev");
-    agent.run("history --id bye").ok().says(sha256).says(decision["reason"].as_str().unwrap());
+    agent
+        .run("history dev --limit 1")
+        .ok()
+        .says(&sha256[..12])
+        .never_says("start dev");
+    agent
+        .run("history --id bye")
+        .ok()
+        .says(sha256)
+        .says(decision["reason"].as_str().unwrap());
 }
 
 #[test]
 fn ctrl_c_leaves_the_operation_running_for_wait_and_cancel() {
     let (lab, agent) = running(Guest::Deaf);
     let interrupted = slow_stop(&agent, "").interrupt().exits(6);
-    assert!(last_line(&interrupted).contains("`hostler cancel slow`"), "{interrupted:?}");
+    assert!(
+        last_line(&interrupted).contains("`hostler cancel slow`"),
+        "{interrupted:?}"
+    );
 
     let mut wait = agent.spawn(&["wait", "slow"]);
     wait.wait_for_output("running");
@@ -124,7 +159,9 @@ fn cut_first_connection(lab: &Lab, agent: &Agent, marker: &'static str, deliver:
         if deliver {
             let mut upstream = UnixStream::connect(&target).unwrap();
             io::Write::write_all(&mut upstream, &sent).unwrap();
-            wait_until("the agent has the request", || run(&mut history).stdout.contains(&format!("label {marker}")));
+            wait_until("the agent has the request", || {
+                run(&mut history).stdout.contains(&format!("label {marker}"))
+            });
         }
         drop(first);
         let (client, upstream) = (listener.accept().unwrap().0, UnixStream::connect(&target).unwrap());
@@ -145,9 +182,17 @@ fn a_request_runs_once_whether_it_or_only_its_reply_was_lost() {
         lab.define(lab.domain(name, Guest::Deaf));
         agent.hostler(&["adopt", name]).ok();
         let endpoint = cut_first_connection(&lab, &agent, name, deliver);
-        agent.hostler(&["label", name, "a=b", "--endpoint", &endpoint]).ok().says("lost the agent");
+        agent
+            .hostler(&["label", name, "a=b", "--endpoint", &endpoint])
+            .ok()
+            .says("lost the agent");
         let history = agent.hostler(&["history", name, "--json"]).ok().json();
-        let verbs: Vec<_> = history["operations"].as_array().unwrap().iter().map(|it| &it["verb"]).collect();
+        let verbs: Vec<_> = history["operations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| &it["verb"])
+            .collect();
         assert_eq!(verbs, ["label", "adopt"]);
     }
 }
@@ -160,10 +205,21 @@ fn a_file_is_uploaded_with_its_digest_checked_and_not_at_all_in_a_dry_run() {
     let sha256 = hex::encode(Sha256::digest(&content));
     lab.write("disk.raw", content);
 
-    agent.run(&format!("image put base disk.raw --sha256 {}", "0".repeat(64))).exits(2).says(&sha256);
-    agent.run(&format!("image put base {}", lab.http_server().url("disk.raw"))).exits(2).says("--sha256");
+    agent
+        .run(&format!("image put base disk.raw --sha256 {}", "0".repeat(64)))
+        .exits(2)
+        .says(&sha256);
+    agent
+        .run(&format!("image put base {}", lab.http_server().url("disk.raw")))
+        .exits(2)
+        .says("--sha256");
     agent.run("image put base disk.raw --dry-run").ok();
-    assert_eq!(lab.sh(&format!("find {} -size +2M", agent.state_dir().display())).ok().text(), "");
+    assert_eq!(
+        lab.sh(&format!("find {} -size +2M", agent.state_dir().display()))
+            .ok()
+            .text(),
+        ""
+    );
     assert_eq!(agent.run("image ls --json").ok().json()["images"], json!([]));
     agent.run("image put base disk.raw").ok();
     agent.run("image ls").ok().says("base").says(&sha256[..12]);
@@ -173,10 +229,20 @@ fn a_file_is_uploaded_with_its_digest_checked_and_not_at_all_in_a_dry_run() {
 fn a_spec_on_standard_input_finds_its_files_in_the_current_folder() {
     let lab = Lab::session();
     let agent = Agent::start(&lab);
-    let spec = lab.spec("specs/dev.toml", Guest::Deaf, "cloud_init = { user_data_file = 'user-data' }");
+    let spec = lab.spec(
+        "specs/dev.toml",
+        Guest::Deaf,
+        "cloud_init = { user_data_file = 'user-data' }",
+    );
     lab.write("user-data", "#cloud-config\n");
-    agent.run("start dev --spec specs/dev.toml").exits(2).says("specs/user-data");
-    run(agent.command(["start", "dev", "--spec", "-"]).stdin(std::fs::File::open(spec).unwrap())).ok();
+    agent
+        .run("start dev --spec specs/dev.toml")
+        .exits(2)
+        .says("specs/user-data");
+    run(agent
+        .command(["start", "dev", "--spec", "-"])
+        .stdin(std::fs::File::open(spec).unwrap()))
+    .ok();
 }
 
 #[test]
@@ -186,20 +252,37 @@ fn lists_filter_by_label_fit_a_terminal_and_survive_a_closed_pipe() {
     let mut round = 0;
     wait_until("an event arrives", || {
         round += 1;
-        agent.run(&format!("label dev team=data note={}{round}", "x".repeat(80))).ok();
+        agent
+            .run(&format!("label dev team=data note={}{round}", "x".repeat(80)))
+            .ok();
         events.output().contains('\n') || !events.is_running()
     });
     let event: Value = serde_json::from_str(events.kill().stdout.lines().next().unwrap()).unwrap();
     assert!(event["event"]["kind"].is_string());
 
-    for (filter, found) in [("team", true), ("team=data", true), ("team=web", false), ("team=", false)] {
-        assert_eq!(agent.hostler(&["list", "--label", filter]).ok().stdout.contains("dev"), found, "{filter}");
+    for (filter, found) in [
+        ("team", true),
+        ("team=data", true),
+        ("team=web", false),
+        ("team=", false),
+    ] {
+        assert_eq!(
+            agent.hostler(&["list", "--label", filter]).ok().stdout.contains("dev"),
+            found,
+            "{filter}"
+        );
     }
     on_terminal(&lab, &agent, "hostler list").ok().says("\x1b[");
-    let plain = on_terminal(&lab, &agent, "NO_COLOR=1 hostler list").ok().never_says("\x1b[");
+    let plain = on_terminal(&lab, &agent, "NO_COLOR=1 hostler list")
+        .ok()
+        .never_says("\x1b[");
     assert!(plain.stdout.lines().all(|line| line.chars().count() <= 60), "{plain:?}");
 
-    for (line, code) in [("list", 0), ("completions bash", 0), ("stop dev --max-disruption none --json", 3)] {
+    for (line, code) in [
+        ("list", 0),
+        ("completions bash", 0),
+        ("stop dev --max-disruption none --json", 3),
+    ] {
         let (reader, writer) = io::pipe().unwrap();
         drop(reader);
         let output = agent.command(line.split(' ')).stdout(writer).output().unwrap();
@@ -219,7 +302,10 @@ fn a_guests_escape_sequences_reach_a_pipe_but_not_a_terminal() {
 fn certificates_from_one_command_open_mutual_tls_and_another_cas_are_named_as_rejected() {
     let lab = Lab::system();
     for folder in ["tls", "other"] {
-        run(lab.command(lab.install("hostler")).args(["certs", folder, "--host", "127.0.0.1", "--client", "ci"])).ok();
+        run(lab
+            .command(lab.install("hostler"))
+            .args(["certs", folder, "--host", "127.0.0.1", "--client", "ci"]))
+        .ok();
     }
     let tls = lab.files().join("tls").display().to_string();
     let settings = format!(
@@ -236,7 +322,9 @@ fn certificates_from_one_command_open_mutual_tls_and_another_cas_are_named_as_re
     };
     call("tls", "tls").ok();
     call("tls", "other").exits(4).says("rejected the client certificate");
-    call("tls", "absent").exits(4).says("rejected a client without a certificate");
+    call("tls", "absent")
+        .exits(4)
+        .says("rejected a client without a certificate");
     call("other", "tls").exits(4).says("its certificate was rejected");
 }
 
@@ -245,7 +333,12 @@ fn a_time_is_shown_in_the_zone_that_date_uses() {
     let (lab, agent) = running(Guest::Deaf);
     let created = agent.run("get dev --json").ok().json()["workspace"]["createTime"].take();
     for zone in [None, Some(("TZ", "<+0545>-5:45"))] {
-        let expected = run(lab.command("date").args(["+%F %T", "--date", created.as_str().unwrap()]).envs(zone));
-        run(agent.command(["get", "dev"]).envs(zone)).ok().says(&expected.ok().text());
+        let expected = run(lab
+            .command("date")
+            .args(["+%F %T", "--date", created.as_str().unwrap()])
+            .envs(zone));
+        run(agent.command(["get", "dev"]).envs(zone))
+            .ok()
+            .says(&expected.ok().text());
     }
 }

@@ -11,7 +11,13 @@ use crate::support::{Host, column, drives, sha256, word};
 
 fn all_at_once(host: &Host, lines: impl IntoIterator<Item = String>) -> Vec<Outcome> {
     let spawn = |line: String| host.agent.spawn(&line.split(' ').collect::<Vec<_>>());
-    lines.into_iter().map(spawn).collect::<Vec<_>>().into_iter().map(Running::wait).collect()
+    lines
+        .into_iter()
+        .map(spawn)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .map(Running::wait)
+        .collect()
 }
 
 #[test]
@@ -21,23 +27,35 @@ fn a_forced_stop_overtakes_a_rebuild_and_its_queue_and_the_guest_stays_off() {
     let root = host.disk_file("dev", "root");
     host.write("hangs.toml", "ready = { console = 'never', timeout = '1h' }");
     // Once while the old guest is asked to go down, and once while the new one is awaited.
-    for (flags, step) in [("--timeout 1h", "shut-down"), ("--force --spec hangs.toml", "await-ready")] {
+    for (flags, step) in [
+        ("--timeout 1h", "shut-down"),
+        ("--force --spec hangs.toml", "await-ready"),
+    ] {
         host.run("start dev").ok();
-        host.run(&format!("rebuild dev {flags} --no-wait --request-id {step}")).ok();
+        host.run(&format!("rebuild dev {flags} --no-wait --request-id {step}"))
+            .ok();
         host.wait_for_step(step, step);
         host.run("start dev --no-wait --request-id queued").ok();
 
         host.run("stop dev --force").ok();
         for id in [step, "queued"] {
-            host.run(&format!("wait {id}")).exits(1).says("cancelled by a forced stop");
+            host.run(&format!("wait {id}"))
+                .exits(1)
+                .says("cancelled by a forced stop");
         }
-        assert_eq!((host.state("dev").as_str(), host.disk_file("dev", "root")), ("shut off", root.clone()));
+        assert_eq!(
+            (host.state("dev").as_str(), host.disk_file("dev", "root")),
+            ("shut off", root.clone())
+        );
         host.assert_sound("dev");
     }
     // The Rebuild's undo cut the power of the new guest, so the Rebuild holds the verdict that the Stop got.
     let history = host.run("history --id await-ready --json").ok().json();
     let mut decisions = history["operation"]["decisions"].as_array().unwrap().iter();
-    assert!(decisions.any(|it| it["verdict"] == "force" && it.to_string().contains(r#"verb\":\"stop"#)), "{history:#}");
+    assert!(
+        decisions.any(|it| it["verdict"] == "force" && it.to_string().contains(r#"verb\":\"stop"#)),
+        "{history:#}"
+    );
 }
 
 #[test]
@@ -57,7 +75,9 @@ fn ten_rebuilds_at_once_all_succeed_and_ten_disks_at_once_get_distinct_targets()
     }
 
     each("attach-disk dev0 --serial disk# --size 1MiB --bus scsi");
-    let disks = drives(&host.xml("dev0")).into_iter().filter(|drive| drive.serial.starts_with("disk"));
+    let disks = drives(&host.xml("dev0"))
+        .into_iter()
+        .filter(|drive| drive.serial.starts_with("disk"));
     assert_eq!(disks.map(|drive| drive.target).collect::<BTreeSet<_>>().len(), 10);
     host.assert_sound("dev0");
 }
@@ -69,12 +89,19 @@ fn of_two_workspaces_that_race_for_a_disk_one_gets_it_even_across_a_crash() {
     host.create_stopped("left", "");
     host.create_stopped("right", "");
     let attach = |host: &Host, name: &str, serial: &str| {
-        format!("attach-disk {name} --serial {serial} --format raw --path {}", word(host.files().join(serial)))
+        format!(
+            "attach-disk {name} --serial {serial} --format raw --path {}",
+            word(host.files().join(serial))
+        )
     };
     for serial in ["a", "b", "c"] {
         host.sparse_file(serial, MIB);
         let outcomes = all_at_once(&host, ["left", "right"].map(|name| attach(&host, name, serial)));
-        assert_eq!(outcomes.iter().map(|it| it.code).collect::<BTreeSet<_>>(), [0, 3].into(), "{outcomes:?}");
+        assert_eq!(
+            outcomes.iter().map(|it| it.code).collect::<BTreeSet<_>>(),
+            [0, 3].into(),
+            "{outcomes:?}"
+        );
         assert_ne!(host.has_disk("left", serial), host.has_disk("right", serial));
     }
 
@@ -89,7 +116,10 @@ fn of_two_workspaces_that_race_for_a_disk_one_gets_it_even_across_a_crash() {
     host.run(&attach(&host, "right", "d")).exits(3).says("left");
     host.agent.restart();
     host.run("label left recovery=done").ok();
-    assert_eq!([host.has_disk("left", "d"), host.has_disk("right", "d")], [[true; 2], [false; 2]]);
+    assert_eq!(
+        [host.has_disk("left", "d"), host.has_disk("right", "d")],
+        [[true; 2], [false; 2]]
+    );
 }
 
 #[test]
@@ -99,14 +129,20 @@ fn operations_queue_in_order_up_to_a_limit_and_can_be_waited_for_or_cancelled() 
     host.run("rebuild dev --timeout 1h --no-wait --request-id slow").ok();
     host.wait_for_step("slow", "shut-down");
     for id in ["first", "second", "third"] {
-        assert_eq!(state(&host.change(&format!("label dev last={id} --no-wait --request-id {id}"))), "QUEUED");
+        assert_eq!(
+            state(&host.change(&format!("label dev last={id} --no-wait --request-id {id}"))),
+            "QUEUED"
+        );
     }
     host.run("label dev last=fourth").exits(4).says("limits.queue_depth");
     host.run("cancel third").ok();
     host.run("cancel slow").ok();
     host.run("wait second").ok();
     host.run("wait slow").exits(1).says("cancelled");
-    assert_eq!((host.get("dev")["labels"]["last"].as_str(), &*host.state("dev")), (Some("second"), "running"));
+    assert_eq!(
+        (host.get("dev")["labels"]["last"].as_str(), &*host.state("dev")),
+        (Some("second"), "running")
+    );
     host.assert_sound("dev");
 
     // A request that was only queued has no plan to recover, and says so.
@@ -122,15 +158,29 @@ fn operations_queue_in_order_up_to_a_limit_and_can_be_waited_for_or_cancelled() 
 async fn a_reader_of_events_that_stalls_holds_up_nobody_and_is_told_what_it_lost() {
     let host = Host::session();
     let (mut reader, mut writer) = (host.connect().await, host.connect().await);
-    let mut events = reader.watch_events(v1::WatchEventsRequest::default()).await.unwrap().into_inner();
+    let mut events = reader
+        .watch_events(v1::WatchEventsRequest::default())
+        .await
+        .unwrap()
+        .into_inner();
     // A refusal is the cheapest event. These are more than the agent and the connection hold together.
     for _ in 0..1300 {
-        let request = v1::StopRequest { name: "x".repeat(120), ..Default::default() };
+        let request = v1::StopRequest {
+            name: "x".repeat(120),
+            ..Default::default()
+        };
         assert_eq!(writer.stop(request).await.unwrap_err().code(), tonic::Code::NotFound);
     }
     host.run("stop last").exits(5);
     let mut kinds = BTreeSet::new();
-    while let Some(event) = events.message().await.unwrap().unwrap().event.filter(|it| it.workspace != "last") {
+    while let Some(event) = events
+        .message()
+        .await
+        .unwrap()
+        .unwrap()
+        .event
+        .filter(|it| it.workspace != "last")
+    {
         kinds.insert(event.kind);
     }
     assert_eq!(kinds, ["lost", "operation"].map(String::from).into());
@@ -143,11 +193,18 @@ fn history_is_bounded_and_a_request_id_outlives_it_for_its_lifetime() {
     let rebuild = "rebuild dev --request-id once";
     let first = host.change(rebuild)["id"].take();
     (0..4).for_each(|turn| drop(host.run(&format!("label dev turn={turn}")).ok()));
-    assert_eq!(column(&host.run("history --json").ok().json()["operations"], "verb"), ["label"; 3]);
+    assert_eq!(
+        column(&host.run("history --json").ok().json()["operations"], "verb"),
+        ["label"; 3]
+    );
     host.agent.restart();
-    assert_eq!(host.changes_nothing(&format!("{rebuild} --json"), 0).json()["operation"]["id"], first);
+    assert_eq!(
+        host.changes_nothing(&format!("{rebuild} --json"), 0).json()["operation"]["id"],
+        first
+    );
 
-    host.agent.configure("history = { operations = 3, request_id_lifetime = '1ms' }");
+    host.agent
+        .configure("history = { operations = 3, request_id_lifetime = '1ms' }");
     host.agent.restart();
     host.run("label dev turn-").ok();
     assert_ne!(host.change(rebuild)["id"], first);
@@ -157,7 +214,11 @@ fn history_is_bounded_and_a_request_id_outlives_it_for_its_lifetime() {
 async fn an_upload_that_is_cut_off_at_either_end_leaves_nothing() {
     let mut host = Host::session();
     let whole = vec![7; 2 * MIB as usize];
-    let half = v1::UploadRequest { sha256: sha256(&whole), size_bytes: 2 * MIB, data: whole[..MIB as usize].into() };
+    let half = v1::UploadRequest {
+        sha256: sha256(&whole),
+        size_bytes: 2 * MIB,
+        data: whole[..MIB as usize].into(),
+    };
     for agent_dies in [false, true] {
         let (mut client, (sender, receiver)) = (host.connect().await, tokio::sync::mpsc::channel(1));
         sender.send(half.clone()).await.unwrap();
@@ -171,7 +232,11 @@ async fn an_upload_that_is_cut_off_at_either_end_leaves_nothing() {
         upload.await.unwrap().unwrap_err();
         wait_until("the part is gone", || host.state_files("tmp", "").is_empty());
 
-        let put = v1::PutIsoRequest { name: "part".into(), sha256: half.sha256.clone(), ..Default::default() };
+        let put = v1::PutIsoRequest {
+            name: "part".into(),
+            sha256: half.sha256.clone(),
+            ..Default::default()
+        };
         host.connect().await.put_iso(put).await.unwrap_err();
         assert_eq!(host.state_files("isos", ""), [""; 0]);
     }
@@ -185,7 +250,8 @@ fn an_iso_command_that_waits_for_one_workspace_holds_up_no_other() {
     for name in ["a", "b"] {
         host.create(name, Guest::Deaf, "cdroms = [{ iso = 'tools' }]");
     }
-    host.run("stop b --never-force --timeout 10m --no-wait --request-id slow").ok();
+    host.run("stop b --never-force --timeout 10m --no-wait --request-id slow")
+        .ok();
     let queued = host.change(&format!("{} --no-wait --request-id put", put("2")));
     assert_eq!(queued["state"], "OPERATION_STATE_QUEUED");
 

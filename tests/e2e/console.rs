@@ -15,7 +15,11 @@ fn the_console_carries_keys_in_and_output_out_for_one_user_at_a_time() {
 
     let screen = host.write("screen", "");
     let mut command = host.agent.command(["console", "dev"]);
-    let mut first = command.stdin(Stdio::piped()).stdout(std::fs::File::create(&screen).unwrap()).spawn().unwrap();
+    let mut first = command
+        .stdin(Stdio::piped())
+        .stdout(std::fs::File::create(&screen).unwrap())
+        .spawn()
+        .unwrap();
     let mut keys = first.stdin.take().unwrap();
     wait_until("the guest's shell answers", || {
         keys.write_all(b"echo $((6 * 7))nd\n").unwrap();
@@ -41,7 +45,12 @@ fn the_escape_key_leaves_the_console_free_and_the_guest_running() {
     for _ in 0..2 {
         wait_until("the console is free, and is left again", || {
             let mut command = host.agent.command(["console", "dev"]);
-            command.stdin(std::fs::File::open(&escape).unwrap()).output().unwrap().status.success()
+            command
+                .stdin(std::fs::File::open(&escape).unwrap())
+                .output()
+                .unwrap()
+                .status
+                .success()
         });
     }
     assert_eq!(host.state("dev"), "running");

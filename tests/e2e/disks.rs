@@ -28,7 +28,14 @@ fn fingerprint(path: &str) -> String {
         }
     }
     let it = file.metadata().unwrap();
-    format!("{} {} {:o} {} {}", it.ino(), it.uid(), it.mode(), it.len(), hex::encode(hash.finalize()))
+    format!(
+        "{} {} {:o} {} {}",
+        it.ino(),
+        it.uid(),
+        it.mode(),
+        it.len(),
+        hex::encode(hash.finalize())
+    )
 }
 
 #[test]
@@ -67,7 +74,11 @@ fn huge_external_xfs_disks_attach_live_and_survive_rebuild_and_delete_byte_for_b
 #[test]
 fn a_managed_disk_that_was_detached_or_kept_comes_back_with_its_data() {
     let mut host = Host::session();
-    host.create("dev", Guest::linux("one"), "disks = [{ serial = 'home', size = '8MiB' }]");
+    host.create(
+        "dev",
+        Guest::linux("one"),
+        "disks = [{ serial = 'home', size = '8MiB' }]",
+    );
     host.guest_sh("dev", "echo precious | dd of=$(find-disk home) conv=fsync");
     let file = host.disk_file("dev", "home");
     let tidy_up = |host: &mut Host| {
@@ -78,7 +89,9 @@ fn a_managed_disk_that_was_detached_or_kept_comes_back_with_its_data() {
 
     host.run("detach-disk dev --serial home").ok();
     assert_eq!(host.has_disk("dev", "home"), [false; 2]);
-    wait_until("the guest has only its root", || host.guest_sh("dev", "echo /dev/vd?") == "/dev/vda");
+    wait_until("the guest has only its root", || {
+        host.guest_sh("dev", "echo /dev/vd?") == "/dev/vda"
+    });
     tidy_up(&mut host);
     assert_eq!(item(&host.get("dev")["disks"], "serial", "home")["attached"], false);
     host.refuses("delete dev").says("--keep-disks");
@@ -98,14 +111,25 @@ fn a_managed_disk_that_was_detached_or_kept_comes_back_with_its_data() {
 #[test]
 fn managed_disks_and_the_root_grow_live_and_never_shrink() {
     let host = Host::session();
-    host.create("dev", Guest::linux("one"), "disks = [{ serial = 'home', size = '8MiB' }]");
+    host.create(
+        "dev",
+        Guest::linux("one"),
+        "disks = [{ serial = 'home', size = '8MiB' }]",
+    );
     let qemu = host.qemu_pid("dev");
     for (serial, mib) in [("home", 32), ("root", 128)] {
-        host.run(&format!("resize-disk dev --serial {serial} --size {mib}MiB")).ok();
+        host.run(&format!("resize-disk dev --serial {serial} --size {mib}MiB"))
+            .ok();
         let sectors = format!("cat /sys/block/$(basename $(find-disk {serial}))/size");
-        wait_until("the guest sees the new size", || host.guest_sh("dev", &sectors) == (mib * MIB / 512).to_string());
-        host.refuses(&format!("resize-disk dev --serial {serial} --size 16MiB")).says("never shrunk");
-        assert_eq!(host.image_info(&host.disk_file("dev", serial))["virtual-size"], mib * MIB);
+        wait_until("the guest sees the new size", || {
+            host.guest_sh("dev", &sectors) == (mib * MIB / 512).to_string()
+        });
+        host.refuses(&format!("resize-disk dev --serial {serial} --size 16MiB"))
+            .says("never shrunk");
+        assert_eq!(
+            host.image_info(&host.disk_file("dev", serial))["virtual-size"],
+            mib * MIB
+        );
     }
     assert_eq!(host.qemu_pid("dev"), qemu);
 }
@@ -116,14 +140,19 @@ fn eight_disks_can_be_hot_plugged_and_with_no_slot_left_the_next_boot_is_offered
     host.create("dev", Guest::Deaf, "");
     let qemu = host.qemu_pid("dev");
     let attach = |number: u32| format!("attach-disk dev --serial disk{number} --size 1MiB");
-    let taken = (0..16).take_while(|number| host.run(&attach(*number)).code == 0).count() as u32;
+    let taken = (0..16)
+        .take_while(|number| host.run(&attach(*number)).code == 0)
+        .count() as u32;
     assert!(taken >= 8, "only {taken} disks fit");
     host.refuses(&attach(taken)).says("--next-boot");
 
     let deferred = host.change(&format!("{} --next-boot", attach(taken)));
     assert_eq!(target(&deferred)["outcome"], "OUTCOME_DEFERRED");
     let serial = format!("disk{taken}");
-    assert_eq!((host.has_disk("dev", &serial), host.qemu_pid("dev")), ([false, true], qemu));
+    assert_eq!(
+        (host.has_disk("dev", &serial), host.qemu_pid("dev")),
+        ([false, true], qemu)
+    );
     host.run("stop dev --force").ok();
     host.run("start dev").ok();
     assert_eq!(host.has_disk("dev", &serial), [true; 2]);
@@ -155,19 +184,38 @@ fn serials_are_short_and_unique_and_options_reach_both_definitions() {
     let host = Host::session();
     host.create("dev", Guest::Deaf, "");
     let [one, two] = [("one.raw", UUID), ("two.raw", OTHER_UUID)].map(|(name, uuid)| host.ext4(name, uuid));
-    host.changes_nothing("attach-disk dev --serial twenty-one-characters --size 1MiB", 2).says("20");
+    host.changes_nothing("attach-disk dev --serial twenty-one-characters --size 1MiB", 2)
+        .says("20");
 
     let options = "--bus scsi --target sdb --read-only --cache writethrough --discard";
-    let attached = host.change(&format!("attach-disk dev --serial data --path {one} --format raw {options}"));
-    assert_eq!(target(&attached)["devicePath"], "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_data");
+    let attached = host.change(&format!(
+        "attach-disk dev --serial data --path {one} --format raw {options}"
+    ));
+    assert_eq!(
+        target(&attached)["devicePath"],
+        "/dev/disk/by-id/scsi-0QEMU_QEMU_HARDDISK_data"
+    );
     for xml in [host.xml("dev"), host.saved_xml("dev")] {
-        let element = between(&xml, "<disk ", "</disk>").into_iter().find(|it| it.contains(&one)).unwrap();
-        for part in ["dev='sdb' bus='scsi'", "<readonly/>", "cache='writethrough'", "discard='unmap'"] {
+        let element = between(&xml, "<disk ", "</disk>")
+            .into_iter()
+            .find(|it| it.contains(&one))
+            .unwrap();
+        for part in [
+            "dev='sdb' bus='scsi'",
+            "<readonly/>",
+            "cache='writethrough'",
+            "discard='unmap'",
+        ] {
             assert_has(element, part);
         }
     }
-    host.refuses(&format!("attach-disk dev --serial data --path {two} --format raw")).says("serial");
-    host.refuses(&format!("attach-disk dev --serial more --path {two} --format raw --target sdb")).says("taken");
-    host.refuses("attach-disk dev --serial slow --size 1MiB --bus sata").says("--next-boot");
+    host.refuses(&format!("attach-disk dev --serial data --path {two} --format raw"))
+        .says("serial");
+    host.refuses(&format!(
+        "attach-disk dev --serial more --path {two} --format raw --target sdb"
+    ))
+    .says("taken");
+    host.refuses("attach-disk dev --serial slow --size 1MiB --bus sata")
+        .says("--next-boot");
     assert_eq!(column(&host.get("dev")["disks"], "serial"), ["data"]);
 }

@@ -16,7 +16,10 @@ fn new_cpus_and_memory_wait_for_a_cold_boot_unless_the_ceiling_allows_a_restart(
     let qemu = host.qemu_pid("dev");
     let memory = |mib: u64| format!("<memory unit='KiB'>{}</memory>", mib * 1024);
 
-    assert_eq!(pending(&host.amend("dev", "cpus = 2\nmemory = '96MiB'", "")), ["cpus", "memory"]);
+    assert_eq!(
+        pending(&host.amend("dev", "cpus = 2\nmemory = '96MiB'", "")),
+        ["cpus", "memory"]
+    );
     assert_eq!(host.qemu_pid("dev"), qemu);
     assert_has(&host.xml("dev"), &memory(64));
     let workspace = host.get("dev");
@@ -51,17 +54,36 @@ fn a_new_image_waits_for_a_rebuild_unless_the_ceiling_allows_one() {
 #[test]
 fn a_changed_spec_adds_and_grows_disks_live_and_never_shrinks_or_drops_one() {
     let host = Host::session();
-    host.create("dev", Guest::Deaf, "root_size = '5MiB'\ndisks = [{ serial = 'home', size = '16MiB' }]");
+    host.create(
+        "dev",
+        Guest::Deaf,
+        "root_size = '5MiB'\ndisks = [{ serial = 'home', size = '16MiB' }]",
+    );
     let qemu = host.qemu_pid("dev");
-    let size = |serial| host.image_info(&host.disk_file("dev", serial))["virtual-size"].as_u64().unwrap() / MIB;
+    let size = |serial| {
+        host.image_info(&host.disk_file("dev", serial))["virtual-size"]
+            .as_u64()
+            .unwrap()
+            / MIB
+    };
 
-    assert_eq!(pending(&host.amend("dev", "root_size = '20MiB'", "--max-disruption none")), ["root_size"]);
-    assert_eq!((column(&host.get("dev")["differences"], "key"), size("root")), (vec!["root_size"], 5));
+    assert_eq!(
+        pending(&host.amend("dev", "root_size = '20MiB'", "--max-disruption none")),
+        ["root_size"]
+    );
+    assert_eq!(
+        (column(&host.get("dev")["differences"], "key"), size("root")),
+        (vec!["root_size"], 5)
+    );
 
     assert!(pending(&host.amend("dev", "disks = [{ serial = 'more', size = '8MiB' }]", "")).is_empty());
     assert_eq!(["root", "home", "more"].map(size), [20, 16, 8]);
 
-    let unfit = host.amend("dev", "machine = 'pc'\ndisks = [{ serial = 'home', size = '8MiB' }]", "");
+    let unfit = host.amend(
+        "dev",
+        "machine = 'pc'\ndisks = [{ serial = 'home', size = '8MiB' }]",
+        "",
+    );
     assert_eq!(pending(&unfit), ["machine", "disks.home.size"]);
     assert_eq!((size("home"), host.qemu_pid("dev")), (16, qemu));
 }
@@ -70,7 +92,11 @@ fn a_changed_spec_adds_and_grows_disks_live_and_never_shrinks_or_drops_one() {
 fn a_disk_removed_by_hand_is_reported_and_put_back_once() {
     let host = Host::session();
     // SCSI, because a deaf guest lets go of no other kind.
-    host.create("dev", Guest::Deaf, "disks = [{ serial = 'home', size = '8MiB', bus = 'scsi', target = 'sdb' }]");
+    host.create(
+        "dev",
+        Guest::Deaf,
+        "disks = [{ serial = 'home', size = '8MiB', bus = 'scsi', target = 'sdb' }]",
+    );
     let counts = || [host.xml("dev"), host.saved_xml("dev")].map(|xml| drives(&xml).len());
     let before = counts();
     for (from, side, repair) in [
@@ -82,7 +108,11 @@ fn a_disk_removed_by_hand_is_reported_and_put_back_once() {
         host.virsh(&["detach-disk", "dev", "sdb", from]).ok();
         assert_eq!(item(&host.get("dev")["differences"], "key", "disks.home")[side], "none");
         host.run(repair).ok();
-        assert_eq!((host.has_disk("dev", "home"), counts()), ([true; 2], before), "{repair} after {from}");
+        assert_eq!(
+            (host.has_disk("dev", "home"), counts()),
+            ([true; 2], before),
+            "{repair} after {from}"
+        );
         assert!(column(&host.get("dev")["differences"], "key").is_empty());
     }
 }

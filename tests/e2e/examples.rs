@@ -25,7 +25,10 @@ fn workers_get_their_own_static_addresses_and_scale_down() {
 
     let qemu = lab.qemu_pid("worker-1");
     tofu.set(json!({ "workers": 1 })).apply().ok();
-    assert_eq!((lab.domains(), lab.qemu_pid("worker-1")), (vec!["worker-1".to_owned()], qemu));
+    assert_eq!(
+        (lab.domains(), lab.qemu_pid("worker-1")),
+        (vec!["worker-1".to_owned()], qemu)
+    );
 }
 
 #[test]
@@ -40,7 +43,9 @@ fn the_k3s_node_takes_a_disk_live_and_keeps_its_disks_through_rebuild_and_destro
         json!({ "path": path, "host_mount": mount, "fs_uuid": uuid })
     });
     let mut tofu = Tofu::example(&lab, &agent, "terraform/k3s-node");
-    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "disks": { "db": db } })).apply().ok();
+    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "disks": { "db": db } }))
+        .apply()
+        .ok();
 
     let qemu = lab.qemu_pid("k3s");
     tofu.set(json!({ "disks": { "db": db, "logs": logs } })).apply().ok();
@@ -65,13 +70,21 @@ fn the_flatcar_vm_sees_its_share_and_gets_a_new_root_when_a_local_file_changes()
     lab.sh("install butane ../bin/butane").ok();
     lab.write("share/hello", "from the host");
     let mut tofu = Tofu::example(&lab, &agent, "terraform/flatcar");
-    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "share": lab.mkdir("share") })).apply().ok();
-    assert_eq!(lab.guest_sh("flatcar", "mount -t virtiofs data /mnt; cat /mnt/hello"), "from the host");
+    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "share": lab.mkdir("share") }))
+        .apply()
+        .ok();
+    assert_eq!(
+        lab.guest_sh("flatcar", "mount -t virtiofs data /mnt; cat /mnt/hello"),
+        "from the host"
+    );
     tofu.plans_no_change();
 
     lab.write("terraform/flatcar/motd", "a new greeting");
     tofu.apply().ok();
-    let config = lab.guest_sh("flatcar", "cat /sys/firmware/qemu_fw_cfg/by_name/opt/org.flatcar-linux/config/raw");
+    let config = lab.guest_sh(
+        "flatcar",
+        "cat /sys/firmware/qemu_fw_cfg/by_name/opt/org.flatcar-linux/config/raw",
+    );
     assert!(config.contains("a new greeting"), "{config}");
     assert_eq!(lab.guest_sh("flatcar", "cat /persist/boots"), "1");
 }
@@ -81,8 +94,17 @@ fn the_flatcar_vm_sees_its_share_and_gets_a_new_root_when_a_local_file_changes()
 fn the_iso_swap_names_the_disturbed_workspaces_at_plan_time() {
     let lab = Lab::session();
     let agent = Agent::start(&lab);
-    agent.run(&format!("iso put installer {}", lab.iso("DISC", &[("version", "old")]).display())).ok();
-    lab.spec("dev.toml", Guest::linux("one"), "cdroms = [{ iso = 'installer' }]\nready = { agent = true }");
+    agent
+        .run(&format!(
+            "iso put installer {}",
+            lab.iso("DISC", &[("version", "old")]).display()
+        ))
+        .ok();
+    lab.spec(
+        "dev.toml",
+        Guest::linux("one"),
+        "cdroms = [{ iso = 'installer' }]\nready = { agent = true }",
+    );
     agent.run("start dev --spec dev.toml").ok();
     let new = std::fs::read(lab.iso("DISC", &[("version", "new")])).unwrap();
     let (server, sha256) = (lab.http_server(), hex::encode(Sha256::digest(&new)));
@@ -90,10 +112,25 @@ fn the_iso_swap_names_the_disturbed_workspaces_at_plan_time() {
 
     let mut tofu = Tofu::example(&lab, &agent, "terraform/iso-swap");
     let mut program = lab.command("sh");
-    program.args(["terraform/iso-swap/dry-run.sh", "hostler", "iso", "put", "--sha256", &sha256, "installer", &url]);
+    program.args([
+        "terraform/iso-swap/dry-run.sh",
+        "hostler",
+        "iso",
+        "put",
+        "--sha256",
+        &sha256,
+        "installer",
+        &url,
+    ]);
     let result = run(program.env("HOSTLER_ENDPOINT", agent.endpoint())).ok().json();
-    lab.write("terraform/iso-swap/plan.tf", format!("locals {{ dry_run = {} }}", result["reply"]));
-    tofu.set(json!({ "url": url, "sha256": sha256 })).run("plan").ok().says("dev = \"live\"");
+    lab.write(
+        "terraform/iso-swap/plan.tf",
+        format!("locals {{ dry_run = {} }}", result["reply"]),
+    );
+    tofu.set(json!({ "url": url, "sha256": sha256 }))
+        .run("plan")
+        .ok()
+        .says("dev = \"live\"");
     assert_eq!(read_cd(&lab, "dev", "DISC", "version"), "old");
     tofu.apply().ok();
     assert_eq!(read_cd(&lab, "dev", "DISC", "version"), "new");
@@ -105,8 +142,10 @@ const CODER_DOMAIN: &str = "coder-6f1c1d5e-8a39-4c0e-9d55-3b1e6f0a7c21";
 fn coder_template(lab: &Lab, agent: &Agent, os: &str) -> Tofu {
     lab.install("terraform-provider-coder");
     let mut tofu = Tofu::example(lab, agent, &format!("coder/{os}"));
-    tofu.env("CODER_WORKSPACE_ID", CODER_DOMAIN.trim_start_matches("coder-")).env("CODER_WORKSPACE_NAME", "Dev");
-    tofu.env("CODER_AGENT_URL", "http://localhost").env(&format!("CODER_AGENT_SCRIPT_{os}_amd64"), INIT_SCRIPT);
+    tofu.env("CODER_WORKSPACE_ID", CODER_DOMAIN.trim_start_matches("coder-"))
+        .env("CODER_WORKSPACE_NAME", "Dev");
+    tofu.env("CODER_AGENT_URL", "http://localhost")
+        .env(&format!("CODER_AGENT_SCRIPT_{os}_amd64"), INIT_SCRIPT);
     parameter(&mut tofu, "memory", "1");
     tofu
 }
@@ -118,7 +157,10 @@ fn parameter(tofu: &mut Tofu, name: &str, value: &str) {
 fn coder_token(tofu: &Tofu) -> String {
     let state: Value = tofu.run("show -json").ok().json();
     let resources = state["values"]["root_module"]["resources"].as_array().unwrap();
-    let agent = resources.iter().find(|resource| resource["type"] == "coder_agent").expect("a coder_agent");
+    let agent = resources
+        .iter()
+        .find(|resource| resource["type"] == "coder_agent")
+        .expect("a coder_agent");
     agent["values"]["token"].as_str().unwrap().to_owned()
 }
 
@@ -138,7 +180,10 @@ fn the_linux_template_runs_coders_agent_and_keeps_the_home_through_a_reset() {
     tofu.env("CODER_WORKSPACE_TRANSITION", "start").apply().ok();
     assert_ne!(coder_token(&tofu), first_token);
     wait_for_coder_agent(&lab, CODER_DOMAIN, &coder_token(&tofu));
-    assert_eq!(lab.guest_sh(CODER_DOMAIN, "test ! -e /etc/note; cat /home/coder/note"), "kept");
+    assert_eq!(
+        lab.guest_sh(CODER_DOMAIN, "test ! -e /etc/note; cat /home/coder/note"),
+        "kept"
+    );
 
     let qemu = lab.qemu_pid(CODER_DOMAIN);
     parameter(&mut tofu, "reset", "false");
@@ -156,7 +201,9 @@ fn the_windows_template_makes_a_windows_machine_and_never_forces_it() {
     let agent = Agent::start(&lab);
     let mut tofu = coder_template(&lab, &agent, "windows");
     let template = lab.read("coder/windows/main.tf");
-    let impatient = template.replace(r#"agent = true, timeout = "15m""#, "").replace(r#""25m""#, r#""1s""#);
+    let impatient = template
+        .replace(r#"agent = true, timeout = "15m""#, "")
+        .replace(r#""25m""#, r#""1s""#);
     lab.write("coder/windows/main.tf", impatient);
     tofu.set(json!({ "image": lab.image(Guest::Deaf) })).apply().ok();
     let xml = lab.xml(CODER_DOMAIN);
@@ -176,7 +223,11 @@ fn drives_a_workspace(folder: &str, program: &str, script: Option<&str>) {
     let folder = examples().with_file_name("target/tools").join(folder);
     let client = |name: &str| {
         let mut command = Command::new(folder.join(program));
-        command.env_clear().current_dir(&folder).args(script).args([&agent.endpoint(), name]);
+        command
+            .env_clear()
+            .current_dir(&folder)
+            .args(script)
+            .args([&agent.endpoint(), name]);
         run(command.arg(lab.image(Guest::boot_sector("one"))))
     };
     client("dev").ok().says("stopped by acpi");
@@ -198,11 +249,24 @@ fn the_go_client_drives_a_workspace_and_reads_an_errors_reason() {
 fn the_grpcurl_lines_of_the_guide_work_as_written() {
     let lab = Lab::system();
     let agent = Agent::start(&lab);
-    agent.run(&format!("image put debian-12 {}", lab.image(Guest::boot_sector("one")).display())).ok();
+    agent
+        .run(&format!(
+            "image put debian-12 {}",
+            lab.image(Guest::boot_sector("one")).display()
+        ))
+        .ok();
     let guide = std::fs::read_to_string(examples().with_file_name("docs/grpc.md")).unwrap();
-    let script = guide.split("```sh").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    let script = guide
+        .split("```sh")
+        .nth(1)
+        .and_then(|rest| rest.split("```").next())
+        .unwrap();
     lab.install("grpcurl");
-    run(lab.command("sh").args(["-ec", script]).env("HOSTLER_ENDPOINT", agent.endpoint())).ok();
+    run(lab
+        .command("sh")
+        .args(["-ec", script])
+        .env("HOSTLER_ENDPOINT", agent.endpoint()))
+    .ok();
     assert_eq!(lab.state("dev"), "shut off");
     assert!(lab.xml("dev").contains("<serial>home</serial>"));
 }

@@ -48,7 +48,11 @@ static EXPECTED: LazyLock<Vec<String>> = LazyLock::new(|| {
         }
         View::of(&host).shape(&host)
     });
-    assert!(["workspaces", "images", "isos", "tmp"].iter().all(|folder| host.state_files(folder, "").is_empty()));
+    assert!(
+        ["workspaces", "images", "isos", "tmp"]
+            .iter()
+            .all(|folder| host.state_files(folder, "").is_empty())
+    );
     views.into()
 });
 
@@ -81,14 +85,20 @@ impl View {
             let items = reply[list].as_array().unwrap().iter();
             format!(
                 "{:?}",
-                items.map(|it| keys.iter().map(|key| it[key].to_string()).collect()).collect::<Vec<String>>()
+                items
+                    .map(|it| keys.iter().map(|key| it[key].to_string()).collect())
+                    .collect::<Vec<String>>()
             )
         };
         let domains = host.domains();
         let mut lines = vec![
             listed("list --json", "workspaces", &["name", "state", "labels", "needsRepair"]),
             listed("iso ls --json", "isos", &["name", "sha256", "usedBy"]),
-            format!("{domains:?} {:?} {:?}", host.state_files("workspaces", ""), host.state_files("isos", "")),
+            format!(
+                "{domains:?} {:?} {:?}",
+                host.state_files("workspaces", ""),
+                host.state_files("isos", "")
+            ),
         ];
         if domains.contains(&"dev".to_owned()) {
             let workspace = host.get("dev");
@@ -104,7 +114,10 @@ impl View {
         let mut files: Vec<_> = files.filter(|file| !file.starts_with("console")).collect();
         files.sort_by_key(|file| anonymous(file));
         lines.push(format!("{files:?}"));
-        Self { state: lines.join("\n"), images: host.state_files("images", "") }
+        Self {
+            state: lines.join("\n"),
+            images: host.state_files("images", ""),
+        }
     }
 
     /// Without what differs from one lab to the next.
@@ -116,22 +129,33 @@ impl View {
 /// Drops the random part of the names that Hostler gives to files.
 fn anonymous(text: &str) -> String {
     let is_random = |part: &&str| part.len() == 9 && part[..8].bytes().all(|byte| byte.is_ascii_hexdigit());
-    text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !is_random(part)).collect()
+    text.split_inclusive(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|part| !is_random(part))
+        .collect()
 }
 
 fn plan(host: &Host, line: &str) -> Vec<Value> {
-    host.change(&format!("{line} --dry-run"))["steps"].as_array().unwrap().clone()
+    host.change(&format!("{line} --dry-run"))["steps"]
+        .as_array()
+        .unwrap()
+        .clone()
 }
 
 fn at_every_step(steps: &[Value], direction: &str, faults: &[&str]) -> String {
-    (0..steps.len()).flat_map(|index| faults.iter().map(move |it| format!("{direction} {index} {it}\n"))).collect()
+    (0..steps.len())
+        .flat_map(|index| faults.iter().map(move |it| format!("{direction} {index} {it}\n")))
+        .collect()
 }
 
 /// Whether it did something that is never taken back, so that the way leads on to the new state.
 fn is_past_return(operation: &Value) -> bool {
-    ["record", "grow-disk", "remove-file"].iter().any(|kind| has_step(operation, kind, "DONE"))
+    ["record", "grow-disk", "remove-file"]
+        .iter()
+        .any(|kind| has_step(operation, kind, "DONE"))
         || operation["disruption"] == "DISRUPTION_DESTROY"
-        || ["DONE", "FAILED"].iter().any(|state| has_step(operation, "boot", state))
+        || ["DONE", "FAILED"]
+            .iter()
+            .any(|state| has_step(operation, "boot", state))
 }
 
 #[test]
@@ -158,14 +182,20 @@ fn a_failure_at_any_step_leaves_the_old_state_or_a_way_to_the_new_and_any_step_c
                 assert_eq!(host.read("faults").trim(), "", "{whole}");
                 break;
             };
-            host.inject(&format!("do {index} {fault}\n{}", at_every_step(&steps, "undo", &["repeat"])));
+            host.inject(&format!(
+                "do {index} {fault}\n{}",
+                at_every_step(&steps, "undo", &["repeat"])
+            ));
             let operation = host.run(&format!("{line} --json")).exits(1).says("injected").json()["operation"].take();
             failures += 1;
             assert_ne!(state(&operation), "UNDO_FAILED", "{operation:#}");
             let now = View::of(&host);
             if !is_past_return(&operation) {
                 assert_eq!(now.state, old.state, "{whole}: {fault} at `{summary}`");
-            } else if ["rebuild", "rollback", "iso rm"].iter().any(|verb| line.starts_with(verb)) {
+            } else if ["rebuild", "rollback", "iso rm"]
+                .iter()
+                .any(|verb| line.starts_with(verb))
+            {
                 // These would act again, or find nothing. A request about disks tidies up, even one that holds already.
                 line = "resize-disk dev --serial home --size 1MiB";
             }
@@ -182,16 +212,24 @@ fn sigkill_before_and_after_any_step_or_undo_ends_in_the_new_state_or_the_old() 
     let deaths = ["die-before", "die-after"];
     for (line, expected) in STORY.iter().zip(&*EXPECTED) {
         let mut steps = plan(&host, line);
-        let can_be_undone = steps.iter().position(|step| step["kind"] == "record").is_some_and(|record| {
-            let is_final = |step: &Value| step["disruption"] == "DISRUPTION_DESTROY" || step["kind"] == "grow-disk";
-            record > 0 && !steps.iter().any(is_final)
-        });
+        let can_be_undone = steps
+            .iter()
+            .position(|step| step["kind"] == "record")
+            .is_some_and(|record| {
+                let is_final = |step: &Value| step["disruption"] == "DISRUPTION_DESTROY" || step["kind"] == "grow-disk";
+                record > 0 && !steps.iter().any(is_final)
+            });
         if can_be_undone {
             let old = View::of(&host);
-            host.inject(&format!("do record fail-before\n{}", at_every_step(&steps, "undo", &deaths)));
+            host.inject(&format!(
+                "do record fail-before\n{}",
+                at_every_step(&steps, "undo", &deaths)
+            ));
             let (outcome, died) = host.run_through_crashes(&format!("{line} --json"));
             let operation = outcome.exits(1).json()["operation"].take();
-            let undone = column(&operation["steps"], "state").into_iter().filter(|it| *it == "STEP_STATE_UNDONE");
+            let undone = column(&operation["steps"], "state")
+                .into_iter()
+                .filter(|it| *it == "STEP_STATE_UNDONE");
             assert_eq!(died, 2 * undone.count(), "{operation:#}");
             assert_eq!(View::of(&host).state, old.state, "{line}");
             all_deaths += died;

@@ -12,8 +12,16 @@ use crate::support::{Host, column, word};
 
 /// Stands for the lab's folder in a fixture.
 const NEUTRAL: &str = "/srv/fixture";
-const VIEWS: [&str; 8] =
-    ["list", "get dev", "get other", "get cut", "iso ls", "image ls", "history dev", "history --id rebuilt"];
+const VIEWS: [&str; 8] = [
+    "list",
+    "get dev",
+    "get other",
+    "get cut",
+    "iso ls",
+    "image ls",
+    "history dev",
+    "history --id rebuilt",
+];
 
 /// Workspaces of every origin, both shelves, a history, and an operation that was cut off with its plan half done.
 fn leave_state() -> Host {
@@ -30,7 +38,11 @@ fn leave_state() -> Host {
          disks = [{{ serial = 'home', size = '1MiB' }}, {{ serial = 'db', path = '{external}', format = 'raw' }}]"
     );
     host.declare("dev", Guest::Deaf, &extra);
-    host.declare("small", Guest::Deaf, "image = 'base'\ndisks = [{ serial = 'kept', size = '1MiB', format = 'raw' }]");
+    host.declare(
+        "small",
+        Guest::Deaf,
+        "image = 'base'\ndisks = [{ serial = 'kept', size = '1MiB', format = 'raw' }]",
+    );
     host.define(host.domain("other", Guest::Deaf));
     for line in [
         "iso put tools tools.iso",
@@ -47,7 +59,11 @@ fn leave_state() -> Host {
         host.run(line).ok();
     }
     host.inject("do redefine die-after");
-    run(host.agent.command(["rebuild", "cut", "--request-id", "cut"]).env("HOSTLER_RECONNECT", "1ms")).exits(6);
+    run(host
+        .agent
+        .command(["rebuild", "cut", "--request-id", "cut"])
+        .env("HOSTLER_RECONNECT", "1ms"))
+    .exits(6);
     host.agent.wait();
     host
 }
@@ -56,9 +72,15 @@ fn leave_state() -> Host {
 fn pack(host: &Host) {
     let (lab, state) = (word(host.dir().to_owned()), word(host.agent.state_dir()));
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    move_database(&host.agent.state_dir(), &[(&lab, NEUTRAL), (&format!("\"{name}\""), "\"fixture\"")]);
+    move_database(
+        &host.agent.state_dir(),
+        &[(&lab, NEUTRAL), (&format!("\"{name}\""), "\"fixture\"")],
+    );
     for name in host.domains() {
-        host.write(format!("domains/{name}.xml"), host.saved_xml(&name).replace(&lab, NEUTRAL));
+        host.write(
+            format!("domains/{name}.xml"),
+            host.saved_xml(&name).replace(&lab, NEUTRAL),
+        );
     }
     move_roots(host, &state, &format!("{NEUTRAL}/agent-1/state"));
     host.sh(&format!(
@@ -77,7 +99,12 @@ fn move_database(state: &Path, replacements: &[(&str, &str)]) {
     let columns: Vec<(String, String)> = columns.query_map([], |row| row.try_into()).unwrap().flatten().collect();
     for (table, column) in columns {
         for (old, new) in replacements {
-            database.execute(&format!("UPDATE {table} SET {column} = replace({column}, ?, ?)"), [old, new]).unwrap();
+            database
+                .execute(
+                    &format!("UPDATE {table} SET {column} = replace({column}, ?, ?)"),
+                    [old, new],
+                )
+                .unwrap();
         }
     }
     database.execute_batch("VACUUM").unwrap();
@@ -99,7 +126,11 @@ fn assert_opens_whole(archive: &Path) {
     host.agent.terminate();
     let (folder, state_dir) = (word(lab.dir().to_owned()), host.agent.state_dir());
     lab.copy_in(archive, "fixture.tar.gz");
-    lab.sh(&format!("rm {}/hostler.db*; tar -xzf fixture.tar.gz -C {folder}", state_dir.display())).ok();
+    lab.sh(&format!(
+        "rm {}/hostler.db*; tar -xzf fixture.tar.gz -C {folder}",
+        state_dir.display()
+    ))
+    .ok();
     move_database(&state_dir, &[(NEUTRAL, &folder)]);
     move_roots(&lab, &word(state_dir.clone()), &word(state_dir));
     for name in ["cut", "dev", "other"] {
@@ -115,7 +146,10 @@ fn assert_opens_whole(archive: &Path) {
     let listed = |line: &str, list: &str, key| column(&host.run(line).ok().json()[list], key).join(" ");
     assert_eq!(listed("list --json", "workspaces", "name"), "cut dev other");
     assert_eq!(
-        [listed("iso ls --json", "isos", "name"), listed("image ls --json", "images", "name")],
+        [
+            listed("iso ls --json", "isos", "name"),
+            listed("image ls --json", "images", "name")
+        ],
         ["tools", "base"]
     );
     assert_eq!(
@@ -125,7 +159,10 @@ fn assert_opens_whole(archive: &Path) {
     host.run("get gone").exits(5).says("kept disks (kept)");
     assert_eq!(host.get("other")["adopted"], true);
     let dev = host.get("dev");
-    assert_eq!([&dev["labels"]["team"], &dev["secretNames"][0], &dev["rebuildKey"]], ["data", "TOKEN", "first"]);
+    assert_eq!(
+        [&dev["labels"]["team"], &dev["secretNames"][0], &dev["rebuildKey"]],
+        ["data", "TOKEN", "first"]
+    );
     assert_eq!(column(&dev["disks"], "serial"), ["home", "db"]);
 
     host.changes_nothing("rebuild dev --request-id rebuilt", 0);
@@ -148,5 +185,7 @@ fn every_released_state_folder_opens_whole_and_this_version_has_one() {
         panic!("this version had no fixture; commit {}", own.display());
     }
     let archives = fixtures.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    archives.filter(|path| path.extension().is_some_and(|it| it == "gz")).for_each(|path| assert_opens_whole(&path));
+    archives
+        .filter(|path| path.extension().is_some_and(|it| it == "gz"))
+        .for_each(|path| assert_opens_whole(&path));
 }

@@ -19,7 +19,9 @@ fn call(host: &Host, method: &str, request: Value) -> Outcome {
 #[test]
 fn grpcurl_drives_all_four_verbs_through_reflection() {
     let host = Host::session();
-    grpcurl(&host, json!({}), "grpc.health.v1.Health/Check").ok().says("\"SERVING\"");
+    grpcurl(&host, json!({}), "grpc.health.v1.Health/Check")
+        .ok()
+        .says("\"SERVING\"");
 
     let spec = json!({
         "image": host.image_of(Guest::boot_sector("one")),
@@ -32,7 +34,12 @@ fn grpcurl_drives_all_four_verbs_through_reflection() {
     assert_eq!(started["operation"]["state"], "OPERATION_STATE_SUCCEEDED");
     assert_has(&host.console("dev"), "marker: one");
 
-    call(&host, "AttachDisk", json!({ "name": "dev", "disk": { "serial": "home", "size": "8MiB" } })).ok();
+    call(
+        &host,
+        "AttachDisk",
+        json!({ "name": "dev", "disk": { "serial": "home", "size": "8MiB" } }),
+    )
+    .ok();
     assert_eq!(host.has_disk("dev", "home"), [true; 2]);
 
     let image = host.image_of(Guest::boot_sector("two"));
@@ -41,13 +48,18 @@ fn grpcurl_drives_all_four_verbs_through_reflection() {
 
     // grpcurl exits with 64 plus the status code.
     let too_much = json!({ "name": "dev", "maxDisruption": "DISRUPTION_LIVE" });
-    call(&host, "Stop", too_much).exits(64 + 9).says("ABOVE_CEILING").says("hostler.v1.Operation");
+    call(&host, "Stop", too_much)
+        .exits(64 + 9)
+        .says("ABOVE_CEILING")
+        .says("hostler.v1.Operation");
     call(&host, "Stop", json!({ "name": "absent" })).exits(64 + 5);
     let long_serial = json!({ "name": "dev", "disk": { "serial": "x".repeat(21), "size": "8MiB" } });
     call(&host, "AttachDisk", long_serial).exits(64 + 3);
     assert_eq!(host.state("dev"), "running");
 
-    let stopped = call(&host, "Stop", json!({ "name": "dev", "timeout": "60s" })).ok().json();
+    let stopped = call(&host, "Stop", json!({ "name": "dev", "timeout": "60s" }))
+        .ok()
+        .json();
     assert_eq!(target(&stopped["operation"])["shutdownMethod"], "acpi");
     assert_eq!(host.state("dev"), "shut off");
     assert_has(&host.console("dev"), CLEAN_SHUTDOWN);

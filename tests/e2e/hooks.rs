@@ -7,7 +7,11 @@ use crate::support::{Host, item, media, scripted_plugin, target, word};
 #[test]
 fn a_plugin_decides_how_a_guest_is_shut_down() {
     let host = Host::scripted();
-    host.create("dev", Guest::boot_sector("one"), "labels = { 'scripted.shutdown' = 'refuse' }");
+    host.create(
+        "dev",
+        Guest::boot_sector("one"),
+        "labels = { 'scripted.shutdown' = 'refuse' }",
+    );
     for line in ["stop dev", "stop dev --force", "rebuild dev", "delete dev"] {
         host.refuses(line).says("`scripted`").says("the script says refuse");
     }
@@ -29,13 +33,18 @@ fn a_plugin_decides_what_follows_a_missed_deadline() {
     let host = Host::scripted();
     // The bundled policy would force without a data disk, and give up with one.
     host.create("dev", Guest::Deaf, "labels = { 'scripted.escalate' = 'give-up' }");
-    host.changes_nothing("stop dev --timeout 1s", 1).says("the script says give-up");
+    host.changes_nothing("stop dev --timeout 1s", 1)
+        .says("the script says give-up");
     host.run("attach-disk dev --serial home --size 8MiB").ok();
     host.run("label dev scripted.escalate=force").ok();
     assert_eq!(target(&host.change("stop dev --timeout 1s"))["shutdownMethod"], "force");
     assert_eq!(host.state("dev"), "shut off");
 
-    host.create("slow", Guest::boot_sector("one").stops_after(3), "labels = { 'scripted.escalate' = 'wait' }");
+    host.create(
+        "slow",
+        Guest::boot_sector("one").stops_after(3),
+        "labels = { 'scripted.escalate' = 'wait' }",
+    );
     let stopped = host.change("stop slow --timeout 1s");
     assert_eq!(item(&stopped["decisions"], "hook", "escalate")["verdict"], "wait");
     assert!(host.console("slow").contains(CLEAN_SHUTDOWN));
@@ -44,7 +53,11 @@ fn a_plugin_decides_what_follows_a_missed_deadline() {
 #[test]
 fn a_plugin_decides_whether_a_guest_boots_without_its_iso() {
     let host = Host::scripted();
-    host.run(&format!("iso put installer {}", word(host.iso("ONE", &[("version", "one")])))).ok();
+    host.run(&format!(
+        "iso put installer {}",
+        word(host.iso("ONE", &[("version", "one")]))
+    ))
+    .ok();
     host.create_stopped("dev", "cdroms = [{ iso = 'installer' }]");
     std::fs::remove_file(&media(&host.xml("dev"))[0]).unwrap();
     host.refuses("start dev").says("`installer` is missing");
@@ -60,7 +73,11 @@ fn a_plugin_fails_a_disk_that_the_bundled_policy_passes_and_stop_still_works() {
     let host = Host::scripted();
     host.create("dev", Guest::Deaf, "");
     host.run("label dev scripted.storage=fail").ok();
-    for line in ["attach-disk dev --serial home --size 8MiB", "rebuild dev --force", "start dev"] {
+    for line in [
+        "attach-disk dev --serial home --size 8MiB",
+        "rebuild dev --force",
+        "start dev",
+    ] {
         host.refuses(line).says("the script says fail");
     }
     host.run("stop dev --force").ok();
@@ -72,9 +89,17 @@ fn a_plugin_refuses_to_admit_a_plan() {
     let mut host = Host::session();
     host.create("dev", Guest::Deaf, "");
     host.declare("new", Guest::Deaf, "");
-    host.agent.configure(&scripted_plugin(&host, "{ admit = { answer = 'refuse', reason = 'change freeze' } }"));
+    host.agent.configure(&scripted_plugin(
+        &host,
+        "{ admit = { answer = 'refuse', reason = 'change freeze' } }",
+    ));
     host.agent.restart();
-    for line in ["start new --spec new.toml", "stop dev --force", "stop dev --dry-run", "label dev team=data"] {
+    for line in [
+        "start new --spec new.toml",
+        "stop dev --force",
+        "stop dev --dry-run",
+        "label dev team=data",
+    ] {
         host.refuses(line).says("`scripted`").says("change freeze");
     }
     assert_eq!(host.get("dev")["labels"], serde_json::json!({}));
@@ -97,8 +122,14 @@ fn a_plugin_that_traps_loops_or_eats_memory_refuses() {
 #[test]
 fn a_plugin_that_cannot_be_loaded_stops_the_agent_by_name() {
     let lab = Lab::session();
-    for path in [lab.write("text.wasm", "not WebAssembly"), lab.files().join("absent.wasm")] {
+    for path in [
+        lab.write("text.wasm", "not WebAssembly"),
+        lab.files().join("absent.wasm"),
+    ] {
         let settings = format!("[[plugins]]\nname = 'backup-gate'\npath = '{}'", path.display());
-        assert_ne!(Agent::try_start(&lab, &settings).unwrap_err().says("backup-gate").code, 0);
+        assert_ne!(
+            Agent::try_start(&lab, &settings).unwrap_err().says("backup-gate").code,
+            0
+        );
     }
 }

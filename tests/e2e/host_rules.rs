@@ -21,8 +21,10 @@ fn an_external_disk_is_never_created_resized_or_deleted() {
     let data = host.ext4("data.raw", UUID);
     let content = host.sha256(&data);
     host.run(&attach("dev", &data)).ok();
-    host.refuses("resize-disk dev --serial data --size 1GiB").says("host rule");
-    host.refuses("detach-disk dev --serial data --delete-disk").says("host rule");
+    host.refuses("resize-disk dev --serial data --size 1GiB")
+        .says("host rule");
+    host.refuses("detach-disk dev --serial data --delete-disk")
+        .says("host rule");
     host.run("delete dev --delete-disks").ok();
     assert_eq!(host.sha256(&data), content);
 }
@@ -39,16 +41,27 @@ fn a_writable_disk_has_one_user_under_any_name_in_any_domain() {
         let path = word(host.files().join(name));
         host.refuses(&attach("two", &path)).says("host rule").says("`one`");
     }
-    host.refuses(&format!("{} --read-only", attach("two", &data))).says("`one`");
-    host.refuses(&format!("attach-disk one --serial again --path {data} --format raw")).says("host rule");
+    host.refuses(&format!("{} --read-only", attach("two", &data)))
+        .says("`one`");
+    host.refuses(&format!("attach-disk one --serial again --path {data} --format raw"))
+        .says("host rule");
 
     for name in ["one", "two"] {
-        host.run(&format!("attach-disk {name} --serial shared --path {shared} --format raw --read-only")).ok();
+        host.run(&format!(
+            "attach-disk {name} --serial shared --path {shared} --format raw --read-only"
+        ))
+        .ok();
     }
 
-    host.define(host.domain("foreign", Guest::Deaf).disk("vdb", Path::new(&theirs), "theirs"));
+    host.define(
+        host.domain("foreign", Guest::Deaf)
+            .disk("vdb", Path::new(&theirs), "theirs"),
+    );
     host.refuses(&attach("two", &theirs)).says("`foreign`");
-    host.define(host.domain("latecomer", Guest::Deaf).disk("vdb", Path::new(&data), "taken"));
+    host.define(
+        host.domain("latecomer", Guest::Deaf)
+            .disk("vdb", Path::new(&data), "taken"),
+    );
     host.refuses("start one").says("`latecomer`");
 }
 
@@ -80,7 +93,10 @@ fn a_format_is_declared_and_content_refuses_only_a_first_attach() {
     host.sh("dd if=real.qcow2 of=data.raw conv=notrunc").ok();
     host.run("start dev").ok();
     let capacity = host.virsh(&["domblkinfo", "dev", &data]).ok().text();
-    assert!(capacity.lines().next().unwrap().ends_with(&(16 * MIB).to_string()), "{capacity}");
+    assert!(
+        capacity.lines().next().unwrap().ends_with(&(16 * MIB).to_string()),
+        "{capacity}"
+    );
 }
 
 #[test]
@@ -101,8 +117,12 @@ fn a_path_from_a_client_stays_in_the_allowed_places() {
         (inside("backed.qcow2"), "qcow2"),
         (inside("split.qcow2"), "qcow2"),
     ] {
-        host.refuses(&format!("attach-disk dev --serial data --path {path} --format {format}")).says("allowed_paths");
-        host.refuses(&format!("rebuild dev --image {path}")).says("allowed_paths");
+        host.refuses(&format!(
+            "attach-disk dev --serial data --path {path} --format {format}"
+        ))
+        .says("allowed_paths");
+        host.refuses(&format!("rebuild dev --image {path}"))
+            .says("allowed_paths");
     }
     let home = word(host.dir().join("home"));
     for key in [
@@ -131,10 +151,16 @@ fn the_agents_state_and_other_workspaces_files_are_off_limits_even_in_an_allowed
         (host.disk_file("other", "root"), "`other`"),
         (host.disk_file("other", "home"), "`other`"),
     ] {
-        host.refuses(&format!("attach-disk dev --serial data --path {path} --format qcow2 --read-only")).says(why);
+        host.refuses(&format!(
+            "attach-disk dev --serial data --path {path} --format qcow2 --read-only"
+        ))
+        .says(why);
     }
     for folder in [vms, word(host.agent.state_dir().parent().unwrap().into())] {
-        host.write("share.toml", format!("shares = [{{ path = '{folder}', tag = 'all', driver = '9p' }}]"));
+        host.write(
+            "share.toml",
+            format!("shares = [{{ path = '{folder}', tag = 'all', driver = '9p' }}]"),
+        );
         host.refuses("start dev --spec share.toml").says("contains");
     }
 }
@@ -163,7 +189,8 @@ fn never_force_beats_a_plugin_and_every_force_is_on_record() {
     let host = Host::scripted();
     host.create("dev", Guest::Deaf, "labels = { 'scripted.shutdown' = 'force' }");
     for verb in ["stop", "rebuild", "delete"] {
-        host.refuses(&format!("{verb} dev --never-force")).says("never overridden");
+        host.refuses(&format!("{verb} dev --never-force"))
+            .says("never overridden");
     }
     host.run("label dev scripted.shutdown- scripted.escalate=force").ok();
     host.changes_nothing("stop dev --never-force --timeout 1s", 1);
@@ -180,8 +207,12 @@ fn a_file_is_deleted_only_if_hostler_made_it_and_nothing_refers_to_it() {
     host.create_stopped("dev", "disks = [{ serial = 'home', size = '1MiB' }]");
     let (root, home) = (host.disk_file("dev", "root"), host.disk_file("dev", "home"));
     let stray = host.write(host.agent.state_dir().join("workspaces/dev/notes.txt"), "somebody's");
-    host.sh(&format!("qemu-img create -f qcow2 -F qcow2 -b {root} fork.qcow2")).ok();
-    host.define(host.domain("fork", Guest::Deaf).disk("vdb", &host.files().join("fork.qcow2"), "fork"));
+    host.sh(&format!("qemu-img create -f qcow2 -F qcow2 -b {root} fork.qcow2"))
+        .ok();
+    host.define(
+        host.domain("fork", Guest::Deaf)
+            .disk("vdb", &host.files().join("fork.qcow2"), "fork"),
+    );
 
     host.run("rebuild dev").ok();
     host.run("rebuild dev").ok();

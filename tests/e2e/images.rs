@@ -17,7 +17,8 @@ fn compressed_and_qcow2_images_boot_by_their_stored_name() {
         ("zstd", "zstd <$image >packed"),
         ("qcow2", "qemu-img convert -f raw -O qcow2 $image packed"),
     ] {
-        host.sh(&format!("image={}; {pack}", host.image_of(Guest::boot_sector(name)))).ok();
+        host.sh(&format!("image={}; {pack}", host.image_of(Guest::boot_sector(name))))
+            .ok();
         host.run(&format!("image put {name} packed")).ok();
         let listed = host.run("image ls --json").ok().json();
         assert_eq!(item(&listed["images"], "name", name)["sha256"], host.sha256("packed"));
@@ -34,7 +35,8 @@ fn changing_or_deleting_the_source_never_reaches_a_workspace() {
     let host = Host::session();
     let image = host.image_of(Guest::boot_sector("one"));
     host.create("dev", Guest::boot_sector("one"), &format!("image = '{image}'"));
-    host.sh(&format!("cat {} >{image}", host.image_of(Guest::boot_sector("two")))).ok();
+    host.sh(&format!("cat {} >{image}", host.image_of(Guest::boot_sector("two"))))
+        .ok();
     host.run("stop dev").ok();
     host.run("start dev").ok();
     assert_has(&host.console("dev"), "marker: one");
@@ -89,7 +91,10 @@ fn prune_spares_named_images_and_those_under_a_current_or_kept_root() {
     let host = Host::session();
     let [one, two, three, named] = ["one", "two", "three", "named"].map(|it| host.image_of(Guest::boot_sector(it)));
     let assert_stored = |images: &[&String]| {
-        let mut files: Vec<_> = images.iter().map(|image| format!("{}.raw", host.sha256(image))).collect();
+        let mut files: Vec<_> = images
+            .iter()
+            .map(|image| format!("{}.raw", host.sha256(image)))
+            .collect();
         files.sort();
         assert_eq!(host.state_files("images", ""), files);
     };

@@ -16,9 +16,11 @@ struct Rivals {
 impl Rivals {
     fn new() -> Self {
         let lab = Lab::session();
-        lab.sh("for name in data spare; do qemu-img create -f qcow2 $name.qcow2 1M; done; mkdir pool elsewhere
-                mkdir -p wrong/libvirt/qemu/run wrong/libvirt/qemu/save")
-            .ok();
+        lab.sh(
+            "for name in data spare; do qemu-img create -f qcow2 $name.qcow2 1M; done; mkdir pool elsewhere
+                mkdir -p wrong/libvirt/qemu/run wrong/libvirt/qemu/save",
+        )
+        .ok();
         lab.define(lab.domain("dev", Guest::Deaf));
         // With a guest that runs, an agent can tell that it watches the right folders, and then relies on them.
         lab.boot(lab.domain("anchor", Guest::Deaf));
@@ -32,9 +34,14 @@ impl Rivals {
 
     /// Writes `other.xml`, with `file` as a second disk if it is given.
     fn draft_other(&self, file: Option<&str>) {
-        let domain = self.lab.domain("other", Guest::Deaf).pc().element(&format!("<uuid>{UUID}</uuid>"));
+        let domain = self
+            .lab
+            .domain("other", Guest::Deaf)
+            .pc()
+            .element(&format!("<uuid>{UUID}</uuid>"));
         let with = |domain: hostler_tests::Domain, file| domain.disk("vdb", &self.lab.files().join(file), "second");
-        self.lab.write("other.xml", file.into_iter().fold(domain, with).to_string());
+        self.lab
+            .write("other.xml", file.into_iter().fold(domain, with).to_string());
     }
 
     /// Runs `script`, after which `owner` must be the one that has the disk.
@@ -46,8 +53,9 @@ impl Rivals {
         for pause in [Duration::ZERO, Duration::from_millis(60)] {
             std::thread::sleep(pause);
             for agent in &self.agents {
-                let outcome =
-                    agent.run(&format!("attach-disk dev --serial data --path {path} --format qcow2 --dry-run"));
+                let outcome = agent.run(&format!(
+                    "attach-disk dev --serial data --path {path} --format qcow2 --dry-run"
+                ));
                 match owner {
                     Some(owner) => outcome.exits(3).says(&format!("the domain `{owner}`")),
                     None => outcome.ok(),
@@ -98,13 +106,24 @@ fn a_disk_is_claimed_at_once_by_a_failed_revert_that_changes_the_definition_and_
     for then in ["virsh snapshot-delete other old --metadata", "true"] {
         rivals.draft_other(Some("data.qcow2"));
         rivals.after("virsh define other.xml", Some("other"));
-        let domain = rivals.lab.virsh(&["dumpxml", "other"]).ok().text().replace("</devices>", unbootable);
+        let domain = rivals
+            .lab
+            .virsh(&["dumpxml", "other"])
+            .ok()
+            .text()
+            .replace("</devices>", unbootable);
         let head = "<name>old</name><state>running</state><creationTime>1</creationTime><memory snapshot='internal'/>";
-        rivals.lab.write("old.xml", format!("<domainsnapshot>{head}{domain}</domainsnapshot>"));
+        rivals
+            .lab
+            .write("old.xml", format!("<domainsnapshot>{head}{domain}</domainsnapshot>"));
         rivals.draft_other(None);
         rivals.after("virsh define other.xml", None);
         rivals.after("virsh snapshot-create other old.xml --redefine", None);
-        rivals.lab.virsh(&["snapshot-revert", "other", "old"]).exits(1).says("gone");
+        rivals
+            .lab
+            .virsh(&["snapshot-revert", "other", "old"])
+            .exits(1)
+            .says("gone");
         rivals.after(then, Some("other"));
     }
 }
@@ -119,16 +138,34 @@ fn a_disk_is_claimed_and_freed_at_once_when_another_domains_path_comes_to_lead_t
     rivals.after("ln -sf data.qcow2 theirs.raw", Some("other"));
 
     rivals.draft_other(Some("top.qcow2"));
-    rivals.after("qemu-img create -f qcow2 -F qcow2 -b $PWD/spare.qcow2 top.qcow2; virsh define other.xml", None);
-    rivals.after("qemu-img rebase -u -F qcow2 -b $PWD/data.qcow2 spare.qcow2", Some("other"));
+    rivals.after(
+        "qemu-img create -f qcow2 -F qcow2 -b $PWD/spare.qcow2 top.qcow2; virsh define other.xml",
+        None,
+    );
+    rivals.after(
+        "qemu-img rebase -u -F qcow2 -b $PWD/data.qcow2 spare.qcow2",
+        Some("other"),
+    );
     rivals.after("qemu-img rebase -u -b '' top.qcow2", None);
 
     let volume = "<disk type='volume'><source pool='theirs' volume='disk'/><target dev='vdb' bus='virtio'/></disk>";
     rivals.lab.write("disk.xml", volume);
     let pool = |verb, folder| format!("virsh pool-{verb}-as theirs dir --target $PWD/{folder}");
-    rivals.after(&format!("ln data.qcow2 pool/disk; touch elsewhere/disk; {}", pool("create", "elsewhere")), None);
-    rivals.after("virsh detach-disk other vdb --config; virsh attach-device other disk.xml --config", None);
-    rivals.after(&format!("virsh pool-destroy theirs; {}", pool("create", "pool")), Some("other"));
+    rivals.after(
+        &format!(
+            "ln data.qcow2 pool/disk; touch elsewhere/disk; {}",
+            pool("create", "elsewhere")
+        ),
+        None,
+    );
+    rivals.after(
+        "virsh detach-disk other vdb --config; virsh attach-device other disk.xml --config",
+        None,
+    );
+    rivals.after(
+        &format!("virsh pool-destroy theirs; {}", pool("create", "pool")),
+        Some("other"),
+    );
     rivals.after("virsh pool-destroy theirs", None);
     // The domain takes the disk as soon as somebody starts the pool.
     rivals.after(&pool("define", "pool"), Some("other"));
@@ -144,7 +181,10 @@ fn a_definition_that_was_edited_or_added_by_hand_counts_once_libvirtd_has_loaded
     rivals.lab.restart_libvirtd();
     rivals.after("true", Some("other"));
 
-    rivals.after(&format!("sed -i 's/<name>other/<name>renamed/' {folder}/other.xml"), Some("other"));
+    rivals.after(
+        &format!("sed -i 's/<name>other/<name>renamed/' {folder}/other.xml"),
+        Some("other"),
+    );
     rivals.lab.restart_libvirtd();
     rivals.after("true", Some("renamed"));
 
@@ -159,8 +199,12 @@ fn a_file_stays_while_a_disk_that_was_once_seen_to_need_it_cannot_be_read() {
     let host = Host::new(Lab::session(), "storage.kept_roots = 0");
     host.create_stopped("dev", "");
     let root = host.disk_file("dev", "root");
-    host.sh(&format!("qemu-img create -f qcow2 -F qcow2 -b {root} fork.qcow2")).ok();
-    host.define(host.domain("fork", Guest::Deaf).disk("vdb", &host.files().join("fork.qcow2"), "fork"));
+    host.sh(&format!("qemu-img create -f qcow2 -F qcow2 -b {root} fork.qcow2"))
+        .ok();
+    host.define(
+        host.domain("fork", Guest::Deaf)
+            .disk("vdb", &host.files().join("fork.qcow2"), "fork"),
+    );
     host.run("rebuild dev --dry-run").ok();
 
     host.sh("chmod 0 fork.qcow2").ok();
@@ -177,7 +221,11 @@ fn a_listing_shows_at_once_what_another_tool_did() {
     host.create("anchor", Guest::Deaf, "");
     host.create("dev", Guest::Deaf, "");
     for (script, state, cpus) in [
-        ("virsh setvcpus dev 2 --config --maximum; virsh setvcpus dev 2 --config", "RUNNING", 1),
+        (
+            "virsh setvcpus dev 2 --config --maximum; virsh setvcpus dev 2 --config",
+            "RUNNING",
+            1,
+        ),
         ("virsh suspend dev", "PAUSED", 1),
         ("virsh managedsave dev", "SAVED", 2),
         ("virsh managedsave-remove dev", "OFF", 2),
@@ -202,19 +250,31 @@ fn an_attach_fetches_no_definition_that_is_unchanged_and_reads_no_disk_but_its_o
         host.define(host.domain(&format!("idle{number}"), Guest::Deaf));
     }
     host.create("dev", Guest::Deaf, "");
-    host.sh("virsh start idle0; virsh start idle1; virsh managedsave idle1").ok();
+    host.sh("virsh start idle0; virsh start idle1; virsh managedsave idle1")
+        .ok();
     let (real, note) = (host.sh("command -v blkid").ok().text(), word(host.files().join("read")));
-    let tool =
-        host.write(host.dir().join("bin/blkid"), format!("#!/bin/sh\necho \"$*\" >>{note}\nexec {real} \"$@\"\n"));
+    let tool = host.write(
+        host.dir().join("bin/blkid"),
+        format!("#!/bin/sh\necho \"$*\" >>{note}\nexec {real} \"$@\"\n"),
+    );
     host.sh(&format!("chmod +x {}", word(tool))).ok();
     host.agent.env("HOSTLERD_LOG", "hostlerd=debug").restart();
 
     let mut fetched = Vec::new();
     for serial in ["one", "two", "three"] {
-        let (path, start) = (word(host.sparse_file(format!("{serial}.raw"), MIB)), host.agent.log().len());
+        let (path, start) = (
+            word(host.sparse_file(format!("{serial}.raw"), MIB)),
+            host.agent.log().len(),
+        );
         host.write("read", "");
-        host.run(&format!("attach-disk dev --serial {serial} --path {path} --format raw")).ok();
-        assert!(host.read("read").lines().map(|line| line.rsplit(' ').next().unwrap()).eq([&*path]));
+        host.run(&format!("attach-disk dev --serial {serial} --path {path} --format raw"))
+            .ok();
+        assert!(
+            host.read("read")
+                .lines()
+                .map(|line| line.rsplit(' ').next().unwrap())
+                .eq([&*path])
+        );
         fetched.push(between(&host.agent.log()[start..], "fetching definitions domains=", "\n").join("+"));
     }
     assert_eq!(fetched[1..], ["1", "1"]);

@@ -25,7 +25,11 @@ fn change_under_each_answer(replace: bool) {
     const NAMES: [&str; 3] = ["free", "locked", "off"];
     let host = Host::scripted();
     let ((old_iso, old), (new_iso, new)) = (installer(&host, "old"), installer(&host, "new"));
-    let change = if replace { format!("iso put installer {new_iso}") } else { "iso rm installer --eject".into() };
+    let change = if replace {
+        format!("iso put installer {new_iso}")
+    } else {
+        "iso rm installer --eject".into()
+    };
     let (before, after) = (vec![old.clone()], Vec::from_iter(replace.then_some(new)));
     host.create("free", Guest::boot_sector("one"), "");
     host.create("locked", Guest::linux("one"), "");
@@ -54,7 +58,8 @@ fn change_under_each_answer(replace: bool) {
         script(answer);
 
         if answer == "refuse" {
-            host.refuses(&format!("{change} --dry-run")).says("the script says refuse");
+            host.refuses(&format!("{change} --dry-run"))
+                .says("the script says refuse");
             host.refuses(&change).says("the script says refuse");
             continue;
         }
@@ -72,11 +77,23 @@ fn change_under_each_answer(replace: bool) {
         for ((name, now), process) in NAMES.into_iter().zip(takes_effect).zip(processes) {
             let live = if now { after.clone() } else { before.clone() };
             assert_eq!(held(&host, name), [live, after.clone()], "{answer} on {name}");
-            assert_eq!(host.qemu_pid(name) != process, answer == "restart", "{answer} on {name}");
+            assert_eq!(
+                host.qemu_pid(name) != process,
+                answer == "restart",
+                "{answer} on {name}"
+            );
             let outcome = if now { "OUTCOME_CHANGED" } else { "OUTCOME_DEFERRED" };
-            assert_eq!(item(&done["targets"], "name", name)["outcome"], outcome, "{answer} on {name}");
+            assert_eq!(
+                item(&done["targets"], "name", name)["outcome"],
+                outcome,
+                "{answer} on {name}"
+            );
         }
-        assert_eq!((host.state("off").as_str(), media(&host.xml("off"))), ("shut off", after.clone()), "{answer}");
+        assert_eq!(
+            (host.state("off").as_str(), media(&host.xml("off"))),
+            ("shut off", after.clone()),
+            "{answer}"
+        );
         assert_eq!(Path::new(&old).exists(), takes_effect.contains(&false), "{answer}");
     }
 }
@@ -107,10 +124,14 @@ fn the_bundled_policy_swaps_live_defers_a_locked_tray_and_restarts_only_if_allow
     let deferred = host.change(&format!("iso put installer {three}"));
     assert_eq!(target(&deferred)["outcome"], "OUTCOME_DEFERRED");
     assert_eq!(held(&host, "dev"), [[two_file.clone()], [three_file]]);
-    assert_eq!((host.guest_sh("dev", "cat /cd/version").as_str(), host.qemu_pid("dev")), ("two", qemu));
+    assert_eq!(
+        (host.guest_sh("dev", "cat /cd/version").as_str(), host.qemu_pid("dev")),
+        ("two", qemu)
+    );
     assert!(Path::new(&two_file).exists());
 
-    host.run(&format!("iso put installer {four} --max-disruption shutdown")).ok();
+    host.run(&format!("iso put installer {four} --max-disruption shutdown"))
+        .ok();
     assert_ne!(host.qemu_pid("dev"), qemu);
     assert_eq!(host.read_cd("dev", "version"), "four");
     host.run("stop dev").ok();
@@ -124,7 +145,10 @@ fn an_iso_is_not_deleted_while_a_stopped_workspace_refers_to_it() {
     host.run(&format!("iso put installer {iso}")).ok();
     host.create_stopped("dev", HOLDS_INSTALLER);
     let listed = host.run("iso ls --json").ok().json();
-    assert_eq!(item(&listed["isos"], "name", "installer")["usedBy"], serde_json::json!(["dev"]));
+    assert_eq!(
+        item(&listed["isos"], "name", "installer")["usedBy"],
+        serde_json::json!(["dev"])
+    );
     host.refuses("iso rm installer").says("--eject");
 
     host.run("iso eject dev").ok();
@@ -146,7 +170,11 @@ fn a_downloaded_iso_is_listed_only_if_it_is_whole_and_has_its_digest() {
     let bytes = std::fs::read(installer(&host, "one").0).unwrap();
     let (server, digest) = (host.http_server(), sha256(&bytes));
     let cut = server.serve_cut_short("cut.iso", &bytes, 1000);
-    for url in [cut, server.serve("other.iso", "something else"), server.url("absent.iso")] {
+    for url in [
+        cut,
+        server.serve("other.iso", "something else"),
+        server.url("absent.iso"),
+    ] {
         host.changes_nothing(&format!("iso put installer {url} --sha256 {digest}"), 1);
         assert!(host.state_files("tmp", "").is_empty());
     }
@@ -155,16 +183,26 @@ fn a_downloaded_iso_is_listed_only_if_it_is_whole_and_has_its_digest() {
     let url = server.serve("whole.iso", &bytes);
     host.changes_nothing(&format!("iso put installer {url}"), 2);
     host.run(&format!("iso put installer {url} --sha256 {digest}")).ok();
-    assert_eq!(host.sha256(host.agent.state_dir().join(format!("isos/{digest}.iso"))), digest);
+    assert_eq!(
+        host.sha256(host.agent.state_dir().join(format!("isos/{digest}.iso"))),
+        digest
+    );
 }
 
 #[test]
 fn a_replaced_seed_stays_in_one_drive_that_the_guest_can_read_and_no_eject_empties() {
     let host = Host::session();
-    host.run(&format!("iso put installer {}", installer(&host, "one").0)).ok();
+    host.run(&format!("iso put installer {}", installer(&host, "one").0))
+        .ok();
     let seed = |text: &str| format!("cloud_init = {{ user_data = '#cloud-config {text}' }}");
     for machine in ["q35", "pc"] {
-        let seeds = || Vec::from_iter(media(&host.xml(machine)).into_iter().filter(|file| file.contains("/seed-")));
+        let seeds = || {
+            Vec::from_iter(
+                media(&host.xml(machine))
+                    .into_iter()
+                    .filter(|file| file.contains("/seed-")),
+            )
+        };
         let spec = format!("machine = '{machine}'\n{HOLDS_INSTALLER}\n{}", seed("first"));
         host.create(machine, Guest::linux("one"), &spec);
         let count = drives(&host.xml(machine)).len();
@@ -172,7 +210,10 @@ fn a_replaced_seed_stays_in_one_drive_that_the_guest_can_read_and_no_eject_empti
             host.amend(machine, &seed(text), "");
             assert_eq!(host.read_cd(machine, "user-data"), format!("#cloud-config {text}"));
         }
-        assert_eq!([drives(&host.xml(machine)).len(), drives(&host.saved_xml(machine)).len()], [count; 2]);
+        assert_eq!(
+            [drives(&host.xml(machine)).len(), drives(&host.saved_xml(machine)).len()],
+            [count; 2]
+        );
         assert_eq!(host.state_files(&format!("workspaces/{machine}"), "seed-").len(), 1);
 
         let latest = seeds();

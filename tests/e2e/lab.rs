@@ -69,18 +69,35 @@ fn tiny_linux_takes_disks_locks_its_tray_and_remembers() {
     let guest = Guest::linux("it's one").on_shutdown("echo stopped >/mnt/note");
     let cd = lab.iso("DISC", &[("hello", "from the disc")]);
     let config = lab.write("config", "from the host");
-    let fw_cfg = format!("<sysinfo type='fwcfg'><entry name='opt/test/config' file='{}'/></sysinfo>", config.display());
+    let fw_cfg = format!(
+        "<sysinfo type='fwcfg'><entry name='opt/test/config' file='{}'/></sysinfo>",
+        config.display()
+    );
     lab.boot(lab.domain("vm", guest).cdrom(&cd).element(&fw_cfg));
     assert_eq!(lab.guest_sh("vm", "cat /etc/marker /persist/boots"), "it's one\n1");
-    assert_eq!(lab.guest_sh("vm", "cat /sys/firmware/qemu_fw_cfg/by_name/opt/test/config/raw"), "from the host");
+    assert_eq!(
+        lab.guest_sh("vm", "cat /sys/firmware/qemu_fw_cfg/by_name/opt/test/config/raw"),
+        "from the host"
+    );
     lab.try_guest_sh("vm", "echo oops >&2; exit 7").exits(7).says("oops");
 
-    assert_eq!(lab.guest_sh("vm", "mkdir /cd; mount -r /dev/sr0 /cd; cat /cd/hello"), "from the disc");
+    assert_eq!(
+        lab.guest_sh("vm", "mkdir /cd; mount -r /dev/sr0 /cd; cat /cd/hello"),
+        "from the disc"
+    );
     lab.virsh(&["change-media", "vm", "sda", "--eject", "--live"]).exits(1);
 
     let disk = lab.sparse_file("data.raw", 400 * GIB);
     lab.mkfs(&disk, Filesystem::Xfs, UUID);
-    let attach = ["attach-disk", "vm", disk.to_str().unwrap(), "vdd", "--serial", "data", "--persistent"];
+    let attach = [
+        "attach-disk",
+        "vm",
+        disk.to_str().unwrap(),
+        "vdd",
+        "--serial",
+        "data",
+        "--persistent",
+    ];
     lab.virsh(&attach).ok();
     assert_eq!(lab.guest_sh("vm", "find-disk data"), "/dev/vdb");
     lab.virsh(&["detach-disk", "vm", "vdd", "--persistent"]).ok();
@@ -90,7 +107,10 @@ fn tiny_linux_takes_disks_locks_its_tray_and_remembers() {
     shut_down(&lab, "vm", "agent");
 
     lab.virsh(&["start", "vm"]).ok();
-    assert_eq!(lab.guest_sh("vm", "mount $(find-disk data) /mnt; cat /mnt/note /persist/boots"), "stopped\n2");
+    assert_eq!(
+        lab.guest_sh("vm", "mount $(find-disk data) /mnt; cat /mnt/note /persist/boots"),
+        "stopped\n2"
+    );
     shut_down(&lab, "vm", "acpi");
 }
 
@@ -113,12 +133,24 @@ fn tiny_linux_obeys_the_button_when_its_agent_is_mute_or_absent() {
     let lab = Lab::session();
     lab.boot(lab.domain("mute", Guest::linux("one").mute_agent()).pc());
     lab.wait_for_console("mute", READY);
-    wait_until("the agent's port is open", || lab.xml("mute").contains("state='connected'"));
-    lab.virsh(&["qemu-agent-command", "mute", "--timeout", "1", r#"{"execute":"guest-ping"}"#]).exits(1);
+    wait_until("the agent's port is open", || {
+        lab.xml("mute").contains("state='connected'")
+    });
+    lab.virsh(&[
+        "qemu-agent-command",
+        "mute",
+        "--timeout",
+        "1",
+        r#"{"execute":"guest-ping"}"#,
+    ])
+    .exits(1);
     shut_down(&lab, "mute", "acpi");
 
     let (kernel, initramfs) = lab.kernel_and_initramfs();
-    let absent = lab.domain("absent", Guest::linux("two").without_agent().on_boot("cat /proc/cmdline"));
+    let absent = lab.domain(
+        "absent",
+        Guest::linux("two").without_agent().on_boot("cat /proc/cmdline"),
+    );
     lab.boot(absent.kernel(&kernel, &initramfs, "console=ttyS0 quiet no_timer_check direct"));
     lab.wait_for_console("absent", &format!("direct\n{READY}"));
     assert!(lab.xml("absent").contains("state='disconnected'"));
@@ -130,9 +162,17 @@ fn the_generic_kernel_boots_by_uefi_with_a_tpm_and_mounts_9p() {
     let lab = Lab::session();
     lab.write("share/hello", "over 9p");
     let share = lab.files().join("share");
-    let share = format!("<filesystem><source dir='{}'/><target dir='src'/></filesystem>", share.display());
+    let share = format!(
+        "<filesystem><source dir='{}'/><target dir='src'/></filesystem>",
+        share.display()
+    );
     let tpm = "<tpm model='tpm-crb'><backend type='emulator' version='2.0'/></tpm>";
-    lab.boot(lab.domain("vm", Guest::linux("one").generic_kernel()).uefi().device(&share).device(tpm));
+    lab.boot(
+        lab.domain("vm", Guest::linux("one").generic_kernel())
+            .uefi()
+            .device(&share)
+            .device(tpm),
+    );
     let script = "test -d /sys/firmware/efi; test -c /dev/tpm0; mount -t 9p -o trans=virtio src /mnt; cat /mnt/hello";
     assert_eq!(lab.guest_sh("vm", script), "over 9p");
 }
@@ -151,13 +191,23 @@ fn a_system_lab_has_its_own_network_mounts_and_qemu_user() {
         share.display()
     );
     let shared_memory = "<memoryBacking><source type='memfd'/><access mode='shared'/></memoryBacking>";
-    lab.boot(lab.domain("vm", Guest::linux("one")).network().device(&virtiofs).element(shared_memory));
-    assert_eq!(lab.guest_sh("vm", "mount -t virtiofs src /mnt; cat /mnt/hello"), "over virtiofs");
+    lab.boot(
+        lab.domain("vm", Guest::linux("one"))
+            .network()
+            .device(&virtiofs)
+            .element(shared_memory),
+    );
     assert_eq!(
-        lab.sh(&format!("stat -c %U /proc/{} image-*", lab.qemu_pid("vm"))).text(),
+        lab.guest_sh("vm", "mount -t virtiofs src /mnt; cat /mnt/hello"),
+        "over virtiofs"
+    );
+    assert_eq!(
+        lab.sh(&format!("stat -c %U /proc/{} image-*", lab.qemu_pid("vm")))
+            .text(),
         "libvirt-qemu\nlibvirt-qemu"
     );
-    lab.virsh(&["attach-disk", "vm", device.to_str().unwrap(), "vdb", "--serial", "data"]).ok();
+    lab.virsh(&["attach-disk", "vm", device.to_str().unwrap(), "vdb", "--serial", "data"])
+        .ok();
     lab.guest_sh("vm", "mount $(find-disk data) /tmp");
 
     lab.wait_for_console("vm", "address: ");
@@ -165,16 +215,24 @@ fn a_system_lab_has_its_own_network_mounts_and_qemu_user() {
     let address = console.lines().find_map(|line| line.strip_prefix("address: ")).unwrap();
     lab.virsh(&["domifaddr", "vm"]).says(address);
     let mut greeting = String::new();
-    lab.in_network(|| TcpStream::connect((address, 22))).unwrap().read_to_string(&mut greeting).unwrap();
+    lab.in_network(|| TcpStream::connect((address, 22)))
+        .unwrap()
+        .read_to_string(&mut greeting)
+        .unwrap();
     assert_eq!(greeting, "one\n");
 
     let server = lab.http_server();
-    lab.sh(&format!("curl --silent {}", server.serve("page", "inside"))).says("inside");
+    lab.sh(&format!("curl --silent {}", server.serve("page", "inside")))
+        .says("inside");
 
-    let backing = Path::new("/sys/block").join(device.file_name().unwrap()).join("loop/backing_file");
+    let backing = Path::new("/sys/block")
+        .join(device.file_name().unwrap())
+        .join("loop/backing_file");
     let dir = lab.dir().display().to_string();
     drop(lab);
-    wait_until("the loop device is free", || !std::fs::read_to_string(&backing).is_ok_and(|file| file.contains(&dir)));
+    wait_until("the loop device is free", || {
+        !std::fs::read_to_string(&backing).is_ok_and(|file| file.contains(&dir))
+    });
 }
 
 #[test]
@@ -183,7 +241,10 @@ fn the_file_server_can_cut_a_download_short() {
     let server = lab.http_server();
     let fetch = |url: String| lab.sh(&format!("curl --silent --fail {url}"));
     assert_eq!(fetch(server.serve("whole", "0123456789")).ok().text(), "0123456789");
-    assert_eq!(fetch(server.serve_cut_short("cut", "0123456789", 4)).exits(18).text(), "0123");
+    assert_eq!(
+        fetch(server.serve_cut_short("cut", "0123456789", 4)).exits(18).text(),
+        "0123"
+    );
     fetch(server.url("absent")).exits(22);
     assert_eq!(server.requests(), ["whole", "cut", "absent"]);
 }
@@ -192,14 +253,26 @@ fn the_file_server_can_cut_a_download_short() {
 fn debian_runs_real_cloud_init() {
     let lab = Lab::system();
     let user_data = "#cloud-config\nruncmd: [echo configured >/etc/proof]\n";
-    let seed =
-        lab.iso("cidata", &[("meta-data", "instance-id: one\nlocal-hostname: seeded\n"), ("user-data", user_data)]);
+    let seed = lab.iso(
+        "cidata",
+        &[
+            ("meta-data", "instance-id: one\nlocal-hostname: seeded\n"),
+            ("user-data", user_data),
+        ],
+    );
     lab.boot(lab.domain("vm", Guest::Debian).cdrom(&seed).network());
-    lab.guest_sh("vm", "until [ -e /run/cloud-init/result.json ]; do sleep 1; done; cloud-init status --long");
-    assert_eq!(lab.guest_sh("vm", "cat /etc/proof; hostname; systemctl is-active ssh"), "configured\nseeded\nactive");
+    lab.guest_sh(
+        "vm",
+        "until [ -e /run/cloud-init/result.json ]; do sleep 1; done; cloud-init status --long",
+    );
+    assert_eq!(
+        lab.guest_sh("vm", "cat /etc/proof; hostname; systemctl is-active ssh"),
+        "configured\nseeded\nactive"
+    );
     lab.guest_sh("vm", "test -b /dev/disk/by-id/virtio-root");
     assert_eq!(lab.guest_sh("vm", "sed -n /WARNING/p /var/log/cloud-init.log"), "");
-    lab.virsh(&["domifaddr", "vm", "--source", "agent"]).says("192.168.122.");
+    lab.virsh(&["domifaddr", "vm", "--source", "agent"])
+        .says("192.168.122.");
     lab.wait_for_console("vm", READY);
     shut_down(&lab, "vm", "acpi");
 }

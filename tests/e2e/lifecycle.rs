@@ -11,19 +11,29 @@ use crate::support::{Host, OTHER_UUID, UUID, assert_has, column, item, macs, out
 fn a_linux_guest_takes_disks_live_and_keeps_its_data_and_identity_across_a_rebuild() {
     let host = Host::system();
     let guest = Guest::linux("one").on_shutdown("echo flushed >/mnt/last-words");
-    host.create("dev", guest, "ready = { agent = true }\nnetworks = [{ network = 'default' }]");
+    host.create(
+        "dev",
+        guest,
+        "ready = { agent = true }\nnetworks = [{ network = 'default' }]",
+    );
     let (qemu, uuid, mac) = (host.qemu_pid("dev"), host.uuid("dev"), macs(&host.xml("dev")));
     assert_eq!(mac.len(), 1);
 
     let data = host.ext4("data.raw", UUID);
-    let attached = host.change(&format!("attach-disk dev --serial data --path {data} --format raw --target vdd"));
-    host.run("attach-disk dev --serial twenty-characters-xx --size 8MiB").ok();
+    let attached = host.change(&format!(
+        "attach-disk dev --serial data --path {data} --format raw --target vdd"
+    ));
+    host.run("attach-disk dev --serial twenty-characters-xx --size 8MiB")
+        .ok();
     assert_eq!(host.qemu_pid("dev"), qemu);
     // The guest names its disks in the order that they came, whatever the target says.
     assert_eq!(host.guest_sh("dev", "find-disk data"), "/dev/vdb");
     assert_eq!(host.guest_sh("dev", "find-disk twenty-characters-xx"), "/dev/vdc");
     let by_id = target(&attached)["devicePath"].as_str().unwrap();
-    host.guest_sh("dev", &format!("mount {by_id} /mnt; echo precious >/mnt/note; touch /persist/disposable"));
+    host.guest_sh(
+        "dev",
+        &format!("mount {by_id} /mnt; echo precious >/mnt/note; touch /persist/disposable"),
+    );
 
     let rebuilt = host.change(&format!("rebuild dev --image {}", host.image_of(Guest::linux("two"))));
     assert_eq!(target(&rebuilt)["shutdownMethod"], "agent");
@@ -61,7 +71,10 @@ fn a_dry_run_changes_nothing_and_shows_the_steps_that_then_run() {
         assert_eq!(preview["disruption"], format!("DISRUPTION_{class}"), "{line}");
         if class == "SHUTDOWN" {
             let escalation = item(&preview["decisions"], "hook", "escalate");
-            assert_eq!((&escalation["preview"], &escalation["verdict"]), (&json!(true), &json!("give-up")));
+            assert_eq!(
+                (&escalation["preview"], &escalation["verdict"]),
+                (&json!(true), &json!("give-up"))
+            );
         }
         assert_eq!(outline(&preview), outline(&host.change(line)), "{line}");
     }
@@ -99,7 +112,9 @@ fn a_request_id_makes_a_repeat_safe() {
     host.create("dev", Guest::Deaf, "");
     let first = host.change("rebuild dev --force --request-id build-1");
     host.agent.restart();
-    let again = host.changes_nothing("rebuild dev --force --request-id build-1 --json", 0).json();
+    let again = host
+        .changes_nothing("rebuild dev --force --request-id build-1 --json", 0)
+        .json();
     assert_eq!(again["operation"]["id"], first["id"]);
     host.changes_nothing("stop dev --force --request-id build-1", 2);
 
@@ -121,13 +136,20 @@ fn an_operation_outlives_its_client_and_is_joined_by_its_request_id() {
     let joined = host.change("stop dev --request-id once");
     assert_eq!(target(&joined)["shutdownMethod"], "acpi");
     assert_eq!(host.state("dev"), "shut off");
-    assert_eq!(column(&host.run("history dev --json").ok().json()["operations"], "verb"), ["stop", "start"]);
+    assert_eq!(
+        column(&host.run("history dev --json").ok().json()["operations"], "verb"),
+        ["stop", "start"]
+    );
 }
 
 #[test]
 fn each_kind_of_failure_has_its_exit_code() {
     let mut host = Host::session();
-    host.declare("late", Guest::Deaf, "ready = { console = 'never printed', timeout = '1s' }");
+    host.declare(
+        "late",
+        Guest::Deaf,
+        "ready = { console = 'never printed', timeout = '1s' }",
+    );
     host.run("start late --spec late.toml").exits(1).says("is running");
     assert_eq!(host.state("late"), "running");
 
@@ -163,13 +185,24 @@ fn each_kind_of_failure_has_its_exit_code() {
 #[test]
 fn labels_history_and_logs_tell_what_happened() {
     let host = Host::session();
-    host.create("dev", Guest::boot_sector("one"), "labels = { team = 'data', tier = 'gold' }");
+    host.create(
+        "dev",
+        Guest::boot_sector("one"),
+        "labels = { team = 'data', tier = 'gold' }",
+    );
     host.run("label dev owner=ann tier-").ok();
     host.run("logs dev").ok().says("marker: one").says(READY);
 
-    host.run(&format!("rebuild dev --image {}", host.image_of(Guest::boot_sector("two")))).ok();
+    host.run(&format!(
+        "rebuild dev --image {}",
+        host.image_of(Guest::boot_sector("two"))
+    ))
+    .ok();
     host.run("logs dev").ok().says("marker: two").never_says("marker: one");
-    host.run("logs dev --previous").ok().says("marker: one").says(CLEAN_SHUTDOWN);
+    host.run("logs dev --previous")
+        .ok()
+        .says("marker: one")
+        .says(CLEAN_SHUTDOWN);
 
     host.run("stop dev").ok();
     host.run("label dev team=web").ok();
@@ -181,10 +214,16 @@ fn labels_history_and_logs_tell_what_happened() {
     assert_eq!(dev["uuid"], host.uuid("dev"));
 
     let history = host.run("history dev --json").ok().json()["operations"].take();
-    assert_eq!(column(&history, "verb"), ["start", "label", "stop", "rebuild", "label", "start"]);
+    assert_eq!(
+        column(&history, "verb"),
+        ["start", "label", "stop", "rebuild", "label", "start"]
+    );
     assert_eq!(history[0]["error"]["reason"], "ABOVE_CEILING");
     let decision = item(&history[2]["decisions"], "hook", "shutdown");
-    assert_eq!((&decision["verdict"], &decision["plugin"]), (&json!("graceful"), &json!("shutdown")));
+    assert_eq!(
+        (&decision["verdict"], &decision["plugin"]),
+        (&json!("graceful"), &json!("shutdown"))
+    );
 }
 
 #[test]
@@ -222,9 +261,14 @@ fn the_agent_autostarts_once_per_host_boot_and_only_through_the_storage_checks()
     host.agent.launch();
 
     host.wait_for_state("auto", "running");
-    wait_until("the swapped disk is refused", || history(&host, "broken")[0]["state"] == "OPERATION_STATE_REFUSED");
+    wait_until("the swapped disk is refused", || {
+        history(&host, "broken")[0]["state"] == "OPERATION_STATE_REFUSED"
+    });
     assert_eq!([host.state("broken"), host.state("manual")], ["shut off"; 2]);
     host.run("start auto").ok();
-    let starts = column(&history(&host, "auto"), "verb").iter().filter(|verb| **verb == "start").count();
+    let starts = column(&history(&host, "auto"), "verb")
+        .iter()
+        .filter(|verb| **verb == "start")
+        .count();
     assert_eq!(starts, 3, "creation, the host's boot, and the line above");
 }

@@ -17,8 +17,15 @@ const PROCESSOR: u32 = 60;
 fn capped_host(settings: &str) -> Host {
     let mut host = Host::new(Lab::session(), settings);
     // Each thread's stack counts, so their number must not depend on the machine.
-    host.agent.env("TOKIO_WORKER_THREADS", "2").env("RAYON_NUM_THREADS", "2").restart();
-    host.sh(&format!("prlimit --pid {} --data={MEMORY} --cpu={PROCESSOR}", host.agent.pid())).ok();
+    host.agent
+        .env("TOKIO_WORKER_THREADS", "2")
+        .env("RAYON_NUM_THREADS", "2")
+        .restart();
+    host.sh(&format!(
+        "prlimit --pid {} --data={MEMORY} --cpu={PROCESSOR}",
+        host.agent.pid()
+    ))
+    .ok();
     host
 }
 
@@ -35,14 +42,20 @@ fn text(bytes: u64) -> String {
 }
 
 fn table(count: usize) -> Value {
-    json!((0..count).map(|number| (format!("k{number}"), "v")).collect::<BTreeMap<_, _>>())
+    json!(
+        (0..count)
+            .map(|number| (format!("k{number}"), "v"))
+            .collect::<BTreeMap<_, _>>()
+    )
 }
 
 #[tokio::test]
 async fn the_agent_refuses_what_is_past_each_limit_and_names_the_limit() {
     let mut host = capped_host("limits.file_size = '2MiB'");
     let mut client = host.connect().await;
-    let disks: Vec<_> = (0..65).map(|number| json!({ "serial": format!("d{number}"), "size": "1MiB" })).collect();
+    let disks: Vec<_> = (0..65)
+        .map(|number| json!({ "serial": format!("d{number}"), "size": "1MiB" }))
+        .collect();
     let requests = [
         (json!({ "requestId": text(257) }), "limit of 256"),
         (json!({ "rebuildKey": text(257) }), "limit of 256"),
@@ -50,26 +63,59 @@ async fn the_agent_refuses_what_is_past_each_limit_and_names_the_limit() {
         (json!({ "secrets": table(65) }), "limit of 64"),
         (json!({ "secrets": { "A": text(MIB + 1) } }), "limit of 1MiB"),
         (json!({ "spec": { "labels": { "items": table(129) } } }), "limit of 128"),
-        (json!({ "spec": { "labels": { "items": { "a": text(4097) } } } }), "at most 4096"),
+        (
+            json!({ "spec": { "labels": { "items": { "a": text(4097) } } } }),
+            "at most 4096",
+        ),
         (json!({ "spec": { "disks": disks } }), "limit of 64"),
-        (json!({ "spec": { "networks": { "items": vec![json!({ "network": "a" }); 17] } } }), "limit of 16"),
-        (json!({ "spec": { "cloudInit": { "userData": text(4 * MIB + 1) } } }), "limit of 4MiB"),
-        (json!({ "spec": { "cloudInit": { "userData": text(17 * MIB) } } }), "limit of 16MiB"),
+        (
+            json!({ "spec": { "networks": { "items": vec![json!({ "network": "a" }); 17] } } }),
+            "limit of 16",
+        ),
+        (
+            json!({ "spec": { "cloudInit": { "userData": text(4 * MIB + 1) } } }),
+            "limit of 4MiB",
+        ),
+        (
+            json!({ "spec": { "cloudInit": { "userData": text(17 * MIB) } } }),
+            "limit of 16MiB",
+        ),
     ];
     for (mut request, limit) in requests {
         request.as_object_mut().unwrap().entry("name").or_insert("dev".into());
-        let status = client.start(serde_json::from_value::<v1::StartRequest>(request).unwrap()).await.unwrap_err();
+        let status = client
+            .start(serde_json::from_value::<v1::StartRequest>(request).unwrap())
+            .await
+            .unwrap_err();
         assert_eq!(status.code(), Code::InvalidArgument, "{limit}: {status:?}");
         assert_has(status.message(), limit);
     }
 
     // Two bytes each on the wire, and many times that once they are decoded.
-    let swarm = v1::LabelRequest { name: "dev".into(), remove: vec![String::new(); 8_000_000], ..Default::default() };
-    assert_has(client.label(swarm).await.unwrap_err().message(), "limit of 200000 entries");
+    let swarm = v1::LabelRequest {
+        name: "dev".into(),
+        remove: vec![String::new(); 8_000_000],
+        ..Default::default()
+    };
+    assert_has(
+        client.label(swarm).await.unwrap_err().message(),
+        "limit of 200000 entries",
+    );
 
-    let upload = |size_bytes| v1::UploadRequest { sha256: sha256(""), size_bytes, data: vec![1; 16] };
+    let upload = |size_bytes| v1::UploadRequest {
+        sha256: sha256(""),
+        size_bytes,
+        data: vec![1; 16],
+    };
     for (size, why) in [(2 * MIB + 1, "limits.file_size"), (8, "longer than")] {
-        assert_has(client.upload(tokio_stream::iter([upload(size)])).await.unwrap_err().message(), why);
+        assert_has(
+            client
+                .upload(tokio_stream::iter([upload(size)]))
+                .await
+                .unwrap_err()
+                .message(),
+            why,
+        );
     }
     host.sh("head -c 64M /dev/zero | gzip -1 >bomb.gz").ok();
     host.run("image put bomb bomb.gz").exits(1).says("limits.file_size");
@@ -82,19 +128,42 @@ fn the_client_refuses_a_spec_that_is_huge_endless_deep_or_self_multiplying() {
     let aliases = (1..40).map(|level| format!("k{level}: &k{level} [*k{0}, *k{0}, *k{0}]\n", level - 1));
     let specs = [
         ("huge.toml", format!("# {}", text(16 * MIB)), "16MiB"),
-        ("endless.toml", "cloud_init.user_data_file = '/dev/zero'".to_owned(), "4MiB"),
-        ("deep.json", format!("{{\"labels\": {}", "[".repeat(100_000)), "recursion limit"),
+        (
+            "endless.toml",
+            "cloud_init.user_data_file = '/dev/zero'".to_owned(),
+            "4MiB",
+        ),
+        (
+            "deep.json",
+            format!("{{\"labels\": {}", "[".repeat(100_000)),
+            "recursion limit",
+        ),
         ("deep.toml", format!("labels = {}", "[".repeat(100_000)), "recurs"),
-        ("deep.yaml", format!("labels: {}{}", "[".repeat(1000), "]".repeat(1000)), "recursion limit"),
-        ("laughs.yaml", format!("k0: &k0 x\n{}", aliases.collect::<String>()), "repetition limit"),
+        (
+            "deep.yaml",
+            format!("labels: {}{}", "[".repeat(1000), "]".repeat(1000)),
+            "recursion limit",
+        ),
+        (
+            "laughs.yaml",
+            format!("k0: &k0 x\n{}", aliases.collect::<String>()),
+            "repetition limit",
+        ),
     ];
     for (name, spec, limit) in specs {
         host.write(name, spec);
-        capped_client(&host, &format!("start dev --spec {name}")).exits(2).says(limit);
+        capped_client(&host, &format!("start dev --spec {name}"))
+            .exits(2)
+            .says(limit);
     }
-    capped_client(&host, "start dev --secret A=file:/dev/zero").exits(2).says("1MiB");
+    capped_client(&host, "start dev --secret A=file:/dev/zero")
+        .exits(2)
+        .says("1MiB");
 
-    let plugin = format!("[[plugins]]\nname = 'big'\npath = '{}'", word(host.sparse_file("big.wasm", 65 * MIB)));
+    let plugin = format!(
+        "[[plugins]]\nname = 'big'\npath = '{}'",
+        word(host.sparse_file("big.wasm", 65 * MIB))
+    );
     Agent::try_start(&host, &plugin).unwrap_err().says("64MiB");
 }
 
@@ -105,7 +174,11 @@ async fn a_connection_past_the_limit_is_told_so_and_a_freed_place_is_used_again(
     while held.len() < 2 {
         // The lab's own look at the socket may still hold a place.
         let mut client = host.connect().await;
-        if client.list_workspaces(v1::ListWorkspacesRequest::default()).await.is_ok() {
+        if client
+            .list_workspaces(v1::ListWorkspacesRequest::default())
+            .await
+            .is_ok()
+        {
             held.push(client);
         }
     }
@@ -127,8 +200,28 @@ fn markup_shell_syntax_and_escape_sequences_stay_text() {
 
     let mut seen = Vec::new();
     let mut run = |arguments: &[&str], code| seen.push(host.agent.hostler(arguments).exits(code));
-    run(&["attach-disk", "dev", "--serial", "odd", "--format", "qcow2", "--path", &disk], 0);
-    run(&["label", "dev", &format!("note={hostile}"), &format!("--request-id={hostile}")], 0);
+    run(
+        &[
+            "attach-disk",
+            "dev",
+            "--serial",
+            "odd",
+            "--format",
+            "qcow2",
+            "--path",
+            &disk,
+        ],
+        0,
+    );
+    run(
+        &[
+            "label",
+            "dev",
+            &format!("note={hostile}"),
+            &format!("--request-id={hostile}"),
+        ],
+        0,
+    );
     run(&["rebuild", "dev", "--force"], 0);
     run(&["label", "dev", "note=a\x1b[2J"], 2);
     host.write("odd.json", json!({ "labels": { "a\x1b[2J\nFORGED": "b" } }).to_string());
@@ -136,7 +229,12 @@ fn markup_shell_syntax_and_escape_sequences_stay_text() {
     run(&["start", "../dev"], 2);
     run(&["label", "dev", "scripted.shutdown=refuse"], 0);
     run(&["stop", "dev"], 3);
-    for arguments in [&["get", "dev"][..], &["list"], &["history"], &["history", &format!("--id={hostile}")]] {
+    for arguments in [
+        &["get", "dev"][..],
+        &["list"],
+        &["history"],
+        &["history", &format!("--id={hostile}")],
+    ] {
         run(arguments, 0);
     }
 
@@ -146,6 +244,9 @@ fn markup_shell_syntax_and_escape_sequences_stay_text() {
     let shown: String = seen.iter().flat_map(|it| [&*it.stdout, &*it.stderr]).collect();
     for text in [shown, host.agent.log()] {
         assert_has(&text, "[2J\\nFORGED");
-        assert!(!text.contains(['\x1b', '\u{202e}']) && !text.contains("\nFORGED"), "{text}");
+        assert!(
+            !text.contains(['\x1b', '\u{202e}']) && !text.contains("\nFORGED"),
+            "{text}"
+        );
     }
 }

@@ -11,11 +11,21 @@ use crate::support::{Host, assert_has, column, drives, macs, sha256, target, wor
 #[test]
 fn a_uefi_guest_keeps_its_uuid_nvram_and_tpm_across_rebuild_and_delete_removes_them() {
     let host = Host::session();
-    host.create("dev", Guest::linux("one").generic_kernel(), "firmware = 'uefi'\ntpm = true");
+    host.create(
+        "dev",
+        Guest::linux("one").generic_kernel(),
+        "firmware = 'uefi'\ntpm = true",
+    );
     host.guest_sh("dev", "test -d /sys/firmware/efi; test -c /dev/tpm0");
     let uuid = host.uuid("dev");
     let nvram = host.agent.state_dir().join("workspaces/dev/nvram.fd");
-    let tpm = host.sh(&format!("find {} -path '*/{uuid}/*' -name '*.permall'", host.dir().display())).ok().text();
+    let tpm = host
+        .sh(&format!(
+            "find {} -path '*/{uuid}/*' -name '*.permall'",
+            host.dir().display()
+        ))
+        .ok()
+        .text();
     // A running guest changes both, so these show that neither was replaced.
     let held_nvram = File::open(&nvram).unwrap();
     let witness = host.write(Path::new(&tpm).with_file_name("witness"), "");
@@ -44,7 +54,10 @@ fn a_guest_reads_back_a_large_ignition_config_and_a_changed_one_needs_a_rebuild(
         format!(r#"{{"ignition": {{"version": "3.3.0"}}, "note": "{note}", "padding": "{padding}"}}"#)
     };
     let seen = |key: &str| {
-        host.guest_sh("dev", &format!("sha256sum </sys/firmware/qemu_fw_cfg/by_name/opt/{key}/config/raw | cut -c-64"))
+        host.guest_sh(
+            "dev",
+            &format!("sha256sum </sys/firmware/qemu_fw_cfg/by_name/opt/{key}/config/raw | cut -c-64"),
+        )
     };
     assert!(config("").len() >= 1 << 20);
     host.write("first.ign", config("first-private-note"));
@@ -52,7 +65,11 @@ fn a_guest_reads_back_a_large_ignition_config_and_a_changed_one_needs_a_rebuild(
     assert_eq!(seen("org.flatcar-linux"), sha256(config("first-private-note")));
 
     host.write("second.ign", config("second-private-note"));
-    let started = host.amend("dev", "ignition = { config_file = 'second.ign', flavor = 'coreos' }", "");
+    let started = host.amend(
+        "dev",
+        "ignition = { config_file = 'second.ign', flavor = 'coreos' }",
+        "",
+    );
     assert_eq!(column(&target(&started)["pending"], "key"), ["ignition"]);
     assert_eq!(seen("org.flatcar-linux"), sha256(config("first-private-note")));
 
@@ -127,13 +144,17 @@ fn nics_have_unique_stable_macs_and_a_stale_lease_is_not_readiness() {
          networks = [{{ network = 'default', mac = '{MAC}' }}, {{ bridge = 'virbr0', mtu = 1400 }}]"
     );
     let started = host.create("dev", Guest::linux("one"), &spec);
-    let address = target(&started)["addresses"][0].as_str().expect("an address in the reply");
+    let address = target(&started)["addresses"][0]
+        .as_str()
+        .expect("an address in the reply");
     assert_has(&host.guest_sh("dev", "ip address"), &format!("{address}/"));
     let both = macs(&host.xml("dev"));
     assert_eq!(host.guest_sh("dev", "cat /sys/class/net/eth?/address"), both.join("\n"));
     assert_eq!((both.len(), both[0].as_str()), (2, MAC));
     assert_eq!(host.guest_sh("dev", "cat /sys/class/net/eth1/mtu"), "1400");
-    wait_until("`get` has the first NIC's address", || host.get("dev")["interfaces"][0]["addresses"][0].is_string());
+    wait_until("`get` has the first NIC's address", || {
+        host.get("dev")["interfaces"][0]["addresses"][0].is_string()
+    });
 
     let heir =
         format!("ready = {{ tcp_port = 22, timeout = '3s' }}\nnetworks = [{{ network = 'default', mac = '{MAC}' }}]");
@@ -151,7 +172,10 @@ fn nics_have_unique_stable_macs_and_a_stale_lease_is_not_readiness() {
 #[test]
 fn a_spec_without_networks_gets_the_default_one_and_a_missing_network_is_refused() {
     let host = Host::system();
-    host.write("plain.toml", format!("image = '{}'\ncpus = 1\nmemory = '64MiB'", host.image_of(Guest::Deaf)));
+    host.write(
+        "plain.toml",
+        format!("image = '{}'\ncpus = 1\nmemory = '64MiB'", host.image_of(Guest::Deaf)),
+    );
     for name in ["one", "two"] {
         host.run(&format!("start {name} --spec plain.toml")).ok();
         assert_has(&host.saved_xml(name), "<source network='default'/>");

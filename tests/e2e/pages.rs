@@ -10,8 +10,15 @@ pub fn repository() -> PathBuf {
 #[track_caller]
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    let found: Vec<_> = fenced.filter(|(tag, _)| *tag == language).map(|(_, code)| code.to_owned()).collect();
+    let fenced = text
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.split_once('\n'));
+    let found: Vec<_> = fenced
+        .filter(|(tag, _)| *tag == language)
+        .map(|(_, code)| code.to_owned())
+        .collect();
     assert!(!found.is_empty(), "{page} has no {language} block");
     found
 }

@@ -17,10 +17,16 @@ fn plugin(host: &Host, name: &str, extra: &str) -> String {
     let file = format!("{name}.wasm");
     let path = host.copy_in(repository().join("target/plugins").join(&file), &file);
     // Python takes minutes to compile in a debug build, and scripts/test-plugins has done that already.
-    let (digest, compiled) = (host.sha256(&path), repository().join("target/plugins/cache/hostler/plugins"));
+    let (digest, compiled) = (
+        host.sha256(&path),
+        repository().join("target/plugins/cache/hostler/plugins"),
+    );
     for entry in compiled.read_dir().into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(&digest) {
-            host.copy_in(entry.path(), host.agent.state_dir().join("cache").join(entry.file_name()));
+            host.copy_in(
+                entry.path(),
+                host.agent.state_dir().join("cache").join(entry.file_name()),
+            );
         }
     }
     format!("[[plugins]]\nname = '{name}'\npath = '{}'\n{extra}\n", path.display())
@@ -81,7 +87,8 @@ fn the_guide_leads_from_an_empty_folder_to_a_refusal() {
     assert_eq!(host.state("dev"), "shut off");
     follow(&save).ok().says("5 passed, 0 failed");
 
-    host.agent.configure(&monitored.replace("mode = \"monitor\"", &format!("sha256 = '{digest}'")));
+    host.agent
+        .configure(&monitored.replace("mode = \"monitor\"", &format!("sha256 = '{digest}'")));
     follow(&enforce).exits(3).says(blocks("policies.md", "text")[0].trim());
     assert_eq!(host.state("dev"), "running");
 }
@@ -95,7 +102,10 @@ fn the_rust_example_wants_a_recent_backup_before_a_rebuild() {
     host.run(&format!("label dev last-backup={}", now() - 25 * 3600)).ok();
     host.run("delete dev --delete-disks").exits(3).says("older than");
     host.run(&format!("label dev last-backup={}", now())).ok();
-    assert_eq!(vote(&host.change("rebuild dev"), "admit", "backup-gate")["answer"], "allow");
+    assert_eq!(
+        vote(&host.change("rebuild dev"), "admit", "backup-gate")["answer"],
+        "allow"
+    );
 }
 
 #[test]
@@ -109,7 +119,12 @@ fn the_python_example_allows_a_stop_only_inside_its_window() {
     host.refuses("stop dev --force").says("outside the maintenance window");
     put_in_force(&host, &format!("{window}settings.hours = 168"));
     let stopped = host.change("stop dev --force");
-    assert_has(vote(&stopped, "admit", "maintenance-window")["reason"].as_str().unwrap(), "inside");
+    assert_has(
+        vote(&stopped, "admit", "maintenance-window")["reason"]
+            .as_str()
+            .unwrap(),
+        "inside",
+    );
     assert_eq!(host.state("dev"), "shut off");
 }
 
@@ -118,7 +133,8 @@ fn the_javascript_example_counts_an_owners_other_workspaces() {
     let host = Host::session();
     put_in_force(&host, &plugin(&host, "quota", "settings = { cpus = 1 }"));
     host.create("first", Guest::Deaf, "labels = { owner = 'ada' }");
-    host.refuses("start second --spec first.toml").says("ada would have 2 of 1 CPUs");
+    host.refuses("start second --spec first.toml")
+        .says("ada would have 2 of 1 CPUs");
     let created = host.create("second", Guest::Deaf, "labels = { owner = 'bob' }");
     assert_eq!(vote(&created, "admit", "quota")["reason"], "within the quota of bob");
 }
@@ -138,13 +154,19 @@ fn replay_lists_exactly_the_decisions_that_a_stricter_plugin_changes() {
     }
 
     plugin(&host, "backup-gate", "");
-    let replay =
-        |flags: &str, code| host.run(&format!("policy replay backup-gate.wasm --json {flags}")).exits(code).json();
+    let replay = |flags: &str, code| {
+        host.run(&format!("policy replay backup-gate.wasm --json {flags}"))
+            .exits(code)
+            .json()
+    };
     let daily = replay("", 1);
     assert_eq!(column(&daily["changes"], "requestId"), ["without-backup"]);
     assert_eq!([&daily["replayed"], &daily["failedCalls"]], [58, 0]);
     let stricter = replay(r#"--settings {"max_age":"30m"}"#, 1);
-    assert_eq!(column(&stricter["changes"], "requestId"), ["an-hour-later", "without-backup"]);
+    assert_eq!(
+        column(&stricter["changes"], "requestId"),
+        ["an-hour-later", "without-backup"]
+    );
     assert_eq!(replay("--workspace plain", 0)["changes"], json!([]));
 }
 
@@ -173,7 +195,10 @@ fn a_misbehaving_plugin_refuses_while_another_workspace_carries_on() {
 
         // The plugin would refuse the removal of its label too.
         put_in_force(&host, &format!("{unruly}on_error = 'abstain'"));
-        assert_eq!(vote(&host.change("label bad unruly-"), "admit", "unruly")["failed"], true);
+        assert_eq!(
+            vote(&host.change("label bad unruly-"), "admit", "unruly")["failed"],
+            true
+        );
         put_in_force(&host, &unruly);
     }
     assert_eq!(host.state("bad"), "shut off");
@@ -186,7 +211,10 @@ fn reloads_under_a_stream_of_operations_lose_none_and_a_broken_one_changes_nothi
     host.create_stopped("dev", "");
     let scripted = plugin(&host, "scripted", "");
     let edition = |name: &str| format!("{scripted}settings.admit.reason = '{name}'\n");
-    let broken = format!("[[plugins]]\nname = 'broken'\npath = '{}'", word(host.write("broken.wasm", "not a plugin")));
+    let broken = format!(
+        "[[plugins]]\nname = 'broken'\npath = '{}'",
+        word(host.write("broken.wasm", "not a plugin"))
+    );
     put_in_force(&host, &edition("first"));
 
     let (done, count) = (AtomicBool::new(false), AtomicUsize::new(0));
@@ -204,7 +232,9 @@ fn reloads_under_a_stream_of_operations_lose_none_and_a_broken_one_changes_nothi
             // The next operation to end may have begun before the reload; the one after it has not.
             let let_one_pass = || {
                 let goal = count.load(Ordering::SeqCst) + 2;
-                wait_until("operations go on", || count.load(Ordering::SeqCst) >= goal || stream.is_finished());
+                wait_until("operations go on", || {
+                    count.load(Ordering::SeqCst) >= goal || stream.is_finished()
+                });
             };
             let hang_up = |text: &str| {
                 let before = host.agent.log().matches(text).count();
@@ -213,7 +243,10 @@ fn reloads_under_a_stream_of_operations_lose_none_and_a_broken_one_changes_nothi
             };
             let_one_pass();
             host.agent.configure(&(edition("never") + &broken));
-            host.run("policy reload").exits(2).says("stay as they were").says("broken");
+            host.run("policy reload")
+                .exits(2)
+                .says("stay as they were")
+                .says("broken");
             let_one_pass();
             hang_up("stay as they were");
             let_one_pass();
@@ -244,7 +277,10 @@ fn monitor_mode_scopes_and_pins_decide_whether_a_refusal_counts() {
     put_in_force(&host, &format!("{refusing}mode = 'monitor'"));
     let watched = host.change("label dev step=1");
     let watched = vote(&watched, "admit", "scripted");
-    assert_eq!((&watched["answer"], &watched["monitor"]), (&json!("refuse"), &json!(true)));
+    assert_eq!(
+        (&watched["answer"], &watched["monitor"]),
+        (&json!("refuse"), &json!(true))
+    );
 
     put_in_force(&host, &format!("{refusing}workspaces = ['de?']"));
     host.run("label dev step=2").exits(3);
@@ -255,11 +291,15 @@ fn monitor_mode_scopes_and_pins_decide_whether_a_refusal_counts() {
     host.run("label dev step=3").ok();
     host.run("label db env-").exits(3);
 
-    host.agent.configure(&format!("{refusing}sha256 = '{}'", sha256("another file")));
+    host.agent
+        .configure(&format!("{refusing}sha256 = '{}'", sha256("another file")));
     host.run("policy reload").exits(2).says(&host.sha256("scripted.wasm"));
     host.run("label dev step=4").ok();
     let counts = listed(&host, "scripted");
-    assert_eq!([&counts["calls"], &counts["refusals"], &counts["errors"]], ["3", "3", "0"]);
+    assert_eq!(
+        [&counts["calls"], &counts["refusals"], &counts["errors"]],
+        ["3", "3", "0"]
+    );
     host.run("policy list").ok().says("env=prod").says("bundled");
 }
 
@@ -267,13 +307,26 @@ fn monitor_mode_scopes_and_pins_decide_whether_a_refusal_counts() {
 fn a_binary_built_against_1_0_0_is_asked_about_real_operations() {
     let host = Host::session();
     let frozen = fs::read(repository().join("tests/plugins/frozen/echo-1.0.0.wasm")).unwrap();
-    put_in_force(&host, &format!("[[plugins]]\nname = 'echo'\npath = '{}'", word(host.write("echo.wasm", frozen))));
+    put_in_force(
+        &host,
+        &format!(
+            "[[plugins]]\nname = 'echo'\npath = '{}'",
+            word(host.write("echo.wasm", frozen))
+        ),
+    );
     let created = host.create("dev", Guest::Deaf, "labels = { team = 'data' }");
     let stopped = host.change("stop dev --timeout 1s");
-    for (operation, hook) in
-        [(&created, "storage"), (&created, "admit"), (&stopped, "shutdown"), (&stopped, "escalate")]
-    {
+    for (operation, hook) in [
+        (&created, "storage"),
+        (&created, "admit"),
+        (&stopped, "shutdown"),
+        (&stopped, "escalate"),
+    ] {
         let vote = vote(operation, hook, "echo");
-        assert_eq!((&vote["failed"], &vote["logs"]), (&json!(false), &json!(["team Some(\"data\")"])), "{hook}");
+        assert_eq!(
+            (&vote["failed"], &vote["logs"]),
+            (&json!(false), &json!(["team Some(\"data\")"])),
+            "{hook}"
+        );
     }
 }

@@ -33,7 +33,8 @@ fn the_button_is_pressed_again_unless_policy_says_once() {
     assert_stops_cleanly(&host, "stop dev");
     assert!(presses(&host) > 1);
 
-    host.agent.configure("bundled.shutdown = { resend = '500ms', press_once = true }");
+    host.agent
+        .configure("bundled.shutdown = { resend = '500ms', press_once = true }");
     host.agent.restart();
     host.run("start dev").ok();
     assert_stops_cleanly(&host, "stop dev");
@@ -71,7 +72,9 @@ fn a_deaf_guest_is_forced_only_where_policy_allows_it() {
 fn a_guest_agent_that_never_answers_does_not_use_up_the_grace_period() {
     let host = Host::session();
     host.create("dev", Guest::linux("one").mute_agent(), "");
-    wait_until("the agent's port is open", || host.xml("dev").contains("state='connected'"));
+    wait_until("the agent's port is open", || {
+        host.xml("dev").contains("state='connected'")
+    });
     let stopped = assert_stops_cleanly(&host, "stop dev --timeout 15s --never-force");
     assert_eq!(target(&stopped)["shutdownMethod"], "acpi");
 }
@@ -84,7 +87,9 @@ fn a_forced_stop_does_not_ask_the_guest_with_or_without_acpi() {
     host.run("adopt ancient").ok();
     for name in ["modern", "ancient"] {
         let preview = host.change(&format!("stop {name} --dry-run"));
-        let asks = item(&preview["steps"], "kind", "shut-down")["summary"].as_str().unwrap();
+        let asks = item(&preview["steps"], "kind", "shut-down")["summary"]
+            .as_str()
+            .unwrap();
         assert_eq!(asks.contains("acpi"), name == "modern", "{asks}");
 
         let stopped = host.change(&format!("stop {name} --force"));
@@ -154,12 +159,16 @@ fn a_hibernated_guest_keeps_its_memory_until_a_forced_stop() {
     let host = Host::session();
     host.create("dev", Guest::linux("one"), "");
     host.guest_sh("dev", "echo remembered >/run/note");
-    assert_eq!(target(&host.change("stop dev --hibernate"))["shutdownMethod"], "hibernate");
+    assert_eq!(
+        target(&host.change("stop dev --hibernate"))["shutdownMethod"],
+        "hibernate"
+    );
     assert!(host.is_hibernated("dev"));
     assert_eq!(host.get("dev")["state"], "WORKSPACE_STATE_SAVED");
 
     host.changes_nothing("stop dev", 0);
-    host.refuses("attach-disk dev --serial home --size 8MiB").says("--next-boot");
+    host.refuses("attach-disk dev --serial home --size 8MiB")
+        .says("--next-boot");
     host.run("label dev team=data").ok();
     host.run("start dev").ok();
     assert_eq!(host.guest_sh("dev", "cat /run/note /persist/boots"), "remembered\n1");
@@ -180,14 +189,20 @@ fn saved_memory_never_meets_a_new_root() {
         assert_has(&host.console("dev"), &format!("marker: {marker}"));
     };
     host.virsh(&["managedsave", "dev"]).ok();
-    let rebuilt = host.change(&format!("rebuild dev --image {}", host.image_of(Guest::boot_sector("two"))));
+    let rebuilt = host.change(&format!(
+        "rebuild dev --image {}",
+        host.image_of(Guest::boot_sector("two"))
+    ));
     assert_eq!(item(&rebuilt["decisions"], "hook", "shutdown")["verdict"], "force");
     assert_boots_afresh("two");
 
     // Discarding the memory would be a power cut for this disk, so the guest is restored and asked.
     host.amend("dev", DATA_DISK, "");
     host.virsh(&["managedsave", "dev"]).ok();
-    let rebuilt = host.change(&format!("rebuild dev --image {}", host.image_of(Guest::boot_sector("three"))));
+    let rebuilt = host.change(&format!(
+        "rebuild dev --image {}",
+        host.image_of(Guest::boot_sector("three"))
+    ));
     assert_eq!(target(&rebuilt)["shutdownMethod"], "acpi");
     assert_has(&host.console("dev"), CLEAN_SHUTDOWN);
     assert_boots_afresh("three");

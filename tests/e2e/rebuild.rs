@@ -64,9 +64,16 @@ fn a_stopped_workspace_stays_stopped_and_its_new_root_is_called_unverified() {
 /// A running workspace with a data disk, and the command that rebuilds it onto an image that hangs.
 fn doomed(extra: &str) -> (Host, String) {
     let host = Host::new(Lab::session(), "bundled.shutdown = { undo_timeout = '1s' }");
-    host.create("dev", Guest::boot_sector("one"), &format!("{extra}\ndisks = [{{ serial = 'home', size = '8MiB' }}]"));
+    host.create(
+        "dev",
+        Guest::boot_sector("one"),
+        &format!("{extra}\ndisks = [{{ serial = 'home', size = '8MiB' }}]"),
+    );
     let image = host.image_of(Guest::Deaf);
-    host.write("hangs.toml", format!("image = '{image}'\nready = {{ console = '{READY}', timeout = '2s' }}"));
+    host.write(
+        "hangs.toml",
+        format!("image = '{image}'\nready = {{ console = '{READY}', timeout = '2s' }}"),
+    );
     (host, "rebuild dev --spec hangs.toml".into())
 }
 
@@ -78,7 +85,10 @@ fn a_rebuild_onto_an_image_that_hangs_puts_the_old_root_and_power_state_back() {
     host.sh(&format!("qemu-io -c 'write -P 90 0 4k' {home}")).ok();
 
     host.run("start dev --spec hangs.toml --rebuild-key new").exits(1);
-    assert_eq!((host.state("dev").as_str(), host.saved_xml("dev")), ("shut off", definition.clone()));
+    assert_eq!(
+        (host.state("dev").as_str(), host.saved_xml("dev")),
+        ("shut off", definition.clone())
+    );
 
     host.run("start dev").ok();
     assert_eq!(host.operation(&rebuild, 1)["state"], "OPERATION_STATE_UNDONE");
@@ -93,7 +103,9 @@ fn a_rebuild_onto_an_image_that_hangs_puts_the_old_root_and_power_state_back() {
 fn an_undo_that_may_not_force_keeps_both_roots_and_says_what_to_run() {
     let (host, rebuild) = doomed("labels = { protected = 'true' }");
     // A guest that may not be forced is given the caller's whole timeout, in an undo too.
-    host.run(&format!("{rebuild} --timeout 5s")).exits(1).says("hostler rollback dev --force");
+    host.run(&format!("{rebuild} --timeout 5s"))
+        .exits(1)
+        .says("hostler rollback dev --force");
     assert_eq!((host.state("dev").as_str(), roots(&host)), ("running", 2));
     assert_has(host.get("dev")["needsRepair"].as_str().unwrap(), "rollback");
 
@@ -114,7 +126,8 @@ fn a_new_rebuild_key_resets_the_root_once() {
     let first = host.disk_file("dev", "root");
     assert_eq!(roots(&host), 1);
     host.changes_nothing("start dev --rebuild-key first", 0);
-    host.refuses("start dev --rebuild-key second --max-disruption live").says("ceiling");
+    host.refuses("start dev --rebuild-key second --max-disruption live")
+        .says("ceiling");
 
     host.run("start dev --rebuild-key second").ok();
     assert_runs(&host, "one");
@@ -127,11 +140,21 @@ fn a_new_rebuild_key_resets_the_root_once() {
 fn a_root_smaller_than_its_image_is_refused_before_anything_stops() {
     let host = Host::session();
     host.create("dev", Guest::boot_sector("one"), "root_size = '16MiB'");
-    assert_eq!(host.image_info(&host.disk_file("dev", "root"))["virtual-size"], 16 * MIB);
+    assert_eq!(
+        host.image_info(&host.disk_file("dev", "root"))["virtual-size"],
+        16 * MIB
+    );
     // The file is far smaller than 16 MiB; the disk in it is not.
     host.sh("qemu-img create -f qcow2 large.qcow2 64M").ok();
-    host.refuses(&format!("rebuild dev --image {}", word(host.files().join("large.qcow2")))).says("root_size");
-    host.changes_nothing(&format!("rebuild dev --image {}", word(host.files().join("absent.qcow2"))), 2);
+    host.refuses(&format!(
+        "rebuild dev --image {}",
+        word(host.files().join("large.qcow2"))
+    ))
+    .says("root_size");
+    host.changes_nothing(
+        &format!("rebuild dev --image {}", word(host.files().join("absent.qcow2"))),
+        2,
+    );
 }
 
 #[test]
@@ -143,7 +166,8 @@ fn snapshots_refuse_a_rebuild_while_the_guest_still_runs() {
     host.refuses("delete dev").says("snapshot");
     host.virsh(&["snapshot-delete", "dev", "internal"]).ok();
 
-    host.virsh(&["snapshot-create-as", "dev", "external", "--disk-only"]).ok();
+    host.virsh(&["snapshot-create-as", "dev", "external", "--disk-only"])
+        .ok();
     host.refuses("rebuild dev").says("snapshot");
     // libvirt forgets the snapshot, and the guest goes on writing to its file.
     host.virsh(&["snapshot-delete", "dev", "external", "--metadata"]).ok();

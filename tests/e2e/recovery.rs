@@ -48,7 +48,9 @@ fn fail_each_undo(host: &Host, line: &str, reset: impl Fn()) {
 fn whichever_undo_fails_the_error_names_a_command_that_repairs_it() {
     let host = faulty_host("");
     host.declare("dev", Guest::Deaf, "disks = [{ serial = 'home', size = '1MiB' }]");
-    fail_each_undo(&host, "start dev --spec dev.toml", || drop(host.run("delete dev --delete-disks --force").ok()));
+    fail_each_undo(&host, "start dev --spec dev.toml", || {
+        drop(host.run("delete dev --delete-disks --force").ok())
+    });
     host.run("start dev --spec dev.toml").ok();
     fail_each_undo(&host, "rebuild dev --force", || ());
     fail_each_undo(&host, "attach-disk dev --serial extra --size 1MiB --bus scsi", || {
@@ -60,14 +62,25 @@ fn whichever_undo_fails_the_error_names_a_command_that_repairs_it() {
 fn a_second_agent_and_an_older_one_refuse_to_start() {
     let mut host = Host::session();
     let same_folder = format!("state_dir = '{}'", word(host.agent.state_dir()));
-    Agent::try_start(&host, &same_folder).unwrap_err().exits(1).says("another hostlerd is using");
+    Agent::try_start(&host, &same_folder)
+        .unwrap_err()
+        .exits(1)
+        .says("another hostlerd is using");
     host.run("list").ok();
 
     host.agent.terminate().ok();
     let path = host.agent.state_dir().join("hostler.db");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 1000).unwrap();
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .pragma_update(None, "user_version", 1000)
+        .unwrap();
     let before = host.sha256(&path);
-    host.agent.try_launch().unwrap_err().exits(1).says("format 1000").says("run a newer hostlerd");
+    host.agent
+        .try_launch()
+        .unwrap_err()
+        .exits(1)
+        .says("format 1000")
+        .says("run a newer hostlerd");
     assert_eq!(host.sha256(&path), before);
 }
 
@@ -100,13 +113,19 @@ fn recovery_waits_for_libvirtd_and_comes_before_new_work() {
     let mut host = faulty_host("");
     host.create_stopped("dev", "");
     host.inject("do redefine die-before");
-    let mut attach = host.agent.command("attach-disk dev --serial a --size 1MiB --request-id cut".split(' '));
+    let mut attach = host
+        .agent
+        .command("attach-disk dev --serial a --size 1MiB --request-id cut".split(' '));
     hostler_tests::run(attach.env("HOSTLER_RECONNECT", "1ms")).exits(6);
     host.agent.wait();
     host.stop_libvirtd();
     host.agent.launch();
-    host.run("attach-disk dev --serial b --size 1MiB --no-wait --request-id later").ok();
-    assert_eq!([state(&host.recorded("cut")), state(&host.recorded("later"))], ["RUNNING", "QUEUED"]);
+    host.run("attach-disk dev --serial b --size 1MiB --no-wait --request-id later")
+        .ok();
+    assert_eq!(
+        [state(&host.recorded("cut")), state(&host.recorded("later"))],
+        ["RUNNING", "QUEUED"]
+    );
 
     host.start_libvirtd();
     host.run("wait later").ok();
@@ -121,10 +140,13 @@ fn a_frozen_qemu_fails_its_own_operations_and_holds_up_nothing_else() {
     host.create("frozen", Guest::Deaf, "");
     host.create("other", Guest::Deaf, "");
     host.sh(&format!("kill -STOP {}", host.qemu_pid("frozen"))).ok();
-    host.run("stop frozen --never-force --timeout 1s").exits(1).says("did not shut down");
+    host.run("stop frozen --never-force --timeout 1s")
+        .exits(1)
+        .says("did not shut down");
 
     // The press of the button above still waits for QEMU inside libvirtd, and will until QEMU ends.
-    host.run("stop frozen --never-force --timeout 1h --no-wait --request-id patient").ok();
+    host.run("stop frozen --never-force --timeout 1h --no-wait --request-id patient")
+        .ok();
     host.wait_for_step("patient", "shut-down");
     host.run("list").ok().says("frozen");
     host.run("get frozen").ok();
@@ -143,7 +165,9 @@ fn a_disk_is_not_sent_to_a_frozen_qemu_where_it_could_land_at_any_later_time() {
     host.boot(host.domain("frozen", Guest::Deaf).pc());
     let qemu = host.qemu_pid("frozen");
     host.sh(&format!("kill -STOP {qemu}")).ok();
-    host.run("attach-disk frozen --serial late --size 1MiB").exits(1).says("QEMU does not answer");
+    host.run("attach-disk frozen --serial late --size 1MiB")
+        .exits(1)
+        .says("QEMU does not answer");
     host.sh(&format!("kill -CONT {qemu}")).ok();
     // This waits its turn behind whatever libvirt still has for QEMU.
     host.virsh(&["suspend", "frozen"]).ok();
@@ -175,13 +199,21 @@ fn an_undo_boots_the_old_guest_before_it_removes_the_new_root() {
     let root = host.disk_file("dev", "root");
     host.inject("do record fail-before\nundo remove-file hang");
     host.run("rebuild dev --force --no-wait --request-id undone").ok();
-    wait_until("the new root is being removed", || has_step(&host.recorded("undone"), "create-root", "UNDOING"));
-    assert_eq!((host.state("dev").as_str(), host.disk_file("dev", "root")), ("running", root));
+    wait_until("the new root is being removed", || {
+        has_step(&host.recorded("undone"), "create-root", "UNDOING")
+    });
+    assert_eq!(
+        (host.state("dev").as_str(), host.disk_file("dev", "root")),
+        ("running", root)
+    );
 }
 
 /// Puts a `tool` on the agent's PATH that hangs when its arguments mention `stuck`, and notes that it does.
 fn hang(host: &Host, tool: &str) {
-    let (real, note) = (host.sh(&format!("command -v {tool}")).ok().text(), word(host.files().join(tool)));
+    let (real, note) = (
+        host.sh(&format!("command -v {tool}")).ok().text(),
+        word(host.files().join(tool)),
+    );
     let script = format!("#!/bin/sh\ncase $* in *stuck*) : >{note}; exec /bin/sleep 600;; esac\nexec {real} \"$@\"\n");
     let path = host.write(host.dir().join("bin").join(tool), script);
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
@@ -195,11 +227,21 @@ fn a_hung_disk_or_tool_delays_no_other_workspace_and_no_forced_stop() {
     }
     hang(&host, "qemu-img");
     hang(&host, "blkid");
-    let attach =
-        |name, file| format!("attach-disk {name} --serial a --format raw --path {}", word(host.sparse_file(file, MIB)));
-    let probe = host.agent.spawn(&attach("prober", "stuck.raw").split(' ').collect::<Vec<_>>());
+    let attach = |name, file| {
+        format!(
+            "attach-disk {name} --serial a --format raw --path {}",
+            word(host.sparse_file(file, MIB))
+        )
+    };
+    let probe = host
+        .agent
+        .spawn(&attach("prober", "stuck.raw").split(' ').collect::<Vec<_>>());
     host.run("rebuild stuck --force --no-wait --request-id clone").ok();
-    wait_until("both tools hang", || ["qemu-img", "blkid"].iter().all(|tool| host.files().join(tool).exists()));
+    wait_until("both tools hang", || {
+        ["qemu-img", "blkid"]
+            .iter()
+            .all(|tool| host.files().join(tool).exists())
+    });
 
     host.run(&attach("other", "sound.raw")).ok();
     host.run("rebuild other --force").ok();
@@ -218,17 +260,28 @@ fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
     let lab = Lab::system();
     let mut agent = Agent::new(&lab, "");
     let folder = word(agent.state_dir());
-    lab.sh(&format!("cp -a {folder} saved; mount -t tmpfs -o size=32m tmpfs {folder}; cp -a saved/. {folder}")).ok();
+    lab.sh(&format!(
+        "cp -a {folder} saved; mount -t tmpfs -o size=32m tmpfs {folder}; cp -a saved/. {folder}"
+    ))
+    .ok();
     agent.launch();
     for (name, guest) in [("polite", Guest::boot_sector("one").into()), ("deaf", Guest::Deaf)] {
         lab.spec("dev.toml", guest, "");
         agent.run(&format!("start {name} --spec dev.toml")).ok();
     }
-    lab.sh(&format!("cat /dev/zero >{folder}/filler")).exits(1).says("No space left");
+    lab.sh(&format!("cat /dev/zero >{folder}/filler"))
+        .exits(1)
+        .says("No space left");
 
     agent.run("label deaf room=none").exits(1).says("cannot record");
-    agent.run("stop polite --never-force").ok().says("could not be recorded");
-    agent.run("stop deaf --force --request-id forced").ok().says("the verdict to cut the power");
+    agent
+        .run("stop polite --never-force")
+        .ok()
+        .says("could not be recorded");
+    agent
+        .run("stop deaf --force --request-id forced")
+        .ok()
+        .says("the verdict to cut the power");
     assert_eq!([lab.state("polite"), lab.state("deaf")], ["shut off"; 2]);
     assert_has(&agent.log(), "cutting the power");
 
@@ -238,6 +291,9 @@ fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
     agent.kill();
     agent.launch();
     let forced: Value = agent.run("history --id forced --json").ok().json()["operation"].take();
-    assert_eq!((state(&forced), column(&forced["decisions"], "verdict")[0]), ("SUCCEEDED", "force"));
+    assert_eq!(
+        (state(&forced), column(&forced["decisions"], "verdict")[0]),
+        ("SUCCEEDED", "force")
+    );
     assert_eq!(lab.state("deaf"), "shut off");
 }

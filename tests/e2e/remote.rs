@@ -13,7 +13,8 @@ const EVERYTHING: &str = "{ name = 'ci', verbs = ['*'], workspaces = ['*'] }";
 
 fn issue_certificates(lab: &Lab) {
     lab.install("hostler");
-    lab.sh("hostler certs pki --host 127.0.0.1 --client ci --client stranger; hostler certs alien --client ci").ok();
+    lab.sh("hostler certs pki --host 127.0.0.1 --client ci --client stranger; hostler certs alien --client ci")
+        .ok();
 }
 
 fn settings(lab: &Lab, rules: &str) -> String {
@@ -50,7 +51,9 @@ fn one_apply_drives_two_agents_over_mutual_tls() {
     for file in ["ca.pem", "server.pem", "server.key"] {
         hosts[1].write(format!("pki/{file}"), first.read(format!("pki/{file}")));
     }
-    let agents = hosts.each_ref().map(|lab| Agent::start_with(lab, &settings(lab, EVERYTHING)));
+    let agents = hosts
+        .each_ref()
+        .map(|lab| Agent::start_with(lab, &settings(lab, EVERYTHING)));
     let module = |index: usize| {
         let spec = json!({ "image": hosts[index].image(Guest::Deaf), "cpus": 1, "memory": "64MiB", "networks": [] });
         let (name, endpoint) = (format!("dev{index}"), endpoint(&agents[index]));
@@ -59,7 +62,10 @@ fn one_apply_drives_two_agents_over_mutual_tls() {
             "name": name, "endpoint": endpoint, "spec": spec, "transition": "start", "force": true,
         })
     };
-    first.write("fleet/main.tf.json", json!({ "module": { "a": module(0), "b": module(1) } }).to_string());
+    first.write(
+        "fleet/main.tf.json",
+        json!({ "module": { "a": module(0), "b": module(1) } }).to_string(),
+    );
     let mut tofu = Tofu::example(first, &agents[0], "fleet");
     // The variables hold the PEM itself, as a CI system's secrets do.
     for (variable, file) in [("CA", "ca.pem"), ("CERT", "client-ci.pem"), ("KEY", "client-ci.key")] {
@@ -70,7 +76,10 @@ fn one_apply_drives_two_agents_over_mutual_tls() {
     for (index, (lab, agent)) in hosts.iter().zip(&agents).enumerate() {
         assert_eq!(lab.domains(), [format!("dev{index}")]);
         assert_eq!(lab.state(&format!("dev{index}")), "running");
-        assert_eq!(column(&agent.run("history --json").ok().json()["operations"], "caller"), ["tls:ci"]);
+        assert_eq!(
+            column(&agent.run("history --json").ok().json()["operations"], "caller"),
+            ["tls:ci"]
+        );
     }
     tofu.destroy().ok();
     assert!(hosts.iter().all(|lab| lab.domains().is_empty()));
@@ -91,22 +100,43 @@ fn a_client_needs_a_valid_certificate_and_a_rule_and_is_withdrawn_without_a_rest
     let line_as = |who: &str, line: &str| format!("{line} {door} --tls-cert {who}.pem --tls-key {who}.key");
     let run_as = |who, line| -> Outcome { host.run(&line_as(who, line)) };
 
-    host.run(&format!("label ci-1 by=nobody {door}")).exits(4).says("without a certificate");
-    run_as("alien/client-ci", "label ci-1 by=alien").exits(4).says("rejected");
+    host.run(&format!("label ci-1 by=nobody {door}"))
+        .exits(4)
+        .says("without a certificate");
+    run_as("alien/client-ci", "label ci-1 by=alien")
+        .exits(4)
+        .says("rejected");
     run_as("expired", "label ci-1 by=expired").exits(4).says("expired");
-    run_as("pki/client-stranger", "label ci-1 by=stranger").exits(3).says("tls:stranger may not");
-    run_as("pki/client-ci", "delete ci-1").exits(3).says("may not use `delete`");
-    run_as("pki/client-ci", "label private by=ci").exits(3).says("on `private`");
-    assert!(["ci-1", "private"].iter().all(|name| host.get(name)["labels"] == json!({})));
+    run_as("pki/client-stranger", "label ci-1 by=stranger")
+        .exits(3)
+        .says("tls:stranger may not");
+    run_as("pki/client-ci", "delete ci-1")
+        .exits(3)
+        .says("may not use `delete`");
+    run_as("pki/client-ci", "label private by=ci")
+        .exits(3)
+        .says("on `private`");
+    assert!(
+        ["ci-1", "private"]
+            .iter()
+            .all(|name| host.get(name)["labels"] == json!({}))
+    );
     run_as("lasting", "list").ok().says("ci-1").never_says("private");
 
     run_as("pki/client-ci", "label ci-1 by=ci --request-id allowed").ok();
     let operation = host.recorded("allowed");
-    let admit = item(&operation["decisions"], "hook", "admit")["recordJson"].as_str().unwrap();
+    let admit = item(&operation["decisions"], "hook", "admit")["recordJson"]
+        .as_str()
+        .unwrap();
     assert_eq!(operation["caller"], "tls:ci");
-    assert_eq!(serde_json::from_str::<Value>(admit).unwrap()["snapshot"]["request"]["caller"], "tls:ci");
+    assert_eq!(
+        serde_json::from_str::<Value>(admit).unwrap()["snapshot"]["request"]["caller"],
+        "tls:ci"
+    );
 
-    let mut events = host.agent.spawn(&line_as("pki/client-ci", "events").split(' ').collect::<Vec<_>>());
+    let mut events = host
+        .agent
+        .spawn(&line_as("pki/client-ci", "events").split(' ').collect::<Vec<_>>());
     hostler_tests::wait_until("the stream is open", || {
         host.run("label private turn-").ok();
         host.run("label ci-1 turn-").ok();
@@ -125,7 +155,9 @@ fn the_socket_admits_its_owner_and_its_group_and_nobody_else() {
     let mut host = Host::system();
     let run_as = |host: &Host, group: u32| {
         let mut command = host.command("setpriv");
-        command.args(["--reuid=65534", &format!("--regid={group}"), "--clear-groups"]).arg(host.install("hostler"));
+        command
+            .args(["--reuid=65534", &format!("--regid={group}"), "--clear-groups"])
+            .arg(host.install("hostler"));
         run(command.args(["image", "prune", "--json", "--endpoint", &host.agent.endpoint()]))
     };
     assert_eq!(host.agent.socket().metadata().unwrap().mode() & 0o777, 0o600);

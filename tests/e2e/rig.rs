@@ -13,8 +13,16 @@ use crate::support::{Host, column, drives};
 #[track_caller]
 pub fn faulty_host(settings: &str) -> Host {
     let lab = Lab::session();
-    let built = std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples/faulty");
-    assert!(built.exists(), "{} is missing: run `cargo build --workspace --bins --examples`", built.display());
+    let built = std::env::current_exe()
+        .unwrap()
+        .parent()
+        .unwrap()
+        .with_file_name("examples/faulty");
+    assert!(
+        built.exists(),
+        "{} is missing: run `cargo build --workspace --bins --examples`",
+        built.display()
+    );
     let installed = lab.dir().join("bin/hostlerd");
     if std::fs::hard_link(&built, &installed).is_err() {
         lab.copy_in(built, installed);
@@ -31,10 +39,16 @@ impl Host {
     /// Runs a command to its end, and starts the agent again whenever it dies. Also gives the number of deaths.
     #[track_caller]
     pub fn run_through_crashes(&mut self, line: &str) -> (Outcome, usize) {
-        let mut client = spawn(self.agent.command(line.split_whitespace()).env("HOSTLER_RECONNECT", "5m"));
+        let mut client = spawn(
+            self.agent
+                .command(line.split_whitespace())
+                .env("HOSTLER_RECONNECT", "5m"),
+        );
         let mut deaths = 0;
         loop {
-            wait_until("the client or the agent ends", || !client.is_running() || !self.agent.is_running());
+            wait_until("the client or the agent ends", || {
+                !client.is_running() || !self.agent.is_running()
+            });
             if self.agent.is_running() {
                 return (client.wait(), deaths);
             }
@@ -56,17 +70,27 @@ impl Host {
     /// Waits until the operation is in a step of this kind.
     #[track_caller]
     pub fn wait_for_step(&self, id: &str, kind: &str) {
-        wait_until(&format!("{id} is at {kind}"), || has_step(&self.recorded(id), kind, "RUNNING"));
+        wait_until(&format!("{id} is at {kind}"), || {
+            has_step(&self.recorded(id), kind, "RUNNING")
+        });
     }
 
     /// Asserts that the record and the saved definition name the same disks, and gives the workspace.
     #[track_caller]
     pub fn assert_agrees(&self, name: &str) -> Value {
         let workspace = self.get(name);
-        let attached = workspace["disks"].as_array().unwrap().iter().filter(|disk| disk["attached"] == true);
-        let mut recorded: Vec<_> =
-            attached.chain([&workspace["root"]]).map(|it| it["path"].as_str().unwrap()).collect();
-        let disks = drives(&self.saved_xml(name)).into_iter().filter(|drive| !drive.is_cdrom);
+        let attached = workspace["disks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|disk| disk["attached"] == true);
+        let mut recorded: Vec<_> = attached
+            .chain([&workspace["root"]])
+            .map(|it| it["path"].as_str().unwrap())
+            .collect();
+        let disks = drives(&self.saved_xml(name))
+            .into_iter()
+            .filter(|drive| !drive.is_cdrom);
         let mut defined: Vec<_> = disks.map(|drive| drive.source).collect();
         recorded.sort();
         defined.sort();
@@ -79,7 +103,11 @@ impl Host {
     pub fn assert_sound(&self, name: &str) {
         let workspace = self.assert_agrees(name);
         assert_eq!(workspace["needsRepair"], "");
-        assert!(column(&workspace["differences"], "key").is_empty(), "{:#}", workspace["differences"]);
+        assert!(
+            column(&workspace["differences"], "key").is_empty(),
+            "{:#}",
+            workspace["differences"]
+        );
         let references = format!("{workspace}{}", self.xml(name));
         let mut orphans = self.state_files(&format!("workspaces/{name}"), "");
         orphans.retain(|file| !file.starts_with("console") && !references.contains(&format!("/{name}/{file}")));
@@ -89,7 +117,9 @@ impl Host {
     /// A connection that makes none of the client's own checks.
     pub async fn connect(&self) -> WorkspaceServiceClient<Channel> {
         // With so small a window, a stream that is not read backs up into the agent at once.
-        let endpoint = Endpoint::from_shared(self.agent.endpoint()).unwrap().initial_stream_window_size(4096);
+        let endpoint = Endpoint::from_shared(self.agent.endpoint())
+            .unwrap()
+            .initial_stream_window_size(4096);
         WorkspaceServiceClient::new(endpoint.connect().await.unwrap())
     }
 }
@@ -102,7 +132,10 @@ pub fn has_step(operation: &Value, kind: &str, state: &str) -> bool {
 
 /// The operation's state without the enum's prefix.
 pub fn state(operation: &Value) -> &str {
-    operation["state"].as_str().unwrap().trim_start_matches("OPERATION_STATE_")
+    operation["state"]
+        .as_str()
+        .unwrap()
+        .trim_start_matches("OPERATION_STATE_")
 }
 
 pub fn checkout() -> &'static Path {

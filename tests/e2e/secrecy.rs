@@ -50,25 +50,50 @@ fn a_planted_secret_is_nowhere_but_in_files_that_only_the_agent_and_qemu_can_rea
     // This plugin gives all that it can read as its reason, which the history keeps.
     let echo = word(lab.copy_in(checkout().join("target/plugins/echo.wasm"), "echo.wasm"));
     let mut host = Host::new(lab, &format!("[[plugins]]\nname = 'echo'\npath = '{echo}'"));
-    host.agent.env("HOSTLERD_LOG", "debug").env("HOSTLERD_LISTEN__METRICS", "127.0.0.1:0").restart();
+    host.agent
+        .env("HOSTLERD_LOG", "debug")
+        .env("HOSTLERD_LISTEN__METRICS", "127.0.0.1:0")
+        .restart();
     let events = host.agent.spawn(&["events", "--json"]);
-    wait_until("the stream is open", || host.run("stop absent").code == 5 && events.output().contains("absent"));
+    wait_until("the stream is open", || {
+        host.run("stop absent").code == 5 && events.output().contains("absent")
+    });
 
     let mut places = Vec::new();
     let mut start = |name: &str, extra: &str, code| {
         let spec = host.spec("private.toml", Guest::Deaf, extra);
-        let mut command = host.agent.command(["start", name, "--spec", "private.toml", "--secret", "TOKEN=env:TOKEN"]);
-        places.push(("a reply", format!("{:?}", run(command.env("TOKEN", &secret)).exits(code))));
+        let mut command = host
+            .agent
+            .command(["start", name, "--spec", "private.toml", "--secret", "TOKEN=env:TOKEN"]);
+        places.push((
+            "a reply",
+            format!("{:?}", run(command.env("TOKEN", &secret)).exits(code)),
+        ));
         std::fs::remove_file(spec).unwrap();
     };
     let user_data = format!("cloud_init.user_data = '#cloud-config {secret}'");
     start("dev", &user_data, 0);
     start("dev", &user_data.replace('#', "# changed"), 0);
-    start("flatcar", &format!(r#"ignition.config = '{{"ignition":{{"version":"3.3.0"}},"x":"{secret}"}}'"#), 0);
-    start("late", &format!("{user_data}\nready = {{ console = 'never', timeout = '1s' }}"), 1);
+    start(
+        "flatcar",
+        &format!(r#"ignition.config = '{{"ignition":{{"version":"3.3.0"}},"x":"{secret}"}}'"#),
+        0,
+    );
+    start(
+        "late",
+        &format!("{user_data}\nready = {{ console = 'never', timeout = '1s' }}"),
+        1,
+    );
     start("wrong", &format!("cloud_init.user_data = ['{secret}']"), 2);
     start("wrong", &format!("ignition.config = '{{\"{secret}'"), 2);
-    for line in ["rebuild dev --force --dry-run", "rebuild dev --force", "get dev", "get flatcar", "list", "history"] {
+    for line in [
+        "rebuild dev --force --dry-run",
+        "rebuild dev --force",
+        "get dev",
+        "get flatcar",
+        "list",
+        "history",
+    ] {
         places.extend(["", "--json"].map(|flag| (line, format!("{:?}", host.run(&format!("{line} {flag}")).ok()))));
     }
     places.extend([
@@ -76,16 +101,30 @@ fn a_planted_secret_is_nowhere_but_in_files_that_only_the_agent_and_qemu_can_rea
         ("libvirtd's log", host.read(host.dir().join("libvirtd.log"))),
         ("the events", events.output()),
         ("the metrics", metrics(&host)),
-        ("the XML", ["dev", "flatcar"].map(|name| host.xml(name) + &host.saved_xml(name)).concat()),
+        (
+            "the XML",
+            ["dev", "flatcar"]
+                .map(|name| host.xml(name) + &host.saved_xml(name))
+                .concat(),
+        ),
         ("the processes", host.sh("ps -eww -o args").ok().stdout),
         ("the tools", host.read("tools.log")),
     ]);
     let all: String = places.iter().map(|(_, text)| &**text).collect();
-    for witness in ["DEBUG", "hostler_operations_total", "guest=flatcar", "xorriso -no_rc", "\"plugin\": \"echo\""] {
+    for witness in [
+        "DEBUG",
+        "hostler_operations_total",
+        "guest=flatcar",
+        "xorriso -no_rc",
+        "\"plugin\": \"echo\"",
+    ] {
         assert_has(&all, witness);
     }
     for (place, text) in &places {
-        assert!(!spellings().iter().any(|spelling| text.contains(spelling)), "the secret is in {place}\n{text}");
+        assert!(
+            !spellings().iter().any(|spelling| text.contains(spelling)),
+            "the secret is in {place}\n{text}"
+        );
     }
 
     // Folders may be entered without being listed, so the other user is told every file's name.
@@ -95,12 +134,18 @@ fn a_planted_secret_is_nowhere_but_in_files_that_only_the_agent_and_qemu_can_rea
         host.dir().display()
     );
     let holders = host.sh(&search).text();
-    assert!(media(&host.xml("dev")).iter().all(|medium| holders.contains(medium)), "{holders}");
+    assert!(
+        media(&host.xml("dev")).iter().all(|medium| holders.contains(medium)),
+        "{holders}"
+    );
     for part in ["hostler.db", "ignition-"] {
         assert_has(&holders, part);
     }
-    let read_as_nobody =
-        |file: &str| host.sh(&format!("setpriv --reuid=65534 --regid=65534 --clear-groups cat {file}"));
+    let read_as_nobody = |file: &str| {
+        host.sh(&format!(
+            "setpriv --reuid=65534 --regid=65534 --clear-groups cat {file}"
+        ))
+    };
     read_as_nobody(&word(host.write("public", "text"))).ok();
     for file in holders.lines() {
         read_as_nobody(file).exits(1).says("Permission denied");

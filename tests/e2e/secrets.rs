@@ -26,18 +26,29 @@ pub const INIT_SCRIPT: &str = "echo \"$(id -un) $(cat \"$CODER_AGENT_TOKEN_FILE\
 pub fn wait_for_coder_agent(lab: &Lab, name: &str, token: &str) {
     let expected = format!("coder {token}");
     let what = format!("Coder's agent runs with {token}");
-    wait_until_within(Duration::from_secs(900), &what, || lab.guest_sh(name, "cat /dev/shm/agent || :") == expected);
+    wait_until_within(Duration::from_secs(900), &what, || {
+        lab.guest_sh(name, "cat /dev/shm/agent || :") == expected
+    });
 }
 
 #[track_caller]
 fn start(agent: &Agent, token: &str, more: &str) -> Outcome {
     let line = format!("start dev --secret CODER_AGENT_TOKEN=env:TOKEN --secret CODER_INIT_SCRIPT=env:INIT {more}");
-    run(agent.command(line.split_whitespace()).env("TOKEN", token).env("INIT", INIT_SCRIPT)).ok().never_says(token)
+    run(agent
+        .command(line.split_whitespace())
+        .env("TOKEN", token)
+        .env("INIT", INIT_SCRIPT))
+    .ok()
+    .never_says(token)
 }
 
 fn instance_id(lab: &Lab) -> String {
     let meta_data = read_cd(lab, "dev", "cidata", "meta-data");
-    meta_data.lines().find(|line| line.starts_with("instance-id")).expect("an instance id").to_owned()
+    meta_data
+        .lines()
+        .find(|line| line.starts_with("instance-id"))
+        .expect("an instance id")
+        .to_owned()
 }
 
 #[test]
@@ -62,12 +73,22 @@ fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_un
     start(&agent, "token-c", "").never_says("pending");
     wait_for_coder_agent(&lab, "dev", "token-c");
     assert_eq!(lab.qemu_pid("dev"), qemu);
-    let process = || lab.guest_sh("dev", "/etc/hostler/refresh; systemctl show -p MainPID -p Job coder-agent");
-    assert_eq!(lab.guest_sh("dev", "systemctl show -p MainPID -p Job coder-agent"), process());
+    let process = || {
+        lab.guest_sh(
+            "dev",
+            "/etc/hostler/refresh; systemctl show -p MainPID -p Job coder-agent",
+        )
+    };
+    assert_eq!(
+        lab.guest_sh("dev", "systemctl show -p MainPID -p Job coder-agent"),
+        process()
+    );
 
     lab.guest_sh("dev", "rm /dev/shm/agent");
     lab.guest_spawn("dev", "systemctl reboot");
-    wait_until("the guest goes down", || lab.xml("dev").contains("state='disconnected'"));
+    wait_until("the guest goes down", || {
+        lab.xml("dev").contains("state='disconnected'")
+    });
     wait_for_coder_agent(&lab, "dev", "token-c");
     assert_eq!(host_key(), first_key);
     assert!(!lab.console("dev").contains("token-") && !agent.log().contains("token-"));
@@ -81,7 +102,11 @@ fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_un
 fn a_new_token_arrives_without_a_new_root_or_instance_id_and_a_rebuild_changes_both() {
     let lab = Lab::session();
     let agent = Agent::start(&lab);
-    lab.spec("dev.toml", Guest::linux("one"), "ready = { agent = true }\ncloud_init = { user_data = '#cloud-config' }");
+    lab.spec(
+        "dev.toml",
+        Guest::linux("one"),
+        "ready = { agent = true }\ncloud_init = { user_data = '#cloud-config' }",
+    );
     let token = || read_cd(&lab, "dev", "HOSTLER", "CODER_AGENT_TOKEN");
     let boots = || lab.guest_sh("dev", "cat /persist/boots");
 
@@ -91,12 +116,19 @@ fn a_new_token_arrives_without_a_new_root_or_instance_id_and_a_rebuild_changes_b
 
     agent.run("stop dev").ok();
     start(&agent, "token-b", "--spec dev.toml");
-    assert_eq!((token(), boots(), instance_id(&lab)), ("token-b".into(), "2".into(), first_id.clone()));
+    assert_eq!(
+        (token(), boots(), instance_id(&lab)),
+        ("token-b".into(), "2".into(), first_id.clone())
+    );
 
     agent.run("rebuild dev").ok();
     assert_eq!((token(), boots()), ("token-b".into(), "1".into()));
     assert_ne!(instance_id(&lab), first_id);
-    let records = [agent.run("history --json").ok().stdout, agent.run("get dev --json").ok().stdout, lab.xml("dev")];
+    let records = [
+        agent.run("history --json").ok().stdout,
+        agent.run("get dev --json").ok().stdout,
+        lab.xml("dev"),
+    ];
     assert!(!(records.concat() + &agent.log()).contains("token-"));
 }
 
@@ -121,13 +153,19 @@ fn a_guest_that_resumes_from_hibernation_is_told_of_the_new_token() {
     let agent = Agent::start(&lab);
     let hook =
         r"mkdir /etc/hostler; printf '#!/bin/sh\ntouch /run/told\n' >/etc/hostler/refresh; chmod +x /etc/hostler/*";
-    lab.spec("dev.toml", Guest::linux("one").on_boot(hook), "ready = { agent = true }");
+    lab.spec(
+        "dev.toml",
+        Guest::linux("one").on_boot(hook),
+        "ready = { agent = true }",
+    );
     start(&agent, "token-a", "--spec dev.toml");
     lab.guest_sh("dev", "rm -f /run/told");
 
     agent.run("stop dev --hibernate").ok();
     start(&agent, "token-b", "").never_says("pending");
-    wait_until("the guest is told", || lab.try_guest_sh("dev", "test -e /run/told").code == 0);
+    wait_until("the guest is told", || {
+        lab.try_guest_sh("dev", "test -e /run/told").code == 0
+    });
     assert_eq!(read_cd(&lab, "dev", "HOSTLER", "CODER_AGENT_TOKEN"), "token-b");
     assert_eq!(lab.guest_sh("dev", "cat /persist/boots"), "1");
 }
@@ -137,6 +175,9 @@ fn the_cloud_config_holds_the_same_files_as_the_ignition_snippet() {
     let read = |name: &str| std::fs::read_to_string(examples().join("guest").join(name)).unwrap();
     let unindented = read("cloud-config.yaml").replace("\n      ", "\n");
     for file in ["refresh", "hostler-secrets.service", "coder-agent.service"] {
-        assert!(unindented.contains(&read(&format!("linux/{file}"))), "cloud-config.yaml has another {file}");
+        assert!(
+            unindented.contains(&read(&format!("linux/{file}"))),
+            "cloud-config.yaml has another {file}"
+        );
     }
 }

@@ -27,7 +27,10 @@ fn check_lists_every_problem_and_fails_only_for_those_that_stop_every_workspace(
         outcome
             .says("warning  network: `default` is not active")
             .says(&format!("warning  allowed_paths: {absent} does not exist"))
-            .says(&format!("warning  allowed_paths: QEMU's user cannot enter {}", closed.display()))
+            .says(&format!(
+                "warning  allowed_paths: QEMU's user cannot enter {}",
+                closed.display()
+            ))
     };
     warned(check(&lab, &paths)).ok().says("\n0 error(s)");
 
@@ -38,24 +41,40 @@ fn check_lists_every_problem_and_fails_only_for_those_that_stop_every_workspace(
          plugins = [{{ name = 'gate', path = 'gate.wasm' }}]"
     );
     let report = warned(check(&lab, &broken)).exits(1).says("chmod o+x").stdout;
-    assert_eq!(between(&report, "\nerror    ", ":"), ["state_dir", "socket", "certificates", "plugins"]);
+    assert_eq!(
+        between(&report, "\nerror    ", ":"),
+        ["state_dir", "socket", "certificates", "plugins"]
+    );
     assert!(!lab.files().join("closed/images/state").exists());
 
     lab.stop_libvirtd();
-    check(&lab, "").exits(1).says("error    libvirt").says("ok       plugins");
-    check(&lab, "adopts = []\nstorage.kept_roots = 'two'").exits(1).says("did you mean `adopt`").says("kept_roots");
+    check(&lab, "")
+        .exits(1)
+        .says("error    libvirt")
+        .says("ok       plugins");
+    check(&lab, "adopts = []\nstorage.kept_roots = 'two'")
+        .exits(1)
+        .says("did you mean `adopt`")
+        .says("kept_roots");
 }
 
 #[test]
 fn every_line_of_the_packaged_settings_is_valid_once_it_is_uncommented() {
     let lab = Lab::session();
     let packaged = fs::read_to_string(repository().join("packaging/hostlerd.toml")).unwrap();
-    let lines =
-        packaged.lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));
+    let lines = packaged.lines().map(|line| {
+        line.strip_prefix('#')
+            .filter(|rest| !rest.starts_with(' '))
+            .unwrap_or(line)
+    });
     lab.write("all.toml", lines.collect::<Vec<_>>().join("\n"));
     let mut command = lab.command(lab.install("hostlerd"));
-    command.args(["check", "--config", "all.toml"]).env("HOSTLERD_LIBVIRT__URI", lab.uri());
-    run(&mut command).says("ok       settings").says("cannot read tls/server.pem");
+    command
+        .args(["check", "--config", "all.toml"])
+        .env("HOSTLERD_LIBVIRT__URI", lab.uri());
+    run(&mut command)
+        .says("ok       settings")
+        .says("cannot read tls/server.pem");
 }
 
 #[test]
@@ -74,14 +93,16 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 for family in parse(urllib.request.urlopen(sys.argv[1]).read().decode()):
     for sample in family.samples:
         print(sample.name, *sorted(sample.labels.values()), int(sample.value))";
-    run(host.command("/usr/bin/python3").args(["-c", scrape, &format!("http://127.0.0.1:{port}/metrics")]))
-        .ok()
-        .says("hostler_operations_total start succeeded 1\n")
-        .says("hostler_operations_total refused start 1\n")
-        .says("hostler_operation_duration_seconds_count start 2\n")
-        .says("hostler_forced_stops_total 1\n")
-        .says("hostler_refusals_total plugin-failed 1\n")
-        .says("hostler_plugin_errors_total admit scripted 1\n");
+    run(host
+        .command("/usr/bin/python3")
+        .args(["-c", scrape, &format!("http://127.0.0.1:{port}/metrics")]))
+    .ok()
+    .says("hostler_operations_total start succeeded 1\n")
+    .says("hostler_operations_total refused start 1\n")
+    .says("hostler_operation_duration_seconds_count start 2\n")
+    .says("hostler_forced_stops_total 1\n")
+    .says("hostler_refusals_total plugin-failed 1\n")
+    .says("hostler_plugin_errors_total admit scripted 1\n");
 }
 
 #[test]
@@ -98,7 +119,10 @@ fn systemd_is_told_when_the_agent_serves_and_stops_and_gets_priorities_in_the_lo
     };
 
     let mut agent = Agent::new(&lab, "");
-    agent.env("NOTIFY_SOCKET", &word(path)).env("JOURNAL_STREAM", "1:1").launch();
+    agent
+        .env("NOTIFY_SOCKET", &word(path))
+        .env("JOURNAL_STREAM", "1:1")
+        .launch();
     assert_eq!(told(), "READY=1");
     agent.configure("unknown = 1");
     agent.run("policy reload").exits(2);

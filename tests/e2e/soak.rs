@@ -49,7 +49,10 @@ fn draw(purpose: &str, turn: usize, limit: usize) -> usize {
 /// Sends a request until the agent takes it, and gives its exit code and the state in which it ended.
 fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
     let mut command: Command = lab.command(lab.install("hostler"));
-    command.args(line.split(' ')).args(["--json", "--endpoint", endpoint]).env("HOSTLER_RECONNECT", "10m");
+    command
+        .args(line.split(' '))
+        .args(["--json", "--endpoint", endpoint])
+        .env("HOSTLER_RECONNECT", "10m");
     let mut outcome = run(&mut command);
     wait_until_within(Duration::from_secs(600), "the agent and libvirtd are back", || {
         if outcome.code == 4 {
@@ -67,15 +70,24 @@ fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
 
 /// Creates the workspaces, and gives each data disk's file with its hash.
 fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
-    host.run(&format!("iso put tools {}", word(host.iso("TOOLS", &[])))).ok();
+    host.run(&format!("iso put tools {}", word(host.iso("TOOLS", &[]))))
+        .ok();
     let mut files = Vec::new();
     for name in names {
         let extra = "cdroms = [{}]\ndisks = [{ serial = 'home', size = '1MiB', format = 'raw' }]";
         host.create(name, Guest::boot_sector("one"), extra);
-        files.extend([host.disk_file(name, "home"), word(host.sparse_file(format!("{name}.raw"), MIB))]);
+        files.extend([
+            host.disk_file(name, "home"),
+            word(host.sparse_file(format!("{name}.raw"), MIB)),
+        ]);
     }
     let fill = |file: String| {
-        std::fs::File::options().write(true).open(&file).unwrap().write_all_at(file.as_bytes(), 8192).unwrap();
+        std::fs::File::options()
+            .write(true)
+            .open(&file)
+            .unwrap()
+            .write_all_at(file.as_bytes(), 8192)
+            .unwrap();
         let hash = host.sha256(&file);
         (file, hash)
     };
@@ -85,7 +97,9 @@ fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
 #[test]
 fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
     let (operations, clients) = (setting("OPERATIONS", 40), setting("CLIENTS", 4));
-    let names: Vec<_> = (0..setting("GUESTS", 3)).map(|number| format!("guest{number}")).collect();
+    let names: Vec<_> = (0..setting("GUESTS", 3))
+        .map(|number| format!("guest{number}"))
+        .collect();
     let mut host = Host::session();
     let hashes = populate(&host, &names);
 
@@ -119,14 +133,23 @@ fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
         }
     });
     let outcomes = outcomes.into_inner().unwrap();
-    println!("{outcomes:#?}\nkills of the agent and of libvirtd: {kills:?}, in {:.0?}", started.elapsed());
+    println!(
+        "{outcomes:#?}\nkills of the agent and of libvirtd: {kills:?}, in {:.0?}",
+        started.elapsed()
+    );
     assert_eq!(outcomes.values().sum::<usize>(), operations);
-    assert!(outcomes["SUCCEEDED (exit 0)"] > operations / 3, "too few requests did anything");
+    assert!(
+        outcomes["SUCCEEDED (exit 0)"] > operations / 3,
+        "too few requests did anything"
+    );
 
     let history = host.run("history --json --limit 100000").ok().json()["operations"].take();
     let history = history.as_array().unwrap();
     assert!(history.iter().all(|operation| operation["endTime"].is_string()));
-    println!("{} operations were recovered", history.iter().filter(|it| it["recovered"] == true).count());
+    println!(
+        "{} operations were recovered",
+        history.iter().filter(|it| it["recovered"] == true).count()
+    );
 
     let listed = host.run("list --json").ok().json()["workspaces"].take();
     assert_eq!(column(&listed, "name"), host.domains());

@@ -14,8 +14,11 @@ fn the_wrong_filesystem_is_refused_at_attach_and_at_start_with_expected_beside_o
     let attach = format!("attach-disk dev --serial data --path {data} --format raw");
     let expecting = format!("{attach} --expect-fs-uuid {UUID}");
     host.refuses(&expecting).says(UUID).says(OTHER_UUID);
-    host.refuses(&format!("{attach} --expect-fs-type xfs")).says("xfs").says("ext4");
-    host.refuses(&format!("{attach} --expect-size 32MiB")).says("size differs");
+    host.refuses(&format!("{attach} --expect-fs-type xfs"))
+        .says("xfs")
+        .says("ext4");
+    host.refuses(&format!("{attach} --expect-size 32MiB"))
+        .says("size differs");
 
     host.ext4("data.raw", UUID);
     host.run(&expecting).ok();
@@ -66,7 +69,10 @@ fn a_blank_disk_that_the_guest_formats_is_accepted_and_then_remembered() {
                   {{ serial = 'template', path = '{template}', format = 'raw', read_only = true }}]"
     );
     host.create("dev", Guest::linux("one"), &disks);
-    host.guest_sh("dev", "dd if=$(find-disk template) of=$(find-disk data) bs=1M conv=fsync");
+    host.guest_sh(
+        "dev",
+        "dd if=$(find-disk template) of=$(find-disk data) bs=1M conv=fsync",
+    );
     host.run("stop dev").ok();
     host.run("start dev").ok();
     assert_eq!(item(&host.get("dev")["disks"], "serial", "data")["knownFsUuid"], UUID);
@@ -92,7 +98,12 @@ fn filesystems_are_found_in_qcow2_files_partitions_and_block_devices() {
              qemu-img convert -O qcow2 parted.raw parted.qcow2")
         .ok();
 
-    let disks = [("whole.qcow2", "qcow2"), ("parted.raw", "raw"), ("parted.qcow2", "qcow2"), (&device, "raw")];
+    let disks = [
+        ("whole.qcow2", "qcow2"),
+        ("parted.raw", "raw"),
+        ("parted.qcow2", "qcow2"),
+        (&device, "raw"),
+    ];
     for (index, (name, format)) in disks.into_iter().enumerate() {
         let path = word(host.files().join(name));
         let attach = format!("attach-disk dev --serial disk{index} --path {path} --format {format} --expect-fs-uuid");
@@ -118,7 +129,8 @@ fn a_decoy_beneath_a_missing_mount_refuses_start_and_the_mount_is_named() {
     host.sh("umount --lazy ssd").ok();
     let complaint = format!("not on the mount {mount}");
     host.refuses("rebuild dev").says(&complaint);
-    host.refuses(&attach("logs", &host.ext4("ssd/logs.raw", OTHER_UUID))).says(&complaint);
+    host.refuses(&attach("logs", &host.ext4("ssd/logs.raw", OTHER_UUID)))
+        .says(&complaint);
     host.run("stop dev").ok();
     host.refuses("start dev").says(&complaint);
 }
@@ -171,7 +183,10 @@ fn a_workspace_keeps_its_files_in_the_folder_or_pool_that_its_spec_names() {
     let host = Host::session();
     let [dir, pool] = ["dir", "pool"].map(|name| word(host.mkdir(name)));
     host.virsh(&["pool-create-as", "fast", "dir", "--target", &pool]).ok();
-    for (name, storage, parent) in [("one", format!("dir = '{dir}'"), &dir), ("two", "pool = 'fast'".into(), &pool)] {
+    for (name, storage, parent) in [
+        ("one", format!("dir = '{dir}'"), &dir),
+        ("two", "pool = 'fast'".into(), &pool),
+    ] {
         host.create(
             name,
             Guest::Deaf,

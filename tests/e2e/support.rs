@@ -27,7 +27,10 @@ impl Deref for Host {
 impl Host {
     #[track_caller]
     pub fn new(lab: Lab, settings: &str) -> Self {
-        Self { agent: Agent::start_with(&lab, settings), lab }
+        Self {
+            agent: Agent::start_with(&lab, settings),
+            lab,
+        }
     }
 
     #[track_caller]
@@ -70,7 +73,10 @@ impl Host {
         let before = self.footprint();
         let outcome = self.run(line).exits(code);
         let after = self.footprint();
-        assert!(before == after, "something changed\n{outcome:?}--- before\n{before}\n--- after\n{after}");
+        assert!(
+            before == after,
+            "something changed\n{outcome:?}--- before\n{before}\n--- after\n{after}"
+        );
         outcome
     }
 
@@ -84,7 +90,11 @@ impl Host {
     pub fn declare(&self, name: &str, guest: impl Into<Guest>, extra: &str) {
         let guest = guest.into();
         let waits = !matches!(guest, Guest::Deaf) && !extra.lines().any(|line| line.trim().starts_with("ready"));
-        let ready = if waits { format!("ready = {{ console = '{READY}' }}") } else { String::new() };
+        let ready = if waits {
+            format!("ready = {{ console = '{READY}' }}")
+        } else {
+            String::new()
+        };
         self.spec(&format!("{name}.toml"), guest, &format!("{ready}\n{extra}"));
     }
 
@@ -127,8 +137,14 @@ impl Host {
 
     /// The names in a folder of the agent's state that begin with `prefix`, in order.
     pub fn state_files(&self, folder: &str, prefix: &str) -> Vec<String> {
-        let entries = self.reach(self.agent.state_dir().join(folder)).read_dir().into_iter().flatten();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let entries = self
+            .reach(self.agent.state_dir().join(folder))
+            .read_dir()
+            .into_iter()
+            .flatten();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.retain(|name| name.starts_with(prefix));
         names.sort();
         names
@@ -138,7 +154,9 @@ impl Host {
     #[track_caller]
     pub fn disk_file(&self, name: &str, serial: &str) -> String {
         let xml = self.xml(name);
-        let Some(drive) = drive(&xml, serial) else { panic!("{name} has no disk `{serial}`\n{xml}") };
+        let Some(drive) = drive(&xml, serial) else {
+            panic!("{name} has no disk `{serial}`\n{xml}")
+        };
         drive.source
     }
 
@@ -150,7 +168,11 @@ impl Host {
 
     #[track_caller]
     pub fn is_hibernated(&self, name: &str) -> bool {
-        self.virsh(&["list", "--all", "--with-managed-save", "--name"]).ok().text().lines().any(|line| line == name)
+        self.virsh(&["list", "--all", "--with-managed-save", "--name"])
+            .ok()
+            .text()
+            .lines()
+            .any(|line| line == name)
     }
 
     #[track_caller]
@@ -206,10 +228,16 @@ impl Host {
             let state = self.state(&name);
             let process = (state != "shut off").then(|| self.qemu_pid(&name));
             let hibernated = process.is_none() && self.is_hibernated(&name);
-            lines.push(format!("{name}: {state} {process:?} {hibernated} {:?}", drives(&self.xml(&name))));
+            lines.push(format!(
+                "{name}: {state} {process:?} {hibernated} {:?}",
+                drives(&self.xml(&name))
+            ));
             lines.push(self.saved_xml(&name));
         }
-        let workspaces = self.state_files("workspaces", "").into_iter().map(|name| format!("workspaces/{name}"));
+        let workspaces = self
+            .state_files("workspaces", "")
+            .into_iter()
+            .map(|name| format!("workspaces/{name}"));
         for folder in workspaces.chain(["images".into(), "isos".into()]) {
             lines.push(format!("{folder}: {:?}", self.state_files(&folder, "")));
         }
@@ -221,9 +249,16 @@ impl Host {
 #[track_caller]
 pub fn scripted_plugin(lab: &Lab, settings: &str) -> String {
     let built = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target/plugins/scripted.wasm");
-    assert!(built.exists(), "{} is missing: run scripts/build-plugins", built.display());
+    assert!(
+        built.exists(),
+        "{} is missing: run scripts/build-plugins",
+        built.display()
+    );
     let path = lab.copy_in(built, "scripted.wasm");
-    format!("[[plugins]]\nname = 'scripted'\npath = '{}'\nsettings = {settings}\n", path.display())
+    format!(
+        "[[plugins]]\nname = 'scripted'\npath = '{}'\nsettings = {settings}\n",
+        path.display()
+    )
 }
 
 /// A `<disk>` element. What it lacks is empty.
@@ -238,7 +273,11 @@ pub struct Drive {
 
 pub fn drives(xml: &str) -> Vec<Drive> {
     let drive = |element: &str| {
-        let first = |element, start, end| between(element, start, end).first().map_or(String::new(), |it| (*it).into());
+        let first = |element, start, end| {
+            between(element, start, end)
+                .first()
+                .map_or(String::new(), |it| (*it).into())
+        };
         // A backing file has a source of its own.
         let top = element.split("<backingStore").next().unwrap();
         Drive {
@@ -258,29 +297,50 @@ pub fn drive(xml: &str, serial: &str) -> Option<Drive> {
 
 /// The files in a definition's CD drives.
 pub fn media(xml: &str) -> Vec<String> {
-    drives(xml).into_iter().filter(|it| it.is_cdrom && !it.source.is_empty()).map(|it| it.source).collect()
+    drives(xml)
+        .into_iter()
+        .filter(|it| it.is_cdrom && !it.source.is_empty())
+        .map(|it| it.source)
+        .collect()
 }
 
 pub fn macs(xml: &str) -> Vec<String> {
-    between(xml, "<mac address='", "'").into_iter().map(str::to_owned).collect()
+    between(xml, "<mac address='", "'")
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Every part of `text` that follows `start`, up to the next `end`.
 pub fn between<'a>(text: &'a str, start: &str, end: &str) -> Vec<&'a str> {
-    text.split(start).skip(1).filter_map(|rest| Some(rest.split_once(end)?.0)).collect()
+    text.split(start)
+        .skip(1)
+        .filter_map(|rest| Some(rest.split_once(end)?.0))
+        .collect()
 }
 
 /// The text under `key` in each item of a JSON list.
 #[track_caller]
 pub fn column<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
-    let Some(items) = list.as_array() else { panic!("{list} is not a list") };
-    items.iter().map(|item| item[key].as_str().unwrap_or_else(|| panic!("{item} has no text at `{key}`"))).collect()
+    let Some(items) = list.as_array() else {
+        panic!("{list} is not a list")
+    };
+    items
+        .iter()
+        .map(|item| {
+            item[key]
+                .as_str()
+                .unwrap_or_else(|| panic!("{item} has no text at `{key}`"))
+        })
+        .collect()
 }
 
 /// The item of a JSON list that has `value` under `key`.
 #[track_caller]
 pub fn item<'a>(list: &'a Value, key: &str, value: &str) -> &'a Value {
-    let Some(index) = column(list, key).iter().position(|it| *it == value) else { panic!("no {value} in {list:#}") };
+    let Some(index) = column(list, key).iter().position(|it| *it == value) else {
+        panic!("no {value} in {list:#}")
+    };
     &list[index]
 }
 
@@ -293,8 +353,14 @@ pub fn target(operation: &Value) -> &Value {
 #[track_caller]
 pub fn outline(operation: &Value) -> [Vec<&str>; 5] {
     let (steps, targets) = (&operation["steps"], &operation["targets"]);
-    [(steps, "workspace"), (steps, "kind"), (steps, "disruption"), (targets, "name"), (targets, "disruption")]
-        .map(|(list, key)| column(list, key))
+    [
+        (steps, "workspace"),
+        (steps, "kind"),
+        (steps, "disruption"),
+        (targets, "name"),
+        (targets, "disruption"),
+    ]
+    .map(|(list, key)| column(list, key))
 }
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {

@@ -37,8 +37,12 @@ impl Tofu {
         lab.install("hostler");
         let bin = lab.dir().join("bin");
         let settings = format!("provider_installation {{\n  dev_overrides {{ \"coder/coder\" = {bin:?} }}\n}}\n");
-        let mut tofu =
-            Self { lab: lab.clone(), dir: lab.mkdir(example), variables: json!({}), environment: Vec::new() };
+        let mut tofu = Self {
+            lab: lab.clone(),
+            dir: lab.mkdir(example),
+            variables: json!({}),
+            environment: Vec::new(),
+        };
         tofu.env("TF_CLI_CONFIG_FILE", lab.write("tofurc", settings).to_str().unwrap());
         tofu.env("HOSTLER_ENDPOINT", &agent.endpoint());
         tofu.run("get").ok();
@@ -49,8 +53,12 @@ impl Tofu {
     fn module(lab: &Lab, agent: &Agent, inputs: Value) -> Self {
         let mut tofu = Self::example(lab, agent, "terraform/modules/workspace");
         // The input has to win over the environment, which would lead nowhere.
-        tofu.env("HOSTLER_ENDPOINT", &format!("unix://{}/absent.sock", lab.dir().display()));
-        tofu.set(json!({ "name": "dev", "transition": "start", "endpoint": agent.endpoint() })).set(inputs);
+        tofu.env(
+            "HOSTLER_ENDPOINT",
+            &format!("unix://{}/absent.sock", lab.dir().display()),
+        );
+        tofu.set(json!({ "name": "dev", "transition": "start", "endpoint": agent.endpoint() }))
+            .set(inputs);
         tofu
     }
 
@@ -61,14 +69,22 @@ impl Tofu {
 
     /// Sets variables for every later command.
     pub fn set(&mut self, variables: Value) -> &mut Self {
-        self.variables.as_object_mut().unwrap().extend(variables.as_object().unwrap().clone());
-        self.lab.write(self.dir.join("terraform.tfvars.json"), self.variables.to_string());
+        self.variables
+            .as_object_mut()
+            .unwrap()
+            .extend(variables.as_object().unwrap().clone());
+        self.lab
+            .write(self.dir.join("terraform.tfvars.json"), self.variables.to_string());
         self
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.lab.command(self.lab.install("tofu"));
-        command.args(line.split(' ')).arg("-no-color").current_dir(&self.dir).envs(self.environment.iter().cloned());
+        command
+            .args(line.split(' '))
+            .arg("-no-color")
+            .current_dir(&self.dir)
+            .envs(self.environment.iter().cloned());
         command
     }
 
@@ -106,7 +122,14 @@ fn spec(lab: &Lab, guest: impl Into<Guest>, memory: &str) -> Value {
 fn verbs(agent: &Agent) -> Vec<(String, bool)> {
     let history = agent.run("history --json --limit 100").ok().json();
     let operations = history["operations"].as_array().unwrap().iter().rev();
-    operations.map(|it| (it["verb"].as_str().unwrap().into(), it["state"] == "OPERATION_STATE_SUCCEEDED")).collect()
+    operations
+        .map(|it| {
+            (
+                it["verb"].as_str().unwrap().into(),
+                it["state"] == "OPERATION_STATE_SUCCEEDED",
+            )
+        })
+        .collect()
 }
 
 #[test]
@@ -126,7 +149,10 @@ fn every_build_runs_the_right_verb_through_failures_and_leaks_no_token() {
         builds += 1;
         let secrets = json!({ "TOKEN": format!("{TOKEN}-{builds}") });
         tofu.set(json!({ "transition": transition, "spec": spec, "secrets": secrets, "build_id": builds }));
-        let outcome = tofu.set(json!({ "force": force, "never_force": !force })).apply().never_says(TOKEN);
+        let outcome = tofu
+            .set(json!({ "force": force, "never_force": !force }))
+            .apply()
+            .never_says(TOKEN);
         assert!(!tofu.state().contains(TOKEN));
         outcome.never_says("output suppressed")
     };
@@ -142,7 +168,10 @@ fn every_build_runs_the_right_verb_through_failures_and_leaks_no_token() {
     build("start", &never_ready, true).exits(1);
 
     agent.terminate();
-    tofu.set(json!({ "transition": "destroy" })).destroy().exits(1).says("cannot reach the agent");
+    tofu.set(json!({ "transition": "destroy" }))
+        .destroy()
+        .exits(1)
+        .says("cannot reach the agent");
     assert_eq!(lab.domains(), ["dev"]);
     agent.launch();
     tofu.destroy().ok().never_says(TOKEN);
@@ -157,12 +186,18 @@ fn every_build_runs_the_right_verb_through_failures_and_leaks_no_token() {
         ("start", false),
         ("delete", true),
     ];
-    assert_eq!(verbs(&agent), expected.map(|(verb, succeeded)| (verb.to_owned(), succeeded)));
+    assert_eq!(
+        verbs(&agent),
+        expected.map(|(verb, succeeded)| (verb.to_owned(), succeeded))
+    );
     assert!(lab.domains().is_empty());
     assert_eq!(agent.run("list --json").ok().json()["workspaces"], json!([]));
     assert_eq!(tofu.run("state list").ok().text(), "");
     // This also finds a secrets CD that was left behind.
-    run(Command::new("grep").args(["-rlF", "--exclude=*.tfvars.json", "-Dskip", TOKEN]).arg(lab.dir())).exits(1);
+    run(Command::new("grep")
+        .args(["-rlF", "--exclude=*.tfvars.json", "-Dskip", TOKEN])
+        .arg(lab.dir()))
+    .exits(1);
     assert_eq!(lab.sh("find .. -name '*home*' -type f").ok().text(), "");
 }
 
@@ -196,11 +231,21 @@ fn a_rebuild_key_resets_the_root_once_and_memory_arrives_at_the_next_cold_start(
 fn a_changed_name_or_endpoint_fails_the_plan_and_destroy_still_finds_the_vm() {
     let lab = Lab::session();
     let agent = Agent::start(&lab);
-    let mut tofu = Tofu::module(&lab, &agent, json!({ "spec": spec(&lab, Guest::Deaf, "64MiB"), "force": true }));
+    let mut tofu = Tofu::module(
+        &lab,
+        &agent,
+        json!({ "spec": spec(&lab, Guest::Deaf, "64MiB"), "force": true }),
+    );
     tofu.apply().ok();
 
-    tofu.set(json!({ "endpoint": "" })).run("plan").exits(1).says("second VM");
-    tofu.set(json!({ "endpoint": agent.endpoint(), "name": "other" })).apply().exits(1).says("second VM");
+    tofu.set(json!({ "endpoint": "" }))
+        .run("plan")
+        .exits(1)
+        .says("second VM");
+    tofu.set(json!({ "endpoint": agent.endpoint(), "name": "other" }))
+        .apply()
+        .exits(1)
+        .says("second VM");
     assert_eq!(lab.domains(), ["dev"]);
     tofu.set(json!({ "name": "dev" })).plans_no_change();
     tofu.set(json!({ "name": "other" })).destroy().ok();
@@ -218,12 +263,21 @@ fn large_values_full_of_shell_syntax_arrive_unchanged() {
     spec["cloud_init"] = json!({ "user_data": user_data });
     let key = awkward.replace('\n', "");
     let secrets = json!({ "ODD": awkward, "UNSET": null });
-    Tofu::module(&lab, &agent, json!({ "spec": spec, "secrets": secrets, "rebuild_key": key })).apply().ok();
+    Tofu::module(
+        &lab,
+        &agent,
+        json!({ "spec": spec, "secrets": secrets, "rebuild_key": key }),
+    )
+    .apply()
+    .ok();
 
     assert!(crate::secrets::read_cd(&lab, "dev", "cidata", "user-data") == user_data);
     assert_eq!(crate::secrets::read_cd(&lab, "dev", "HOSTLER", "ODD"), awkward);
     let workspace = &agent.run("get dev --json").ok().json()["workspace"];
-    assert_eq!((&workspace["rebuildKey"], &workspace["secretNames"]), (&json!(key), &json!(["ODD"])));
+    assert_eq!(
+        (&workspace["rebuildKey"], &workspace["secretNames"]),
+        (&json!(key), &json!(["ODD"]))
+    );
     assert_eq!(lab.sh("find . -name spliced").ok().text(), "");
 }
 

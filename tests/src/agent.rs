@@ -55,7 +55,12 @@ impl Agent {
     #[track_caller]
     pub fn new(lab: &Lab, extra: &str) -> Self {
         let dir = lab.mkdir(lab.dir().join(format!("agent-{}", lab.next_number())));
-        let agent = Self { lab: lab.clone(), dir, environment: Vec::new(), process: None };
+        let agent = Self {
+            lab: lab.clone(),
+            dir,
+            environment: Vec::new(),
+            process: None,
+        };
         agent.configure(extra);
         // Compiling the plugins is most of a debug build's start. The agent checks what it is handed.
         let compiled = lab.mkdir(agent.state_dir().join("cache"));
@@ -110,14 +115,28 @@ impl Agent {
     #[track_caller]
     pub fn try_launch(&mut self) -> Result<(), Outcome> {
         assert!(self.process.is_none(), "the agent is already running");
-        let log = File::options().create(true).append(true).open(self.log_path()).expect("open the agent's log");
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.log_path())
+            .expect("open the agent's log");
         let log_offset = self.log().len();
         let mut command = self.daemon_command();
-        let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().expect("start hostlerd");
-        self.process = Some(Process { child, started: Instant::now(), log_offset });
+        let child = command
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .expect("start hostlerd");
+        self.process = Some(Process {
+            child,
+            started: Instant::now(),
+            log_offset,
+        });
 
         let socket = self.socket();
-        wait_until("hostlerd listens or ends", || !self.is_running() || UnixStream::connect(&socket).is_ok());
+        wait_until("hostlerd listens or ends", || {
+            !self.is_running() || UnixStream::connect(&socket).is_ok()
+        });
         cache::share(&self.state_dir().join("cache"), &cache::dir("compiled"));
         if self.is_running() { Ok(()) } else { Err(self.wait()) }
     }
@@ -153,7 +172,9 @@ impl Agent {
     }
 
     pub fn is_running(&mut self) -> bool {
-        self.process.as_mut().is_some_and(|process| process.child.try_wait().expect("poll hostlerd").is_none())
+        self.process
+            .as_mut()
+            .is_some_and(|process| process.child.try_wait().expect("poll hostlerd").is_none())
     }
 
     #[track_caller]
@@ -191,7 +212,10 @@ impl Agent {
     #[track_caller]
     pub fn daemon_command(&self) -> Command {
         let mut command = self.lab.command(self.lab.install("hostlerd"));
-        command.arg("--config").arg(self.config_path()).envs(self.environment.iter().cloned());
+        command
+            .arg("--config")
+            .arg(self.config_path())
+            .envs(self.environment.iter().cloned());
         command
     }
 

@@ -16,7 +16,12 @@ use crate::process::run;
 pub(crate) fn profile_dir() -> PathBuf {
     let program = std::env::current_exe().expect("find this program");
     let dir = program.parent().unwrap();
-    if dir.ends_with("deps") { dir.parent().unwrap() } else { dir }.to_owned()
+    if dir.ends_with("deps") {
+        dir.parent().unwrap()
+    } else {
+        dir
+    }
+    .to_owned()
 }
 
 /// A folder that outlives the labs.
@@ -32,7 +37,9 @@ pub(crate) fn small_files(dir: &Path) -> impl Iterator<Item = (OsString, Vec<u8>
     let wanted = |entry: &fs::DirEntry| {
         !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.metadata().is_ok_and(|it| it.len() < 4 << 20)
     };
-    entries.filter(wanted).filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?)))
+    entries
+        .filter(wanted)
+        .filter_map(|entry| Some((entry.file_name(), fs::read(entry.path()).ok()?)))
 }
 
 /// Keeps for later labs the small files of `own` that `shared` does not have as they are.
@@ -43,7 +50,9 @@ pub(crate) fn share(own: &Path, shared: &Path) {
         }
         let draft = tempfile::NamedTempFile::new_in(shared).expect("create a file in the lab's cache");
         fs::write(&draft, contents).expect("write to the lab's cache");
-        draft.persist(shared.join(name)).expect("publish a file in the lab's cache");
+        draft
+            .persist(shared.join(name))
+            .expect("publish a file in the lab's cache");
     }
 }
 
@@ -63,7 +72,12 @@ pub(crate) fn build(recipe: &str, arguments: &[&str]) -> PathBuf {
         let _ = fs::remove_dir_all(&partial);
         fs::create_dir(&partial).expect("create a folder for a guest");
         let mut build = Command::new(recipes.join(recipe).join("build"));
-        run(build.args(arguments).current_dir(&partial).env("PATH", SYSTEM_PATH).stdin(Stdio::null())).ok();
+        run(build
+            .args(arguments)
+            .current_dir(&partial)
+            .env("PATH", SYSTEM_PATH)
+            .stdin(Stdio::null()))
+        .ok();
         fs::rename(&partial, &result).expect("publish a guest");
     }
     result
@@ -72,7 +86,11 @@ pub(crate) fn build(recipe: &str, arguments: &[&str]) -> PathBuf {
 fn hash_tree(hash: &mut Sha256, path: &Path) {
     hash.update(path.file_name().unwrap().as_encoded_bytes());
     if path.is_dir() {
-        let mut entries: Vec<_> = path.read_dir().expect("list a recipe").map(|entry| entry.unwrap().path()).collect();
+        let mut entries: Vec<_> = path
+            .read_dir()
+            .expect("list a recipe")
+            .map(|entry| entry.unwrap().path())
+            .collect();
         entries.sort();
         entries.iter().for_each(|entry| hash_tree(hash, entry));
     } else {

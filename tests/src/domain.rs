@@ -32,11 +32,17 @@ impl Lab {
             console.display()
         );
         let (firmware, os, elements) = Default::default();
-        Domain { name: name.to_owned(), memory_mib, machine: "q35", firmware, os, acpi: true, elements, devices }.disk(
-            "vda",
-            &self.image(guest),
-            "root",
-        )
+        Domain {
+            name: name.to_owned(),
+            memory_mib,
+            machine: "q35",
+            firmware,
+            os,
+            acpi: true,
+            elements,
+            devices,
+        }
+        .disk("vda", &self.image(guest), "root")
     }
 
     /// Defines and starts a domain, without waiting for its guest.
@@ -56,7 +62,10 @@ impl Domain {
     /// UEFI without Secure Boot.
     pub fn uefi(mut self) -> Self {
         self.os += "<firmware><feature enabled='no' name='secure-boot'/></firmware>";
-        Self { firmware: " firmware='efi'", ..self }
+        Self {
+            firmware: " firmware='efi'",
+            ..self
+        }
     }
 
     pub fn kernel(mut self, kernel: &Path, initramfs: &Path, arguments: &str) -> Self {
@@ -71,7 +80,11 @@ impl Domain {
 
     /// A virtio disk, which is raw unless its name ends in `.qcow2`.
     pub fn disk(self, target: &str, path: &Path, serial: &str) -> Self {
-        let format = if path.extension().is_some_and(|extension| extension == "qcow2") { "qcow2" } else { "raw" };
+        let format = if path.extension().is_some_and(|extension| extension == "qcow2") {
+            "qcow2"
+        } else {
+            "raw"
+        };
         self.device(&format!(
             "<disk type='file'><driver name='qemu' type='{format}'/><source file='{}'/>
              <target dev='{target}' bus='virtio'/><serial>{serial}</serial></disk>",
@@ -108,7 +121,16 @@ impl Domain {
 
 impl fmt::Display for Domain {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { name, memory_mib, machine, firmware, os, acpi, elements, devices } = self;
+        let Self {
+            name,
+            memory_mib,
+            machine,
+            firmware,
+            os,
+            acpi,
+            elements,
+            devices,
+        } = self;
         let acpi = if *acpi { "<acpi/>" } else { "" };
         write!(
             f,

@@ -28,13 +28,23 @@ pub enum Guest {
 impl Guest {
     /// A raw image of 1 MiB that prints `marker: MARKER` and obeys the power button.
     pub fn boot_sector(marker: &str) -> BootSector {
-        BootSector { marker: marker.to_owned(), listens_after: 0, stops_after: 0 }
+        BootSector {
+            marker: marker.to_owned(),
+            listens_after: 0,
+            stops_after: 0,
+        }
     }
 
     /// A raw image of 64 MiB that prints `marker: MARKER` and runs busybox and the guest agent.
     pub fn linux(marker: &str) -> TinyLinux {
         let (on_boot, on_shutdown) = Default::default();
-        TinyLinux { marker: marker.to_owned(), agent: "answers", kernel: "cloud", on_boot, on_shutdown }
+        TinyLinux {
+            marker: marker.to_owned(),
+            agent: "answers",
+            kernel: "cloud",
+            on_boot,
+            on_shutdown,
+        }
     }
 
     pub(crate) fn memory_mib(&self) -> u32 {
@@ -56,12 +66,18 @@ pub struct BootSector {
 impl BootSector {
     /// Presses are lost, and the ready line is held back, for this long after boot.
     pub fn listens_after(self, seconds: u32) -> Self {
-        Self { listens_after: seconds, ..self }
+        Self {
+            listens_after: seconds,
+            ..self
+        }
     }
 
     /// The time from the first press to power-off. Each further press is still printed.
     pub fn stops_after(self, seconds: u32) -> Self {
-        Self { stops_after: seconds, ..self }
+        Self {
+            stops_after: seconds,
+            ..self
+        }
     }
 }
 
@@ -80,7 +96,10 @@ impl TinyLinux {
     const SETTINGS_ROOM: usize = 32 << 10;
 
     pub fn without_agent(self) -> Self {
-        Self { agent: "absent", ..self }
+        Self {
+            agent: "absent",
+            ..self
+        }
     }
 
     /// The guest opens the agent's port, so libvirt sees it connected, but never answers.
@@ -90,17 +109,26 @@ impl TinyLinux {
 
     /// Debian's ordinary kernel, which boots slower than the cloud one but has 9p and SATA.
     pub fn generic_kernel(self) -> Self {
-        Self { kernel: "generic", ..self }
+        Self {
+            kernel: "generic",
+            ..self
+        }
     }
 
     /// A script for every boot. It prints to the console, and the power button and the agent wait for its end.
     pub fn on_boot(self, script: &str) -> Self {
-        Self { on_boot: script.to_owned(), ..self }
+        Self {
+            on_boot: script.to_owned(),
+            ..self
+        }
     }
 
     /// A script for every clean shutdown, run while the disks are still mounted.
     pub fn on_shutdown(self, script: &str) -> Self {
-        Self { on_shutdown: script.to_owned(), ..self }
+        Self {
+            on_shutdown: script.to_owned(),
+            ..self
+        }
     }
 
     fn settings(&self) -> String {
@@ -134,15 +162,22 @@ impl Lab {
         let name = |extension| format!("image-{}.{extension}", self.next_number());
         match guest.into() {
             Guest::Deaf => self.sparse_file(name("raw"), MIB),
-            Guest::BootSector(BootSector { marker, listens_after, stops_after }) => {
-                let built =
-                    cache::build("boot-sector", &[&marker, &listens_after.to_string(), &stops_after.to_string()]);
+            Guest::BootSector(BootSector {
+                marker,
+                listens_after,
+                stops_after,
+            }) => {
+                let built = cache::build(
+                    "boot-sector",
+                    &[&marker, &listens_after.to_string(), &stops_after.to_string()],
+                );
                 self.copy_in(built.join("disk"), name("raw"))
             }
             Guest::TinyLinux(guest) => {
                 let image = self.copy_in(cache::build("tiny-linux", &[guest.kernel]).join("disk"), name("raw"));
                 let file = OpenOptions::new().write(true).open(&image).expect("open a new image");
-                file.write_all_at(guest.settings().as_bytes(), TinyLinux::SETTINGS_OFFSET).expect("write its settings");
+                file.write_all_at(guest.settings().as_bytes(), TinyLinux::SETTINGS_OFFSET)
+                    .expect("write its settings");
                 image
             }
             Guest::Debian => self.copy_in(cache::build("debian", &[]).join("disk"), name("qcow2")),
@@ -152,7 +187,9 @@ impl Lab {
     /// Copies of the tiny Linux guest's kernel and initramfs. Boot them with `console=ttyS0 quiet no_timer_check`.
     pub fn kernel_and_initramfs(&self) -> (PathBuf, PathBuf) {
         let built = cache::build("tiny-linux", &["cloud"]);
-        ["kernel", "initramfs"].map(|name| self.copy_in(built.join(name), name)).into()
+        ["kernel", "initramfs"]
+            .map(|name| self.copy_in(built.join(name), name))
+            .into()
     }
 
     /// Writes a spec for `guest` into `files()`: its image, one CPU, enough memory and no network, under `extra`.

@@ -29,9 +29,14 @@ struct Page {
 
 impl Lab {
     pub fn http_server(&self) -> HttpServer {
-        let listener = self.in_network(|| TcpListener::bind("127.0.0.1:0")).expect("listen on loopback");
+        let listener = self
+            .in_network(|| TcpListener::bind("127.0.0.1:0"))
+            .expect("listen on loopback");
         listener.set_nonblocking(true).expect("make the listener non-blocking");
-        let server = HttpServer { address: listener.local_addr().unwrap(), site: Arc::default() };
+        let server = HttpServer {
+            address: listener.local_addr().unwrap(),
+            site: Arc::default(),
+        };
         let site = Arc::downgrade(&server.site);
         std::thread::spawn(move || {
             while let Some(site) = site.upgrade() {
@@ -54,7 +59,10 @@ impl HttpServer {
 
     /// As `serve`, but hangs up after `sent` bytes of the body.
     pub fn serve_cut_short(&self, name: &str, body: impl AsRef<[u8]>, sent: usize) -> String {
-        let page = Page { body: body.as_ref().into(), sent: sent.min(body.as_ref().len()) };
+        let page = Page {
+            body: body.as_ref().into(),
+            sent: sent.min(body.as_ref().len()),
+        };
         self.site.lock().unwrap().pages.insert(name.to_owned(), page);
         self.url(name)
     }
@@ -71,16 +79,27 @@ impl HttpServer {
 
 fn answer(mut stream: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
     // Closing a socket with unread headers would reset the connection.
-    let head: Vec<_> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
-    let Some((method, target)) = head.first().and_then(|line| line.split_once(" /")) else { return Ok(()) };
+    let head: Vec<_> = BufReader::new(&stream)
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|l| !l.is_empty())
+        .collect();
+    let Some((method, target)) = head.first().and_then(|line| line.split_once(" /")) else {
+        return Ok(());
+    };
     let name = target.split([' ', '?']).next().unwrap_or_default();
     let page = {
         let mut site = site.lock().unwrap();
         site.requests.push(name.to_owned());
         site.pages.get(name).cloned()
     };
-    let (status, length) = page.as_ref().map_or(("404 Not Found", 0), |page| ("200 OK", page.body.len()));
-    write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")?;
+    let (status, length) = page
+        .as_ref()
+        .map_or(("404 Not Found", 0), |page| ("200 OK", page.body.len()));
+    write!(
+        stream,
+        "HTTP/1.1 {status}\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n"
+    )?;
     match page {
         Some(page) if method != "HEAD" => stream.write_all(&page.body[..page.sent]),
         _ => Ok(()),

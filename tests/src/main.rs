@@ -56,7 +56,12 @@ fn parse(mut words: impl Iterator<Item = String>) -> Result<Request, String> {
             word => break word,
         }
     };
-    Ok(Request { system, guests, program: program.ok_or("no command given")?, arguments: words.collect() })
+    Ok(Request {
+        system,
+        guests,
+        program: program.ok_or("no command given")?,
+        arguments: words.collect(),
+    })
 }
 
 fn parse_guest(text: &str) -> Result<(String, Guest), String> {
@@ -81,8 +86,17 @@ fn run(request: Request) -> ExitCode {
     let mut command = lab.command(&request.program);
     command
         .args(request.arguments)
-        .envs(DISPLAY_VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-        .envs(request.guests.into_iter().map(|(variable, guest)| (variable, lab.image(guest))))
+        .envs(
+            DISPLAY_VARIABLES
+                .iter()
+                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+        )
+        .envs(
+            request
+                .guests
+                .into_iter()
+                .map(|(variable, guest)| (variable, lab.image(guest))),
+        )
         .env("LAB_FILES", lab.files())
         .env("LAB_CONFIG", agent.config_path())
         .env("HOSTLER_ENDPOINT", agent.endpoint());

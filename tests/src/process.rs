@@ -26,11 +26,19 @@ pub fn run(command: &mut Command) -> Outcome {
 pub fn spawn(command: &mut Command) -> Running {
     // Files, not pipes: they never fill up, and a daemon that inherits one cannot keep us waiting.
     let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().expect("create a file for a command's output"));
-    command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
+    command
+        .stdout(stdout.try_clone().unwrap())
+        .stderr(stderr.try_clone().unwrap());
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
     match command.spawn() {
-        Ok(child) => Running { child, line, stdout, stderr, started: Instant::now() },
+        Ok(child) => Running {
+            child,
+            line,
+            stdout,
+            stderr,
+            started: Instant::now(),
+        },
         Err(error) => panic!("cannot run `{line}`: {error}. scripts/test installs what the tests need"),
     }
 }
@@ -65,7 +73,8 @@ impl Running {
     #[track_caller]
     pub fn wait(mut self) -> Outcome {
         let in_time = holds_within(TIME_LIMIT, || !self.is_running());
-        self.end().check(in_time, format_args!("it to end within {TIME_LIMIT:?}"))
+        self.end()
+            .check(in_time, format_args!("it to end within {TIME_LIMIT:?}"))
     }
 
     /// Sends SIGINT, as Ctrl-C does, and waits for the end.
@@ -109,7 +118,13 @@ pub struct Outcome {
 impl Outcome {
     pub(crate) fn new(line: &str, status: ExitStatus, stdout: String, stderr: String, elapsed: Duration) -> Self {
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
-        Self { code, stdout, stderr, elapsed, line: line.to_owned() }
+        Self {
+            code,
+            stdout,
+            stderr,
+            elapsed,
+            line: line.to_owned(),
+        }
     }
 
     #[track_caller]
@@ -164,7 +179,12 @@ impl Outcome {
 impl fmt::Debug for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "$ {}\nexit code {} after {:.1?}", self.line, self.code, self.elapsed)?;
-        writeln!(f, "--- stdout\n{}\n--- stderr\n{}", self.stdout.trim_end(), self.stderr.trim_end())
+        writeln!(
+            f,
+            "--- stdout\n{}\n--- stderr\n{}",
+            self.stdout.trim_end(),
+            self.stderr.trim_end()
+        )
     }
 }
 
@@ -172,8 +192,15 @@ impl fmt::Debug for Outcome {
 pub(crate) fn tail(log: &Path) -> String {
     let text = read_lossy(log);
     // libvirtd logs this at each poll while a guest boots, which would push everything else out.
-    let lines: Vec<_> = text.lines().filter(|line| !line.ends_with("QEMU guest agent is not connected")).collect();
-    format!("--- end of {}\n{}", log.display(), lines[lines.len().saturating_sub(40)..].join("\n"))
+    let lines: Vec<_> = text
+        .lines()
+        .filter(|line| !line.ends_with("QEMU guest agent is not connected"))
+        .collect();
+    format!(
+        "--- end of {}\n{}",
+        log.display(),
+        lines[lines.len().saturating_sub(40)..].join("\n")
+    )
 }
 
 /// A log's text so far, which is empty until the file exists.

@@ -34,7 +34,10 @@ fn number<Message: Into<i32>>(value: Option<impl Into<Message>>) -> i32 {
 }
 
 pub fn timestamp(millis: i64) -> Timestamp {
-    Timestamp { seconds: millis.div_euclid(1000), nanos: millis.rem_euclid(1000) as i32 * 1_000_000 }
+    Timestamp {
+        seconds: millis.div_euclid(1000),
+        nanos: millis.rem_euclid(1000) as i32 * 1_000_000,
+    }
 }
 
 impl v1::Operation {
@@ -56,15 +59,23 @@ impl v1::Operation {
             end_time: operation.ended.map(timestamp),
             targets: operation.targets.iter().map(target).collect(),
             steps: operation.steps.iter().map(step).collect(),
-            decisions: operation.decisions.iter().map(|it| decision(it, include_snapshots)).collect(),
+            decisions: operation
+                .decisions
+                .iter()
+                .map(|it| decision(it, include_snapshots))
+                .collect(),
             warnings: operation.warnings.clone(),
             summary: operation.summary(),
-            error: operation.problem.as_ref().filter(|_| operation.ended.is_some()).map(|problem| v1::Error {
-                reason: status::reason_name(problem.reason),
-                message: problem.message.clone(),
-                code: status::code(problem.reason) as i32,
-                findings: problem.findings.iter().map(finding).collect(),
-            }),
+            error: operation
+                .problem
+                .as_ref()
+                .filter(|_| operation.ended.is_some())
+                .map(|problem| v1::Error {
+                    reason: status::reason_name(problem.reason),
+                    message: problem.message.clone(),
+                    code: status::code(problem.reason) as i32,
+                    findings: problem.findings.iter().map(finding).collect(),
+                }),
             recovered: operation.recovered,
         }
     }
@@ -88,8 +99,20 @@ fn target(target: &Target) -> v1::Target {
 
 impl From<&Difference> for v1::Difference {
     fn from(difference: &Difference) -> Self {
-        let Difference { key, declared, saved, live, remedy } = difference.clone();
-        Self { key, declared, saved, live: live.unwrap_or_default(), remedy }
+        let Difference {
+            key,
+            declared,
+            saved,
+            live,
+            remedy,
+        } = difference.clone();
+        Self {
+            key,
+            declared,
+            saved,
+            live: live.unwrap_or_default(),
+            remedy,
+        }
     }
 }
 
@@ -101,7 +124,9 @@ fn step(step: &StepRecord) -> v1::Step {
         disruption: number::<v1::Disruption>(Some(step.disruption)),
         state: number::<v1::StepState>(Some(step.status)),
         detail: step.detail.clone(),
-        duration: step.millis.map(|millis| Duration::from(std::time::Duration::from_millis(millis))),
+        duration: step
+            .millis
+            .map(|millis| Duration::from(std::time::Duration::from_millis(millis))),
         done_bytes: step.progress.0,
         total_bytes: step.progress.1,
     }
@@ -144,6 +169,16 @@ fn vote(vote: &Vote) -> v1::Vote {
 }
 
 fn finding(finding: &Finding) -> v1::Finding {
-    let Finding { code, message, expected, observed } = finding.clone();
-    v1::Finding { code, message, expected, observed }
+    let Finding {
+        code,
+        message,
+        expected,
+        observed,
+    } = finding.clone();
+    v1::Finding {
+        code,
+        message,
+        expected,
+        observed,
+    }
 }

@@ -45,7 +45,11 @@ fn spec(message: &Option<v1::Spec>) -> Result<Option<Spec>, Invalid> {
 
 fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets, Invalid> {
     limits::count("secrets", given.len(), limits::SECRET_COUNT)?;
-    limits::size("secrets", given.values().map(|value| value.len() as u64).sum(), limits::SECRETS)?;
+    limits::size(
+        "secrets",
+        given.values().map(|value| value.len() as u64).sum(),
+        limits::SECRETS,
+    )?;
     // The error leaves the name out, in case it is a value in the wrong place.
     let bad_name = |_| Invalid::new("secrets: a name has at most 60 letters, digits and `_`, and starts with a letter");
     let secrets: Secrets = given
@@ -54,13 +58,18 @@ fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets
         .collect::<Result<_, Invalid>>()?;
     let names: std::collections::BTreeSet<String> = secrets.keys().map(|name| name.to_ascii_lowercase()).collect();
     if names.len() < secrets.len() {
-        return Err(Invalid::new("secrets: two names differ only in letter case, which some guests ignore"));
+        return Err(Invalid::new(
+            "secrets: two names differ only in letter case, which some guests ignore",
+        ));
     }
     Ok(secrets)
 }
 
 fn ceiling(value: i32) -> Result<Option<Disruption>, Invalid> {
-    let known = Disruption::ALL.iter().copied().find(|class| v1::Disruption::from(*class) as i32 == value);
+    let known = Disruption::ALL
+        .iter()
+        .copied()
+        .find(|class| v1::Disruption::from(*class) as i32 == value);
     match known {
         None if value != 0 => Err(Invalid::new(format!("max_disruption: {value} is not a class"))),
         known => Ok(known),
@@ -80,11 +89,14 @@ fn shutdown(
     };
     let span = |given: pbjson_types::Duration| {
         let nanos = Duration::from_nanos(given.nanos.try_into().ok()?);
-        Some(Span(Duration::from_secs(given.seconds.try_into().ok()?).checked_add(nanos)?))
-            .filter(|span| *span <= Span::MAX)
+        Some(Span(
+            Duration::from_secs(given.seconds.try_into().ok()?).checked_add(nanos)?,
+        ))
+        .filter(|span| *span <= Span::MAX)
     };
-    let timeout =
-        timeout.map(|given| span(given).ok_or_else(|| Invalid::new("timeout: use 0s to a year"))).transpose()?;
+    let timeout = timeout
+        .map(|given| span(given).ok_or_else(|| Invalid::new("timeout: use 0s to a year")))
+        .transpose()?;
     Ok((force, timeout))
 }
 

@@ -14,7 +14,12 @@ const WRAPPED: [&str; 4] = ["labels", "networks", "cdroms", "shares"];
 
 fn snake_case(key: &str) -> String {
     key.chars()
-        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]))
+        .flat_map(|c| {
+            c.is_ascii_uppercase()
+                .then_some('_')
+                .into_iter()
+                .chain([c.to_ascii_lowercase()])
+        })
         .collect()
 }
 
@@ -35,7 +40,9 @@ fn unwrap_message(value: Value) -> Value {
 }
 
 fn file_form(message: &impl Serialize) -> Result<Value, Invalid> {
-    serde_json::to_value(message).map(unwrap_message).map_err(|error| Invalid::new(error.to_string()))
+    serde_json::to_value(message)
+        .map(unwrap_message)
+        .map_err(|error| Invalid::new(error.to_string()))
 }
 
 fn message_form<T: DeserializeOwned>(table: &impl Serialize) -> T {

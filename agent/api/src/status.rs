@@ -35,7 +35,10 @@ pub fn reason_name(reason: Reason) -> String {
 }
 
 fn any(type_name: &str, message: &impl Message) -> prost_types::Any {
-    prost_types::Any { type_url: format!("type.googleapis.com/{type_name}"), value: message.encode_to_vec() }
+    prost_types::Any {
+        type_url: format!("type.googleapis.com/{type_name}"),
+        value: message.encode_to_vec(),
+    }
 }
 
 /// Drops the bulkiest parts of `operation` until it fits a header.
@@ -58,21 +61,41 @@ fn shortened(mut operation: v1::Operation) -> v1::Operation {
 pub fn of(problem: &Problem, operation: Option<v1::Operation>) -> Status {
     let code = code(problem.reason);
     let cut = problem.message.floor_char_boundary(MESSAGE_BYTES);
-    let message = format!("{}{}", &problem.message[..cut], if cut < problem.message.len() { "..." } else { "" });
+    let message = format!(
+        "{}{}",
+        &problem.message[..cut],
+        if cut < problem.message.len() { "..." } else { "" }
+    );
     let metadata: HashMap<String, String> = (operation.iter())
         .flat_map(|operation| [("operation_id", &operation.id), ("request_id", &operation.request_id)])
         .map(|(key, value)| (key.to_owned(), value.clone()))
         .collect();
-    let info = pb::ErrorInfo { reason: reason_name(problem.reason), domain: "hostler".to_owned(), metadata };
+    let info = pb::ErrorInfo {
+        reason: reason_name(problem.reason),
+        domain: "hostler".to_owned(),
+        metadata,
+    };
     let mut details = vec![any("google.rpc.ErrorInfo", &info)];
     details.extend(operation.map(|operation| any(&v1::Operation::full_name(), &shortened(operation))));
-    let encoded = pb::Status { code: code as i32, message: message.clone(), details }.encode_to_vec();
+    let encoded = pb::Status {
+        code: code as i32,
+        message: message.clone(),
+        details,
+    }
+    .encode_to_vec();
     Status::with_details(code, message, encoded.into())
 }
 
 fn detail<T: Message + Default>(status: &Status, type_name: &str) -> Option<T> {
     let details = pb::Status::decode(status.details()).ok()?.details;
-    T::decode(details.iter().find(|any| any.type_url.ends_with(type_name))?.value.as_slice()).ok()
+    T::decode(
+        details
+            .iter()
+            .find(|any| any.type_url.ends_with(type_name))?
+            .value
+            .as_slice(),
+    )
+    .ok()
 }
 
 /// The stable reason of a status that the agent sent. `None` means that it came from the transport.
@@ -92,7 +115,11 @@ mod tests {
     #[test]
     fn a_huge_refusal_still_fits_a_header_and_names_its_operation() {
         let long = "é".repeat(50_000);
-        let operation = v1::Operation { id: "op".into(), summary: long.clone(), ..Default::default() };
+        let operation = v1::Operation {
+            id: "op".into(),
+            summary: long.clone(),
+            ..Default::default()
+        };
         let status = of(&Problem::new(Reason::PolicyRefused, long), Some(operation));
         assert!(status.details().len() * 4 / 3 + status.message().len() * 3 < 8000);
         assert_eq!(operation_in(&status).unwrap().id, "op");

@@ -24,7 +24,10 @@ fn the_sample_has_every_key_of_a_spec() {
     let error = read::from_value(json!({"?": 1})).unwrap_err().to_string();
     let (_, keys) = error.split_once("the keys here are ").unwrap();
     let sample = every_key();
-    assert_eq!(Vec::from_iter(keys.split(", ").filter(|key| sample.get(key).is_none())), [""; 0]);
+    assert_eq!(
+        Vec::from_iter(keys.split(", ").filter(|key| sample.get(key).is_none())),
+        [""; 0]
+    );
 }
 
 #[test]

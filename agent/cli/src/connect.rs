@@ -47,20 +47,37 @@ impl Agent {
             Some(address) => address.trim().to_owned(),
             None => format!("unix://{}", default_socket()?.display()),
         };
-        let bad = || Failure::usage(format!("{address:?} is not an endpoint: use unix:///path or https://host:port"));
+        let bad = || {
+            Failure::usage(format!(
+                "{address:?} is not an endpoint: use unix:///path or https://host:port"
+            ))
+        };
         let (endpoint, security) = if address.starts_with("unix:///") {
-            (Endpoint::from_shared(address.clone()).map_err(|_| bad())?, Security::UnixSocket)
+            (
+                Endpoint::from_shared(address.clone()).map_err(|_| bad())?,
+                Security::UnixSocket,
+            )
         } else {
             let (host, port) = host_and_port(&address).ok_or_else(bad)?;
             let (tls, security) = tls(globals, host.trim_matches(['[', ']']))?;
             let endpoint = Endpoint::from_shared(format!("https://{host}:{port}")).map_err(|_| bad())?;
             let unusable = |error| format!("cannot use the TLS certificates and key: {}", innermost(&error));
-            (endpoint.tls_config(tls).map_err(|error| Failure::usage(unusable(error)))?, security)
+            (
+                endpoint
+                    .tls_config(tls)
+                    .map_err(|error| Failure::usage(unusable(error)))?,
+                security,
+            )
         };
         // Without pings, a host that lost its power would look like a guest that takes long to stop.
-        let endpoint =
-            endpoint.http2_keep_alive_interval(Duration::from_secs(10)).keep_alive_timeout(Duration::from_secs(20));
-        Ok(Self { address, endpoint, security })
+        let endpoint = endpoint
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .keep_alive_timeout(Duration::from_secs(20));
+        Ok(Self {
+            address,
+            endpoint,
+            security,
+        })
     }
 
     pub async fn connect(&self) -> Result<Client, Failure> {
@@ -77,7 +94,10 @@ impl Agent {
         let channel = self.endpoint.connect().await.map_err(|error| self.explain(&error))?;
         if self.security != Security::UnixSocket {
             // In TLS 1.3 the client has finished its handshake before the server looks at its certificate.
-            match HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await {
+            match HealthClient::new(channel.clone())
+                .check(HealthCheckRequest::default())
+                .await
+            {
                 Err(status) if failure::is_lost_connection(&status) => {
                     return Err(self.rejected(&failure::cause(&status)));
                 }
@@ -102,8 +122,12 @@ impl Agent {
     fn explain(&self, error: &tonic::transport::Error) -> String {
         use io::ErrorKind::*;
         let cause = innermost(error);
-        let io = failure::chain(error).filter_map(|error| error.downcast_ref::<io::Error>()).last();
-        let tls = io.and_then(io::Error::get_ref).and_then(|inner| inner.downcast_ref::<rustls::Error>());
+        let io = failure::chain(error)
+            .filter_map(|error| error.downcast_ref::<io::Error>())
+            .last();
+        let tls = io
+            .and_then(io::Error::get_ref)
+            .and_then(|inner| inner.downcast_ref::<rustls::Error>());
         match (tls, io.map(io::Error::kind), self.security) {
             (Some(rustls::Error::InvalidCertificate(_)), ..) => {
                 format!("its certificate was rejected ({cause}); check --tls-ca and the host name in the endpoint")
@@ -121,7 +145,10 @@ impl Agent {
 }
 
 fn innermost(error: &tonic::transport::Error) -> String {
-    failure::chain(error).last().map(ToString::to_string).unwrap_or_default()
+    failure::chain(error)
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 /// Terraform and CI systems pass a variable that is not set as an empty one.
@@ -131,7 +158,9 @@ fn given(value: &Option<String>) -> Option<&str> {
 
 fn host_and_port(address: &str) -> Option<(String, u16)> {
     let uri: Uri = address.parse().ok()?;
-    let host = uri.host().filter(|host| !host.is_empty() && uri.scheme_str() == Some("https") && uri.path() == "/")?;
+    let host = uri
+        .host()
+        .filter(|host| !host.is_empty() && uri.scheme_str() == Some("https") && uri.path() == "/")?;
     let port = match uri.authority()?.as_str().strip_prefix(host)? {
         "" => DEFAULT_PORT,
         _ => uri.port_u16()?,
@@ -146,7 +175,10 @@ fn default_socket() -> Result<PathBuf, Failure> {
         (places.iter().find(|path| path.exists())).or_else(|| places.last().filter(|path| path.try_exists().is_err()));
     found.cloned().ok_or_else(|| {
         let places: Vec<_> = places.iter().map(|path| path.display().to_string()).collect();
-        let message = format!("found no agent at {}; start hostlerd, or give --endpoint", places.join(" or "));
+        let message = format!(
+            "found no agent at {}; start hostlerd, or give --endpoint",
+            places.join(" or ")
+        );
         Failure::new(Exit::Unreachable, message)
     })
 }
@@ -165,13 +197,21 @@ fn tls(globals: &Globals, host: &str) -> Result<(ClientTlsConfig, Security), Fai
     let ca = pem("--tls-ca", "CERTIFICATE", &globals.tls_ca)?.ok_or_else(|| {
         Failure::usage("an https endpoint needs --tls-ca or HOSTLER_TLS_CA; `hostler certs` issues the certificates")
     })?;
-    let config = ClientTlsConfig::new().domain_name(host).ca_certificate(Certificate::from_pem(ca));
-    match (pem("--tls-cert", "CERTIFICATE", &globals.tls_cert)?, pem("--tls-key", "PRIVATE KEY", &globals.tls_key)?) {
-        (Some(certificate), Some(key)) => {
-            Ok((config.identity(Identity::from_pem(certificate, key)), Security::Tls { has_certificate: true }))
-        }
+    let config = ClientTlsConfig::new()
+        .domain_name(host)
+        .ca_certificate(Certificate::from_pem(ca));
+    match (
+        pem("--tls-cert", "CERTIFICATE", &globals.tls_cert)?,
+        pem("--tls-key", "PRIVATE KEY", &globals.tls_key)?,
+    ) {
+        (Some(certificate), Some(key)) => Ok((
+            config.identity(Identity::from_pem(certificate, key)),
+            Security::Tls { has_certificate: true },
+        )),
         (None, None) => Ok((config, Security::Tls { has_certificate: false })),
-        _ => Err(Failure::usage("give both --tls-cert and --tls-key, or HOSTLER_TLS_CERT and HOSTLER_TLS_KEY")),
+        _ => Err(Failure::usage(
+            "give both --tls-cert and --tls-key, or HOSTLER_TLS_CERT and HOSTLER_TLS_KEY",
+        )),
     }
 }
 
@@ -193,7 +233,12 @@ fn pem(flag: &str, label: &str, value: &Option<String>) -> Result<Option<String>
         return Err(bad(format!("it holds no {} in PEM form", label.to_lowercase())));
     }
     // An indented block in Terraform or YAML leaves spaces that a PEM reader rejects.
-    Ok(Some(text.trim_start_matches('\u{feff}').lines().flat_map(|line| [line.trim(), "\n"]).collect()))
+    Ok(Some(
+        text.trim_start_matches('\u{feff}')
+            .lines()
+            .flat_map(|line| [line.trim(), "\n"])
+            .collect(),
+    ))
 }
 
 #[cfg(test)]
@@ -207,7 +252,11 @@ mod tests {
             "XDG_STATE_HOME" => Some("".into()),
             _ => Some("/home/u".into()),
         };
-        let expected = ["/run/user/7/hostler/hostler.sock", "/home/u/.local/state/hostler/hostler.sock", SYSTEM_SOCKET];
+        let expected = [
+            "/run/user/7/hostler/hostler.sock",
+            "/home/u/.local/state/hostler/hostler.sock",
+            SYSTEM_SOCKET,
+        ];
         assert_eq!(socket_places(false, variable), expected.map(PathBuf::from));
         assert_eq!(socket_places(true, variable), [PathBuf::from(SYSTEM_SOCKET)]);
     }
@@ -216,7 +265,14 @@ mod tests {
     fn only_https_with_a_host_is_a_network_endpoint() {
         assert_eq!(host_and_port("https://kvm1:9/"), Some(("kvm1".into(), 9)));
         assert_eq!(host_and_port("https://[::1]"), Some(("[::1]".into(), DEFAULT_PORT)));
-        for address in ["http://kvm1:7420", "kvm1:7420", "https://kvm1:99999", "https://kvm1/v1", "unix://a", "/a"] {
+        for address in [
+            "http://kvm1:7420",
+            "kvm1:7420",
+            "https://kvm1:99999",
+            "https://kvm1/v1",
+            "unix://a",
+            "/a",
+        ] {
             assert_eq!(host_and_port(address), None, "{address}");
         }
     }
@@ -225,7 +281,10 @@ mod tests {
     fn a_mangled_key_is_not_echoed() {
         for key in ["MIGHAgEAMBMG", "-----BEGIN OTHER-----\nMIGHAgEAMBMG"] {
             let message = pem("--tls-key", "PRIVATE KEY", &Some(key.into())).unwrap_err().message;
-            assert!(message.contains("HOSTLER_TLS_KEY") && !message.contains("MIGH"), "{message}");
+            assert!(
+                message.contains("HOSTLER_TLS_KEY") && !message.contains("MIGH"),
+                "{message}"
+            );
         }
     }
 }

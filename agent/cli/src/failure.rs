@@ -39,7 +39,10 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into() }
+        Self {
+            exit,
+            message: message.into(),
+        }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
@@ -66,7 +69,10 @@ impl From<Invalid> for Failure {
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         if is_lost_connection(&status) {
-            return Self::new(Exit::Unreachable, format!("lost the connection to the agent: {}", cause(&status)));
+            return Self::new(
+                Exit::Unreachable,
+                format!("lost the connection to the agent: {}", cause(&status)),
+            );
         }
         match status.code() {
             Code::Unimplemented => Self::usage("the agent does not know this command; upgrade hostlerd"),
@@ -80,7 +86,10 @@ pub fn is_lost_connection(status: &Status) -> bool {
     let code = status.code();
     status::reason_in(status).is_none()
         && (status.source().is_some()
-            || matches!(code, Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled))
+            || matches!(
+                code,
+                Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled
+            ))
 }
 
 /// `error` and its sources, the outermost first.
@@ -90,7 +99,10 @@ pub fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (
 
 /// The innermost reason for a status. The layers above it only say "transport error".
 pub fn cause(status: &Status) -> String {
-    status.source().and_then(|source| chain(source).last()).map_or_else(|| status.message().into(), ToString::to_string)
+    status
+        .source()
+        .and_then(|source| chain(source).last())
+        .map_or_else(|| status.message().into(), ToString::to_string)
 }
 
 #[cfg(test)]
@@ -111,19 +123,30 @@ mod tests {
                 _ => 3,
             };
             let failure = Failure::from(status::of(&Problem::new(reason, "why"), None));
-            assert_eq!((failure.exit as u8, failure.message.as_str()), (expected, "why"), "{reason}");
+            assert_eq!(
+                (failure.exit as u8, failure.message.as_str()),
+                (expected, "why"),
+                "{reason}"
+            );
         }
     }
 
     #[test]
     fn a_broken_stream_is_not_taken_for_the_agents_answer() {
-        assert_eq!(Failure::from(Status::internal("h2 protocol error")).exit, Exit::Unreachable);
+        assert_eq!(
+            Failure::from(Status::internal("h2 protocol error")).exit,
+            Exit::Unreachable
+        );
     }
 
     #[test]
     fn an_operation_that_did_not_succeed_never_exits_with_zero() {
         for error in [None, Some(v1::Error::default())] {
-            let operation = v1::Operation { state: v1::OperationState::Cancelled.into(), error, ..Default::default() };
+            let operation = v1::Operation {
+                state: v1::OperationState::Cancelled.into(),
+                error,
+                ..Default::default()
+            };
             assert_eq!(Failure::of_operation(&operation).unwrap().exit, Exit::Failed);
         }
     }

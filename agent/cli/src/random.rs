@@ -10,6 +10,9 @@ pub fn uuid() -> Uuid {
     // The deprecation is about its key exchange, which is not used here.
     #[allow(deprecated)]
     let provider = rustls::crypto::ring::default_provider();
-    provider.secure_random.fill(&mut bytes).expect("the kernel has random bytes");
+    provider
+        .secure_random
+        .fill(&mut bytes)
+        .expect("the kernel has random bytes");
     Builder::from_random_bytes(bytes).into_uuid()
 }

@@ -37,7 +37,12 @@ impl Difference {
 
     /// A key that cannot change once the workspace exists.
     pub fn fixed(key: &str, declared: impl Display, saved: impl Display) -> Self {
-        Self::new(key, declared, saved, "fixed at creation; only a new workspace can have it")
+        Self::new(
+            key,
+            declared,
+            saved,
+            "fixed at creation; only a new workspace can have it",
+        )
     }
 
     /// `None` if all three agree. `to_save` is the remedy when the saved definition is the odd one.
@@ -53,7 +58,10 @@ impl Difference {
             Some(live) if *live != saved => NEXT_BOOT,
             _ => return None,
         };
-        Some(Self { live, ..Self::new(key, declared, saved, remedy) })
+        Some(Self {
+            live,
+            ..Self::new(key, declared, saved, remedy)
+        })
     }
 }
 
@@ -69,14 +77,19 @@ pub fn of_root(record: &Record, world: &World) -> Vec<Difference> {
         let image = record.root.as_ref().and_then(|root| root.image.as_ref());
         if !image.is_some_and(|image| digest.map_or(image.source == *source, |digest| image.digest == *digest)) {
             let words = |source: &ImageSource, digest: Option<&Digest>| {
-                digest.map_or(source.public(), |digest| format!("{} ({})", source.public(), digest.short()))
+                digest.map_or(source.public(), |digest| {
+                    format!("{} ({})", source.public(), digest.short())
+                })
             };
             let saved = image.map_or(NONE.to_owned(), |image| words(&image.source, Some(&image.digest)));
             found.push(Difference::new("image", words(source, digest), saved, &remedy));
         }
     }
     if let Some(ignition) = &record.spec.ignition {
-        let (digest, key) = (Digest::of(ignition.config.reveal()), ignition.flavor.unwrap_or(Flavor::Flatcar).key());
+        let (digest, key) = (
+            Digest::of(ignition.config.reveal()),
+            ignition.flavor.unwrap_or(Flavor::Flatcar).key(),
+        );
         let file = record.root.as_ref().and_then(|root| root.ignition.as_ref());
         if !file.is_some_and(|file| file.digest == digest && file.key == key) {
             found.push(Difference::new(
@@ -109,8 +122,10 @@ pub fn find(
         if edits.is_empty() {
             continue;
         }
-        let (declared, running) =
-            (setting.summary_after(&edits)?, live_settings.as_ref().map(|it| it[&setting].clone()));
+        let (declared, running) = (
+            setting.summary_after(&edits)?,
+            live_settings.as_ref().map(|it| it[&setting].clone()),
+        );
         found.extend(Difference::between(
             setting,
             declared,
@@ -122,20 +137,31 @@ pub fn find(
 
     let mut compare = |key: String, declared: String, to_save: &str, words: &dyn Fn(&Definition) -> Option<String>| {
         let words = |definition| words(definition).unwrap_or_else(|| NONE.to_owned());
-        found.extend(Difference::between(key, declared, words(saved), live.map(words), to_save));
+        found.extend(Difference::between(
+            key,
+            declared,
+            words(saved),
+            live.map(words),
+            to_save,
+        ));
     };
     if let Some(root) = &record.root {
         let words = |it: &Definition| Some(crate::plan::root_drive(record, it)?.path.as_ref()?.to_string());
         compare("root".to_owned(), root.path.to_string(), &by_start, &words);
     }
     for disk in record.attached_disks() {
-        compare(format!("disks.{}", disk.serial), disk.path.to_string(), &by_start, &|it| {
-            Some(drive_words(it.drive_of(disk)?, disk))
-        });
+        compare(
+            format!("disks.{}", disk.serial),
+            disk.path.to_string(),
+            &by_start,
+            &|it| Some(drive_words(it.drive_of(disk)?, disk)),
+        );
     }
     for drive in strays(record, saved, live) {
-        let words =
-            |it: &Definition| it.drive(&drive.target).map(|drive| drive.path.as_deref().unwrap_or("a disk").to_owned());
+        let words = |it: &Definition| {
+            it.drive(&drive.target)
+                .map(|drive| drive.path.as_deref().unwrap_or("a disk").to_owned())
+        };
         let key = format!("disks.{}", drive.serial.as_deref().unwrap_or(&drive.target));
         compare(key, NONE.to_owned(), "somebody else added it, and it stays", &words);
     }
@@ -150,7 +176,12 @@ pub fn find(
                     .map_or(path.to_string(), |(name, _)| name.to_string()),
             )
         };
-        compare(format!("cdroms.{target}"), iso.map_or(NONE, |name| name).to_owned(), &by_start, &words);
+        compare(
+            format!("cdroms.{target}"),
+            iso.map_or(NONE, |name| name).to_owned(),
+            &by_start,
+            &words,
+        );
     }
 
     let root = record
@@ -158,15 +189,21 @@ pub fn find(
         .as_ref()
         .zip(record.spec.root_size)
         .map(|(root, size)| ("root_size".to_owned(), &root.path, size.rounded_up(512)));
-    let disks =
-        record.disks.iter().filter_map(|disk| Some((format!("disks.{}.size", disk.serial), &disk.path, disk.size?)));
+    let disks = record
+        .disks
+        .iter()
+        .filter_map(|disk| Some((format!("disks.{}.size", disk.serial), &disk.path, disk.size?)));
     for (key, path, declared) in root.into_iter().chain(disks) {
         if let Some(size) = size_of(path).filter(|size| *size != declared) {
             found.push(Difference::new(
                 key,
                 declared,
                 size,
-                if size < declared { &by_start } else { "a disk is never shrunk" },
+                if size < declared {
+                    &by_start
+                } else {
+                    "a disk is never shrunk"
+                },
             ));
         }
     }
@@ -182,7 +219,11 @@ pub fn find(
 
 fn drive_words(drive: &Drive, disk: &Disk) -> String {
     let path = drive.path.as_deref().unwrap_or("another disk");
-    if drive.has_options_of(disk) { path.to_owned() } else { format!("{path} with other options") }
+    if drive.has_options_of(disk) {
+        path.to_owned()
+    } else {
+        format!("{path} with other options")
+    }
 }
 
 /// The disks that the record does not have attached. An adopted domain's own are as they should be.
@@ -191,7 +232,9 @@ fn strays<'a>(record: &Record, saved: &'a Definition, live: Option<&'a Definitio
     for definition in [saved].into_iter().chain(live) {
         for drive in definition.disks() {
             let declared = crate::plan::root_drive(record, definition) == Some(drive)
-                || record.attached_disks().any(|disk| drive.serial.as_deref() == Some(&*disk.serial))
+                || record
+                    .attached_disks()
+                    .any(|disk| drive.serial.as_deref() == Some(&*disk.serial))
                 || (record.origin == Origin::Adopted && saved.drive(&drive.target).is_some());
             if !declared && strays.iter().all(|stray| stray.target != drive.target) {
                 strays.push(drive);

@@ -32,7 +32,10 @@ pub fn count(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
 /// Fails, naming the limit, if `what` is larger than `limit`.
 pub fn size(what: &str, bytes: u64, limit: Size) -> Result<(), Invalid> {
     if bytes > limit.0 {
-        return Err(Invalid::new(format!("{what}: {} is over the limit of {limit}", Size(bytes).approximate())));
+        return Err(Invalid::new(format!(
+            "{what}: {} is over the limit of {limit}",
+            Size(bytes).approximate()
+        )));
     }
     Ok(())
 }

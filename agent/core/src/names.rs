@@ -64,7 +64,10 @@ fn is_word(text: &str, longest: usize, extra: &str) -> bool {
 }
 
 fn is_line(text: &str, longest: usize) -> bool {
-    text.len() <= longest && !text.chars().any(|c| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
+    text.len() <= longest
+        && !text
+            .chars()
+            .any(|c| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
 }
 
 checked!(
@@ -99,7 +102,11 @@ checked!(
     "a path on the host",
     "an absolute path with no `..` and no control characters",
     |text: &str| text.starts_with('/') && is_line(text, 4000) && !text.split('/').any(|part| part == ".."),
-    |text: &str| Path::new(text).components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
+    |text: &str| Path::new(text)
+        .components()
+        .collect::<std::path::PathBuf>()
+        .to_string_lossy()
+        .into_owned()
 );
 
 checked!(
@@ -107,7 +114,11 @@ checked!(
     "a SHA-256 digest",
     "64 hexadecimal digits",
     |text: &str| text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
-    |text: &str| text.trim().to_ascii_lowercase().trim_start_matches("sha256:").to_owned()
+    |text: &str| text
+        .trim()
+        .to_ascii_lowercase()
+        .trim_start_matches("sha256:")
+        .to_owned()
 );
 
 checked!(
@@ -115,7 +126,10 @@ checked!(
     "a unicast MAC address",
     "six pairs of hexadecimal digits, the first of them even, such as 52:54:00:12:34:56",
     |text: &str| {
-        let octets: Vec<_> = text.split(':').map(|pair| hex::decode(pair).ok().filter(|one| one.len() == 1)).collect();
+        let octets: Vec<_> = text
+            .split(':')
+            .map(|pair| hex::decode(pair).ok().filter(|one| one.len() == 1))
+            .collect();
         octets.len() == 6 && octets.iter().all(Option::is_some) && octets[0].as_ref().is_some_and(|o| o[0] & 1 == 0)
     },
     |text: &str| text.trim().to_ascii_lowercase().replace('-', ":")
@@ -157,7 +171,9 @@ impl HostPath {
     }
 
     pub fn parent(&self) -> Option<Self> {
-        self.as_path().parent().map(|parent| Self(parent.to_string_lossy().into()))
+        self.as_path()
+            .parent()
+            .map(|parent| Self(parent.to_string_lossy().into()))
     }
 
     pub fn as_path(&self) -> &Path {
@@ -182,7 +198,9 @@ impl TryFrom<&Path> for HostPath {
     type Error = Invalid;
 
     fn try_from(path: &Path) -> Result<Self, Invalid> {
-        path.to_str().ok_or_else(|| Invalid::new(format!("the path {path:?} is not UTF-8")))?.parse()
+        path.to_str()
+            .ok_or_else(|| Invalid::new(format!("the path {path:?} is not UTF-8")))?
+            .parse()
     }
 }
 
@@ -212,7 +230,10 @@ impl Target {
     /// `vda` to `vdz`, then `vdaa` to `vdzz`.
     pub fn series(prefix: &'static str) -> impl Iterator<Item = Self> {
         let pairs = ('a'..='z').flat_map(|first| ('a'..='z').map(move |second| format!("{first}{second}")));
-        ('a'..='z').map(String::from).chain(pairs).map(move |letters| Self(format!("{prefix}{letters}").into()))
+        ('a'..='z')
+            .map(String::from)
+            .chain(pairs)
+            .map(move |letters| Self(format!("{prefix}{letters}").into()))
     }
 }
 
@@ -264,8 +285,15 @@ mod tests {
         let path = |text: &str| text.parse::<HostPath>();
         assert_eq!(path("/mnt//ssd/./a/"), path("/mnt/ssd/a"));
         let paths = ["/", "/mnt", "/mnt/ssd/", "/mnt/ssd2/a", "/mnt/ssd/a", "/m"].map(|text| path(text).unwrap());
-        for (inner, folder) in paths.iter().flat_map(|inner| paths.iter().map(move |folder| (inner, folder))) {
-            assert_eq!(inner.is_under(folder), inner.as_path().starts_with(folder), "{inner} in {folder}");
+        for (inner, folder) in paths
+            .iter()
+            .flat_map(|inner| paths.iter().map(move |folder| (inner, folder)))
+        {
+            assert_eq!(
+                inner.is_under(folder),
+                inner.as_path().starts_with(folder),
+                "{inner} in {folder}"
+            );
         }
         for text in ["a", "/mnt/../etc", "/a\nb"] {
             assert!(path(text).is_err(), "{text}");

@@ -43,7 +43,9 @@ impl Site {
     }
 
     pub fn adopts(&self, name: &str) -> bool {
-        self.adopt.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
+        self.adopt
+            .iter()
+            .any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
     }
 }
 
@@ -65,7 +67,11 @@ pub struct Link {
 
 impl Link {
     pub fn unknown(path: HostPath) -> Self {
-        Self { path, resolved: None, id: None }
+        Self {
+            path,
+            resolved: None,
+            id: None,
+        }
     }
 
     /// By device and inode where both are known, and otherwise by path.
@@ -100,13 +106,26 @@ pub struct Access {
 }
 
 impl Access {
-    pub const FULL: Self = Self { readable: true, writable: true, can_be_handed_over: true };
+    pub const FULL: Self = Self {
+        readable: true,
+        writable: true,
+        can_be_handed_over: true,
+    };
 }
 
 impl File {
     pub fn unknown(path: HostPath, why: impl Into<String>) -> Self {
-        let facts = facts::Disk { problem: Some(why.into()), ..facts::Disk::default() };
-        Self { link: Link::unknown(path), facts, looks_like: None, chain: Vec::new(), access: Access::FULL }
+        let facts = facts::Disk {
+            problem: Some(why.into()),
+            ..facts::Disk::default()
+        };
+        Self {
+            link: Link::unknown(path),
+            facts,
+            looks_like: None,
+            chain: Vec::new(),
+            access: Access::FULL,
+        }
     }
 
     pub fn is_missing(&self) -> bool {
@@ -195,7 +214,16 @@ pub struct Seen {
 impl Seen {
     pub fn new(name: Name, record: Option<Record>, domain: Option<Domain>) -> Self {
         let files = BTreeMap::new();
-        Self { name, record, domain, files, image_digest: None, pool_folder: None, ready: false, locked_trays: None }
+        Self {
+            name,
+            record,
+            domain,
+            files,
+            image_digest: None,
+            pool_folder: None,
+            ready: false,
+            locked_trays: None,
+        }
     }
 
     pub fn state(&self) -> State {
@@ -208,7 +236,10 @@ impl Seen {
     }
 
     pub fn file(&self, path: &HostPath) -> File {
-        self.files.get(path).cloned().unwrap_or_else(|| File::unknown(path.clone(), "it was not inspected"))
+        self.files
+            .get(path)
+            .cloned()
+            .unwrap_or_else(|| File::unknown(path.clone(), "it was not inspected"))
     }
 }
 
@@ -237,6 +268,8 @@ pub struct World {
 
 impl World {
     pub fn entry(&self, shelf: Shelf, name: &Name) -> Option<&Entry> {
-        self.catalogue.iter().find(|entry| entry.shelf == shelf && entry.name == *name)
+        self.catalogue
+            .iter()
+            .find(|entry| entry.shelf == shelf && entry.name == *name)
     }
 }

@@ -166,7 +166,10 @@ impl Operation {
             ceiling: request.ceiling,
             created: now,
             ended: None,
-            targets: workspace.map(|name| Target::new(name.clone(), None)).into_iter().collect(),
+            targets: workspace
+                .map(|name| Target::new(name.clone(), None))
+                .into_iter()
+                .collect(),
             steps: Vec::new(),
             decisions: Vec::new(),
             warnings: Vec::new(),
@@ -207,13 +210,17 @@ impl Operation {
     /// The way on. A step that was running, or being undone, is simply done again.
     pub fn next(&self, plan: &Plan) -> Next {
         match self.status {
-            Status::Running => {
-                self.steps.iter().position(|step| step.status != StepStatus::Done).map_or(Next::End, Next::Do)
-            }
+            Status::Running => self
+                .steps
+                .iter()
+                .position(|step| step.status != StepStatus::Done)
+                .map_or(Next::End, Next::Do),
             Status::Undoing => {
                 // An undo that failed ends the undoing of its own workspace, and of no other.
                 let is_stuck = |workspace: &Option<Name>| {
-                    self.steps.iter().any(|step| step.status == StepStatus::UndoFailed && step.workspace == *workspace)
+                    self.steps
+                        .iter()
+                        .any(|step| step.status == StepStatus::UndoFailed && step.workspace == *workspace)
                 };
                 let is_due = |index: &usize| {
                     let step = &self.steps[*index];
@@ -226,7 +233,9 @@ impl Operation {
                     _ => u8::from(undo.is_boot()),
                 };
                 let undos = undos.filter_map(|index| Some((index, turn(plan.steps[index].undo.as_ref()?))));
-                undos.min_by_key(|(_, turn)| *turn).map_or(Next::End, |(index, _)| Next::Undo(index))
+                undos
+                    .min_by_key(|(_, turn)| *turn)
+                    .map_or(Next::End, |(index, _)| Next::Undo(index))
             }
             _ => Next::End,
         }
@@ -238,17 +247,27 @@ impl Operation {
             self.steps[index].status = StepStatus::Failed;
             self.steps[index].detail.clone_from(&problem.message);
         }
-        self.status = if index < plan.undoable { Status::Undoing } else { Status::Failed };
+        self.status = if index < plan.undoable {
+            Status::Undoing
+        } else {
+            Status::Failed
+        };
         self.problem = Some(problem);
     }
 
     /// Ends an operation that changed nothing.
     pub fn refuse(&mut self, problem: Problem, now: i64) {
-        self.status = if problem.reason == Reason::Cancelled { Status::Cancelled } else { Status::Refused };
+        self.status = if problem.reason == Reason::Cancelled {
+            Status::Cancelled
+        } else {
+            Status::Refused
+        };
         let alone = self.targets.len() == 1;
         for target in &mut self.targets {
             target.state = target.state_before;
-            target.outcome = target.outcome.or(Some(if alone { Outcome::Refused } else { Outcome::Unchanged }));
+            target.outcome = target
+                .outcome
+                .or(Some(if alone { Outcome::Refused } else { Outcome::Unchanged }));
             (target.unverified, target.device_path) = (false, None);
         }
         self.problem = Some(problem);
@@ -257,7 +276,10 @@ impl Operation {
 
     /// Ends an operation that ran. The targets' states have been observed.
     pub fn end(&mut self, now: i64) {
-        let (undone, stuck) = (self.first(StepStatus::Undone).is_some(), self.first(StepStatus::UndoFailed));
+        let (undone, stuck) = (
+            self.first(StepStatus::Undone).is_some(),
+            self.first(StepStatus::UndoFailed),
+        );
         self.ended = Some(now);
         self.status = match &self.problem {
             None => Status::Succeeded,
@@ -267,8 +289,13 @@ impl Operation {
             Some(_) => Status::Failed,
         };
         for target in &mut self.targets {
-            let own = self.steps.iter().filter(|step| step.workspace.as_ref() == Some(&target.name));
-            let changes = own.clone().any(|step| step.kind != "await-ready" && step.status != StepStatus::Planned);
+            let own = self
+                .steps
+                .iter()
+                .filter(|step| step.workspace.as_ref() == Some(&target.name));
+            let changes = own
+                .clone()
+                .any(|step| step.kind != "await-ready" && step.status != StepStatus::Planned);
             let has = |kind, status| own.clone().any(|step| step.kind == kind && step.status == status);
             // An undo does not restart a guest a second time.
             let runs_as_planned = has("boot", StepStatus::Done) && has("redefine", StepStatus::Undone);
@@ -291,10 +318,13 @@ impl Operation {
                 (target.unverified, target.device_path, target.pending) = (false, None, Vec::new());
             }
         }
-        let states = self
-            .targets
-            .iter()
-            .map(|it| format!("`{}` is {}", it.name, it.state.map_or("in an unknown state", State::as_str)));
+        let states = self.targets.iter().map(|it| {
+            format!(
+                "`{}` is {}",
+                it.name,
+                it.state.map_or("in an unknown state", State::as_str)
+            )
+        });
         let repair = stuck.map(|index| (self.steps[index].detail.clone(), self.repair_command()));
         let states: Vec<String> = states.take(5).collect();
         if let Some(problem) = &mut self.problem {
@@ -305,7 +335,11 @@ impl Operation {
                 None => {}
             }
             parts.extend(states);
-            parts.extend(repair.as_ref().map(|(_, command)| format!("to repair it, run {command}")));
+            parts.extend(
+                repair
+                    .as_ref()
+                    .map(|(_, command)| format!("to repair it, run {command}")),
+            );
             problem.message = parts.join("; ");
             problem.reason = match problem.reason {
                 _ if repair.is_some() => Reason::UndoFailed,
@@ -350,15 +384,21 @@ impl Operation {
 
     /// After an undo that failed: records that match what is in place, lose no file, and say how to repair it.
     pub fn records_after_failed_undo(&self, plan: &Plan, stored: &dyn Fn(&Name) -> Option<Record>) -> Vec<Change> {
-        let Some(stuck) = self.first(StepStatus::UndoFailed).map(|index| &self.steps[index]) else { return Vec::new() };
+        let Some(stuck) = self.first(StepStatus::UndoFailed).map(|index| &self.steps[index]) else {
+            return Vec::new();
+        };
         let mut changes = Vec::new();
         for name in self.targets.iter().map(|target| &target.name) {
             let mut record = match (stored(name), plan.record_of(name).cloned()) {
                 (old, Some(mut new)) if self.kept_new_definition(name) => {
-                    let replaced = old.iter().flat_map(|old| &old.root).find(|root| new.root.as_ref() != Some(root));
+                    let replaced = old
+                        .iter()
+                        .flat_map(|old| &old.root)
+                        .find(|root| new.root.as_ref() != Some(root));
                     new.kept_roots.retain(|root| Some(root) != replaced);
                     new.kept_roots.splice(0..0, replaced.cloned());
-                    new.garbage.retain(|path| replaced.is_none_or(|root| root.path != *path));
+                    new.garbage
+                        .retain(|path| replaced.is_none_or(|root| root.path != *path));
                     new
                 }
                 (Some(old), new) => self.with_leftovers(old, new.as_ref(), plan),
@@ -370,8 +410,11 @@ impl Operation {
                 (None, None) => continue,
             };
             if stuck.workspace.as_ref() == Some(name) {
-                record.needs_repair =
-                    Some(format!("a failed {} could not be taken back; run {}", self.verb, self.repair_command()));
+                record.needs_repair = Some(format!(
+                    "a failed {} could not be taken back; run {}",
+                    self.verb,
+                    self.repair_command()
+                ));
             }
             changes.push(Change::Save(Box::new(record)));
         }
@@ -381,15 +424,26 @@ impl Operation {
     /// Adds the files that the undo did not get to. A guest may have written to a data disk, so that is kept.
     fn with_leftovers(&self, mut record: Record, planned: Option<&Record>, plan: &Plan) -> Record {
         let name = Some(record.name.clone());
-        for (step, progress) in plan.steps.iter().zip(&self.steps).filter(|(step, _)| step.workspace == name) {
+        for (step, progress) in plan
+            .steps
+            .iter()
+            .zip(&self.steps)
+            .filter(|(step, _)| step.workspace == name)
+        {
             match &step.undo {
                 Some(Action::Remove(path)) => record.garbage.push(path.clone()),
                 Some(Action::RemoveIfBlank(path))
                     if !matches!(progress.status, StepStatus::Planned | StepStatus::Undone)
                         && record.disks.iter().all(|disk| disk.path != *path) =>
                 {
-                    let made = planned.iter().flat_map(|new| &new.disks).find(|disk| disk.path == *path);
-                    record.disks.extend(made.map(|disk| Disk { attached: false, ..disk.clone() }));
+                    let made = planned
+                        .iter()
+                        .flat_map(|new| &new.disks)
+                        .find(|disk| disk.path == *path);
+                    record.disks.extend(made.map(|disk| Disk {
+                        attached: false,
+                        ..disk.clone()
+                    }));
                 }
                 _ => {}
             }
@@ -404,7 +458,11 @@ impl Operation {
             _ if self.ended.is_none() => String::new(),
             (Some(problem), _) => problem.message.clone(),
             _ if self.steps.is_empty() && self.targets.len() != 1 => format!("{subject}: nothing to do"),
-            _ if self.dry_run => format!("dry run: {} of {subject} would take {} step(s)", self.verb, self.steps.len()),
+            _ if self.dry_run => format!(
+                "dry run: {} of {subject} would take {} step(s)",
+                self.verb,
+                self.steps.len()
+            ),
             (None, [target]) if !matches!(self.verb, Verb::IsoPut | Verb::IsoRm) => self.summary_of(target),
             (None, []) => format!("{subject}: {}", self.deed()),
             (None, targets) => format!("{subject}: {}, in {} workspace(s) too", self.deed(), targets.len()),
@@ -442,7 +500,12 @@ impl Operation {
             Some(Outcome::Deferred) => format!("{} as of the next cold boot", self.deed()),
             _ => self.deed().to_owned(),
         }];
-        parts.extend(target.shutdown_method.as_ref().map(|method| format!("shutdown method: {method}")));
+        parts.extend(
+            target
+                .shutdown_method
+                .as_ref()
+                .map(|method| format!("shutdown method: {method}")),
+        );
         parts.extend(target.unverified.then(|| "the new root is unverified".to_owned()));
         parts.extend(target.state.map(|state| format!("it is {state}")));
         format!("{}: {}", target.name, parts.join("; "))

@@ -46,7 +46,11 @@ impl fmt::Display for Finding {
         match (&self.expected, &self.observed) {
             (None, None) => Ok(()),
             (Some(expected), observed) => {
-                write!(f, " (expected {expected}, observed {})", observed.as_deref().unwrap_or("unknown"))
+                write!(
+                    f,
+                    " (expected {expected}, observed {})",
+                    observed.as_deref().unwrap_or("unknown")
+                )
             }
             (None, Some(observed)) => write!(f, " (observed {observed})"),
         }
@@ -176,12 +180,23 @@ impl Decision {
         let winner = votes.iter().filter(counts).min_by_key(|vote| vote.answer.caution(hook));
         let (verdict, reason) = match (winner, hook) {
             (Some(vote), _) if vote.answer.caution(hook).is_some() => (vote.answer.clone(), vote.reason.clone()),
-            (Some(vote), _) => (Answer::on_failure(hook), format!("`{}` is no answer here", vote.answer.name())),
+            (Some(vote), _) => (
+                Answer::on_failure(hook),
+                format!("`{}` is no answer here", vote.answer.name()),
+            ),
             (None, Hook::Admit) => (Answer::Allow, "no plugin objects".to_owned()),
             (None, _) => (Answer::on_failure(hook), "no plugin answered".to_owned()),
         };
         let plugin = winner.map(|vote| vote.plugin.clone());
-        Self { hook, snapshot, votes, verdict, plugin, reason, preview: false }
+        Self {
+            hook,
+            snapshot,
+            votes,
+            verdict,
+            plugin,
+            reason,
+            preview: false,
+        }
     }
 
     pub fn workspace(&self) -> Option<&str> {
@@ -190,22 +205,33 @@ impl Decision {
 
     /// The verdict is what a plugin's failure counts as.
     pub fn plugin_failed(&self) -> bool {
-        self.votes.iter().any(|vote| vote.failed && Some(&vote.plugin) == self.plugin.as_ref())
+        self.votes
+            .iter()
+            .any(|vote| vote.failed && Some(&vote.plugin) == self.plugin.as_ref())
     }
 
     /// The findings of every plugin whose vote counts.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.votes.iter().filter(|vote| !vote.monitor).flat_map(|vote| match &vote.answer {
-            Answer::Fail { findings } => findings.as_slice(),
-            _ => &[],
-        })
+        self.votes
+            .iter()
+            .filter(|vote| !vote.monitor)
+            .flat_map(|vote| match &vote.answer {
+                Answer::Fail { findings } => findings.as_slice(),
+                _ => &[],
+            })
     }
 
     /// The permission to cut power, if this is a `force` verdict and the caller did not forbid one.
     pub fn force_permit(&self) -> Option<ForcePermit> {
-        let forbidden = self.snapshot.request.as_ref().is_some_and(|request| request.never_force == Some(true));
-        (self.verdict == Answer::Force && !self.preview && !forbidden)
-            .then(|| ForcePermit { plugin: self.plugin.clone().unwrap_or_default(), reason: self.reason.clone() })
+        let forbidden = self
+            .snapshot
+            .request
+            .as_ref()
+            .is_some_and(|request| request.never_force == Some(true));
+        (self.verdict == Answer::Force && !self.preview && !forbidden).then(|| ForcePermit {
+            plugin: self.plugin.clone().unwrap_or_default(),
+            reason: self.reason.clone(),
+        })
     }
 }
 
@@ -249,27 +275,44 @@ mod tests {
     }
 
     fn ask(hook: Hook, votes: &[(&str, Answer)]) -> (Answer, Option<String>) {
-        let policy = Fixed(votes.iter().map(|(plugin, answer)| vote(plugin, answer.clone())).collect());
+        let policy = Fixed(
+            votes
+                .iter()
+                .map(|(plugin, answer)| vote(plugin, answer.clone()))
+                .collect(),
+        );
         let decision = Decision::ask(&policy, hook, Snapshot::default());
         (decision.verdict, decision.plugin)
     }
 
     #[test]
     fn the_most_cautious_answer_wins_and_the_first_on_a_tie() {
-        let votes = [("a", Answer::Restart), ("b", Answer::Live), ("c", Answer::Live), ("bundled", Answer::Refuse)];
+        let votes = [
+            ("a", Answer::Restart),
+            ("b", Answer::Live),
+            ("c", Answer::Live),
+            ("bundled", Answer::Refuse),
+        ];
         assert_eq!(ask(Hook::Iso, &votes), (Answer::Live, Some("b".into())));
     }
 
     #[test]
     fn the_bundled_policy_answers_when_all_others_abstain_or_only_watch() {
-        let votes = [("a", Answer::Abstain), ("monitor", Answer::Refuse), ("bundled", Answer::Force)];
+        let votes = [
+            ("a", Answer::Abstain),
+            ("monitor", Answer::Refuse),
+            ("bundled", Answer::Force),
+        ];
         assert_eq!(ask(Hook::Shutdown, &votes), (Answer::Force, Some("bundled".into())));
     }
 
     #[test]
     fn a_users_pass_does_not_overrule_the_bundled_storage_check() {
         let fail = Answer::on_failure(Hook::Storage);
-        assert_eq!(ask(Hook::Storage, &[("a", Answer::Pass), ("bundled", fail.clone())]).0, fail);
+        assert_eq!(
+            ask(Hook::Storage, &[("a", Answer::Pass), ("bundled", fail.clone())]).0,
+            fail
+        );
     }
 
     #[test]
@@ -281,15 +324,29 @@ mod tests {
 
     #[test]
     fn an_answer_of_another_hook_refuses() {
-        assert_eq!(ask(Hook::Admit, &[("a", Answer::Allow), ("b", Answer::Force)]).0, Answer::Refuse);
+        assert_eq!(
+            ask(Hook::Admit, &[("a", Answer::Allow), ("b", Answer::Force)]).0,
+            Answer::Refuse
+        );
     }
 
     #[test]
     fn no_verdict_overrides_never_force() {
         let policy = Fixed(vec![vote("a", Answer::Force)]);
         let permit = |never_force| {
-            let request = Some(Request { never_force: Some(never_force), ..Request::default() });
-            Decision::ask(&policy, Hook::Shutdown, Snapshot { request, ..Snapshot::default() }).force_permit()
+            let request = Some(Request {
+                never_force: Some(never_force),
+                ..Request::default()
+            });
+            Decision::ask(
+                &policy,
+                Hook::Shutdown,
+                Snapshot {
+                    request,
+                    ..Snapshot::default()
+                },
+            )
+            .force_permit()
         };
         assert!(permit(false).is_some());
         assert!(permit(true).is_none());

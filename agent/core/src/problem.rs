@@ -57,7 +57,11 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), findings: Vec::new() }
+        Self {
+            reason,
+            message: message.into(),
+            findings: Vec::new(),
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -79,7 +83,11 @@ impl Problem {
             Answer::Fail { .. } => Reason::StorageCheckFailed,
             _ => Reason::PolicyRefused,
         };
-        let plugin = decision.plugin.as_ref().map(|plugin| format!(" `{plugin}`")).unwrap_or_default();
+        let plugin = decision
+            .plugin
+            .as_ref()
+            .map(|plugin| format!(" `{plugin}`"))
+            .unwrap_or_default();
         let subject = match (&decision.snapshot.disk, decision.workspace()) {
             (Some(disk), _) if decision.hook == Hook::Storage => {
                 let name = disk.serial.as_deref().or(disk.role.as_deref()).unwrap_or_default();
@@ -92,7 +100,11 @@ impl Problem {
         let why: Vec<String> = (findings.iter().map(Finding::to_string))
             .chain(Some(decision.reason.clone()).filter(|reason| !reason.is_empty()))
             .collect();
-        Self { reason, message: format!("refused by policy{plugin}{subject}: {}", why.join("; ")), findings }
+        Self {
+            reason,
+            message: format!("refused by policy{plugin}{subject}: {}", why.join("; ")),
+            findings,
+        }
     }
 }
 

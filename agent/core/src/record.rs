@@ -135,7 +135,11 @@ pub enum Change {
 
 impl Change {
     pub fn saved(&self) -> Option<&Record> {
-        if let Self::Save(record) = self { Some(record) } else { None }
+        if let Self::Save(record) = self {
+            Some(record)
+        } else {
+            None
+        }
     }
 }
 
@@ -174,7 +178,9 @@ impl Record {
 
     /// The stored images that its roots were made from.
     pub fn images(&self) -> impl Iterator<Item = &Digest> {
-        self.roots().filter_map(|root| root.image.as_ref()).map(|image| &image.digest)
+        self.roots()
+            .filter_map(|root| root.image.as_ref())
+            .map(|image| &image.digest)
     }
 
     pub fn attached_disks(&self) -> impl Iterator<Item = &Disk> {
@@ -196,7 +202,10 @@ impl Record {
 
     /// The drives in which the spec wants `iso`.
     pub fn drives_with(&self, iso: &Name) -> Vec<Target> {
-        self.isos().filter(|(_, held)| *held == Some(iso)).map(|(drive, _)| drive.clone()).collect()
+        self.isos()
+            .filter(|(_, held)| *held == Some(iso))
+            .map(|(drive, _)| drive.clone())
+            .collect()
     }
 
     pub fn uses_iso(&self, name: &Name) -> bool {
@@ -206,8 +215,15 @@ impl Record {
     /// The files that Hostler made for it and may delete unasked once they are not needed. Never a data disk.
     pub fn disposable_files(&self) -> impl Iterator<Item = &HostPath> {
         let roots = self.roots().filter(|root| root.image.is_some()).map(|root| &root.path);
-        let ignition = self.roots().filter_map(|root| root.ignition.as_ref()).map(|file| &file.path);
-        let media = self.seed.iter().chain(&self.secrets_medium).filter_map(|medium| medium.path.as_ref());
+        let ignition = self
+            .roots()
+            .filter_map(|root| root.ignition.as_ref())
+            .map(|file| &file.path);
+        let media = self
+            .seed
+            .iter()
+            .chain(&self.secrets_medium)
+            .filter_map(|medium| medium.path.as_ref());
         roots.chain(ignition).chain(media)
     }
 

@@ -147,7 +147,12 @@ impl Task {
 impl Request {
     /// A request with no options.
     pub fn plain(name: Name, task: Task) -> Self {
-        Self { command: Command::Workspace(name, Box::new(task)), ceiling: None, force: Force::ByPolicy, timeout: None }
+        Self {
+            command: Command::Workspace(name, Box::new(task)),
+            ceiling: None,
+            force: Force::ByPolicy,
+            timeout: None,
+        }
     }
 
     pub fn task(&self) -> Option<&Task> {

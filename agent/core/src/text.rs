@@ -6,14 +6,18 @@ use crate::problem::Invalid;
 pub fn decode(bytes: &[u8]) -> Result<String, Invalid> {
     let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd) = units.as_chunks::<2>();
-        char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok().filter(|_| odd.is_empty())
+        char::decode_utf16(pairs.iter().copied().map(unit))
+            .collect::<Result<_, _>>()
+            .ok()
+            .filter(|_| odd.is_empty())
     };
     let text: Option<String> = match bytes {
         [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
         [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
     };
-    text.filter(|text| !text.contains('\0')).ok_or_else(|| Invalid::new("the file is not UTF-8 text; save it as UTF-8"))
+    text.filter(|text| !text.contains('\0'))
+        .ok_or_else(|| Invalid::new("the file is not UTF-8 text; save it as UTF-8"))
 }
 
 /// Replaces what a terminal or a log would act on (control and text-direction characters) with its escape.

@@ -55,7 +55,9 @@ macro_rules! serde_as_text {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                <String as serde::Deserialize>::deserialize(deserializer)?
+                    .parse()
+                    .map_err(serde::de::Error::custom)
             }
         }
     };
@@ -101,7 +103,11 @@ impl FromStr for Size {
             .and_then(|digits| digits.parse().ok())
             .ok_or_else(|| bad("write a number and a unit, such as \"512MiB\" or \"1.5GiB\""))?;
         let power = match unit.to_ascii_lowercase().as_str() {
-            "" => return Err(bad(&format!("it has no unit; write \"{number}MiB\", \"{number}GiB\" or \"{number}B\""))),
+            "" => {
+                return Err(bad(&format!(
+                    "it has no unit; write \"{number}MiB\", \"{number}GiB\" or \"{number}B\""
+                )));
+            }
             "b" => 0,
             "k" | "kb" | "ki" | "kib" => 1,
             "m" | "mb" | "mi" | "mib" => 2,
@@ -111,13 +117,21 @@ impl FromStr for Size {
             _ => return Err(bad("the units are B, KiB, MiB, GiB, TiB and PiB")),
         };
         let bytes = (digits << (10 * power)).div_ceil(10u128.pow(fraction.len() as u32));
-        u64::try_from(bytes).ok().filter(|&bytes| bytes <= 1 << 60).map(Self).ok_or_else(|| bad("it is too large"))
+        u64::try_from(bytes)
+            .ok()
+            .filter(|&bytes| bytes <= 1 << 60)
+            .map(Self)
+            .ok_or_else(|| bad("it is too large"))
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let power = if self.0 == 0 { 0 } else { (self.0.trailing_zeros() as usize / 10).min(UNITS.len() - 1) };
+        let power = if self.0 == 0 {
+            0
+        } else {
+            (self.0.trailing_zeros() as usize / 10).min(UNITS.len() - 1)
+        };
         write!(f, "{}{}", self.0 >> (10 * power), UNITS[power])
     }
 }
@@ -156,7 +170,9 @@ impl FromStr for Span {
             .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
             .map_err(|_| bad("write a number and a unit, such as \"90s\", \"5m\" or \"1h30m\""))?;
         let millis = u64::try_from(duration.as_millis()).map_err(|_| bad("it is negative"))?;
-        Some(Self::millis(millis)).filter(|span| *span <= Self::MAX).ok_or_else(|| bad("it is longer than a year"))
+        Some(Self::millis(millis))
+            .filter(|span| *span <= Self::MAX)
+            .ok_or_else(|| bad("it is longer than a year"))
     }
 }
 
@@ -215,7 +231,17 @@ mod tests {
 
     #[test]
     fn nonsense_is_rejected() {
-        for text in ["", "G", "-1G", "+1G", "1,5G", "1.2.3G", "1e3G", "99999999999P", "8 gigs"] {
+        for text in [
+            "",
+            "G",
+            "-1G",
+            "+1G",
+            "1,5G",
+            "1.2.3G",
+            "1e3G",
+            "99999999999P",
+            "8 gigs",
+        ] {
             assert!(text.parse::<Size>().is_err(), "{text}");
         }
         for text in ["", "-5s", "soon", "2 years", "400d"] {

@@ -27,9 +27,16 @@ impl Faulty {
         let _turn = self.0.lock().unwrap();
         let text = std::fs::read_to_string(FILE).ok()?;
         let direction = if step.undoing { "undo" } else { "do" };
-        let starts = [format!("{direction} {} ", step.index), format!("{direction} {} ", step.action.kind())];
+        let starts = [
+            format!("{direction} {} ", step.index),
+            format!("{direction} {} ", step.action.kind()),
+        ];
         let mut lines: Vec<&str> = text.lines().collect();
-        let line = lines.remove(lines.iter().position(|line| starts.iter().any(|start| line.starts_with(start)))?);
+        let line = lines.remove(
+            lines
+                .iter()
+                .position(|line| starts.iter().any(|start| line.starts_with(start)))?,
+        );
         std::fs::write(FILE, lines.join("\n")).expect("strike out a fault");
         line.rsplit(' ').next().map(str::to_owned)
     }

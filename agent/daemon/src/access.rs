@@ -46,9 +46,14 @@ fn any_matches(patterns: &[String], text: &str) -> bool {
 impl ClientRule {
     pub fn mistakes(&self) -> Vec<String> {
         let all = || Verb::ALL.iter().map(|verb| verb.as_str()).chain(OTHER_VERBS);
-        let unknown = self.verbs.iter().filter(|pattern| !all().any(|verb| WildMatch::new(pattern).matches(verb)));
+        let unknown = self
+            .verbs
+            .iter()
+            .filter(|pattern| !all().any(|verb| WildMatch::new(pattern).matches(verb)));
         let known = all().collect::<Vec<_>>().join(", ");
-        unknown.map(|verb| format!("clients: {:?} has the verb {verb:?}; the verbs are {known}", self.name)).collect()
+        unknown
+            .map(|verb| format!("clients: {:?} has the verb {verb:?}; the verbs are {known}", self.name))
+            .collect()
     }
 }
 
@@ -86,7 +91,9 @@ impl std::fmt::Display for Caller {
 
 impl Caller {
     fn has_rule(&self, fits: impl Fn(&ClientRule) -> bool) -> bool {
-        let Self::Remote { name, rules } = self else { return true };
+        let Self::Remote { name, rules } = self else {
+            return true;
+        };
         lock(&rules.0).iter().any(|rule| rule.name == *name && fits(rule))
     }
 
@@ -119,14 +126,25 @@ mod tests {
     use super::*;
 
     fn rule(name: &str, verb: &str, workspace: &str) -> ClientRule {
-        ClientRule { name: name.into(), verbs: vec![verb.into()], workspaces: vec![workspace.into()] }
+        ClientRule {
+            name: name.into(),
+            verbs: vec![verb.into()],
+            workspaces: vec![workspace.into()],
+        }
     }
 
     #[test]
     fn two_rules_do_not_add_up_to_a_third() {
         let rules = Rules::default();
-        rules.replace(vec![rule("ci", "*", "ci-*"), rule("ci", "get", "*"), rule("admin", "*", "*")]);
-        let ci = Caller::Remote { name: "ci".into(), rules: rules.clone() };
+        rules.replace(vec![
+            rule("ci", "*", "ci-*"),
+            rule("ci", "get", "*"),
+            rule("admin", "*", "*"),
+        ]);
+        let ci = Caller::Remote {
+            name: "ci".into(),
+            rules: rules.clone(),
+        };
         assert!(ci.may("delete", Some("ci-1")) && ci.may("get", Some("db")));
         assert!(!ci.may("delete", Some("db")));
         rules.replace(Vec::new());

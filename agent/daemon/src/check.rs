@@ -53,7 +53,10 @@ pub async fn check(file: Option<&Path>) -> bool {
             Some(settings)
         }
         Err(error) => {
-            error.0.iter().for_each(|mistake| report.error("settings", mistake, "correct it"));
+            error
+                .0
+                .iter()
+                .for_each(|mistake| report.error("settings", mistake, "correct it"));
             None
         }
     };
@@ -67,8 +70,16 @@ pub async fn check(file: Option<&Path>) -> bool {
         apparmor(&mut report, &host);
         listeners(&mut report, settings);
         match tokio::task::block_in_place(|| Plugins::load(settings, None)) {
-            Ok(plugins) => report
-                .ok("plugins", plugins.current().plugins().iter().map(|it| &*it.name).collect::<Vec<_>>().join(", ")),
+            Ok(plugins) => report.ok(
+                "plugins",
+                plugins
+                    .current()
+                    .plugins()
+                    .iter()
+                    .map(|it| &*it.name)
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
             Err(error) => error
                 .problems
                 .iter()
@@ -114,7 +125,9 @@ fn tools(report: &mut Report) {
     let descriptors = ["/usr/share/qemu/firmware", "/etc/qemu/firmware"]
         .into_iter()
         .filter_map(|folder| std::fs::read_dir(folder).ok());
-    let mut texts = descriptors.flatten().filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+    let mut texts = descriptors
+        .flatten()
+        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
     match texts.any(|text| text.contains("\"uefi\"") && text.contains("\"x86_64\"")) {
         true => report.ok("firmware", "UEFI is installed"),
         false => report.warning("firmware", "there is none for UEFI guests", "install ovmf"),
@@ -143,7 +156,11 @@ async fn libvirt(report: &mut Report, settings: &Settings, host: &Host) -> bool 
         Ok(xml) if xml.contains("<arch name='x86_64'>") => report.ok("libvirt", settings.uri()),
         Ok(_) => report.error("libvirt", "it has no QEMU for x86-64", "install qemu-system-x86"),
         Err(error) => {
-            report.error("libvirt", error, "install libvirt-daemon-system and start libvirtd, or correct libvirt.uri");
+            report.error(
+                "libvirt",
+                error,
+                "install libvirt-daemon-system and start libvirtd, or correct libvirt.uri",
+            );
             return false;
         }
     }
@@ -171,8 +188,12 @@ async fn libvirt(report: &mut Report, settings: &Settings, host: &Host) -> bool 
 
 async fn folders(report: &mut Report, host: &Host) {
     let site = &host.site;
-    let wanted: BTreeMap<HostPath, Look> =
-        site.allowed_paths.iter().chain([&site.state_dir]).map(|path| (path.clone(), Look::Plain)).collect();
+    let wanted: BTreeMap<HostPath, Look> = site
+        .allowed_paths
+        .iter()
+        .chain([&site.state_dir])
+        .map(|path| (path.clone(), Look::Plain))
+        .collect();
     let files = match host.inspect(wanted).await {
         Ok(files) => files,
         Err(error) => return report.error("folders", error, "see to libvirt first"),
@@ -184,9 +205,18 @@ async fn folders(report: &mut Report, host: &Host) {
         } else {
             ("allowed_paths", Report::warning as _)
         };
-        let nearest = path.as_path().ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("/"));
+        let nearest = path
+            .as_path()
+            .ancestors()
+            .find(|folder| folder.exists())
+            .unwrap_or(Path::new("/"));
         if let Some(problem) = &file.facts.problem {
-            complain(report, subject, format!("{path}: {problem}"), "check its mount and its permissions".to_owned());
+            complain(
+                report,
+                subject,
+                format!("{path}: {problem}"),
+                "check its mount and its permissions".to_owned(),
+            );
         } else if let Some(folder) = &file.facts.blocked_by {
             complain(
                 report,
@@ -202,7 +232,12 @@ async fn folders(report: &mut Report, host: &Host) {
                 "run as its owner, or set state_dir".to_owned(),
             );
         } else if !is_state && file.is_missing() {
-            complain(report, subject, format!("{path} does not exist"), "make or mount it".to_owned());
+            complain(
+                report,
+                subject,
+                format!("{path} does not exist"),
+                "make or mount it".to_owned(),
+            );
         } else {
             report.ok(subject, path);
         }
@@ -230,7 +265,13 @@ fn apparmor(report: &mut Report, host: &Host) {
         "/usr/local",
     ];
     let is_barred = |path: &&HostPath| barred.iter().any(|folder| path.as_path().starts_with(folder));
-    let places: Vec<_> = host.site.allowed_paths.iter().chain([&host.site.state_dir]).filter(is_barred).collect();
+    let places: Vec<_> = host
+        .site
+        .allowed_paths
+        .iter()
+        .chain([&host.site.state_dir])
+        .filter(is_barred)
+        .collect();
     for path in &places {
         report.warning(
             "AppArmor",
@@ -249,7 +290,11 @@ fn listeners(report: &mut Report, settings: &Settings) {
     }
     let Some(tls) = &settings.tls else { return };
     if let Err(error) = listen::tls_server(tls) {
-        return report.error("certificates", format_args!("{error:#}"), "the agent cannot start without them");
+        return report.error(
+            "certificates",
+            format_args!("{error:#}"),
+            "the agent cannot start without them",
+        );
     }
     for path in [&tls.ca, &tls.cert] {
         let end = std::fs::read(path).ok().and_then(|bytes| {
@@ -257,9 +302,10 @@ fn listeners(report: &mut Report, settings: &Settings) {
             Some(pem.parse_x509().ok()?.validity().not_after.timestamp())
         });
         match end.map(|end| (end - crate::now() / 1000).div_euclid(24 * 3600)) {
-            Some(days) if days >= EXPIRY_DAYS => {
-                report.ok("certificates", format_args!("{} is valid for {days} days", path.display()))
-            }
+            Some(days) if days >= EXPIRY_DAYS => report.ok(
+                "certificates",
+                format_args!("{} is valid for {days} days", path.display()),
+            ),
             Some(days) if days >= 0 => report.warning(
                 "certificates",
                 format_args!("{} ends in {days} days", path.display()),

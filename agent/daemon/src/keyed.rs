@@ -28,15 +28,22 @@ impl KeyedLocks {
     }
 
     pub async fn exclusive(&self, key: &str) -> Turn {
-        Turn::Exclusive { _guard: self.get(key).write_owned().await }
+        Turn::Exclusive {
+            _guard: self.get(key).write_owned().await,
+        }
     }
 
     /// `None` if somebody holds it or waits for it.
     pub fn try_exclusive(&self, key: &str) -> Option<Turn> {
-        self.get(key).try_write_owned().ok().map(|_guard| Turn::Exclusive { _guard })
+        self.get(key)
+            .try_write_owned()
+            .ok()
+            .map(|_guard| Turn::Exclusive { _guard })
     }
 
     pub async fn shared(&self, key: &str) -> Turn {
-        Turn::Shared { _guard: self.get(key).read_owned().await }
+        Turn::Shared {
+            _guard: self.get(key).read_owned().await,
+        }
     }
 }

@@ -44,7 +44,13 @@ struct Arguments {
     #[arg(long, global = true, value_name = "FILE", env = "HOSTLERD_CONFIG")]
     config: Option<PathBuf>,
     /// What to log, such as `debug`
-    #[arg(long, global = true, value_name = "FILTER", env = "HOSTLERD_LOG", default_value = "info")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILTER",
+        env = "HOSTLERD_LOG",
+        default_value = "info"
+    )]
     log: String,
     #[command(subcommand)]
     command: Option<Action>,
@@ -90,13 +96,16 @@ pub fn main(effects: Box<dyn Effects>) -> ExitCode {
             return u8::from(!check::check(arguments.config.as_deref()).await);
         }
         let failure = match Settings::load(arguments.config.as_deref()) {
-            Ok(settings) => {
-                serve::serve(settings, arguments.config, effects).await.err().map(|error| (1, format!("{error:#}")))
-            }
+            Ok(settings) => serve::serve(settings, arguments.config, effects)
+                .await
+                .err()
+                .map(|error| (1, format!("{error:#}"))),
             Err(error) => Some((2, error.to_string())),
         };
         failure.map_or(0, |(code, message)| {
-            message.lines().for_each(|line| eprintln!("hostlerd: {}", hostler_core::text::printable(line)));
+            message
+                .lines()
+                .for_each(|line| eprintln!("hostlerd: {}", hostler_core::text::printable(line)));
             code
         })
     });
@@ -112,7 +121,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Runs `work` off the async runtime.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is ending, and drops this task too.

@@ -40,30 +40,60 @@ impl Default for Metrics {
             durations.clone(),
         );
         registry.register("forced_stops", "Guests whose power was cut", forced_stops.clone());
-        registry.register("refusals", "Operations rejected before their first change", refusals.clone());
+        registry.register(
+            "refusals",
+            "Operations rejected before their first change",
+            refusals.clone(),
+        );
         registry.register(
             "plugin_errors",
             "Plugin calls that trapped, ran out of a resource or answered nonsense",
             plugin_errors.clone(),
         );
-        Self { registry, operations, durations, forced_stops, refusals, plugin_errors }
+        Self {
+            registry,
+            operations,
+            durations,
+            forced_stops,
+            refusals,
+            plugin_errors,
+        }
     }
 }
 
 impl Metrics {
     pub fn count(&self, operation: &Operation) {
         let verb = ("verb", operation.verb.to_string());
-        self.operations.get_or_create(&vec![verb.clone(), ("state", operation.status.to_string())]).inc();
+        self.operations
+            .get_or_create(&vec![verb.clone(), ("state", operation.status.to_string())])
+            .inc();
         let millis = operation.ended.unwrap_or(operation.created) - operation.created;
-        self.durations.get_or_create(&vec![verb]).observe(millis as f64 / 1000.0);
-        self.forced_stops.inc_by(operation.targets.iter().filter(|it| it.shutdown_method.as_deref() == Some("force")).count() as u64);
-        if let Some(problem) = operation.problem.as_ref().filter(|_| operation.status == Status::Refused) {
-            self.refusals.get_or_create(&vec![("reason", problem.reason.to_string())]).inc();
+        self.durations
+            .get_or_create(&vec![verb])
+            .observe(millis as f64 / 1000.0);
+        self.forced_stops.inc_by(
+            operation
+                .targets
+                .iter()
+                .filter(|it| it.shutdown_method.as_deref() == Some("force"))
+                .count() as u64,
+        );
+        if let Some(problem) = operation
+            .problem
+            .as_ref()
+            .filter(|_| operation.status == Status::Refused)
+        {
+            self.refusals
+                .get_or_create(&vec![("reason", problem.reason.to_string())])
+                .inc();
         }
         for decision in &operation.decisions {
             for vote in decision.votes.iter().filter(|vote| vote.failed) {
                 self.plugin_errors
-                    .get_or_create(&vec![("plugin", vote.plugin.clone()), ("hook", decision.hook.to_string())])
+                    .get_or_create(&vec![
+                        ("plugin", vote.plugin.clone()),
+                        ("hook", decision.hook.to_string()),
+                    ])
                     .inc();
             }
         }
@@ -84,7 +114,9 @@ async fn answer(mut stream: TcpStream, metrics: &Metrics) -> std::io::Result<()>
     let mut request = Vec::with_capacity(8192);
     while !request.ends_with(b"\r\n\r\n") && request.len() < 8192 && stream.read_buf(&mut request).await? > 0 {}
     let mut body = String::new();
-    let found = request.strip_prefix(b"GET /metrics").is_some_and(|rest| matches!(rest.first(), Some(b' ' | b'?')));
+    let found = request
+        .strip_prefix(b"GET /metrics")
+        .is_some_and(|rest| matches!(rest.first(), Some(b' ' | b'?')));
     if found {
         prometheus_client::encoding::text::encode(&mut body, &metrics.registry).map_err(std::io::Error::other)?;
     }

@@ -44,24 +44,38 @@ pub fn host_for(settings: &Settings) -> Host {
         kept_roots: settings.storage.kept_roots,
         kvm: settings.uses_kvm(),
     };
-    Host::new(Arc::new(site), Libvirt::new(settings.uri()), settings.storage.probe_timeout.0, settings.limits.file_size)
+    Host::new(
+        Arc::new(site),
+        Libvirt::new(settings.uri()),
+        settings.storage.probe_timeout.0,
+        settings.limits.file_size,
+    )
 }
 
 /// Makes the state folder, and takes the lock that keeps a second agent out of it.
 fn claim_state(state: &HostPath) -> anyhow::Result<File> {
     // QEMU's user passes through the first three. Nobody else lists any.
-    for (folder, mode) in [("workspaces", 0o711), ("images", 0o711), ("isos", 0o711), ("tmp", 0o700), ("cache", 0o700)]
-    {
+    for (folder, mode) in [
+        ("workspaces", 0o711),
+        ("images", 0o711),
+        ("isos", 0o711),
+        ("tmp", 0o700),
+        ("cache", 0o700),
+    ] {
         make_folders(state.as_path(), 0o711)?;
         make_folders(state.join(folder).as_path(), mode)?;
     }
     let path = state.join("lock");
-    let lock = File::options().create(true).append(true).open(&path).with_context(|| format!("cannot open {path}"))?;
+    let lock = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .with_context(|| format!("cannot open {path}"))?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => {
-            Err(anyhow!("another hostlerd is using {state}; stop it, or set another state_dir"))
-        }
+        Err(TryLockError::WouldBlock) => Err(anyhow!(
+            "another hostlerd is using {state}; stop it, or set another state_dir"
+        )),
         Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {path}")),
     }
 }
@@ -76,8 +90,10 @@ pub async fn serve(
     let state = settings.state_dir();
     let _lock = claim_state(&state)?;
     let database = state.join("hostler.db");
-    let retention =
-        Retention { operations: settings.history.operations, request_ids: settings.history.request_id_lifetime };
+    let retention = Retention {
+        operations: settings.history.operations,
+        request_ids: settings.history.request_id_lifetime,
+    };
     let journal = Journal::open(database.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
     let plugins =
         tokio::task::block_in_place(|| Plugins::load(&settings, Some(state.join("cache").as_path().to_owned())))?;
@@ -87,12 +103,18 @@ pub async fn serve(
     let tcp = match settings.listen.tcp.zip(settings.tls.as_ref()) {
         Some((address, tls)) => Some((
             listen::tls_server(tls)?,
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?,
+            TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?,
         )),
         None => None,
     };
     let scrapes = match settings.listen.metrics {
-        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
+        Some(address) => Some(
+            TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?,
+        ),
         None => None,
     };
     let (unix, socket) = (listen::bind_unix(&settings)?, settings.socket());

@@ -102,19 +102,30 @@ pub struct Limits {
 
 impl Default for Storage {
     fn default() -> Self {
-        Self { allowed_paths: None, kept_roots: 1, probe_timeout: Span::seconds(10) }
+        Self {
+            allowed_paths: None,
+            kept_roots: 1,
+            probe_timeout: Span::seconds(10),
+        }
     }
 }
 
 impl Default for History {
     fn default() -> Self {
-        Self { operations: 100_000, request_id_lifetime: Span::seconds(7 * 24 * 3600) }
+        Self {
+            operations: 100_000,
+            request_id_lifetime: Span::seconds(7 * 24 * 3600),
+        }
     }
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { file_size: Size(2 << 40), queue_depth: 64, connections: 512 }
+        Self {
+            file_size: Size(2 << 40),
+            queue_depth: 64,
+            connections: 512,
+        }
     }
 }
 
@@ -136,15 +147,23 @@ fn home() -> HostPath {
 }
 
 fn user_state_dir() -> HostPath {
-    variable("XDG_STATE_HOME").unwrap_or_else(|| home().join(".local/state")).join("hostler")
+    variable("XDG_STATE_HOME")
+        .unwrap_or_else(|| home().join(".local/state"))
+        .join("hostler")
 }
 
 /// A parser's message in the words of the file: without its drawing of the line, and without Rust's type names.
 fn one_line(message: &str) -> String {
-    let is_drawing = |line: &&str| line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|');
+    let is_drawing = |line: &&str| {
+        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit())
+            .starts_with('|')
+    };
     let lines: Vec<&str> = message.trim().lines().filter(|line| !is_drawing(line)).collect();
     let whole = "expected a whole number, without quotes";
-    lines.join(": ").replace("expected usize", whole).replace("expected u64", whole)
+    lines
+        .join(": ")
+        .replace("expected usize", whole)
+        .replace("expected u64", whole)
 }
 
 impl Settings {
@@ -156,14 +175,20 @@ impl Settings {
     /// Reads `file`, if one is given, and the environment.
     pub fn load(file: Option<&Path>) -> Result<Self, SettingsError> {
         let in_file = |why: String| SettingsError(vec![format!("{}: {why}", file.unwrap_or(Path::new("")).display())]);
-        let bytes =
-            file.map(std::fs::read).transpose().map_err(|error| in_file(error.to_string()))?.unwrap_or_default();
+        let bytes = file
+            .map(std::fs::read)
+            .transpose()
+            .map_err(|error| in_file(error.to_string()))?
+            .unwrap_or_default();
         let text = hostler_core::text::decode(&bytes).map_err(|error| in_file(error.to_string()))?;
         let variables =
             std::env::vars_os().filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
         let mut settings = Self::parse(&text, variables)?;
         let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
-        let tls = settings.tls.iter_mut().flat_map(|tls| [&mut tls.ca, &mut tls.cert, &mut tls.key]);
+        let tls = settings
+            .tls
+            .iter_mut()
+            .flat_map(|tls| [&mut tls.ca, &mut tls.cert, &mut tls.key]);
         for path in tls.chain(settings.plugins.iter_mut().map(|plugin| &mut plugin.path)) {
             *path = folder.join(&*path);
         }
@@ -182,7 +207,10 @@ impl Settings {
             .list_separator(",")
             .with_list_parse_key("adopt")
             .with_list_parse_key("storage.allowed_paths");
-        let file = config::File::from_str(&text.replace("\r\n", "\n").replace('\r', "\n"), config::FileFormat::Toml);
+        let file = config::File::from_str(
+            &text.replace("\r\n", "\n").replace('\r', "\n"),
+            config::FileFormat::Toml,
+        );
         let merged = config::Config::builder()
             .add_source(file)
             .add_source(environment)
@@ -195,14 +223,21 @@ impl Settings {
         }
 
         // Each key is read alone first, since a reader stops at its first mistake.
-        let pieces = tree.as_object().into_iter().flatten().flat_map(|(key, value)| match value {
-            Value::Object(table) if key != "tls" && !table.is_empty() => {
-                table.iter().map(|(inner, value)| json!({ key: { inner: value } })).collect()
-            }
-            _ => vec![json!({ key: value })],
-        });
-        let mut mistakes: Vec<String> =
-            pieces.filter_map(|piece| read::typed::<Self>(piece).err()).map(|it| one_line(&it.to_string())).collect();
+        let pieces = tree
+            .as_object()
+            .into_iter()
+            .flatten()
+            .flat_map(|(key, value)| match value {
+                Value::Object(table) if key != "tls" && !table.is_empty() => table
+                    .iter()
+                    .map(|(inner, value)| json!({ key: { inner: value } }))
+                    .collect(),
+                _ => vec![json!({ key: value })],
+            });
+        let mut mistakes: Vec<String> = pieces
+            .filter_map(|piece| read::typed::<Self>(piece).err())
+            .map(|it| one_line(&it.to_string()))
+            .collect();
         mistakes.dedup();
         match read::typed::<Self>(tree) {
             Ok(settings) => Some(settings.mistakes())
@@ -219,8 +254,14 @@ impl Settings {
                 self.listen.tcp.is_some() && self.tls.is_none(),
                 "listen.tcp needs a [tls] table: TCP is served only with mutual TLS; `hostler certs` makes the files",
             ),
-            (self.listen.tcp.is_none() && self.tls.is_some(), "[tls] has no effect without listen.tcp"),
-            (self.unix_mode().is_none(), "listen.unix_mode: write three octal digits in quotes, such as \"0660\""),
+            (
+                self.listen.tcp.is_none() && self.tls.is_some(),
+                "[tls] has no effect without listen.tcp",
+            ),
+            (
+                self.unix_mode().is_none(),
+                "listen.unix_mode: write three octal digits in quotes, such as \"0660\"",
+            ),
             (
                 self.listen.metrics.is_some_and(|address| !address.ip().is_loopback()),
                 "listen.metrics: use a loopback address, such as \"127.0.0.1:9742\"",
@@ -230,18 +271,35 @@ impl Settings {
                 self.limits.queue_depth == 0 || self.limits.connections == 0,
                 "limits: queue_depth and connections are at least 1",
             ),
-            (self.storage.probe_timeout.0.is_zero(), "storage.probe_timeout: it cannot be 0s"),
+            (
+                self.storage.probe_timeout.0.is_zero(),
+                "storage.probe_timeout: it cannot be 0s",
+            ),
         ];
-        let broken = rules.into_iter().filter(|(broken, _)| *broken).map(|(_, message)| message.to_owned());
-        broken.chain(self.clients.iter().flat_map(ClientRule::mistakes)).collect()
+        let broken = rules
+            .into_iter()
+            .filter(|(broken, _)| *broken)
+            .map(|(_, message)| message.to_owned());
+        broken
+            .chain(self.clients.iter().flat_map(ClientRule::mistakes))
+            .collect()
     }
 
     pub fn state_dir(&self) -> HostPath {
-        self.state_dir.clone().unwrap_or_else(|| if is_root() { fixed("/var/lib/hostler") } else { user_state_dir() })
+        self.state_dir.clone().unwrap_or_else(|| {
+            if is_root() {
+                fixed("/var/lib/hostler")
+            } else {
+                user_state_dir()
+            }
+        })
     }
 
     pub fn uri(&self) -> &str {
-        self.libvirt.uri.as_deref().unwrap_or(if is_root() { "qemu:///system" } else { "qemu:///session" })
+        self.libvirt
+            .uri
+            .as_deref()
+            .unwrap_or(if is_root() { "qemu:///system" } else { "qemu:///session" })
     }
 
     /// Where the client looks by itself.
@@ -251,7 +309,10 @@ impl Settings {
             Some(runtime) => runtime.join("hostler"),
             None => user_state_dir(),
         };
-        self.listen.unix.clone().unwrap_or_else(|| folder().join("hostler.sock"))
+        self.listen
+            .unix
+            .clone()
+            .unwrap_or_else(|| folder().join("hostler.sock"))
     }
 
     pub fn unix_mode(&self) -> Option<u32> {
@@ -263,20 +324,31 @@ impl Settings {
     }
 
     pub fn allowed_paths(&self) -> Vec<HostPath> {
-        self.storage
-            .allowed_paths
-            .clone()
-            .unwrap_or_else(|| vec![if is_root() { fixed("/var/lib/libvirt/images") } else { home() }])
+        self.storage.allowed_paths.clone().unwrap_or_else(|| {
+            vec![if is_root() {
+                fixed("/var/lib/libvirt/images")
+            } else {
+                home()
+            }]
+        })
     }
 
     /// What a new workspace gets if its spec has no `networks`, given libvirt's.
     pub fn default_nic(&self, networks: Option<&BTreeMap<String, bool>>) -> Option<Nic> {
-        let on = |network: &str| Some(Nic { network: network.parse().ok(), ..Nic::default() });
+        let on = |network: &str| {
+            Some(Nic {
+                network: network.parse().ok(),
+                ..Nic::default()
+            })
+        };
         match self.libvirt.default_network.as_deref().unwrap_or("auto") {
             "none" => None,
             "auto" if networks.is_some_and(|all| all.contains_key("default")) => on("default"),
             // A session has no networks, and QEMU's own NAT at least lets the guest out.
-            "auto" if self.uri().contains("/session") => Some(Nic { user: Some(true), ..Nic::default() }),
+            "auto" if self.uri().contains("/session") => Some(Nic {
+                user: Some(true),
+                ..Nic::default()
+            }),
             "auto" => on("default"),
             name => on(name),
         }
@@ -304,7 +376,12 @@ mod tests {
     use super::*;
 
     fn parse(text: &str, variables: &[(&str, &str)]) -> Result<Settings, SettingsError> {
-        Settings::parse(text, variables.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())))
+        Settings::parse(
+            text,
+            variables
+                .iter()
+                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned())),
+        )
     }
 
     #[test]
@@ -317,13 +394,24 @@ mod tests {
             ("HOSTLER_ENDPOINT", "unix:///x"),
         ];
         let settings = parse("state_dir = '/s'\n[storage]\nkept_roots = 2", &variables).unwrap();
-        assert_eq!((&*settings.state_dir(), settings.storage.kept_roots, settings.unix_mode()), ("/s", 3, Some(0o660)));
+        assert_eq!(
+            (
+                &*settings.state_dir(),
+                settings.storage.kept_roots,
+                settings.unix_mode()
+            ),
+            ("/s", 3, Some(0o660))
+        );
         assert_eq!(settings.allowed_paths(), [fixed("/a"), fixed("/b")]);
     }
 
     #[test]
     fn all_mistakes_are_reported_together_with_the_nearest_key() {
-        let error = parse("state_dir = 'relative'\n[storage]\nallowed_path = []\nprobe_timeout = 5", &[]).unwrap_err();
+        let error = parse(
+            "state_dir = 'relative'\n[storage]\nallowed_path = []\nprobe_timeout = 5",
+            &[],
+        )
+        .unwrap_err();
         assert_eq!(error.0.len(), 3, "{error}");
         for part in ["absolute path", "did you mean `allowed_paths`", "\"5s\""] {
             assert!(error.to_string().contains(part), "{part}: {error}");
@@ -340,13 +428,23 @@ mod tests {
 
     #[test]
     fn tcp_is_never_served_without_tls() {
-        assert!(parse("[listen]\ntcp = '127.0.0.1:7420'", &[]).unwrap_err().to_string().contains("mutual TLS"));
+        assert!(
+            parse("[listen]\ntcp = '127.0.0.1:7420'", &[])
+                .unwrap_err()
+                .to_string()
+                .contains("mutual TLS")
+        );
     }
 
     #[test]
     fn metrics_stay_on_loopback() {
         assert!(parse("[listen]\nmetrics = '[::1]:9742'", &[]).is_ok());
-        assert!(parse("[listen]\nmetrics = '0.0.0.0:9742'", &[]).unwrap_err().to_string().contains("loopback"));
+        assert!(
+            parse("[listen]\nmetrics = '0.0.0.0:9742'", &[])
+                .unwrap_err()
+                .to_string()
+                .contains("loopback")
+        );
     }
 
     #[test]

@@ -15,8 +15,15 @@ const ROUNDS: usize = 21;
 const CALLS: u32 = 500;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let path = std::env::args_os().nth(1).ok_or("usage: decision_cost EMPTY.wasm")?.into();
-    let empty = PluginConfig { name: "empty".into(), path, ..PluginConfig::default() };
+    let path = std::env::args_os()
+        .nth(1)
+        .ok_or("usage: decision_cost EMPTY.wasm")?
+        .into();
+    let empty = PluginConfig {
+        name: "empty".into(),
+        path,
+        ..PluginConfig::default()
+    };
     let plugins = Runtime::new(None)?.load(&[empty], &BundledSettings::default())?;
     let disk = json!({
         "role": "external", "serial": "db", "path": "/mnt/ssd/db.raw", "format": "raw", "read_only": false, "survives": true,
@@ -44,9 +51,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for (name, hook, bundled, expected) in calls.into_iter().cycle().take(ROUNDS * calls.len()) {
         let started = Instant::now();
         for _ in 0..CALLS {
-            assert_eq!(black_box(plugins.votes(hook, &snapshot, bundled))[0].answer.name(), expected);
+            assert_eq!(
+                black_box(plugins.votes(hook, &snapshot, bundled))[0].answer.name(),
+                expected
+            );
         }
-        times.entry(name).or_default().push((started.elapsed() / CALLS).as_nanos());
+        times
+            .entry(name)
+            .or_default()
+            .push((started.elapsed() / CALLS).as_nanos());
     }
     println!("{}", json!(times));
     Ok(())

@@ -25,7 +25,10 @@ pub(crate) struct Cache {
 
 impl Cache {
     pub fn new(folder: PathBuf, engine: &Engine) -> Self {
-        Self { folder, engine: engine.clone() }
+        Self {
+            folder,
+            engine: engine.clone(),
+        }
     }
 
     pub fn get(&self, sha256: &str) -> Option<Component> {
@@ -33,7 +36,10 @@ impl Cache {
         let entry = self.read(&name).ok()?;
         let (checksum, code) = entry.split_at_checked(32)?;
         if checksum != checksum_of(&name, code) {
-            tracing::warn!(entry = name, "a compiled plugin in the cache is damaged, so it is compiled again");
+            tracing::warn!(
+                entry = name,
+                "a compiled plugin in the cache is damaged, so it is compiled again"
+            );
             return None;
         }
         #[allow(unsafe_code)]
@@ -43,7 +49,10 @@ impl Cache {
     }
 
     pub fn put(&self, sha256: &str, component: &Component) {
-        if let Err(error) = self.write(&self.entry_name(sha256), component).and_then(|()| self.prune()) {
+        if let Err(error) = self
+            .write(&self.entry_name(sha256), component)
+            .and_then(|()| self.prune())
+        {
             tracing::warn!(folder = %self.folder.display(), %error, "cannot cache a compiled plugin");
         }
     }
@@ -70,9 +79,13 @@ impl Cache {
     fn write(&self, name: &str, component: &Component) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         self.open_folder()?;
-        let code = component.serialize().map_err(|error| io::Error::other(error.to_string()))?;
+        let code = component
+            .serialize()
+            .map_err(|error| io::Error::other(error.to_string()))?;
         // With the same extension, what a crash leaves behind is pruned in time too.
-        let mut file = tempfile::Builder::new().suffix(&format!(".{EXTENSION}")).tempfile_in(&self.folder)?;
+        let mut file = tempfile::Builder::new()
+            .suffix(&format!(".{EXTENSION}"))
+            .tempfile_in(&self.folder)?;
         file.write_all(&checksum_of(name, &code))?;
         file.write_all(&code)?;
         file.persist(self.folder.join(name))?;
@@ -85,7 +98,11 @@ impl Cache {
             .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
             .collect();
         entries.sort();
-        entries.iter().rev().skip(ENTRIES_KEPT).try_for_each(|(_, path)| fs::remove_file(path))
+        entries
+            .iter()
+            .rev()
+            .skip(ENTRIES_KEPT)
+            .try_for_each(|(_, path)| fs::remove_file(path))
     }
 }
 

@@ -38,7 +38,10 @@ impl Program {
         let (engine, shape) = (sandbox.engine(), component.component_type());
         let exported: Vec<(&str, &str)> = shape.exports(engine).filter_map(|(name, _)| interface(name)).collect();
         let imported = shape.imports(engine).filter_map(|(name, _)| interface(name));
-        if let Some((_, found)) = imported.chain(exported.iter().copied()).find(|(_, version)| !accepted(version)) {
+        if let Some((_, found)) = imported
+            .chain(exported.iter().copied())
+            .find(|(_, version)| !accepted(version))
+        {
             return Err(format!(
                 "it was built against {PACKAGE}@{found}, and this Hostler accepts 1.0.0 to 1.{NEWEST_MINOR}.x"
             ));
@@ -47,11 +50,20 @@ impl Program {
             return Err(format!("it exports no hook of {PACKAGE}"));
         };
 
-        let linked = sandbox.link(component).map_err(|error| format!("it needs what no plugin gets: {error:#}"))?;
-        let mut program =
-            Self { sha256, version: (*version).to_owned(), linked, exports: Vec::new(), validation: None };
+        let linked = sandbox
+            .link(component)
+            .map_err(|error| format!("it needs what no plugin gets: {error:#}"))?;
+        let mut program = Self {
+            sha256,
+            version: (*version).to_owned(),
+            linked,
+            exports: Vec::new(),
+            validation: None,
+        };
         for (name, _) in &exported {
-            program.add_export(name).map_err(|error| format!("its export `{name}` cannot be used: {error:#}"))?;
+            program
+                .add_export(name)
+                .map_err(|error| format!("its export `{name}` cannot be used: {error:#}"))?;
         }
         program.exports.sort_by_key(|(hook, _)| *hook);
         Ok(program)
@@ -63,7 +75,9 @@ impl Program {
             self.validation = Some(validation::GuestIndices::new(linked)?);
             return Ok(());
         }
-        let Ok(hook) = name.parse() else { bail!("there is no such hook") };
+        let Ok(hook) = name.parse() else {
+            bail!("there is no such hook")
+        };
         let export = match hook {
             Hook::Shutdown => Export::Shutdown(shutdown::GuestIndices::new(linked)?),
             Hook::Escalate => Export::Escalate(escalate::GuestIndices::new(linked)?),
@@ -86,7 +100,9 @@ impl Program {
     /// Shows that the plugin starts, that its hooks have the right types, and that it accepts `settings`.
     pub fn validate(&self, settings: &Arc<str>) -> Result<(), String> {
         let check = |store: &mut Store<Call>, instance: &Instance| {
-            self.exports.iter().try_for_each(|(_, export)| export.check_type(store, instance))?;
+            self.exports
+                .iter()
+                .try_for_each(|(_, export)| export.check_type(store, instance))?;
             match &self.validation {
                 Some(validation) => validation.load(&mut *store, instance)?.call_validate(store, settings),
                 None => Ok(Ok(())),
@@ -98,7 +114,10 @@ impl Program {
             Ok((Ok(Ok(())), _)) => Ok(()),
             Ok((Ok(Err(why)), _)) => Err(format!("it rejects its settings: {}", printable(&why))),
             Ok((Err(why), logs)) => {
-                let last_words = logs.last().map(|line| format!(", after logging: {line}")).unwrap_or_default();
+                let last_words = logs
+                    .last()
+                    .map(|line| format!(", after logging: {line}"))
+                    .unwrap_or_default();
                 Err(format!("it fails to start: {why}{last_words}"))
             }
             Err(panic) => std::panic::resume_unwind(panic),
@@ -116,9 +135,13 @@ impl Program {
             return (Err(format!("it does not export {hook}")), Vec::new());
         };
         let time = snapshot.request.as_ref().and_then(|request| request.time);
-        let (reply, logs) =
-            sandbox::run(&self.linked, settings, time, |store, instance| export.call(store, instance, snapshot));
-        (reply.and_then(|reply| reply.map_err(|why| format!("its answer {why}"))), logs)
+        let (reply, logs) = sandbox::run(&self.linked, settings, time, |store, instance| {
+            export.call(store, instance, snapshot)
+        });
+        (
+            reply.and_then(|reply| reply.map_err(|why| format!("its answer {why}"))),
+            logs,
+        )
     }
 }
 

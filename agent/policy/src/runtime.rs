@@ -36,7 +36,9 @@ pub struct LoadError {
 
 impl LoadError {
     pub(crate) fn new(problem: impl fmt::Display) -> Self {
-        Self { problems: vec![printable(&problem.to_string())] }
+        Self {
+            problems: vec![printable(&problem.to_string())],
+        }
     }
 }
 
@@ -62,14 +64,20 @@ impl Runtime {
         let sandbox =
             Sandbox::new().map_err(|error| LoadError::new(format!("cannot start the plugin host: {error:#}")))?;
         let cache = cache_dir.map(|folder| Cache::new(folder, sandbox.engine()));
-        Ok(Self { sandbox, cache, current: Mutex::default() })
+        Ok(Self {
+            sandbox,
+            cache,
+            current: Mutex::default(),
+        })
     }
 
     /// Loads `plugins` and the bundled policies. Sets that were loaded before are not affected.
     pub fn load(&self, plugins: &[PluginConfig], bundled: &BundledSettings) -> Result<PluginSet, LoadError> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut programs: HashMap<String, Arc<Program>> =
-            current.iter().map(|plugin| (plugin.program.sha256.clone(), plugin.program.clone())).collect();
+        let mut programs: HashMap<String, Arc<Program>> = current
+            .iter()
+            .map(|plugin| (plugin.program.sha256.clone(), plugin.program.clone()))
+            .collect();
         let (mut loaded, mut problems) = (Vec::new(), Vec::new());
 
         for (index, config) in plugins.iter().enumerate() {
@@ -81,15 +89,27 @@ impl Runtime {
                 Err(why) => problems.push(format!("plugin `{}` ({}): {why}", config.name, config.path.display())),
             }
         }
-        for ((name, bytes), settings) in BUNDLED.into_iter().zip([&bundled.shutdown, &bundled.iso, &bundled.storage]) {
-            let config = PluginConfig { name: name.to_owned(), settings: settings.clone(), ..PluginConfig::default() };
+        for ((name, bytes), settings) in BUNDLED
+            .into_iter()
+            .zip([&bundled.shutdown, &bundled.iso, &bundled.storage])
+        {
+            let config = PluginConfig {
+                name: name.to_owned(),
+                settings: settings.clone(),
+                ..PluginConfig::default()
+            };
             match self.plugin(config, bytes, &mut programs) {
-                Ok(plugin) => loaded.push(Plugin { bundled: true, ..plugin }),
+                Ok(plugin) => loaded.push(Plugin {
+                    bundled: true,
+                    ..plugin
+                }),
                 Err(why) => problems.push(format!("bundled policy `{name}`: {why}")),
             }
         }
         if !problems.is_empty() {
-            return Err(LoadError { problems: problems.iter().map(|problem| printable(problem)).collect() });
+            return Err(LoadError {
+                problems: problems.iter().map(|problem| printable(problem)).collect(),
+            });
         }
 
         for plugin in &mut loaded {
@@ -137,8 +157,10 @@ impl Runtime {
         let component = match self.cache.as_ref().and_then(|cache| cache.get(&sha256)) {
             Some(component) => component,
             None => {
-                let component =
-                    self.sandbox.compile(bytes).map_err(|error| format!("it is not a valid component: {error:#}"))?;
+                let component = self
+                    .sandbox
+                    .compile(bytes)
+                    .map_err(|error| format!("it is not a valid component: {error:#}"))?;
                 if let Some(cache) = &self.cache {
                     cache.put(&sha256, &component);
                 }
@@ -172,7 +194,11 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
     let unreadable = |error: io::Error| format!("cannot read it: {error}");
     // Opening a pipe would otherwise wait for a writer.
     let nonblocking = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
-    let file = OpenOptions::new().read(true).custom_flags(nonblocking).open(path).map_err(unreadable)?;
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(nonblocking)
+        .open(path)
+        .map_err(unreadable)?;
     if !file.metadata().map_err(unreadable)?.is_file() {
         return Err("it is not a regular file".to_owned());
     }

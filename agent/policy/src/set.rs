@@ -73,7 +73,9 @@ impl PluginSet {
 
 impl fmt::Debug for PluginSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.plugins.iter().map(|plugin| &plugin.config.name)).finish()
+        f.debug_list()
+            .entries(self.plugins.iter().map(|plugin| &plugin.config.name))
+            .finish()
     }
 }
 
@@ -92,12 +94,23 @@ impl Plugin {
         let hooks = chosen_hooks(config.hooks.as_deref(), &program.hooks())?;
         let settings: Arc<str> = Value::Object(config.settings.clone()).to_string().into();
         program.validate(&settings)?;
-        Ok(Self { config, program, hooks, settings, bundled: false, counts: Arc::default() })
+        Ok(Self {
+            config,
+            program,
+            hooks,
+            settings,
+            bundled: false,
+            counts: Arc::default(),
+        })
     }
 
     /// Looks at the workspace before and after, so that changing a label cannot slip past a plugin in either direction.
     pub fn covers(&self, snapshot: &Snapshot) -> bool {
-        let PluginConfig { workspaces: patterns, labels, .. } = &self.config;
+        let PluginConfig {
+            workspaces: patterns,
+            labels,
+            ..
+        } = &self.config;
         let in_scope = |workspace: &Workspace| {
             let named = |name: &String| patterns.iter().any(|pattern| WildMatch::new(pattern).matches(name));
             let label = |key| workspace.labels.as_ref()?.get(key);
@@ -114,15 +127,24 @@ impl Plugin {
         let failed = outcome.is_err();
         let (answer, reason) = match outcome {
             Ok((answer, reason)) => {
-                self.counts.refusals.fetch_add((answer.caution(hook) == Some(0)).into(), Relaxed);
+                self.counts
+                    .refusals
+                    .fetch_add((answer.caution(hook) == Some(0)).into(), Relaxed);
                 (answer, reason)
             }
             Err(why) => {
                 self.counts.errors.fetch_add(1, Relaxed);
                 tracing::warn!(plugin = self.config.name, %hook, "a plugin failed: {why}");
                 let opted_out = self.config.on_error == OnError::Abstain && hook != Hook::Storage;
-                let answer = if opted_out { Answer::Abstain } else { Answer::on_failure(hook) };
-                (answer, format!("the plugin failed: {why}; the host's administrator can fix or remove it"))
+                let answer = if opted_out {
+                    Answer::Abstain
+                } else {
+                    Answer::on_failure(hook)
+                };
+                (
+                    answer,
+                    format!("the plugin failed: {why}; the host's administrator can fix or remove it"),
+                )
             }
         };
         Vote {
@@ -155,13 +177,18 @@ impl Plugin {
 }
 
 fn chosen_hooks(listed: Option<&[Hook]>, exported: &[Hook]) -> Result<Vec<Hook>, String> {
-    let Some(listed) = listed else { return Ok(exported.to_vec()) };
+    let Some(listed) = listed else {
+        return Ok(exported.to_vec());
+    };
     if listed.is_empty() {
         return Err("`hooks` is empty, so it would never be asked; leave the key out to use all of them".to_owned());
     }
     if let Some(lacking) = listed.iter().find(|hook| !exported.contains(hook)) {
         let exported: Vec<&str> = exported.iter().map(|hook| hook.as_str()).collect();
-        return Err(format!("`hooks` lists {lacking}, but it exports only {}", exported.join(", ")));
+        return Err(format!(
+            "`hooks` lists {lacking}, but it exports only {}",
+            exported.join(", ")
+        ));
     }
     Ok(exported.iter().copied().filter(|hook| listed.contains(hook)).collect())
 }

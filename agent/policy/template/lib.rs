@@ -20,6 +20,8 @@ fn admit(settings: &Settings, facts: &Snapshot) -> Answer {
     log!("on hold for {holder}");
     match facts.plan().and_then(|plan| plan.disruption()).as_deref() {
         Some("none" | "live") => Answer::Allow("the guest is not disturbed".into()),
-        _ => Answer::Refuse(format!("it is on hold for {holder}; ask them to remove the label `{label}`")),
+        _ => Answer::Refuse(format!(
+            "it is on hold for {holder}; ask them to remove the label `{label}`"
+        )),
     }
 }

@@ -34,7 +34,9 @@ enum WhenMissing {
 }
 
 fn iso(settings: &Settings, facts: &Snapshot) -> Answer {
-    let Some(iso) = facts.iso() else { return Answer::Refuse("nothing is known about the ISO".into()) };
+    let Some(iso) = facts.iso() else {
+        return Answer::Refuse("nothing is known about the ISO".into());
+    };
     let name = iso.name().unwrap_or_default();
     let may_eject = || facts.request().and_then(|request| request.eject()) == Some(true);
     match iso.event().as_deref() {
@@ -45,9 +47,9 @@ fn iso(settings: &Settings, facts: &Snapshot) -> Answer {
             )),
             WhenMissing::BootEmpty => Answer::Live(format!("the ISO `{name}` is missing, so its drive stays empty")),
         },
-        Some("remove") if !may_eject() => {
-            Answer::Refuse(format!("the ISO `{name}` is in use; add --eject to take it out of the drive"))
-        }
+        Some("remove") if !may_eject() => Answer::Refuse(format!(
+            "the ISO `{name}` is in use; add --eject to take it out of the drive"
+        )),
         Some("replace" | "remove") => match facts.workspace().and_then(|workspace| workspace.state()).as_deref() {
             Some("off" | "absent") => Answer::Live("the guest is off".into()),
             Some("saved") => Answer::NextBoot("the guest's saved memory still refers to the old medium".into()),
@@ -67,9 +69,9 @@ fn busy(settings: &Settings, facts: &Snapshot, why: &str) -> Answer {
         WhenBusy::Restart if matches!(ceiling.as_deref(), Some("shutdown" | "reimage" | "destroy")) => {
             Answer::Restart(format!("{why}, and the caller accepts a restart"))
         }
-        WhenBusy::Restart => {
-            Answer::NextBoot(format!("{why}; to restart it for the change, add --max-disruption shutdown"))
-        }
+        WhenBusy::Restart => Answer::NextBoot(format!(
+            "{why}; to restart it for the change, add --max-disruption shutdown"
+        )),
         WhenBusy::NextBoot => Answer::NextBoot(format!("{why}; stop and start it to apply the change")),
         WhenBusy::ForceTray => Answer::ForceTray(format!("{why}, and this host forces trays open")),
         WhenBusy::Refuse => Answer::Refuse(format!("{why}; unmount the ISO in the guest, or stop the guest")),

@@ -10,7 +10,10 @@ pub fn parse<Settings: DeserializeOwned>(json: &str) -> Result<Settings, String>
     serde_json::from_str(json).map_err(|error| {
         // The position is in JSON that the agent made, which the author of the settings never sees.
         let message = error.to_string();
-        message.rsplit_once(" at line ").map_or(message.as_str(), |(message, _)| message).to_owned()
+        message
+            .rsplit_once(" at line ")
+            .map_or(message.as_str(), |(message, _)| message)
+            .to_owned()
     })
 }
 

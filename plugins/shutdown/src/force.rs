@@ -23,7 +23,10 @@ impl Force {
         if request.never_force() == Some(true) {
             return Self::CallerForbids;
         }
-        if workspace.label("protected").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if workspace
+            .label("protected")
+            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        {
             return Self::Protected;
         }
         if request.force() == Some(true) {
@@ -40,7 +43,9 @@ impl Force {
             Some(_) => return Self::SpecForbids,
             None => {}
         }
-        let Some(disks) = workspace.disks() else { return Self::Unknown("disks") };
+        let Some(disks) = workspace.disks() else {
+            return Self::Unknown("disks");
+        };
         // Only a root that Hostler made is disposable.
         let managed = workspace.adopted() == Some(false);
         let at_risk = |disk: &&Disk| {
@@ -48,12 +53,20 @@ impl Force {
             !disposable && disk.read_only() != Some(true) && disk.survives() != Some(false)
         };
         disks.iter().find(at_risk).map_or(Self::NothingToLose, |disk| {
-            Self::DataAtRisk(disk.serial().or_else(|| disk.path()).or_else(|| disk.role()).unwrap_or_default())
+            Self::DataAtRisk(
+                disk.serial()
+                    .or_else(|| disk.path())
+                    .or_else(|| disk.role())
+                    .unwrap_or_default(),
+            )
         })
     }
 
     pub fn allowed(&self) -> bool {
-        matches!(self, Self::Asked | Self::Undoing | Self::SpecAllows | Self::NothingToLose)
+        matches!(
+            self,
+            Self::Asked | Self::Undoing | Self::SpecAllows | Self::NothingToLose
+        )
     }
 }
 

@@ -62,7 +62,9 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> Answer {
         (Force::Protected, _) if request.force() == Some(true) => return Answer::Refuse(force.to_string()),
         // A crashed guest writes nothing more, so waiting would not help its disks.
         (Force::CallerForbids | Force::Protected | Force::SpecForbids | Force::Unknown("labels"), "crashed") => {
-            return Answer::Refuse(format!("the guest has crashed and can only be powered off, but {force}"));
+            return Answer::Refuse(format!(
+                "the guest has crashed and can only be powered off, but {force}"
+            ));
         }
         (_, "crashed") => return Answer::Force("the guest has crashed and cannot shut down".into()),
         (_, "saved") if force.allowed() => return Answer::Force(format!("its saved memory is discarded: {force}")),
@@ -78,11 +80,18 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> Answer {
         (false, true) => (&["acpi"], "the power button"),
         _ if agent || workspace.has_agent_channel() != Some(false) => (&["agent"], "the guest agent"),
         _ if force.allowed() => return Answer::Force(format!("the guest has no ACPI and no agent, and {force}")),
-        _ => return Answer::Refuse(format!("the guest has no ACPI and no agent to ask it to shut down, and {force}")),
+        _ => {
+            return Answer::Refuse(format!(
+                "the guest has no ACPI and no agent to ask it to shut down, and {force}"
+            ));
+        }
     };
     let timeout = match force {
         Force::Undoing => settings.undo_timeout,
-        _ => request.timeout_ms().or_else(|| workspace.stop_timeout_ms()).map_or(settings.timeout, Span),
+        _ => request
+            .timeout_ms()
+            .or_else(|| workspace.stop_timeout_ms())
+            .map_or(settings.timeout, Span),
     };
     Answer::Graceful(Graceful {
         methods: methods.iter().map(|&method| method.into()).collect(),
@@ -98,5 +107,9 @@ fn escalate(_: &Settings, facts: &Snapshot) -> escalate::Answer {
     };
     let force = Force::judge(&request, &workspace);
     let reason = format!("the guest did not shut down in time, and {force}");
-    if force.allowed() { escalate::Answer::Force(reason) } else { escalate::Answer::GiveUp(reason) }
+    if force.allowed() {
+        escalate::Answer::Force(reason)
+    } else {
+        escalate::Answer::GiveUp(reason)
+    }
 }

@@ -22,7 +22,10 @@ struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { min_free: Size::mib(16), max_overcommit: None }
+        Self {
+            min_free: Size::mib(16),
+            max_overcommit: None,
+        }
     }
 }
 
@@ -35,7 +38,10 @@ fn check(settings: &Settings) -> Result<(), String> {
 
 fn storage(settings: &Settings, facts: &Snapshot) -> Answer {
     let Some(disk) = facts.disk() else {
-        return Answer::Fail(Failure { findings: Vec::new(), reason: "nothing is known about the disk".into() });
+        return Answer::Fail(Failure {
+            findings: Vec::new(),
+            reason: "nothing is known about the disk".into(),
+        });
     };
     let mut report = Report::new(&disk);
     // First, because a mount that is absent explains every other finding.
@@ -70,23 +76,40 @@ fn check_mount(disk: &Disk, report: &mut Report) {
         _ => disk.mount(),
     };
     let differs = |mount: &String| {
-        observed.as_ref().is_none_or(|observed| observed.trim_end_matches('/') != mount.trim_end_matches('/'))
+        observed
+            .as_ref()
+            .is_none_or(|observed| observed.trim_end_matches('/') != mount.trim_end_matches('/'))
     };
     let (code, mount) = match (expected.filter(differs), known.filter(differs)) {
         (Some(mount), _) => ("mount-mismatch", mount),
         (None, Some(mount)) => ("mount-changed", mount),
         (None, None) => return,
     };
-    let Some(observed) = report.need(&format!("whether it is on the mount {mount}"), observed) else { return };
+    let Some(observed) = report.need(&format!("whether it is on the mount {mount}"), observed) else {
+        return;
+    };
     let remedy = format!("mount {mount}, or if the disk has moved, repeat attach-disk with --expect-mount");
-    report.compare(code, &format!("the disk is not on the mount {mount}"), mount, observed, &remedy);
+    report.compare(
+        code,
+        &format!("the disk is not on the mount {mount}"),
+        mount,
+        observed,
+        &remedy,
+    );
 }
 
 fn check_reach(disk: &Disk, report: &mut Report) {
     if report.need("whether QEMU can open it", disk.reachable()) == Some(false) {
-        let obstacle = disk.blocked_by().or_else(|| disk.path()).unwrap_or_else(|| "the disk".into());
+        let obstacle = disk
+            .blocked_by()
+            .or_else(|| disk.path())
+            .unwrap_or_else(|| "the disk".into());
         let message = format!("QEMU's user is stopped by the permissions of {obstacle}");
-        report.add("unreachable", &message, &format!("give QEMU's user access to {obstacle}"));
+        report.add(
+            "unreachable",
+            &message,
+            &format!("give QEMU's user access to {obstacle}"),
+        );
     }
 }
 
@@ -107,14 +130,26 @@ fn check_filesystems(disk: &Disk, report: &mut Report) {
             candidates.retain(|filesystem| same(filesystem.uuid(), uuid));
         } else {
             let observed = listed(found.iter().map(Filesystem::uuid));
-            report.compare("fs-uuid-mismatch", "the filesystem UUID differs", uuid.clone(), observed, REMEDY);
+            report.compare(
+                "fs-uuid-mismatch",
+                "the filesystem UUID differs",
+                uuid.clone(),
+                observed,
+                REMEDY,
+            );
         }
     }
     if let Some(fs_type) = &fs_type
         && !candidates.iter().any(|filesystem| same(filesystem.fs_type(), fs_type))
     {
         let observed = listed(candidates.iter().map(|filesystem| filesystem.fs_type()));
-        report.compare("fs-type-mismatch", "the filesystem type differs", fs_type.clone(), observed, REMEDY);
+        report.compare(
+            "fs-type-mismatch",
+            "the filesystem type differs",
+            fs_type.clone(),
+            observed,
+            REMEDY,
+        );
     }
 
     let replaced = (uuid.is_some() || fs_type.is_some()) && disk.first_attach() == Some(true);
@@ -122,7 +157,13 @@ fn check_filesystems(disk: &Disk, report: &mut Report) {
         && !found.iter().any(|filesystem| same(filesystem.uuid(), &known))
     {
         let observed = listed(found.iter().map(Filesystem::uuid));
-        report.compare("fs-identity-changed", "the filesystem first seen on it is gone", known, observed, REMEDY);
+        report.compare(
+            "fs-identity-changed",
+            "the filesystem first seen on it is gone",
+            known,
+            observed,
+            REMEDY,
+        );
     }
 }
 
@@ -138,7 +179,11 @@ fn listed(values: impl Iterator<Item = Option<String>>) -> String {
         values.truncate(SHOWN);
         values.push(more);
     }
-    if values.is_empty() { "none".into() } else { values.join(", ") }
+    if values.is_empty() {
+        "none".into()
+    } else {
+        values.join(", ")
+    }
 }
 
 fn check_size(disk: &Disk, report: &mut Report) {
@@ -147,7 +192,13 @@ fn check_size(disk: &Disk, report: &mut Report) {
         && size != expected
     {
         let remedy = "put the right disk in its place, or if it was resized, repeat attach-disk with --expect-size";
-        report.compare("size-mismatch", "the size differs", Size(expected).to_string(), Size(size).to_string(), remedy);
+        report.compare(
+            "size-mismatch",
+            "the size differs",
+            Size(expected).to_string(),
+            Size(size).to_string(),
+            remedy,
+        );
     }
 }
 
@@ -155,19 +206,36 @@ fn check_room(settings: &Settings, disk: &Disk, report: &mut Report) {
     if disk.read_only() == Some(true) || disk.kind().as_deref() == Some("block") {
         return;
     }
-    let Some(free) = report.need("the free space around it", disk.free()) else { return };
+    let Some(free) = report.need("the free space around it", disk.free()) else {
+        return;
+    };
     let mount = || disk.mount().unwrap_or_else(|| "its filesystem".into());
     if free < settings.min_free.0 {
         let (message, expected) = (format!("{} is full", mount()), format!("{} free", settings.min_free));
-        report.compare("no-room", &message, expected, Size(free).to_string(), &format!("free space on {}", mount()));
+        report.compare(
+            "no-room",
+            &message,
+            expected,
+            Size(free).to_string(),
+            &format!("free space on {}", mount()),
+        );
     } else if let Some(ratio) = settings.max_overcommit {
-        let allocated = if disk.to_be_created() == Some(true) { Some(0) } else { disk.allocated() };
-        let Some((size, allocated)) = report.need("how much it can grow", disk.size().zip(allocated)) else { return };
+        let allocated = if disk.to_be_created() == Some(true) {
+            Some(0)
+        } else {
+            disk.allocated()
+        };
+        let Some((size, allocated)) = report.need("how much it can grow", disk.size().zip(allocated)) else {
+            return;
+        };
         let growth = size.saturating_sub(allocated);
         let needed = (growth as f64 / ratio) as u64;
         if free < needed {
             let message = format!("the disk can grow by {}, too much for {}", Size(growth), mount());
-            let remedy = format!("free space on {}, or raise the storage policy's max_overcommit", mount());
+            let remedy = format!(
+                "free space on {}, or raise the storage policy's max_overcommit",
+                mount()
+            );
             report.compare(
                 "overcommitted",
                 &message,

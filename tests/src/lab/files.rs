@@ -83,7 +83,12 @@ impl Lab {
             self.write(tree.join(name), contents);
         }
         let iso = self.files().join(name).with_extension("iso");
-        run(self.command("xorriso").args(["-as", "mkisofs", "-r", "-J", "-V", label, "-o"]).arg(&iso).arg(tree)).ok();
+        run(self
+            .command("xorriso")
+            .args(["-as", "mkisofs", "-r", "-J", "-V", label, "-o"])
+            .arg(&iso)
+            .arg(tree))
+        .ok();
         iso
     }
 

@@ -38,7 +38,10 @@ impl Keeper {
 
     /// Starts a daemon and returns its process id.
     pub fn launch(&mut self, words: &[String]) -> u32 {
-        let quoted: Vec<_> = words.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
+        let quoted: Vec<_> = words
+            .iter()
+            .map(|word| format!("'{}'", word.replace('\'', r"'\''")))
+            .collect();
         writeln!(self.tini.stdin.as_ref().unwrap(), "{}", quoted.join(" ")).expect("write to the lab's keeper");
         read_pid(&mut self.answers)
     }

@@ -65,12 +65,33 @@ impl Lab {
     }
 
     fn empty(kind: Kind) -> Self {
-        require(&["tini", "pgrep", "setpriv", "libvirtd", "virtlogd", "virsh", "qemu-system-x86_64", "qemu-img"]);
+        require(&[
+            "tini",
+            "pgrep",
+            "setpriv",
+            "libvirtd",
+            "virtlogd",
+            "virsh",
+            "qemu-system-x86_64",
+            "qemu-img",
+        ]);
         // Not TMPDIR: libvirt's deepest socket must fit in 107 bytes, and other users must be able to reach it.
-        let dir = tempfile::Builder::new().prefix("hl-").tempdir_in("/tmp").expect("create the lab's folder").keep();
+        let dir = tempfile::Builder::new()
+            .prefix("hl-")
+            .tempdir_in("/tmp")
+            .expect("create the lab's folder")
+            .keep();
         let keeper = Mutex::new(Keeper::start(&dir, &environment(kind, &dir)));
         let (namespaces, libvirtd, loop_devices, counter) = Default::default();
-        let lab = Self(Arc::new(Shared { kind, dir, keeper, namespaces, libvirtd, loop_devices, counter }));
+        let lab = Self(Arc::new(Shared {
+            kind,
+            dir,
+            keeper,
+            namespaces,
+            libvirtd,
+            loop_devices,
+            counter,
+        }));
 
         // Whoever can enter a session lab could drive its libvirtd. QEMU's user has to enter a system lab.
         let mode = if kind == Kind::Session { 0o700 } else { 0o755 };
@@ -106,7 +127,11 @@ impl Lab {
             }
             None => Command::new(program),
         };
-        command.env_clear().envs(environment(self.0.kind, self.dir())).current_dir(self.files()).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(environment(self.0.kind, self.dir()))
+            .current_dir(self.files())
+            .stdin(Stdio::null());
         command.process_group(self.0.keeper.lock().unwrap().group as i32);
         command
     }
@@ -124,7 +149,12 @@ impl Lab {
             let enter = format!(r#"exec nsenter --target {holder} --mount --net --wdns="$PWD" -- "$@""#);
             vec!["sh".into(), "-c".into(), enter, "enter".into()]
         } else if let Some(id) = self.other_user() {
-            vec!["setpriv".into(), format!("--reuid={id}"), format!("--regid={id}"), "--clear-groups".into()]
+            vec![
+                "setpriv".into(),
+                format!("--reuid={id}"),
+                format!("--regid={id}"),
+                "--clear-groups".into(),
+            ]
         } else {
             Vec::new()
         }
@@ -164,7 +194,11 @@ impl Drop for Shared {
 }
 
 fn uri(kind: Kind, dir: &Path) -> String {
-    format!("qemu+unix:///{}?socket={}/run/libvirt/libvirt-sock", kind.name(), dir.display())
+    format!(
+        "qemu+unix:///{}?socket={}/run/libvirt/libvirt-sock",
+        kind.name(),
+        dir.display()
+    )
 }
 
 fn environment(kind: Kind, dir: &Path) -> Vec<(&'static str, String)> {
@@ -190,5 +224,8 @@ fn is_root() -> bool {
 fn require(tools: &[&str]) {
     let installed = |tool: &str| SYSTEM_PATH.split(':').any(|dir| Path::new(dir).join(tool).exists());
     let missing: Vec<_> = tools.iter().filter(|tool| !installed(tool)).collect();
-    assert!(missing.is_empty(), "the lab needs {missing:?}. scripts/test installs what the tests need");
+    assert!(
+        missing.is_empty(),
+        "the lab needs {missing:?}. scripts/test installs what the tests need"
+    );
 }

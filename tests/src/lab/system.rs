@@ -26,13 +26,25 @@ const DEFAULT_NETWORK: &str = "\
 impl Lab {
     /// A root libvirtd whose guests run as `libvirt-qemu`, with the network `default` on 192.168.122.0/24.
     pub fn system() -> Self {
-        assert!(is_root(), "a system lab needs root. scripts/test runs the end-to-end tests with sudo");
+        assert!(
+            is_root(),
+            "a system lab needs root. scripts/test runs the end-to-end tests with sudo"
+        );
         require(&["unshare", "nsenter", "ip", "dnsmasq", "iptables"]);
         let lab = Self::empty(Kind::System);
 
         let script = lab.write(lab.dir().join("namespaces.sh"), include_str!("namespaces.sh"));
         let [script, dir] = [&script, lab.dir()].map(|path| path.to_str().unwrap());
-        let holder = lab.launch(&["unshare", "--mount", "--net", "--propagation", "private", "sh", script, dir]);
+        let holder = lab.launch(&[
+            "unshare",
+            "--mount",
+            "--net",
+            "--propagation",
+            "private",
+            "sh",
+            script,
+            dir,
+        ]);
         wait_until("the lab's namespaces are set up", || {
             assert!(exists(holder), "cannot set up the lab's namespaces");
             lab.dir().join("namespaces-ready").exists()
@@ -40,10 +52,16 @@ impl Lab {
         lab.0.namespaces.set(holder).unwrap();
 
         lab.launch(&["virtlogd"]);
-        wait_until("virtlogd listens", || lab.dir().join("run/libvirt/virtlogd-sock").exists());
+        wait_until("virtlogd listens", || {
+            lab.dir().join("run/libvirt/virtlogd-sock").exists()
+        });
         lab.first_start();
         let network = lab.write(lab.dir().join("default.xml"), DEFAULT_NETWORK);
-        lab.virsh(&[&format!("net-define {}; net-autostart default; net-start default", network.display())]).ok();
+        lab.virsh(&[&format!(
+            "net-define {}; net-autostart default; net-start default",
+            network.display()
+        )])
+        .ok();
         lab
     }
 
@@ -52,8 +70,11 @@ impl Lab {
     pub fn mount_tmpfs(&self, name: impl AsRef<Path>, size: u64) -> PathBuf {
         self.require_system();
         let path = self.mkdir(name);
-        run(self.command("mount").args(["-t", "tmpfs", "-o", &format!("size={size},mode=755"), "tmpfs"]).arg(&path))
-            .ok();
+        run(self
+            .command("mount")
+            .args(["-t", "tmpfs", "-o", &format!("size={size},mode=755"), "tmpfs"])
+            .arg(&path))
+        .ok();
         path
     }
 
@@ -67,7 +88,9 @@ impl Lab {
     #[track_caller]
     pub fn loop_device(&self, file: impl AsRef<Path>) -> PathBuf {
         self.require_system();
-        let device = run(self.command("losetup").args(["--find", "--show"]).arg(file.as_ref())).ok().text();
+        let device = run(self.command("losetup").args(["--find", "--show"]).arg(file.as_ref()))
+            .ok()
+            .text();
         // Loop devices belong to the whole host. One that is detached while open goes away at its last close.
         let handle = File::open(&device).expect("open a new loop device");
         self.0.loop_devices.lock().unwrap().push(handle);
@@ -77,7 +100,9 @@ impl Lab {
 
     /// Runs `work` where the sockets that it opens belong to the lab's network.
     pub fn in_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let Some(holder) = self.0.namespaces.get() else { return work() };
+        let Some(holder) = self.0.namespaces.get() else {
+            return work();
+        };
         let namespace = File::open(format!("/proc/{holder}/ns/net")).expect("open the lab's network namespace");
         let enter_and_work = || {
             move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network)).expect("enter it");

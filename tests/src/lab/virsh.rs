@@ -14,13 +14,19 @@ use crate::wait::{PATIENCE, holds_within, wait_until};
 impl Lab {
     #[track_caller]
     pub fn virsh(&self, arguments: &[&str]) -> Outcome {
-        run(self.command("virsh").args(["--quiet", "--connect", &self.uri()]).args(arguments))
+        run(self
+            .command("virsh")
+            .args(["--quiet", "--connect", &self.uri()])
+            .args(arguments))
     }
 
     /// Defines a domain behind Hostler's back, from XML text or a `Domain`.
     #[track_caller]
     pub fn define(&self, xml: impl ToString) {
-        let file = self.write(self.dir().join(format!("domain-{}.xml", self.next_number())), xml.to_string());
+        let file = self.write(
+            self.dir().join(format!("domain-{}.xml", self.next_number())),
+            xml.to_string(),
+        );
         self.virsh(&["define", file.to_str().unwrap()]).ok();
     }
 
@@ -42,7 +48,12 @@ impl Lab {
     #[track_caller]
     pub fn wait_for_state(&self, name: &str, state: &str) {
         let reached = holds_within(PATIENCE, || self.virsh(&["domstate", name]).text() == state);
-        assert!(reached, "{name} is {}, not {state}. Its console:\n{}", self.state(name), self.console(name));
+        assert!(
+            reached,
+            "{name} is {}, not {state}. Its console:\n{}",
+            self.state(name),
+            self.console(name)
+        );
     }
 
     /// The live definition, or the saved one of a domain that is off.
@@ -61,23 +72,38 @@ impl Lab {
     #[track_caller]
     pub fn qemu_pid(&self, name: &str) -> u32 {
         let places = ["run/libvirt/qemu/run", "run/libvirt/qemu"];
-        let read = |place| self.read(self.dir().join(place).join(format!("{name}.pid"))).trim().parse().ok();
-        let Some(pid) = places.into_iter().find_map(read) else { panic!("{name} has no QEMU process") };
+        let read = |place| {
+            self.read(self.dir().join(place).join(format!("{name}.pid")))
+                .trim()
+                .parse()
+                .ok()
+        };
+        let Some(pid) = places.into_iter().find_map(read) else {
+            panic!("{name} has no QEMU process")
+        };
         pid
     }
 
     /// What is in the file that the domain's serial port is logged to. Empty while there is no such domain.
     pub fn console(&self, name: &str) -> String {
         let xml = self.virsh(&["dumpxml", name]).stdout;
-        let Some(serial) = between(&xml, "<serial ", "</serial>") else { return String::new() };
+        let Some(serial) = between(&xml, "<serial ", "</serial>") else {
+            return String::new();
+        };
         let log = between(serial, "<log file='", "'").or_else(|| between(serial, "<source path='", "'"));
-        log.filter(|log| self.reach(log).is_file()).map(|log| self.read(log).replace('\r', "")).unwrap_or_default()
+        log.filter(|log| self.reach(log).is_file())
+            .map(|log| self.read(log).replace('\r', ""))
+            .unwrap_or_default()
     }
 
     #[track_caller]
     pub fn wait_for_console(&self, name: &str, text: &str) {
         let seen = holds_within(PATIENCE, || self.console(name).contains(text));
-        assert!(seen, "{name} never printed {text:?}. Its console:\n{}", self.console(name));
+        assert!(
+            seen,
+            "{name} never printed {text:?}. Its console:\n{}",
+            self.console(name)
+        );
     }
 
     /// Runs a script in the guest, asserts that it succeeds, and returns its output, trimmed.
@@ -93,16 +119,28 @@ impl Lab {
         let pid = self.guest_exec(name, script, true);
         let mut status = Value::Null;
         wait_until(&format!("`{script}` ends in {name}"), || {
-            status = self.ask_guest(name, "guest-exec-status", json!({ "pid": pid })).ok().json()["return"].take();
+            status = self
+                .ask_guest(name, "guest-exec-status", json!({ "pid": pid }))
+                .ok()
+                .json()["return"]
+                .take();
             status["exited"] == true
         });
         let [stdout, stderr] = ["out-data", "err-data"].map(|key| {
-            let bytes = BASE64_STANDARD.decode(status[key].as_str().unwrap_or_default()).expect("base64 from qemu-ga");
+            let bytes = BASE64_STANDARD
+                .decode(status[key].as_str().unwrap_or_default())
+                .expect("base64 from qemu-ga");
             String::from_utf8_lossy(&bytes).into_owned()
         });
         let number = |key| status[key].as_i64().unwrap_or(0) as i32;
         let status = ExitStatus::from_raw(number("exitcode") << 8 | number("signal"));
-        Outcome::new(&format!("(in {name}) {script}"), status, stdout, stderr, started.elapsed())
+        Outcome::new(
+            &format!("(in {name}) {script}"),
+            status,
+            stdout,
+            stderr,
+            started.elapsed(),
+        )
     }
 
     /// Starts a script in the guest and does not wait, for one that suspends, crashes or reboots it.
@@ -115,7 +153,11 @@ impl Lab {
     #[track_caller]
     fn guest_exec(&self, name: &str, script: &str, capture: bool) -> Value {
         let answers = holds_within(PATIENCE * 3, || self.ask_guest(name, "guest-ping", json!({})).code == 0);
-        assert!(answers, "the guest agent of {name} does not answer. Its console:\n{}", self.console(name));
+        assert!(
+            answers,
+            "the guest agent of {name} does not answer. Its console:\n{}",
+            self.console(name)
+        );
         let arguments = json!({ "path": "/bin/sh", "arg": ["-ec", script], "capture-output": capture });
         self.ask_guest(name, "guest-exec", arguments).ok().json()["return"]["pid"].take()
     }

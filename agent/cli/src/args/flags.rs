@@ -13,16 +13,40 @@ pub struct Globals {
     #[arg(long, global = true)]
     pub json: bool,
     /// The agent: unix:///path or https://host:port [default: the socket of this user's agent, or the host's]
-    #[arg(long, global = true, env = "HOSTLER_ENDPOINT", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "HOSTLER_ENDPOINT",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     pub endpoint: Option<String>,
     /// The CA that issued the agent's certificate; the variable may hold the PEM itself
-    #[arg(long, global = true, env = "HOSTLER_TLS_CA", hide_env_values = true, value_name = "FILE")]
+    #[arg(
+        long,
+        global = true,
+        env = "HOSTLER_TLS_CA",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
     pub tls_ca: Option<String>,
     /// This client's certificate; the variable may hold the PEM itself
-    #[arg(long, global = true, env = "HOSTLER_TLS_CERT", hide_env_values = true, value_name = "FILE")]
+    #[arg(
+        long,
+        global = true,
+        env = "HOSTLER_TLS_CERT",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
     pub tls_cert: Option<String>,
     /// This client's private key; the variable may hold the PEM itself
-    #[arg(long, global = true, env = "HOSTLER_TLS_KEY", hide_env_values = true, value_name = "FILE")]
+    #[arg(
+        long,
+        global = true,
+        env = "HOSTLER_TLS_KEY",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
     pub tls_key: Option<String>,
 }
 

@@ -19,7 +19,9 @@ use crate::input::secrets;
 
 /// The text below a command's help. A test parses every line, so none can go stale.
 pub fn examples(lines: &[&str]) -> String {
-    lines.iter().fold("Examples:".to_owned(), |text, line| format!("{text}\n  {line}"))
+    lines
+        .iter()
+        .fold("Examples:".to_owned(), |text, line| format!("{text}\n  {line}"))
 }
 
 pub const EXIT_CODES: [&str; 7] = [
@@ -33,8 +35,16 @@ pub const EXIT_CODES: [&str; 7] = [
 ];
 
 fn overview() -> String {
-    let codes: String = EXIT_CODES.iter().enumerate().map(|(code, meaning)| format!("\n  {code}  {meaning}")).collect();
-    let examples = examples(&["hostler start dev --spec dev.toml", "hostler stop dev --dry-run", "hostler list"]);
+    let codes: String = EXIT_CODES
+        .iter()
+        .enumerate()
+        .map(|(code, meaning)| format!("\n  {code}  {meaning}"))
+        .collect();
+    let examples = examples(&[
+        "hostler start dev --spec dev.toml",
+        "hostler stop dev --dry-run",
+        "hostler list",
+    ]);
     format!("{examples}\n\nExit codes (with 2 to 5, nothing has changed):{codes}")
 }
 
@@ -210,12 +220,20 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli, Failure> {
             keep_quiet_about_secrets(&words)?;
             // clap quotes a word as it is, and a terminal would act on its escapes.
             let mut text = error.to_string();
-            let odd = words.iter().map(|word| word.to_string_lossy()).filter(|word| printable(word) != *word);
-            let parts: Vec<String> =
-                odd.flat_map(|word| word.split('=').map(str::to_owned).collect::<Vec<_>>()).collect();
+            let odd = words
+                .iter()
+                .map(|word| word.to_string_lossy())
+                .filter(|word| printable(word) != *word);
+            let parts: Vec<String> = odd
+                .flat_map(|word| word.split('=').map(str::to_owned).collect::<Vec<_>>())
+                .collect();
             if !parts.is_empty() {
-                parts.iter().for_each(|part| text = text.replace(part, &printable(part)));
-                return Err(Failure::usage(text.lines().next().unwrap_or_default().trim_start_matches("error: ")));
+                parts
+                    .iter()
+                    .for_each(|part| text = text.replace(part, &printable(part)));
+                return Err(Failure::usage(
+                    text.lines().next().unwrap_or_default().trim_start_matches("error: "),
+                ));
             }
         }
         error.exit()
@@ -227,9 +245,15 @@ fn keep_quiet_about_secrets(words: &[OsString]) -> Result<(), Failure> {
     let mut words = words.iter().map(|word| word.to_string_lossy()).peekable();
     while let Some(word) = words.next() {
         if word.contains("PRIVATE KEY-----") {
-            return Err(Failure::usage("every user can read a command line; put the key itself in HOSTLER_TLS_KEY"));
+            return Err(Failure::usage(
+                "every user can read a command line; put the key itself in HOSTLER_TLS_KEY",
+            ));
         }
-        let value = if word == "--secret" { words.peek().map(|next| &**next) } else { word.strip_prefix("--secret=") };
+        let value = if word == "--secret" {
+            words.peek().map(|next| &**next)
+        } else {
+            word.strip_prefix("--secret=")
+        };
         value.map(secrets::Source::parse).transpose()?;
     }
     Ok(())
@@ -246,9 +270,15 @@ mod tests {
     }
 
     fn check_examples(command: &clap::Command) {
-        let help = command.get_after_help().or(command.get_after_long_help()).map(ToString::to_string);
+        let help = command
+            .get_after_help()
+            .or(command.get_after_long_help())
+            .map(ToString::to_string);
         let help = help.unwrap_or_default();
-        let lines: Vec<_> = help.lines().filter_map(|line| line.find("hostler ").map(|at| &line[at..])).collect();
+        let lines: Vec<_> = help
+            .lines()
+            .filter_map(|line| line.find("hostler ").map(|at| &line[at..]))
+            .collect();
         assert!(!lines.is_empty(), "`{}` has no example", command.get_name());
         for line in lines {
             assert!(accepts(line.split(['|', '>', '<', '#']).next().unwrap()), "{line}");
@@ -258,8 +288,14 @@ mod tests {
 
     #[test]
     fn a_rejected_word_is_shown_and_not_obeyed() {
-        let failure = parse(["hostler", "get", "a\nb"].map(Into::into).to_vec()).err().unwrap();
-        assert!(failure.message.starts_with(r"invalid value 'a\nb'"), "{}", failure.message);
+        let failure = parse(["hostler", "get", "a\nb"].map(Into::into).to_vec())
+            .err()
+            .unwrap();
+        assert!(
+            failure.message.starts_with(r"invalid value 'a\nb'"),
+            "{}",
+            failure.message
+        );
     }
 
     #[test]
@@ -293,8 +329,17 @@ mod tests {
             vec!["start", "dev", "--secret=TOKEN=two", "hunter2"],
             vec!["list", "--tls-key", "-----BEGIN PRIVATE KEY-----\nhunter2"],
         ] {
-            let words = ["hostler"].into_iter().chain(line).map(OsString::from).collect::<Vec<_>>();
-            assert!(!keep_quiet_about_secrets(&words).unwrap_err().message.contains("hunter2"));
+            let words = ["hostler"]
+                .into_iter()
+                .chain(line)
+                .map(OsString::from)
+                .collect::<Vec<_>>();
+            assert!(
+                !keep_quiet_about_secrets(&words)
+                    .unwrap_err()
+                    .message
+                    .contains("hunter2")
+            );
         }
     }
 }

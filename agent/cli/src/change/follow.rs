@@ -52,7 +52,9 @@ enum Interruption {
 impl Follower {
     pub fn watching(agent: Agent, id: &str) -> Result<Self, Failure> {
         let patience = match std::env::var("HOSTLER_RECONNECT").ok().filter(|text| !text.is_empty()) {
-            Some(text) => text.parse::<Span>().map_err(|invalid| invalid.at("HOSTLER_RECONNECT"))?,
+            Some(text) => text
+                .parse::<Span>()
+                .map_err(|invalid| invalid.at("HOSTLER_RECONNECT"))?,
             None => Span::seconds(30),
         };
         Ok(Self {
@@ -78,7 +80,12 @@ impl Follower {
         no_wait: bool,
     ) -> Result<Self, Failure> {
         let watch_id = fresh.then(|| request_id.to_owned());
-        Ok(Self { request: Some(request), watch_id, no_wait, ..Self::watching(agent, request_id)? })
+        Ok(Self {
+            request: Some(request),
+            watch_id,
+            no_wait,
+            ..Self::watching(agent, request_id)?
+        })
     }
 
     /// Returns the operation once it has ended or, with `no_wait`, begun.
@@ -94,7 +101,11 @@ impl Follower {
     }
 
     async fn follow(&mut self, mut client: Client) -> Result<v1::Operation, Failure> {
-        let mut result = if self.request.is_some() { self.send(&mut client).await } else { self.attach(client).await };
+        let mut result = if self.request.is_some() {
+            self.send(&mut client).await
+        } else {
+            self.attach(client).await
+        };
         loop {
             let why = match result {
                 Ok(operation) => return Ok(operation),
@@ -103,11 +114,14 @@ impl Follower {
             };
             let patience = self.patience;
             let deadline = *self.deadline.get_or_insert_with(|| {
-                self.progress.warn(&format!("lost the agent ({why}); trying again for {patience}"));
+                self.progress
+                    .warn(&format!("lost the agent ({why}); trying again for {patience}"));
                 Instant::now() + patience.0
             });
             if Instant::now() >= deadline {
-                return Err(self.unknown(&format!("outcome unknown: the agent stayed out of reach for {patience}")));
+                return Err(self.unknown(&format!(
+                    "outcome unknown: the agent stayed out of reach for {patience}"
+                )));
             }
             sleep(RETRY_PAUSE).await;
             result = match self.in_time(self.agent.connect()).await {
@@ -120,9 +134,13 @@ impl Follower {
 
     /// Holds a call to the deadline, since an agent that is frozen accepts connections and never answers.
     async fn in_time<T>(&self, call: impl Future<Output = T>) -> Result<T, Interruption> {
-        let Some(deadline) = self.deadline else { return Ok(call.await) };
+        let Some(deadline) = self.deadline else {
+            return Ok(call.await);
+        };
         let deadline = deadline.max(Instant::now() + SHORTEST_ATTEMPT);
-        timeout_at(deadline, call).await.map_err(|_| Interruption::Lost("it does not answer".into()))
+        timeout_at(deadline, call)
+            .await
+            .map_err(|_| Interruption::Lost("it does not answer".into()))
     }
 
     async fn attach(&mut self, mut client: Client) -> Result<v1::Operation, Interruption> {
@@ -136,7 +154,9 @@ impl Follower {
 
     async fn send(&mut self, client: &mut Client) -> Result<v1::Operation, Interruption> {
         let Some(request) = &self.request else {
-            return Err(Interruption::Final(self.unknown("outcome unknown: the agent no longer knows the operation")));
+            return Err(Interruption::Final(
+                self.unknown("outcome unknown: the agent no longer knows the operation"),
+            ));
         };
         let operation = match self.in_time(request.send(client)).await? {
             Ok(operation) => operation.ok_or_else(|| Interruption::Lost("its reply was empty".into()))?,
@@ -150,13 +170,18 @@ impl Follower {
 
     /// `None` if the agent does not know `id`.
     async fn watch(&mut self, client: &mut Client, id: String) -> Result<Option<v1::Operation>, Interruption> {
-        let mut updates = match self.in_time(client.watch_operation(v1::WatchOperationRequest { id })).await? {
+        let mut updates = match self
+            .in_time(client.watch_operation(v1::WatchOperationRequest { id }))
+            .await?
+        {
             Ok(response) => response.into_inner(),
             Err(status) => return self.unwatchable(status),
         };
         loop {
             match self.in_time(updates.message()).await? {
-                Ok(Some(v1::WatchOperationResponse { operation: Some(operation) })) if self.note(&operation) => {
+                Ok(Some(v1::WatchOperationResponse {
+                    operation: Some(operation),
+                })) if self.note(&operation) => {
                     return Ok(Some(operation));
                 }
                 Ok(Some(_)) => {}
@@ -172,7 +197,9 @@ impl Follower {
             _ if self.request.is_none() && !self.seen => Err(Interruption::Final(status.into())),
             Code::NotFound => Ok(None),
             Code::Unavailable | Code::ResourceExhausted => Err(Interruption::Lost(status.message().into())),
-            _ => Err(Interruption::Final(self.unknown(&format!("outcome unknown: {}", status.message())))),
+            _ => Err(Interruption::Final(
+                self.unknown(&format!("outcome unknown: {}", status.message())),
+            )),
         }
     }
 
@@ -195,19 +222,33 @@ impl Follower {
         }
         let whole = match &attached {
             Some(operation) => {
-                let request = v1::GetOperationRequest { id: operation.id.clone(), include_snapshots: false };
-                let reply = self.in_time(client.get_operation(request)).await.ok().and_then(Result::ok);
+                let request = v1::GetOperationRequest {
+                    id: operation.id.clone(),
+                    include_snapshots: false,
+                };
+                let reply = self
+                    .in_time(client.get_operation(request))
+                    .await
+                    .ok()
+                    .and_then(Result::ok);
                 reply.and_then(|reply| reply.into_inner().operation).filter(has_ended)
             }
             None => None,
         };
-        let mut operation = whole.or(attached).unwrap_or_else(|| unrecorded(&self.request_id, &status));
+        let mut operation = whole
+            .or(attached)
+            .unwrap_or_else(|| unrecorded(&self.request_id, &status));
         let (reason, code) = (status::reason_in(&status).unwrap_or_default(), status.code().into());
         let message = Failure::from(status).message;
         if operation.summary.is_empty() {
             operation.summary.clone_from(&message);
         }
-        operation.error.get_or_insert(v1::Error { reason, message, code, findings: Vec::new() });
+        operation.error.get_or_insert(v1::Error {
+            reason,
+            message,
+            code,
+            findings: Vec::new(),
+        });
         self.note(&operation);
         Ok(operation)
     }
@@ -222,6 +263,14 @@ impl Follower {
 /// Stands for a request that the agent rejected before it became an operation, so that `--json` has one shape.
 fn unrecorded(request_id: &str, status: &Status) -> v1::Operation {
     let failed = Exit::from(status.code()) == Exit::Failed;
-    let state = if failed { v1::OperationState::Failed } else { v1::OperationState::Refused };
-    v1::Operation { request_id: request_id.to_owned(), state: state.into(), ..Default::default() }
+    let state = if failed {
+        v1::OperationState::Failed
+    } else {
+        v1::OperationState::Refused
+    };
+    v1::Operation {
+        request_id: request_id.to_owned(),
+        state: state.into(),
+        ..Default::default()
+    }
 }

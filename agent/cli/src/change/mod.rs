@@ -22,7 +22,9 @@ pub async fn submit(mut request: Request, flags: &ChangeFlags, globals: &Globals
     limits::size("the request", request.encoded_len() as u64, limits::MESSAGE)?;
     // A dry run is asked for its plan, which an id would not show.
     let no_wait = flags.no_wait && !flags.dry_run;
-    let operation = Follower::sending(Agent::find(globals)?, request, &request_id, fresh, no_wait)?.run().await?;
+    let operation = Follower::sending(Agent::find(globals)?, request, &request_id, fresh, no_wait)?
+        .run()
+        .await?;
     if no_wait && operation.error.is_none() {
         if globals.json {
             return print_json(&operation);
@@ -41,11 +43,16 @@ pub async fn wait(id: &str, globals: &Globals) -> Result<(), Failure> {
 
 pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
     let mut client = connect::connect(globals).await?;
-    let reply = client.cancel_operation(v1::CancelOperationRequest { id: id.to_owned() }).await;
+    let reply = client
+        .cancel_operation(v1::CancelOperationRequest { id: id.to_owned() })
+        .await;
     let reply = reply.map_err(|status| match crate::failure::is_lost_connection(&status) {
         true => {
             let advice = format!("see `hostler wait {}`", words::shell_quoted(id));
-            Failure::new(Exit::Unknown, format!("outcome unknown: lost the agent while cancelling {id}; {advice}"))
+            Failure::new(
+                Exit::Unknown,
+                format!("outcome unknown: lost the agent while cancelling {id}; {advice}"),
+            )
         }
         false => status.into(),
     })?;
@@ -54,8 +61,16 @@ pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
         print_json(&operation)
     } else {
         let (tone, state) = words::operation_state(operation.state());
-        let too_late = if operation.state() == OperationState::Succeeded { "too late, it " } else { "" };
-        output::print(&Page::default().line(0, tone, &format!("{too_late}{state}:"), &operation.summary).text)
+        let too_late = if operation.state() == OperationState::Succeeded {
+            "too late, it "
+        } else {
+            ""
+        };
+        output::print(
+            &Page::default()
+                .line(0, tone, &format!("{too_late}{state}:"), &operation.summary)
+                .text,
+        )
     };
     match Failure::of_operation(&operation) {
         Some(failure) if operation.state() == OperationState::UndoFailed => Err(failure),
@@ -74,7 +89,9 @@ fn has_ended(operation: &v1::Operation) -> bool {
 
 /// Every mutating RPC's response has this shape.
 fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
-    output::json(&v1::GetOperationResponse { operation: Some(operation.clone()) })
+    output::json(&v1::GetOperationResponse {
+        operation: Some(operation.clone()),
+    })
 }
 
 /// Prints an operation that has ended, and gives its exit code. The reason for a failure is left to be printed last.

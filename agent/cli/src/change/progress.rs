@@ -26,7 +26,11 @@ impl Progress {
         match operation.steps.iter().find(|step| is_active(step)) {
             _ if super::has_ended(operation) => self.meter.clear(),
             Some(step) => {
-                let undoing = if step.state() == StepState::Undoing { "undoing: " } else { "" };
+                let undoing = if step.state() == StepState::Undoing {
+                    "undoing: "
+                } else {
+                    ""
+                };
                 let doing = format!("{undoing}{}", describe::step_text(operation, step));
                 self.meter.show(&doing, step.done_bytes, step.total_bytes);
             }
@@ -89,17 +93,36 @@ mod tests {
                 ..Default::default()
             };
             let steps = ["a", "b", "c"].into_iter().zip(states).map(step).collect();
-            text += &progress.news(&v1::Operation { steps, ..Default::default() }, live);
+            text += &progress.news(
+                &v1::Operation {
+                    steps,
+                    ..Default::default()
+                },
+                live,
+            );
         }
         let plain = console::strip_ansi_codes(&text);
-        plain.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+        plain
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
+            .collect()
     }
 
     #[test]
     fn each_change_of_a_step_is_said_once_and_in_the_order_it_happened() {
-        let updates =
-            [[Running, Planned, Planned], [Running, Planned, Planned], [Done, Done, Planned], [Undone, Undone, Failed]];
-        assert_eq!(transcript(&updates, false), ["running a", "done a", "done b", "failed c", "undone b", "undone a"]);
-        assert_eq!(transcript(&updates, true), ["done a", "done b", "failed c", "undone b", "undone a"]);
+        let updates = [
+            [Running, Planned, Planned],
+            [Running, Planned, Planned],
+            [Done, Done, Planned],
+            [Undone, Undone, Failed],
+        ];
+        assert_eq!(
+            transcript(&updates, false),
+            ["running a", "done a", "done b", "failed c", "undone b", "undone a"]
+        );
+        assert_eq!(
+            transcript(&updates, true),
+            ["done a", "done b", "failed c", "undone b", "undone a"]
+        );
     }
 }

@@ -23,7 +23,9 @@ impl RawTerminal {
         let before = tcgetattr(std::io::stdin()).ok()?;
         let mut raw = before.clone();
         raw.make_raw();
-        tcsetattr(std::io::stdin(), OptionalActions::Now, &raw).ok().map(|()| Self(before))
+        tcsetattr(std::io::stdin(), OptionalActions::Now, &raw)
+            .ok()
+            .map(|()| Self(before))
     }
 }
 
@@ -39,7 +41,14 @@ fn forward_keys(keys: &mpsc::Sender<v1::ConsoleRequest>) -> bool {
     while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
         let escape = buffer[..count].iter().position(|key| *key == ESCAPE);
         let data = buffer[..escape.unwrap_or(count)].to_vec();
-        if keys.blocking_send(v1::ConsoleRequest { data, ..Default::default() }).is_err() || escape.is_some() {
+        if keys
+            .blocking_send(v1::ConsoleRequest {
+                data,
+                ..Default::default()
+            })
+            .is_err()
+            || escape.is_some()
+        {
             return true;
         }
     }
@@ -48,11 +57,22 @@ fn forward_keys(keys: &mpsc::Sender<v1::ConsoleRequest>) -> bool {
 
 pub async fn run(args: &Console, globals: &Globals) -> Result<(), Failure> {
     let (keys, requests) = mpsc::channel(16);
-    let first = v1::ConsoleRequest { name: args.name.to_string(), take_over: args.take_over, data: Vec::new() };
+    let first = v1::ConsoleRequest {
+        name: args.name.to_string(),
+        take_over: args.take_over,
+        data: Vec::new(),
+    };
     keys.try_send(first).expect("a new channel has room");
-    let mut screen = connect(globals).await?.console(ReceiverStream::new(requests)).await?.into_inner();
+    let mut screen = connect(globals)
+        .await?
+        .console(ReceiverStream::new(requests))
+        .await?
+        .into_inner();
     if std::io::stdin().is_terminal() {
-        output::hint(&format!("connected to the serial console of {}; Ctrl+] leaves it", args.name));
+        output::hint(&format!(
+            "connected to the serial console of {}; Ctrl+] leaves it",
+            args.name
+        ));
     }
     let _raw = RawTerminal::enter();
     let ((escaped, mut escape), typist) = (oneshot::channel(), keys.clone());

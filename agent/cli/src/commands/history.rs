@@ -12,7 +12,10 @@ pub async fn run(args: History, globals: &Globals) -> Result<(), Failure> {
     let mut client = connect(globals).await?;
     let mut page = Page::default();
     if let Some(id) = args.id {
-        let request = v1::GetOperationRequest { id, include_snapshots: globals.json };
+        let request = v1::GetOperationRequest {
+            id,
+            include_snapshots: globals.json,
+        };
         let reply = client.get_operation(request).await?.into_inner();
         if globals.json {
             return output::json(&reply);
@@ -26,7 +29,10 @@ pub async fn run(args: History, globals: &Globals) -> Result<(), Failure> {
         if reply.operations.is_empty() {
             output::hint("no operations are recorded");
         }
-        reply.operations.iter().for_each(|operation| record(&mut page, operation, Detail::Verdict));
+        reply
+            .operations
+            .iter()
+            .for_each(|operation| record(&mut page, operation, Detail::Verdict));
     }
     output::print(page.text)
 }

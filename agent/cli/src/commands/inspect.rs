@@ -25,38 +25,72 @@ pub async fn list(filters: &[String], globals: &Globals) -> Result<(), Failure> 
     let mut labels = BTreeMap::new();
     for filter in filters {
         let (key, value) = filter.split_once('=').unwrap_or((filter, ""));
-        if labels.insert(key.parse::<LabelKey>()?.to_string(), value.to_owned()).is_some() {
-            return Err(Failure::usage(format!("--label {key} is given twice, and a workspace must match them all")));
+        if labels
+            .insert(key.parse::<LabelKey>()?.to_string(), value.to_owned())
+            .is_some()
+        {
+            return Err(Failure::usage(format!(
+                "--label {key} is given twice, and a workspace must match them all"
+            )));
         }
     }
-    let mut reply = connect(globals).await?.list_workspaces(v1::ListWorkspacesRequest { labels }).await?.into_inner();
+    let mut reply = connect(globals)
+        .await?
+        .list_workspaces(v1::ListWorkspacesRequest { labels })
+        .await?
+        .into_inner();
     // The agent reads an empty value as "any", and `--label team=$UNSET` must not select every team.
-    for key in filters.iter().filter_map(|filter| filter.split_once('=')).filter(|(_, value)| value.is_empty()) {
-        reply.workspaces.retain(|workspace| workspace.labels.get(key.0).is_some_and(String::is_empty));
+    for key in filters
+        .iter()
+        .filter_map(|filter| filter.split_once('='))
+        .filter(|(_, value)| value.is_empty())
+    {
+        reply
+            .workspaces
+            .retain(|workspace| workspace.labels.get(key.0).is_some_and(String::is_empty));
     }
-    if globals.json { output::json(&reply) } else { output::print(workspace::list(&reply.workspaces).render(0)) }
+    if globals.json {
+        output::json(&reply)
+    } else {
+        output::print(workspace::list(&reply.workspaces).render(0))
+    }
 }
 
 pub async fn events(name: Option<&str>, globals: &Globals) -> Result<(), Failure> {
-    let request = v1::WatchEventsRequest { name: name.unwrap_or_default().to_owned() };
+    let request = v1::WatchEventsRequest {
+        name: name.unwrap_or_default().to_owned(),
+    };
     let mut stream = connect(globals).await?.watch_events(request).await?.into_inner();
     while let Some(reply) = stream.message().await? {
         if globals.json {
             output::json_line(&reply)?;
         } else if let Some(event) = reply.event {
             let lead = format!("{} {:9}", words::time(event.time.as_ref()), event.kind);
-            let tone = if event.kind == "lost" { Tone::Caution } else { Tone::Faint };
+            let tone = if event.kind == "lost" {
+                Tone::Caution
+            } else {
+                Tone::Faint
+            };
             let text = words::join(&[&event.workspace, &event.message], ": ");
             output::print(&Page::default().line(0, tone, &lead, &text).text)?;
         }
     }
-    Err(Failure::new(Exit::Unreachable, "the agent ended the stream of events, as it does when it stops"))
+    Err(Failure::new(
+        Exit::Unreachable,
+        "the agent ended the stream of events, as it does when it stops",
+    ))
 }
 
 pub async fn logs(args: &Logs, globals: &Globals) -> Result<(), Failure> {
-    let request = v1::ReadLogsRequest { name: args.name.to_string(), follow: args.follow, previous: args.previous };
+    let request = v1::ReadLogsRequest {
+        name: args.name.to_string(),
+        follow: args.follow,
+        previous: args.previous,
+    };
     let mut stream = connect(globals).await?.read_logs(request).await?.into_inner();
-    let mut filter = std::io::stdout().is_terminal().then(|| Filter::new(console::colors_enabled()));
+    let mut filter = std::io::stdout()
+        .is_terminal()
+        .then(|| Filter::new(console::colors_enabled()));
     while let Some(reply) = stream.message().await? {
         match &mut filter {
             _ if globals.json => output::json_line(&reply)?,

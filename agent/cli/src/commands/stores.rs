@@ -16,31 +16,90 @@ fn drive(target: Option<Target>) -> String {
 
 pub async fn iso(command: Iso, globals: &Globals) -> Result<(), Failure> {
     match command {
-        Iso::Put { iso, source, shutdown, change } => {
+        Iso::Put {
+            iso,
+            source,
+            shutdown,
+            change,
+        } => {
             let (name, (force, never_force, timeout)) = (iso.to_string(), shutdown.fields());
             let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
-            let request = v1::PutIsoRequest { name, sha256, url, force, never_force, timeout, ..Default::default() };
+            let request = v1::PutIsoRequest {
+                name,
+                sha256,
+                url,
+                force,
+                never_force,
+                timeout,
+                ..Default::default()
+            };
             submit(request.into(), &change, globals).await
         }
-        Iso::Rm { iso, eject, shutdown, change } => {
+        Iso::Rm {
+            iso,
+            eject,
+            shutdown,
+            change,
+        } => {
             let (name, (force, never_force, timeout)) = (iso.to_string(), shutdown.fields());
-            let request = v1::RemoveIsoRequest { name, eject, force, never_force, timeout, ..Default::default() };
+            let request = v1::RemoveIsoRequest {
+                name,
+                eject,
+                force,
+                never_force,
+                timeout,
+                ..Default::default()
+            };
             submit(request.into(), &change, globals).await
         }
-        Iso::Insert { name, iso, target, shutdown, change } => {
+        Iso::Insert {
+            name,
+            iso,
+            target,
+            shutdown,
+            change,
+        } => {
             let (name, iso, target) = (name.to_string(), iso.to_string(), drive(target));
             let (force, never_force, timeout) = shutdown.fields();
-            let request = v1::InsertIsoRequest { name, iso, target, force, never_force, timeout, ..Default::default() };
+            let request = v1::InsertIsoRequest {
+                name,
+                iso,
+                target,
+                force,
+                never_force,
+                timeout,
+                ..Default::default()
+            };
             submit(request.into(), &change, globals).await
         }
-        Iso::Eject { name, target, shutdown, change } => {
+        Iso::Eject {
+            name,
+            target,
+            shutdown,
+            change,
+        } => {
             let (name, target, (force, never_force, timeout)) = (name.to_string(), drive(target), shutdown.fields());
-            let request = v1::EjectIsoRequest { name, target, force, never_force, timeout, ..Default::default() };
+            let request = v1::EjectIsoRequest {
+                name,
+                target,
+                force,
+                never_force,
+                timeout,
+                ..Default::default()
+            };
             submit(request.into(), &change, globals).await
         }
         Iso::Ls => {
-            let reply = connect(globals).await?.list_isos(v1::ListIsosRequest {}).await?.into_inner();
-            if globals.json { output::json(&reply) } else { output::print(artifacts(&reply.isos).render(0)) }
+            let reply = connect(globals)
+                .await?
+                .list_isos(v1::ListIsosRequest {})
+                .await?
+                .into_inner();
+            if globals.json {
+                output::json(&reply)
+            } else {
+                output::print(artifacts(&reply.isos).render(0))
+            }
         }
     }
 }
@@ -49,15 +108,37 @@ pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
     match command {
         Image::Put { image, source, change } => {
             let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
-            let request = v1::PutImageRequest { name: image.to_string(), sha256, url, ..Default::default() };
+            let request = v1::PutImageRequest {
+                name: image.to_string(),
+                sha256,
+                url,
+                ..Default::default()
+            };
             submit(request.into(), &change, globals).await
         }
         Image::Prune { all, change } => {
-            submit(v1::PruneImagesRequest { all, ..Default::default() }.into(), &change, globals).await
+            submit(
+                v1::PruneImagesRequest {
+                    all,
+                    ..Default::default()
+                }
+                .into(),
+                &change,
+                globals,
+            )
+            .await
         }
         Image::Ls => {
-            let reply = connect(globals).await?.list_images(v1::ListImagesRequest {}).await?.into_inner();
-            if globals.json { output::json(&reply) } else { output::print(artifacts(&reply.images).render(0)) }
+            let reply = connect(globals)
+                .await?
+                .list_images(v1::ListImagesRequest {})
+                .await?
+                .into_inner();
+            if globals.json {
+                output::json(&reply)
+            } else {
+                output::print(artifacts(&reply.images).render(0))
+            }
         }
     }
 }

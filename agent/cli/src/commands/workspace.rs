@@ -31,7 +31,15 @@ pub fn start(args: &args::Start) -> Result<v1::StartRequest, Invalid> {
 pub fn stop(args: &args::Stop) -> v1::StopRequest {
     let (force, never_force, timeout) = args.shutdown.fields();
     let (name, hibernate, if_exists) = (args.name.to_string(), args.hibernate, args.if_exists);
-    v1::StopRequest { name, hibernate, if_exists, force, never_force, timeout, ..Default::default() }
+    v1::StopRequest {
+        name,
+        hibernate,
+        if_exists,
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    }
 }
 
 pub fn rebuild(args: &args::Rebuild) -> Result<v1::RebuildRequest, Invalid> {
@@ -41,23 +49,46 @@ pub fn rebuild(args: &args::Rebuild) -> Result<v1::RebuildRequest, Invalid> {
         (_, Some(ImageSource::Url(_))) if args.image_sha256.is_none() => {
             return Err(Invalid::new("a URL needs --image-sha256"));
         }
-        (_, Some(_)) => {
-            Some(v1::Spec { image: text(&args.image), image_sha256: text(&args.image_sha256), ..Default::default() })
-        }
+        (_, Some(_)) => Some(v1::Spec {
+            image: text(&args.image),
+            image_sha256: text(&args.image_sha256),
+            ..Default::default()
+        }),
         (None, None) => None,
     };
-    Ok(v1::RebuildRequest { name: args.name.to_string(), spec, force, never_force, timeout, ..Default::default() })
+    Ok(v1::RebuildRequest {
+        name: args.name.to_string(),
+        spec,
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    })
 }
 
 pub fn rollback(args: &args::Rollback) -> v1::RollbackRequest {
     let (force, never_force, timeout) = args.shutdown.fields();
-    v1::RollbackRequest { name: args.name.to_string(), force, never_force, timeout, ..Default::default() }
+    v1::RollbackRequest {
+        name: args.name.to_string(),
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    }
 }
 
 pub fn delete(args: &args::Delete) -> v1::DeleteRequest {
     let (force, never_force, timeout) = args.shutdown.fields();
     let (name, delete_disks, keep_disks) = (args.name.to_string(), args.delete_disks, args.keep_disks);
-    v1::DeleteRequest { name, delete_disks, keep_disks, force, never_force, timeout, ..Default::default() }
+    v1::DeleteRequest {
+        name,
+        delete_disks,
+        keep_disks,
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    }
 }
 
 pub fn attach_disk(args: &args::AttachDisk) -> Result<v1::AttachDiskRequest, Invalid> {
@@ -83,7 +114,12 @@ pub fn attach_disk(args: &args::AttachDisk) -> Result<v1::AttachDiskRequest, Inv
     };
     DiskSpec::try_from(&disk)?;
     let name = args.name.to_string();
-    Ok(v1::AttachDiskRequest { name, disk: Some(disk), next_boot: args.next_boot, ..Default::default() })
+    Ok(v1::AttachDiskRequest {
+        name,
+        disk: Some(disk),
+        next_boot: args.next_boot,
+        ..Default::default()
+    })
 }
 
 pub fn detach_disk(args: &args::DetachDisk) -> v1::DetachDiskRequest {
@@ -99,18 +135,28 @@ pub fn detach_disk(args: &args::DetachDisk) -> v1::DetachDiskRequest {
 
 pub fn resize_disk(args: &args::ResizeDisk) -> v1::ResizeDiskRequest {
     let (name, serial, size) = (args.name.to_string(), args.serial.to_string(), args.size.to_string());
-    v1::ResizeDiskRequest { name, serial, size, ..Default::default() }
+    v1::ResizeDiskRequest {
+        name,
+        serial,
+        size,
+        ..Default::default()
+    }
 }
 
 pub fn label(args: &args::Label) -> Result<v1::LabelRequest, Invalid> {
-    let mut request = v1::LabelRequest { name: args.name.to_string(), ..Default::default() };
+    let mut request = v1::LabelRequest {
+        name: args.name.to_string(),
+        ..Default::default()
+    };
     let mut named = BTreeSet::new();
     for edit in &args.edits {
         let (key, value) = match (edit.split_once('='), edit.strip_suffix('-')) {
             (Some((key, value)), _) => (key, Some(value.parse::<Line>()?)),
             (None, Some(key)) => (key, None),
             (None, None) => {
-                return Err(Invalid::new(format!("write {edit}=VALUE to set the label, or {edit}- to remove it")));
+                return Err(Invalid::new(format!(
+                    "write {edit}=VALUE to set the label, or {edit}- to remove it"
+                )));
             }
         };
         if !named.insert(key.parse::<LabelKey>()?) {
@@ -125,11 +171,17 @@ pub fn label(args: &args::Label) -> Result<v1::LabelRequest, Invalid> {
 }
 
 pub fn adopt(args: &args::Named) -> v1::AdoptRequest {
-    v1::AdoptRequest { name: args.name.to_string(), ..Default::default() }
+    v1::AdoptRequest {
+        name: args.name.to_string(),
+        ..Default::default()
+    }
 }
 
 pub fn release(args: &args::Named) -> v1::ReleaseRequest {
-    v1::ReleaseRequest { name: args.name.to_string(), ..Default::default() }
+    v1::ReleaseRequest {
+        name: args.name.to_string(),
+        ..Default::default()
+    }
 }
 
 #[cfg(test)]
@@ -140,7 +192,9 @@ mod tests {
     use crate::args::{Cli, Command};
 
     fn parse(line: &str) -> Command {
-        Cli::try_parse_from(["hostler"].into_iter().chain(line.split(' '))).unwrap().command
+        Cli::try_parse_from(["hostler"].into_iter().chain(line.split(' ')))
+            .unwrap()
+            .command
     }
 
     #[test]
@@ -150,7 +204,10 @@ mod tests {
             _ => unreachable!(),
         };
         let request = edit("a=x=y- b- c=").unwrap();
-        assert_eq!(request.set, [("a".into(), "x=y-".into()), ("c".into(), String::new())].into());
+        assert_eq!(
+            request.set,
+            [("a".into(), "x=y-".into()), ("c".into(), String::new())].into()
+        );
         assert_eq!(request.remove, ["b"]);
         assert!(edit("a").is_err() && edit("a=1 a-").is_err());
     }
@@ -158,17 +215,36 @@ mod tests {
     #[test]
     fn disk_flags_that_are_left_out_are_omitted() {
         let line = "attach-disk dev --serial db --path /d --format RAW --discard=false --expect-size 1.25T";
-        let Command::AttachDisk(args) = parse(line) else { unreachable!() };
+        let Command::AttachDisk(args) = parse(line) else {
+            unreachable!()
+        };
         let disk = attach_disk(&args).unwrap().disk.unwrap();
-        assert_eq!((disk.format.as_deref(), disk.discard, disk.read_only), (Some("raw"), Some(false), None));
-        assert_eq!(disk.expect, Some(v1::DiskExpectation { size: Some("1280GiB".into()), ..Default::default() }));
+        assert_eq!(
+            (disk.format.as_deref(), disk.discard, disk.read_only),
+            (Some("raw"), Some(false), None)
+        );
+        assert_eq!(
+            disk.expect,
+            Some(v1::DiskExpectation {
+                size: Some("1280GiB".into()),
+                ..Default::default()
+            })
+        );
     }
 
     #[test]
     fn a_new_image_changes_no_other_key() {
-        let Command::Rebuild(args) = parse("rebuild dev --image next --timeout 2m") else { unreachable!() };
+        let Command::Rebuild(args) = parse("rebuild dev --image next --timeout 2m") else {
+            unreachable!()
+        };
         let request = rebuild(&args).unwrap();
-        assert_eq!(request.spec, Some(v1::Spec { image: Some("next".into()), ..Default::default() }));
+        assert_eq!(
+            request.spec,
+            Some(v1::Spec {
+                image: Some("next".into()),
+                ..Default::default()
+            })
+        );
         assert_eq!(request.timeout.unwrap().seconds, 120);
     }
 }

@@ -20,7 +20,10 @@ pub struct Butane {
 
 impl Default for Butane {
     fn default() -> Self {
-        Self { program: "butane".into(), time_limit: Duration::from_secs(60) }
+        Self {
+            program: "butane".into(),
+            time_limit: Duration::from_secs(60),
+        }
     }
 }
 
@@ -28,7 +31,12 @@ impl Butane {
     /// `files` is the folder that the config's `local` paths are relative to.
     pub fn convert(&self, text: &[u8], files: &Path) -> Result<String, Invalid> {
         let mut command = Command::new(&self.program);
-        command.arg("--files-dir").arg(files).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .arg("--files-dir")
+            .arg(files)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Invalid::new(
                 "converting Butane needs the `butane` program, which is not on the PATH; \
@@ -46,7 +54,9 @@ impl Butane {
         let deadline = Instant::now() + self.time_limit;
         let late = || io::Error::other(format!("it took longer than {}", Span(self.time_limit)));
         let collect = |reader: Receiver<io::Result<Vec<u8>>>| {
-            reader.recv_timeout(deadline.saturating_duration_since(Instant::now())).map_err(|_| late())?
+            reader
+                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                .map_err(|_| late())?
         };
         let mut stdin = child.stdin.take().expect("it is piped");
         thread::spawn(move || stdin.write_all(&text));
@@ -61,7 +71,11 @@ impl Butane {
             }
         };
         if !status.success() {
-            return Err(io::Error::other(if complaints.is_empty() { status.to_string() } else { complaints }));
+            return Err(io::Error::other(if complaints.is_empty() {
+                status.to_string()
+            } else {
+                complaints
+            }));
         }
         if !complaints.is_empty() {
             output::warning(&format!("butane: {complaints}"));
@@ -78,8 +92,17 @@ fn read_in_background(pipe: impl Read + Send + 'static) -> Receiver<io::Result<V
 
 /// Butane's first complaints on one line, without the pieces of the config that its YAML reader quotes in backticks.
 fn without_quotes(stderr: &[u8]) -> String {
-    let text = String::from_utf8_lossy(stderr).split('`').step_by(2).collect::<Vec<_>>().join("...");
-    text.lines().map(str::trim).filter(|line| !line.is_empty()).take(10).collect::<Vec<_>>().join("; ")
+    let text = String::from_utf8_lossy(stderr)
+        .split('`')
+        .step_by(2)
+        .collect::<Vec<_>>()
+        .join("...");
+    text.lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .take(10)
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 #[cfg(test)]
@@ -91,7 +114,10 @@ mod tests {
         let program = folder.path().join("butane");
         // A file that this process wrote could still be open in another test's child, and so refuse to run.
         let mut write = Command::new("sh");
-        write.args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#]).arg(&program).arg(script);
+        write
+            .args(["-c", r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#])
+            .arg(&program)
+            .arg(script);
         assert!(write.status().unwrap().success());
         Butane { program, time_limit }
             .convert(b"variant: flatcar", Path::new("/a b"))
@@ -102,7 +128,10 @@ mod tests {
 
     #[test]
     fn it_gets_the_text_and_the_folder_as_one_argument() {
-        assert_eq!(convert_with(r#"printf '%s|' "$@"; cat"#, AMPLE).unwrap(), "--files-dir|/a b|variant: flatcar");
+        assert_eq!(
+            convert_with(r#"printf '%s|' "$@"; cat"#, AMPLE).unwrap(),
+            "--files-dir|/a b|variant: flatcar"
+        );
     }
 
     #[test]
@@ -114,13 +143,26 @@ mod tests {
 
     #[test]
     fn one_that_hangs_or_floods_is_stopped() {
-        assert!(convert_with("exec sleep 600", Duration::from_millis(50)).unwrap_err().contains("longer than 50ms"));
+        assert!(
+            convert_with("exec sleep 600", Duration::from_millis(50))
+                .unwrap_err()
+                .contains("longer than 50ms")
+        );
         assert!(convert_with("exec yes", AMPLE).unwrap_err().contains("over the limit"));
     }
 
     #[test]
     fn a_missing_program_is_named_with_the_way_out() {
-        let butane = Butane { program: "/nonexistent/butane".into(), ..Butane::default() };
-        assert!(butane.convert(b"", Path::new(".")).unwrap_err().to_string().contains("install it"));
+        let butane = Butane {
+            program: "/nonexistent/butane".into(),
+            ..Butane::default()
+        };
+        assert!(
+            butane
+                .convert(b"", Path::new("."))
+                .unwrap_err()
+                .to_string()
+                .contains("install it")
+        );
     }
 }

@@ -15,7 +15,10 @@ use hostler_core::units::Size;
 pub fn read_all(source: impl Read, limit: Size) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if source.take(limit.0 + 1).read_to_end(&mut bytes)? as u64 > limit.0 {
-        return Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {limit}")));
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {limit}"),
+        ));
     }
     Ok(bytes)
 }

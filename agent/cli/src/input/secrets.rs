@@ -56,11 +56,18 @@ pub fn read(
     for argument in arguments {
         let (key, source) = Source::parse(argument)?;
         let bad = |why: String| Invalid::new(format!("--secret {key}: {why}"));
-        if secrets.insert(key.to_string(), source.read(&variable).map_err(bad)?).is_some() {
+        if secrets
+            .insert(key.to_string(), source.read(&variable).map_err(bad)?)
+            .is_some()
+        {
             return Err(bad("it is given twice".into()));
         }
     }
-    limits::size("the secrets", secrets.values().map(|value| value.len() as u64).sum(), limits::SECRETS)?;
+    limits::size(
+        "the secrets",
+        secrets.values().map(|value| value.len() as u64).sum(),
+        limits::SECRETS,
+    )?;
     Ok(secrets)
 }
 
@@ -78,21 +85,44 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "line\r\n").unwrap();
         let secrets = read_one_by_one(&["A=env:SET", &format!("B=file:{}", file.path().display())]).unwrap();
-        assert_eq!(secrets, [("A".into(), " a=b\n".into()), ("B".into(), "line\r\n".into())].into());
+        assert_eq!(
+            secrets,
+            [("A".into(), " a=b\n".into()), ("B".into(), "line\r\n".into())].into()
+        );
     }
 
     #[test]
     fn no_slip_is_echoed() {
-        for slip in ["K=hunter2", "hunter2", "hunter2==", "K=env:hunter2", "K=file:hunter2", "K=hunter2:x", "=hunter2"]
-        {
+        for slip in [
+            "K=hunter2",
+            "hunter2",
+            "hunter2==",
+            "K=env:hunter2",
+            "K=file:hunter2",
+            "K=hunter2:x",
+            "=hunter2",
+        ] {
             let message = read_one_by_one(&[slip]).unwrap_err().to_string();
-            assert!(message.contains("--secret") && !message.contains("hunter2"), "{message}");
+            assert!(
+                message.contains("--secret") && !message.contains("hunter2"),
+                "{message}"
+            );
         }
     }
 
     #[test]
     fn a_repeated_key_and_an_endless_file_are_refused() {
-        assert!(read_one_by_one(&["A=env:SET", "A=env:SET"]).unwrap_err().to_string().contains("twice"));
-        assert!(read_one_by_one(&["A=file:/dev/zero"]).unwrap_err().to_string().contains("limit"));
+        assert!(
+            read_one_by_one(&["A=env:SET", "A=env:SET"])
+                .unwrap_err()
+                .to_string()
+                .contains("twice")
+        );
+        assert!(
+            read_one_by_one(&["A=file:/dev/zero"])
+                .unwrap_err()
+                .to_string()
+                .contains("limit")
+        );
     }
 }

@@ -13,18 +13,26 @@ use super::butane::Butane;
 /// Reads the spec at `path`, or on standard input if that is `-`.
 pub fn load(path: &Path) -> Result<v1::Spec, Invalid> {
     let (bytes, name) = if path == Path::new("-") {
-        (super::read_all(io::stdin(), limits::MESSAGE), "the spec on standard input".to_owned())
+        (
+            super::read_all(io::stdin(), limits::MESSAGE),
+            "the spec on standard input".to_owned(),
+        )
     } else {
         (super::read_file(path, limits::MESSAGE), path.display().to_string())
     };
     let bytes = bytes.map_err(|error| Invalid::new(format!("cannot read {name}: {error}")))?;
-    let syntax = path.extension().and_then(|extension| Syntax::from_extension(extension.to_str()?));
+    let syntax = path
+        .extension()
+        .and_then(|extension| Syntax::from_extension(extension.to_str()?));
     let spec = read::from_bytes(&bytes, syntax, &Folder(folder_of(path))).map_err(|invalid| invalid.at(&name))?;
     Ok((&spec).into())
 }
 
 fn folder_of(file: &Path) -> PathBuf {
-    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
+    file.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+        .to_owned()
 }
 
 struct Folder(PathBuf);
@@ -33,7 +41,9 @@ impl Files for Folder {
     fn read(&self, path: &str) -> Result<Vec<u8>, Invalid> {
         // Terraform's `file()` in the wrong key would put user-data into the message below.
         if path.contains('\n') {
-            return Err(Invalid::new("this key takes a file's path; the text itself goes in the key without `_file`"));
+            return Err(Invalid::new(
+                "this key takes a file's path; the text itself goes in the key without `_file`",
+            ));
         }
         let path = self.0.join(path);
         super::read_file(&path, limits::GUEST_TEXT)
@@ -41,7 +51,10 @@ impl Files for Folder {
     }
 
     fn butane(&self, text: &[u8], path: Option<&str>) -> Result<String, Invalid> {
-        Butane::default().convert(text, &path.map_or_else(|| self.0.clone(), |path| folder_of(&self.0.join(path))))
+        Butane::default().convert(
+            text,
+            &path.map_or_else(|| self.0.clone(), |path| folder_of(&self.0.join(path))),
+        )
     }
 }
 
@@ -66,6 +79,9 @@ mod tests {
     fn an_error_names_the_spec_and_the_key_and_quotes_no_user_data() {
         let message = load_text("cloud_init: {user_data_file: \"#cloud-config\\npassword: hunter2\"}").unwrap_err();
         let message = message.to_string();
-        assert!(message.contains("dev.yml: cloud_init.user_data_file") && !message.contains("hunter2"), "{message}");
+        assert!(
+            message.contains("dev.yml: cloud_init.user_data_file") && !message.contains("hunter2"),
+            "{message}"
+        );
     }
 }

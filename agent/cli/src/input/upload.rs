@@ -28,8 +28,14 @@ pub struct Staged {
 pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<Staged, Failure> {
     if source.location.contains("://") {
         let url: Url = source.location.parse()?;
-        let sha256 = source.sha256.as_ref().ok_or_else(|| Failure::usage("a URL needs --sha256"))?;
-        return Ok(Staged { sha256: sha256.to_string(), url: url.to_string() });
+        let sha256 = source
+            .sha256
+            .as_ref()
+            .ok_or_else(|| Failure::usage("a URL needs --sha256"))?;
+        return Ok(Staged {
+            sha256: sha256.to_string(),
+            url: url.to_string(),
+        });
     }
     let mut local = LocalFile::open(&source.location)?;
     // Hashing can take minutes, which a wrong endpoint should not have to wait for.
@@ -38,7 +44,10 @@ pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<
     if !dry_run {
         local.send(&digest, connect::connect(globals).await?).await?;
     }
-    Ok(Staged { sha256: digest.to_string(), url: String::new() })
+    Ok(Staged {
+        sha256: digest.to_string(),
+        url: String::new(),
+    })
 }
 
 struct LocalFile {
@@ -59,7 +68,11 @@ impl LocalFile {
                 return Err(io::Error::other("it is not a file or a block device"));
             }
             let mut file = File::open(name)?;
-            Ok(Self { name: name.to_owned(), size: file.seek(io::SeekFrom::End(0))?, file })
+            Ok(Self {
+                name: name.to_owned(),
+                size: file.seek(io::SeekFrom::End(0))?,
+                file,
+            })
         };
         open().map_err(|error| unreadable(name, &error))
     }
@@ -67,7 +80,13 @@ impl LocalFile {
     fn chunks(&self, doing: &str) -> Result<Chunks, Failure> {
         let from_start = self.file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
         let file = from_start.map_err(|error| unreadable(&self.name, &error))?;
-        Ok(Chunks { file, done: 0, size: self.size, doing: format!("{doing} {}", self.name), meter: Meter::default() })
+        Ok(Chunks {
+            file,
+            done: 0,
+            size: self.size,
+            doing: format!("{doing} {}", self.name),
+            meter: Meter::default(),
+        })
     }
 
     fn digest(&mut self, expected: Option<&Digest>) -> Result<Digest, Failure> {
@@ -77,7 +96,10 @@ impl LocalFile {
         }
         let digest = Digest::from_bytes(&hasher.finalize().into());
         match expected.filter(|expected| **expected != digest) {
-            Some(expected) => Err(Failure::usage(format!("{} has the SHA-256 {digest}, not {expected}", self.name))),
+            Some(expected) => Err(Failure::usage(format!(
+                "{} has the SHA-256 {digest}, not {expected}",
+                self.name
+            ))),
             None => Ok(digest),
         }
     }
@@ -88,9 +110,18 @@ impl LocalFile {
         let keeper = Arc::clone(&cause);
         let data = (self.chunks("uploading")?)
             .map_while(move |chunk| chunk.map_err(|error| keeper.set(error)).ok())
-            .map(|data| v1::UploadRequest { data, ..Default::default() });
-        let header = v1::UploadRequest { sha256: digest.to_string(), size_bytes: self.size, data: Vec::new() };
-        let reply = client.upload(tokio_stream::iter(std::iter::once(header).chain(data))).await;
+            .map(|data| v1::UploadRequest {
+                data,
+                ..Default::default()
+            });
+        let header = v1::UploadRequest {
+            sha256: digest.to_string(),
+            size_bytes: self.size,
+            data: Vec::new(),
+        };
+        let reply = client
+            .upload(tokio_stream::iter(std::iter::once(header).chain(data)))
+            .await;
         match cause.get() {
             Some(error) => Err(unreadable(&self.name, error)),
             None => Ok(reply.map(drop)?),
@@ -146,7 +177,13 @@ mod tests {
     #[test]
     fn a_wrong_digest_and_a_file_that_shrank_are_errors() {
         let (file, mut local) = file_of(b"abc");
-        assert!(local.digest(Some(&Digest::of("abd"))).unwrap_err().message.contains(&*Digest::of("abc")));
+        assert!(
+            local
+                .digest(Some(&Digest::of("abd")))
+                .unwrap_err()
+                .message
+                .contains(&*Digest::of("abc"))
+        );
         std::fs::write(&file, "a").unwrap();
         assert!(local.digest(None).unwrap_err().message.starts_with("cannot read"));
     }

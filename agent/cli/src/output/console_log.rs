@@ -26,7 +26,11 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(colours: bool) -> Self {
-        Self { colours, state: State::Text, partial: Vec::new() }
+        Self {
+            colours,
+            state: State::Text,
+            partial: Vec::new(),
+        }
     }
 
     pub fn pass(&mut self, chunk: &[u8]) -> String {
@@ -38,7 +42,9 @@ impl Filter {
             self.partial = bytes.split_off(bytes.len() - last.invalid().len());
         }
         let mut safe = String::with_capacity(bytes.len());
-        String::from_utf8_lossy(&bytes).chars().for_each(|character| self.take(character, &mut safe));
+        String::from_utf8_lossy(&bytes)
+            .chars()
+            .for_each(|character| self.take(character, &mut safe));
         // Ctrl-C may come at any time, and must not leave the prompt in the guest's colours.
         if safe.contains('\x1b') {
             safe.push_str("\x1b[0m");
@@ -67,7 +73,11 @@ impl Filter {
                 State::Control(parameters)
             }
             (State::Control(parameters), 'm') => {
-                if self.colours && parameters.chars().all(|character| matches!(character, '0'..='9' | ';' | ':')) {
+                if self.colours
+                    && parameters
+                        .chars()
+                        .all(|character| matches!(character, '0'..='9' | ';' | ':'))
+                {
                     safe.push_str(&format!("\x1b[{parameters}m"));
                 }
                 State::Text

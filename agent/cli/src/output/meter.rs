@@ -21,7 +21,12 @@ pub struct Meter {
 impl Default for Meter {
     fn default() -> Self {
         let live = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        Self { live, bar: None, last_line: String::new(), last_time: Instant::now() }
+        Self {
+            live,
+            bar: None,
+            last_line: String::new(),
+            last_time: Instant::now(),
+        }
     }
 }
 

@@ -21,10 +21,17 @@ use crate::failure::{Exit, Failure};
 /// Writes to standard output. When the reader has gone, as with `| head`, the command ends quietly with 0.
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(|error| {
-        let exit = if error.kind() == io::ErrorKind::BrokenPipe { Exit::Done } else { Exit::Failed };
-        Failure::new(exit, format!("cannot write to standard output: {error}"))
-    })
+    stdout
+        .write_all(text.as_ref())
+        .and_then(|()| stdout.flush())
+        .map_err(|error| {
+            let exit = if error.kind() == io::ErrorKind::BrokenPipe {
+                Exit::Done
+            } else {
+                Exit::Failed
+            };
+            Failure::new(exit, format!("cannot write to standard output: {error}"))
+        })
 }
 
 /// Prints a reply as indented JSON.
@@ -87,7 +94,11 @@ pub enum Tone {
 impl Tone {
     /// Colours only a terminal, and honours `NO_COLOR`.
     fn paint(self, text: &str, stderr: bool) -> String {
-        let style = if stderr { Style::new().for_stderr() } else { Style::new() };
+        let style = if stderr {
+            Style::new().for_stderr()
+        } else {
+            Style::new()
+        };
         let style = match self {
             Self::Plain => return text.to_owned(),
             Self::Strong => style.bold(),
@@ -109,7 +120,10 @@ pub struct Page {
 
 impl Page {
     pub fn for_stderr() -> Self {
-        Self { text: String::new(), stderr: true }
+        Self {
+            text: String::new(),
+            stderr: true,
+        }
     }
 
     /// Adds a line at `depth` levels of indentation: `lead` in `tone`, and then `rest`.
@@ -158,6 +172,9 @@ mod tests {
 
     #[test]
     fn a_line_stays_one_line() {
-        assert_eq!(Page::default().line(1, Tone::Plain, "a\n", "\u{1b}[2J").text, "  a\\n \\u{1b}[2J\n");
+        assert_eq!(
+            Page::default().line(1, Tone::Plain, "a\n", "\u{1b}[2J").text,
+            "  a\\n \\u{1b}[2J\n"
+        );
     }
 }

@@ -14,18 +14,36 @@ pub fn plan(page: &mut Page, operation: &v1::Operation) {
     }
     for (index, step) in operation.steps.iter().enumerate() {
         let class = format!("{}. {:8}", index + 1, words::disruption(step.disruption()));
-        page.line(1, disruption_tone(step.disruption()), &class, &step_text(operation, step));
+        page.line(
+            1,
+            disruption_tone(step.disruption()),
+            &class,
+            &step_text(operation, step),
+        );
     }
     let targets = operation.targets.iter().map(|target| {
-        let class = (disruption_tone(target.disruption()), words::disruption(target.disruption()));
-        [(&target.name).into(), words::workspace_state(target.state_before()).into(), class.into()]
+        let class = (
+            disruption_tone(target.disruption()),
+            words::disruption(target.disruption()),
+        );
+        [
+            (&target.name).into(),
+            words::workspace_state(target.state_before()).into(),
+            class.into(),
+        ]
     });
     page.section("Workspaces", &Table::new(["NAME", "STATE", "DISRUPTION"], targets));
-    operation.targets.iter().for_each(|target| remarks(page, 1, operation, target));
+    operation
+        .targets
+        .iter()
+        .for_each(|target| remarks(page, 1, operation, target));
     if !operation.decisions.is_empty() {
         page.heading("Policy");
     }
-    operation.decisions.iter().for_each(|one| decision(page, 1, operation, one, Detail::Verdict));
+    operation
+        .decisions
+        .iter()
+        .for_each(|one| decision(page, 1, operation, one, Detail::Verdict));
     page.text.push('\n');
 }
 
@@ -34,12 +52,22 @@ pub fn targets(page: &mut Page, operation: &v1::Operation) {
     let several = !is_about_one_workspace(operation);
     for target in &operation.targets {
         if several {
-            let (class, state) = (words::disruption(target.disruption()), words::workspace_state(target.state()).1);
-            let text = format!("{}, now {state} (disruption: {class})", words::outcome(target.outcome()));
+            let (class, state) = (
+                words::disruption(target.disruption()),
+                words::workspace_state(target.state()).1,
+            );
+            let text = format!(
+                "{}, now {state} (disruption: {class})",
+                words::outcome(target.outcome())
+            );
             page.line(1, Tone::Strong, &format!("{}:", target.name), &text);
         }
         let depth = 1 + usize::from(several);
-        if several || !operation.summary.contains(&format!("shutdown method: {}", target.shutdown_method)) {
+        if several
+            || !operation
+                .summary
+                .contains(&format!("shutdown method: {}", target.shutdown_method))
+        {
             page.field(depth, "shutdown method:", &target.shutdown_method);
         }
         page.field(depth, "addresses:", &target.addresses.join(", "));
@@ -53,7 +81,12 @@ pub fn findings(page: &mut Page, depth: usize, findings: &[v1::Finding]) {
         page.line(depth, Tone::Bad, &format!("{}:", finding.code), &finding.message);
         if finding.expected.is_some() || finding.observed.is_some() {
             let [expected, observed] = [&finding.expected, &finding.observed].map(|it| it.as_deref().unwrap_or("-"));
-            page.line(depth + 1, Tone::Plain, "", &format!("expected {expected}, observed {observed}"));
+            page.line(
+                depth + 1,
+                Tone::Plain,
+                "",
+                &format!("expected {expected}, observed {observed}"),
+            );
         }
     }
 }
@@ -68,16 +101,40 @@ pub enum Detail {
 
 /// An operation as the history shows it.
 pub fn record(page: &mut Page, operation: &v1::Operation, detail: Detail) {
-    page.heading(&words::join(&[&words::time(operation.create_time.as_ref()), &title(operation)], "  "));
+    page.heading(&words::join(
+        &[&words::time(operation.create_time.as_ref()), &title(operation)],
+        "  ",
+    ));
     let (tone, state) = words::operation_state(operation.state());
-    page.line(1, tone, &if operation.summary.is_empty() { state } else { state + ":" }, &operation.summary);
-    let request = if operation.request_id == operation.id { "" } else { &operation.request_id };
-    let marks = [(operation.dry_run, "dry run"), (operation.recovered, "recovered after a restart of the agent")];
+    page.line(
+        1,
+        tone,
+        &if operation.summary.is_empty() {
+            state
+        } else {
+            state + ":"
+        },
+        &operation.summary,
+    );
+    let request = if operation.request_id == operation.id {
+        ""
+    } else {
+        &operation.request_id
+    };
+    let marks = [
+        (operation.dry_run, "dry run"),
+        (operation.recovered, "recovered after a restart of the agent"),
+    ];
     let origin: Vec<String> = [("id", &*operation.id), ("request", request), ("by", &operation.caller)]
         .into_iter()
         .filter(|(_, value)| !value.is_empty())
         .map(|(name, value)| format!("{name} {value}"))
-        .chain(marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark.to_owned()))
+        .chain(
+            marks
+                .into_iter()
+                .filter(|(holds, _)| *holds)
+                .map(|(_, mark)| mark.to_owned()),
+        )
         .collect();
     page.line(1, Tone::Faint, &origin.join(", "), "");
     if detail == Detail::Everything {
@@ -92,7 +149,10 @@ pub fn record(page: &mut Page, operation: &v1::Operation, detail: Detail) {
             page.heading("Policy");
         }
     }
-    operation.decisions.iter().for_each(|one| decision(page, 1, operation, one, detail));
+    operation
+        .decisions
+        .iter()
+        .for_each(|one| decision(page, 1, operation, one, detail));
     for warning in &operation.warnings {
         page.line(1, Tone::Caution, "warning:", warning);
     }
@@ -101,20 +161,45 @@ pub fn record(page: &mut Page, operation: &v1::Operation, detail: Detail) {
 /// One line for a step in its present state.
 pub fn step(page: &mut Page, operation: &v1::Operation, step: &v1::Step) {
     let (tone, state) = words::step_state(step.state());
-    let took = step.duration.as_ref().map(|duration| format!("({})", words::duration(duration))).unwrap_or_default();
-    page.line(1, tone, &format!("{state:7}"), &words::join(&[&step_text(operation, step), &took], " "));
+    let took = step
+        .duration
+        .as_ref()
+        .map(|duration| format!("({})", words::duration(duration)))
+        .unwrap_or_default();
+    page.line(
+        1,
+        tone,
+        &format!("{state:7}"),
+        &words::join(&[&step_text(operation, step), &took], " "),
+    );
 }
 
 pub fn step_text(operation: &v1::Operation, step: &v1::Step) -> String {
-    words::join(&[unless_obvious(operation, &step.workspace), &step.summary, &step.detail], ": ")
+    words::join(
+        &[unless_obvious(operation, &step.workspace), &step.summary, &step.detail],
+        ": ",
+    )
 }
 
 /// Where the spec, the saved definition and the running guest disagree, and what ends it.
 pub fn difference(difference: &v1::Difference) -> String {
-    let sides = [("declared", &difference.declared), ("saved", &difference.saved), ("live", &difference.live)];
-    let sides: Vec<String> =
-        sides.iter().filter(|(_, value)| !value.is_empty()).map(|(side, value)| format!("{side} {value}")).collect();
-    words::join(&[&words::join(&[&difference.key, &sides.join(", ")], ": "), &difference.remedy], "; ")
+    let sides = [
+        ("declared", &difference.declared),
+        ("saved", &difference.saved),
+        ("live", &difference.live),
+    ];
+    let sides: Vec<String> = sides
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .map(|(side, value)| format!("{side} {value}"))
+        .collect();
+    words::join(
+        &[
+            &words::join(&[&difference.key, &sides.join(", ")], ": "),
+            &difference.remedy,
+        ],
+        "; ",
+    )
 }
 
 fn title(operation: &v1::Operation) -> String {
@@ -143,12 +228,20 @@ fn is_about_one_workspace(operation: &v1::Operation) -> bool {
 }
 
 fn unless_obvious<'a>(operation: &v1::Operation, workspace: &'a str) -> &'a str {
-    if is_about_one_workspace(operation) { "" } else { workspace }
+    if is_about_one_workspace(operation) {
+        ""
+    } else {
+        workspace
+    }
 }
 
 fn remarks(page: &mut Page, depth: usize, operation: &v1::Operation, target: &v1::Target) {
     // A plan lists its workspaces in a table, so there is no line above that says whose remark this is.
-    let owner = if operation.dry_run { unless_obvious(operation, &target.name) } else { "" };
+    let owner = if operation.dry_run {
+        unless_obvious(operation, &target.name)
+    } else {
+        ""
+    };
     let mut remark = |tone, kind, text: &str| {
         page.line(depth, tone, kind, &words::join(&[owner, text], ": "));
     };
@@ -156,16 +249,33 @@ fn remarks(page: &mut Page, depth: usize, operation: &v1::Operation, target: &v1
         remark(Tone::Faint, "device:", &target.device_path);
     }
     if target.unverified {
-        remark(Tone::Caution, "unverified:", "no readiness check has seen the new root run");
+        remark(
+            Tone::Caution,
+            "unverified:",
+            "no readiness check has seen the new root run",
+        );
     }
-    target.pending.iter().for_each(|pending| remark(Tone::Caution, "pending:", &difference(pending)));
+    target
+        .pending
+        .iter()
+        .for_each(|pending| remark(Tone::Caution, "pending:", &difference(pending)));
     target.notes.iter().for_each(|note| remark(Tone::Faint, "note:", note));
 }
 
 fn decision(page: &mut Page, depth: usize, operation: &v1::Operation, decision: &v1::Decision, detail: Detail) {
-    let when = if decision.preview { "if the guest misses its deadline" } else { "" };
-    let question = words::join(&[&decision.hook, unless_obvious(operation, &decision.workspace), when], " ");
-    let deciding = decision.votes.iter().find(|vote| vote.plugin == decision.plugin && !vote.monitor);
+    let when = if decision.preview {
+        "if the guest misses its deadline"
+    } else {
+        ""
+    };
+    let question = words::join(
+        &[&decision.hook, unless_obvious(operation, &decision.workspace), when],
+        " ",
+    );
+    let deciding = decision
+        .votes
+        .iter()
+        .find(|vote| vote.plugin == decision.plugin && !vote.monitor);
     let who = match deciding {
         Some(vote) => format!("[{} {}]", vote.plugin, words::short_digest(&vote.sha256)),
         None if decision.plugin.is_empty() => "[default]".to_owned(),
@@ -181,11 +291,28 @@ fn decision(page: &mut Page, depth: usize, operation: &v1::Operation, decision: 
     page.line(depth, tone, &lead, &words::join(&[&who, &reason], " "));
     for vote in &decision.votes {
         if detail == Detail::Everything || vote.monitor || vote.failed {
-            let marks = [(vote.bundled, "bundled"), (vote.monitor, "monitor only"), (vote.failed, "failed")];
-            let digest = if detail == Detail::Everything { &vote.sha256 } else { words::short_digest(&vote.sha256) };
-            let marks: Vec<&str> = marks.iter().filter(|(holds, _)| *holds).map(|(_, mark)| *mark).collect();
+            let marks = [
+                (vote.bundled, "bundled"),
+                (vote.monitor, "monitor only"),
+                (vote.failed, "failed"),
+            ];
+            let digest = if detail == Detail::Everything {
+                &vote.sha256
+            } else {
+                words::short_digest(&vote.sha256)
+            };
+            let marks: Vec<&str> = marks
+                .iter()
+                .filter(|(holds, _)| *holds)
+                .map(|(_, mark)| *mark)
+                .collect();
             let voter = format!("{} ({}):", vote.plugin, words::join(&[digest, &marks.join(", ")], ", "));
-            page.line(depth + 1, Tone::Faint, &voter, &words::join(&[&vote.answer, &vote.reason], ": "));
+            page.line(
+                depth + 1,
+                Tone::Faint,
+                &voter,
+                &words::join(&[&vote.answer, &vote.reason], ": "),
+            );
         }
         findings(page, depth + 1, &vote.findings);
         if detail == Detail::Everything {
@@ -260,6 +387,9 @@ Policy
         let vote = json!({ "plugin": "trial", "sha256": "ab", "answer": "refuse", "reason": "no", "monitor": true });
         let operation = json!({ "decisions": [{ "hook": "admit", "verdict": "allow", "votes": [vote] }] });
         let text = shown(operation, |page, operation| record(page, operation, Detail::Verdict));
-        assert!(text.contains("admit: allow [default]\n    trial (ab, monitor only): refuse: no\n"), "{text}");
+        assert!(
+            text.contains("admit: allow [default]\n    trial (ab, monitor only): refuse: no\n"),
+            "{text}"
+        );
     }
 }

@@ -14,7 +14,14 @@ pub struct Cell(Tone, String);
 impl From<(Tone, String)> for Cell {
     fn from((tone, text): (Tone, String)) -> Self {
         // A dash keeps the columns countable for `awk`.
-        Self(tone, if text.is_empty() { "-".to_owned() } else { printable(&text) })
+        Self(
+            tone,
+            if text.is_empty() {
+                "-".to_owned()
+            } else {
+                printable(&text)
+            },
+        )
     }
 }
 
@@ -38,7 +45,9 @@ pub struct Table {
 impl Table {
     pub fn new<const N: usize>(header: [&str; N], body: impl IntoIterator<Item = [Cell; N]>) -> Self {
         let header = header.map(|title| Cell(Tone::Faint, title.to_owned()));
-        Self { rows: [header].into_iter().chain(body).map(Vec::from).collect() }
+        Self {
+            rows: [header].into_iter().chain(body).map(Vec::from).collect(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -59,7 +68,11 @@ impl Table {
             let mut padding = 2 * depth;
             for (Cell(tone, content), &width) in row.iter().zip(&widths) {
                 let fits = measure_text_width(content) <= width;
-                let shown = if fits { content.into() } else { truncate_str(content, width, "…") };
+                let shown = if fits {
+                    content.into()
+                } else {
+                    truncate_str(content, width, "…")
+                };
                 text += &" ".repeat(padding);
                 text += &tone.paint(&shown, false);
                 padding = width.saturating_sub(measure_text_width(&shown)) + GAP;
@@ -70,7 +83,13 @@ impl Table {
     }
 
     fn widths(&self, limit: Option<usize>) -> Vec<usize> {
-        let widest = |column: usize| self.rows.iter().map(|row| measure_text_width(&row[column].1)).max().unwrap_or(0);
+        let widest = |column: usize| {
+            self.rows
+                .iter()
+                .map(|row| measure_text_width(&row[column].1))
+                .max()
+                .unwrap_or(0)
+        };
         let mut widths: Vec<usize> = (0..self.rows[0].len()).map(widest).collect();
         let total = widths.iter().sum::<usize>() + GAP * (widths.len() - 1);
         for _ in limit.unwrap_or(total)..total {
@@ -88,8 +107,14 @@ mod tests {
     use super::*;
 
     fn render(limit: Option<usize>) -> String {
-        let rows = [["a-rather-long-name", "", "日本語のラベルがとても長い場合"], ["b", "4", "x\ty"]];
-        let table = Table::new(["NAME", "CPUS", "LABELS"], rows.map(|row| row.map(|text| text.to_owned().into())));
+        let rows = [
+            ["a-rather-long-name", "", "日本語のラベルがとても長い場合"],
+            ["b", "4", "x\ty"],
+        ];
+        let table = Table::new(
+            ["NAME", "CPUS", "LABELS"],
+            rows.map(|row| row.map(|text| text.to_owned().into())),
+        );
         console::strip_ansi_codes(&table.render_within(0, limit)).into_owned()
     }
 

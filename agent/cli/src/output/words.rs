@@ -12,7 +12,10 @@ use super::Tone;
 
 /// `WORKSPACE_STATE_SHUTTING_DOWN` is `shutting-down`. A value from a newer agent is `unknown`.
 fn word(name: &str, prefix: &str) -> String {
-    name.trim_start_matches(prefix).replace("UNSPECIFIED", "unknown").replace('_', "-").to_ascii_lowercase()
+    name.trim_start_matches(prefix)
+        .replace("UNSPECIFIED", "unknown")
+        .replace('_', "-")
+        .to_ascii_lowercase()
 }
 
 pub fn disruption(class: v1::Disruption) -> String {
@@ -58,13 +61,21 @@ pub fn outcome(outcome: v1::Outcome) -> String {
 /// `TimeZone::system` lists the whole time zone database to learn the zone's name, which is never shown.
 static ZONE: LazyLock<TimeZone> = LazyLock::new(|| {
     let local = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
-    std::env::var_os("TZ").is_none().then(local).flatten().unwrap_or_else(TimeZone::system)
+    std::env::var_os("TZ")
+        .is_none()
+        .then(local)
+        .flatten()
+        .unwrap_or_else(TimeZone::system)
 });
 
 /// In this machine's time zone.
 pub fn time(time: Option<&pbjson_types::Timestamp>) -> String {
     (time.and_then(|time| Timestamp::from_second(time.seconds).ok()))
-        .map(|time| time.to_zoned_datetime(ZONE.clone()).strftime("%Y-%m-%d %H:%M:%S").to_string())
+        .map(|time| {
+            time.to_zoned_datetime(ZONE.clone())
+                .strftime("%Y-%m-%d %H:%M:%S")
+                .to_string()
+        })
         .unwrap_or_default()
 }
 
@@ -85,17 +96,29 @@ pub fn short_digest(digest: &str) -> &str {
 }
 
 pub fn labels(labels: &BTreeMap<String, String>) -> String {
-    labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
+    labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// The parts that are not empty, with `separator` between them.
 pub fn join(parts: &[&str], separator: &str) -> String {
-    parts.iter().copied().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
+    parts
+        .iter()
+        .copied()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// `word` as a shell reads it back, for a command that the user is told to run.
 pub fn shell_quoted(word: &str) -> String {
-    if word.chars().all(|character| character.is_ascii_alphanumeric() || "._-:/".contains(character)) {
+    if word
+        .chars()
+        .all(|character| character.is_ascii_alphanumeric() || "._-:/".contains(character))
+    {
         return word.to_owned();
     }
     format!("'{}'", word.replace('\'', r"'\''"))

@@ -13,7 +13,11 @@ pub fn list(workspaces: &[v1::Workspace]) -> Table {
             _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
             _ => (tone, state),
         };
-        let image = if workspace.adopted && workspace.image.is_empty() { "(adopted)" } else { &workspace.image };
+        let image = if workspace.adopted && workspace.image.is_empty() {
+            "(adopted)"
+        } else {
+            &workspace.image
+        };
         [
             (&workspace.name).into(),
             state.into(),
@@ -44,18 +48,36 @@ pub fn details(workspace: &v1::Workspace) -> Page {
     let mut page = Page::default();
     summary(&mut page, workspace);
     let disks = workspace.disks.iter().map(disk);
-    page.section("Disks", &Table::new(["SERIAL", "TARGET", "KIND", "SIZE", "ALLOCATED", "PATH"], disks));
-    for disk in workspace.disks.iter().filter(|disk| disk.attached && !disk.device_path.is_empty()) {
-        page.line(1, Tone::Faint, &format!("{} in the guest:", disk.serial), &disk.device_path);
+    page.section(
+        "Disks",
+        &Table::new(["SERIAL", "TARGET", "KIND", "SIZE", "ALLOCATED", "PATH"], disks),
+    );
+    for disk in workspace
+        .disks
+        .iter()
+        .filter(|disk| disk.attached && !disk.device_path.is_empty())
+    {
+        page.line(
+            1,
+            Tone::Faint,
+            &format!("{} in the guest:", disk.serial),
+            &disk.device_path,
+        );
     }
-    let drives = workspace.cdroms.iter().map(|drive| [(&drive.target).into(), (&drive.iso).into()]);
+    let drives = workspace
+        .cdroms
+        .iter()
+        .map(|drive| [(&drive.target).into(), (&drive.iso).into()]);
     page.section("CD drives", &Table::new(["TARGET", "ISO"], drives));
     let interfaces = workspace
         .interfaces
         .iter()
         .map(|nic| [(&nic.mac).into(), (&nic.source).into(), nic.addresses.join(",").into()]);
     page.section("Networks", &Table::new(["MAC", "SOURCE", "ADDRESSES"], interfaces));
-    let roots = workspace.kept_roots.iter().map(|root| [(&root.path).into(), image(root).into()]);
+    let roots = workspace
+        .kept_roots
+        .iter()
+        .map(|root| [(&root.path).into(), image(root).into()]);
     page.section("Roots kept for rollback", &Table::new(["PATH", "IMAGE"], roots));
     if !workspace.differences.is_empty() {
         page.heading("Drift and pending changes");
@@ -68,25 +90,46 @@ pub fn details(workspace: &v1::Workspace) -> Page {
 
 fn summary(page: &mut Page, workspace: &v1::Workspace) {
     let (tone, state) = words::workspace_state(workspace.state());
-    let reason =
-        if workspace.state_reason.is_empty() { String::new() } else { format!("({})", workspace.state_reason) };
+    let reason = if workspace.state_reason.is_empty() {
+        String::new()
+    } else {
+        format!("({})", workspace.state_reason)
+    };
     page.line(0, tone, &format!("{} is {state}", workspace.name), &reason);
     if !workspace.needs_repair.is_empty() {
         page.line(1, Tone::Bad, "needs repair:", &workspace.needs_repair);
     }
-    let addresses: Vec<&str> = workspace.interfaces.iter().flat_map(|nic| &nic.addresses).map(String::as_str).collect();
+    let addresses: Vec<&str> = workspace
+        .interfaces
+        .iter()
+        .flat_map(|nic| &nic.addresses)
+        .map(String::as_str)
+        .collect();
     let root = workspace.root.clone().unwrap_or_default();
     let fields = [
         ("operation:", workspace.operation_id.clone()),
         ("addresses:", addresses.join(", ")),
         ("cpus:", workspace.cpus.to_string()),
         ("memory:", words::size(Some(workspace.memory_bytes))),
-        ("image:", if root.image.is_empty() { workspace.image.clone() } else { image(&root) }),
-        ("root:", words::join(&[&words::size(root.size_bytes), &root.path], " at ")),
+        (
+            "image:",
+            if root.image.is_empty() {
+                workspace.image.clone()
+            } else {
+                image(&root)
+            },
+        ),
+        (
+            "root:",
+            words::join(&[&words::size(root.size_bytes), &root.path], " at "),
+        ),
         ("labels:", words::labels(&workspace.labels)),
         ("secrets:", workspace.secret_names.join(", ")),
         ("rebuild key:", workspace.rebuild_key.clone()),
-        ("kind:", if workspace.adopted { "adopted" } else { "managed" }.to_owned()),
+        (
+            "kind:",
+            if workspace.adopted { "adopted" } else { "managed" }.to_owned(),
+        ),
         ("uuid:", workspace.uuid.clone()),
         ("since:", words::time(workspace.create_time.as_ref())),
     ];
@@ -103,11 +146,18 @@ fn image(root: &v1::Root) -> String {
 }
 
 fn disk(disk: &v1::Disk) -> [Cell; 6] {
-    let kind =
-        [if disk.managed { "managed" } else { "external" }, &disk.format, if disk.read_only { "ro" } else { "" }];
+    let kind = [
+        if disk.managed { "managed" } else { "external" },
+        &disk.format,
+        if disk.read_only { "ro" } else { "" },
+    ];
     [
         (&disk.serial).into(),
-        if disk.attached { (&disk.target).into() } else { (Tone::Caution, "detached".to_owned()).into() },
+        if disk.attached {
+            (&disk.target).into()
+        } else {
+            (Tone::Caution, "detached".to_owned()).into()
+        },
         words::join(&kind, ",").into(),
         words::size(disk.size_bytes).into(),
         words::size(disk.allocated_bytes).into(),

@@ -9,13 +9,29 @@ use crate::output::table::Table;
 use crate::output::{self, Tone, words};
 
 pub async fn list(globals: &Globals) -> Result<(), Failure> {
-    let reply = connect(globals).await?.list_plugins(v1::ListPluginsRequest {}).await?.into_inner();
-    if globals.json { output::json(&reply) } else { output::print(table(&reply.plugins)) }
+    let reply = connect(globals)
+        .await?
+        .list_plugins(v1::ListPluginsRequest {})
+        .await?
+        .into_inner();
+    if globals.json {
+        output::json(&reply)
+    } else {
+        output::print(table(&reply.plugins))
+    }
 }
 
 pub async fn reload(globals: &Globals) -> Result<(), Failure> {
-    let reply = connect(globals).await?.reload_plugins(v1::ReloadPluginsRequest {}).await?.into_inner();
-    if globals.json { output::json(&reply) } else { output::print(table(&reply.plugins)) }
+    let reply = connect(globals)
+        .await?
+        .reload_plugins(v1::ReloadPluginsRequest {})
+        .await?
+        .into_inner();
+    if globals.json {
+        output::json(&reply)
+    } else {
+        output::print(table(&reply.plugins))
+    }
 }
 
 fn table(plugins: &[v1::Plugin]) -> String {
@@ -32,10 +48,16 @@ fn table(plugins: &[v1::Plugin]) -> String {
             words::short_digest(&plugin.sha256).to_owned().into(),
             plugin.calls.to_string().into(),
             plugin.refusals.to_string().into(),
-            (if plugin.errors == 0 { Tone::Plain } else { Tone::Bad }, plugin.errors.to_string()).into(),
+            (
+                if plugin.errors == 0 { Tone::Plain } else { Tone::Bad },
+                plugin.errors.to_string(),
+            )
+                .into(),
             words::join(&[&plugin.workspaces.join(","), &words::labels(&plugin.labels)], " ").into(),
         ]
     };
-    let header = ["NAME", "MODE", "HOOKS", "SHA256", "CALLS", "REFUSALS", "ERRORS", "SCOPE"];
+    let header = [
+        "NAME", "MODE", "HOOKS", "SHA256", "CALLS", "REFUSALS", "ERRORS", "SCOPE",
+    ];
     Table::new(header, plugins.iter().map(row)).render(0)
 }

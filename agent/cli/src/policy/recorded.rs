@@ -19,31 +19,63 @@ const PAGE: u32 = 50;
 
 fn decisions(operation: &v1::Operation) -> Result<Vec<Decision>, Failure> {
     let unreadable = |error| {
-        let why =
-            format!("cannot read a decision of {} ({error}); upgrade hostler to the agent's version", operation.id);
+        let why = format!(
+            "cannot read a decision of {} ({error}); upgrade hostler to the agent's version",
+            operation.id
+        );
         Failure::new(Exit::Failed, why)
     };
-    operation.decisions.iter().map(|decision| serde_json::from_str(&decision.record_json).map_err(unreadable)).collect()
+    operation
+        .decisions
+        .iter()
+        .map(|decision| serde_json::from_str(&decision.record_json).map_err(unreadable))
+        .collect()
 }
 
 pub async fn save(args: Save, globals: &Globals) -> Result<(), Failure> {
-    let request = v1::GetOperationRequest { id: args.id, include_snapshots: true };
-    let operation = connect(globals).await?.get_operation(request).await?.into_inner().operation.unwrap_or_default();
+    let request = v1::GetOperationRequest {
+        id: args.id,
+        include_snapshots: true,
+    };
+    let operation = connect(globals)
+        .await?
+        .get_operation(request)
+        .await?
+        .into_inner()
+        .operation
+        .unwrap_or_default();
     let mut cases = Cases::default();
     for (index, decision) in decisions(&operation)?.iter().enumerate() {
         let answer = match &args.plugin {
-            Some(plugin) => decision.votes.iter().find(|vote| vote.plugin == *plugin).map(|vote| &vote.answer),
+            Some(plugin) => decision
+                .votes
+                .iter()
+                .find(|vote| vote.plugin == *plugin)
+                .map(|vote| &vote.answer),
             None => Some(&decision.verdict),
         };
         if let Some(answer) = answer.filter(|_| args.hook.is_none_or(|hook| hook == decision.hook)) {
-            let name = format!("{} {}, decision {} of {}", operation.verb, operation.subject, index + 1, operation.id);
+            let name = format!(
+                "{} {}, decision {} of {}",
+                operation.verb,
+                operation.subject,
+                index + 1,
+                operation.id
+            );
             cases.record(name, decision, answer);
         }
     }
     if cases.is_empty() {
-        return Err(Failure::usage(format!("no such decision; `hostler history --id {}` shows them", operation.id)));
+        return Err(Failure::usage(format!(
+            "no such decision; `hostler history --id {}` shows them",
+            operation.id
+        )));
     }
-    if globals.json { output::json(&cases) } else { output::print(cases.to_yaml()) }
+    if globals.json {
+        output::json(&cases)
+    } else {
+        output::print(cases.to_yaml())
+    }
 }
 
 /// A verdict that would be different.
@@ -70,7 +102,11 @@ struct Verdict {
 
 impl From<&Decision> for Verdict {
     fn from(decision: &Decision) -> Self {
-        Self { answer: decision.verdict.clone(), plugin: decision.plugin.clone(), reason: decision.reason.clone() }
+        Self {
+            answer: decision.verdict.clone(),
+            plugin: decision.plugin.clone(),
+            reason: decision.reason.clone(),
+        }
     }
 }
 
@@ -101,7 +137,12 @@ impl Tally {
             );
             let question = format!("{}{}:", recorded.hook, if recorded.preview { " (preview)" } else { "" });
             let (before, after) = (tools::answer(&recorded.verdict), tools::answer(&again.verdict));
-            self.page.line(1, Tone::Caution, &question, &format!("{before} -> {after}: {}", again.reason));
+            self.page.line(
+                1,
+                Tone::Caution,
+                &question,
+                &format!("{before} -> {after}: {}", again.reason),
+            );
             self.changes.push(Change {
                 operation: operation.id.clone(),
                 request_id: operation.request_id.clone(),
@@ -118,7 +159,11 @@ impl Tally {
 }
 
 pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
-    let Opened { runtime, candidate, config } = tools::open(&args.plugin)?;
+    let Opened {
+        runtime,
+        candidate,
+        config,
+    } = tools::open(&args.plugin)?;
     let config = PluginConfig {
         name: args.name.unwrap_or_default(),
         hooks: Some(args.hooks).filter(|hooks| !hooks.is_empty()),
@@ -129,17 +174,33 @@ pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
     let replay = offline::Replay::new(&runtime, candidate.configure(config)?)?;
 
     let mut client = connect(globals).await?;
-    let mut request = v1::ListOperationsRequest { include_snapshots: true, ..Default::default() };
+    let mut request = v1::ListOperationsRequest {
+        include_snapshots: true,
+        ..Default::default()
+    };
     let (mut tally, mut left) = (Tally::default(), args.limit.unwrap_or(u32::MAX));
     while left > 0 {
         request.page_size = left.min(PAGE);
         let page = client.list_operations(request.clone()).await?.into_inner();
-        tools::off_runtime(|| page.operations.iter().try_for_each(|operation| tally.add(&replay, operation)))?;
-        left = if page.next_page_token.is_empty() { 0 } else { left.saturating_sub(page.operations.len() as u32) };
+        tools::off_runtime(|| {
+            page.operations
+                .iter()
+                .try_for_each(|operation| tally.add(&replay, operation))
+        })?;
+        left = if page.next_page_token.is_empty() {
+            0
+        } else {
+            left.saturating_sub(page.operations.len() as u32)
+        };
         request.page_token = page.next_page_token;
     }
 
-    let Tally { replayed, failed_calls, changes, mut page } = tally;
+    let Tally {
+        replayed,
+        failed_calls,
+        changes,
+        mut page,
+    } = tally;
     if replayed == 0 {
         output::warning("the history has no decision that this plugin would be asked, so this shows nothing");
     }

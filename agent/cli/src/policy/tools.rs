@@ -35,15 +35,35 @@ pub struct Opened {
 }
 
 pub fn open(plugin: &Plugin) -> Result<Opened, Failure> {
-    let settings = plugin.settings.as_deref().map(settings).transpose()?.unwrap_or_default();
+    let settings = plugin
+        .settings
+        .as_deref()
+        .map(settings)
+        .transpose()?
+        .unwrap_or_default();
     let runtime = Runtime::new(cache_folder())?;
     let candidate = Candidate::open(&runtime, &plugin.file)?;
-    Ok(Opened { runtime, candidate, config: PluginConfig { settings, ..PluginConfig::default() } })
+    Ok(Opened {
+        runtime,
+        candidate,
+        config: PluginConfig {
+            settings,
+            ..PluginConfig::default()
+        },
+    })
 }
 
 fn cache_folder() -> Option<PathBuf> {
-    let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("hostler/plugins"))
+    let absolute = |variable| {
+        env::var_os(variable)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    Some(
+        absolute("XDG_CACHE_HOME")
+            .or_else(|| Some(absolute("HOME")?.join(".cache")))?
+            .join("hostler/plugins"),
+    )
 }
 
 fn settings(flag: &str) -> Result<Map<String, Value>, Invalid> {
@@ -59,7 +79,9 @@ fn parse_file<T>(path: &Path, parse: impl Fn(&[u8], Option<Syntax>) -> Result<T,
         Some("-") => input::read_all(std::io::stdin(), LARGEST_FILE),
         _ => input::read_file(path, LARGEST_FILE),
     };
-    let syntax = path.extension().and_then(|extension| Syntax::from_extension(extension.to_str()?));
+    let syntax = path
+        .extension()
+        .and_then(|extension| Syntax::from_extension(extension.to_str()?));
     (bytes.map_err(|error| Invalid::new(format!("cannot read it: {error}"))))
         .and_then(|bytes| parse(&bytes, syntax))
         .map_err(|why| why.at(&path.to_string_lossy()))
@@ -72,7 +94,11 @@ pub fn off_runtime<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 
 /// Prints a result. A `failure` sets the exit code even if the reader has gone.
 pub fn report(json: &impl Serialize, page: Page, failure: Option<String>, globals: &Globals) -> Result<(), Failure> {
-    let printed = if globals.json { output::json(json) } else { output::print(page.text) };
+    let printed = if globals.json {
+        output::json(json)
+    } else {
+        output::print(page.text)
+    };
     failure.map_or(printed, |why| Err(Failure::new(Exit::Failed, why)))
 }
 
@@ -81,8 +107,14 @@ pub fn answer(answer: &Answer) -> String {
     match answer {
         Answer::Graceful(graceful) => {
             let methods: Vec<&str> = graceful.methods.iter().map(|method| method.as_str()).collect();
-            let resend = graceful.resend.map_or("once".to_owned(), |resend| format!("every {resend}"));
-            format!("graceful ({}, {resend}, for {})", methods.join(" then "), graceful.timeout)
+            let resend = graceful
+                .resend
+                .map_or("once".to_owned(), |resend| format!("every {resend}"));
+            format!(
+                "graceful ({}, {resend}, for {})",
+                methods.join(" then "),
+                graceful.timeout
+            )
         }
         Answer::Wait { timeout } => format!("wait ({timeout})"),
         _ => answer.name().to_owned(),
@@ -92,7 +124,12 @@ pub fn answer(answer: &Answer) -> String {
 pub fn new(dir: &Path, globals: &Globals) -> Result<(), Failure> {
     let project = offline::new_project(dir)?;
     let mut page = Page::default();
-    page.line(0, Tone::Good, "created", &format!("the policy `{}`; to build and test it:", project.name));
+    page.line(
+        0,
+        Tone::Good,
+        "created",
+        &format!("the policy `{}`; to build and test it:", project.name),
+    );
     for command in [
         &format!("cd {}", words::shell_quoted(&dir.to_string_lossy())),
         "rustup target add wasm32-unknown-unknown",
@@ -113,29 +150,49 @@ pub fn check(plugin: &Plugin, globals: &Globals) -> Result<(), Failure> {
     page.field(0, "hooks:   ", &hooks.join(", "));
     page.field(0, "version: ", &format!("hostler:policy@{}", description.version));
     page.field(0, "sha256:  ", &description.sha256);
-    page.field(0, "settings:", if description.validates_settings { "accepted" } else { "not validated by it" });
+    page.field(
+        0,
+        "settings:",
+        if description.validates_settings {
+            "accepted"
+        } else {
+            "not validated by it"
+        },
+    );
     report(&description, page, None, globals)
 }
 
 pub fn eval(args: &Eval, globals: &Globals) -> Result<(), Failure> {
-    let snapshot: Snapshot = parse_file(&args.snapshot, |bytes, syntax| read::typed(read::document(bytes, syntax)?))?;
+    let snapshot: Snapshot = parse_file(&args.snapshot, |bytes, syntax| {
+        read::typed(read::document(bytes, syntax)?)
+    })?;
     let Opened { candidate, config, .. } = open(&args.plugin)?;
     let hook = candidate.hook(args.hook).map_err(|why| why.at("--hook"))?;
     let plugin = candidate.configure(config)?;
     let vote = off_runtime(|| plugin.vote(hook, &snapshot));
 
     let mut page = Page::default();
-    let tone = if vote.answer.caution(hook) == Some(0) { Tone::Bad } else { Tone::Good };
+    let tone = if vote.answer.caution(hook) == Some(0) {
+        Tone::Bad
+    } else {
+        Tone::Good
+    };
     page.line(0, tone, &format!("{}:", answer(&vote.answer)), &vote.reason);
     if let Answer::Fail { findings } = &vote.answer {
-        findings.iter().for_each(|finding| page.field(1, &format!("{}:", finding.code), &finding.to_string()));
+        findings
+            .iter()
+            .for_each(|finding| page.field(1, &format!("{}:", finding.code), &finding.to_string()));
     }
     logs(&mut page, &vote);
     report(&vote, page, vote.failed.then(|| vote.reason.clone()), globals)
 }
 
 pub fn test(args: &Test, globals: &Globals) -> Result<(), Failure> {
-    let files: Vec<Cases> = args.cases.iter().map(|path| parse_file(path, Cases::parse)).collect::<Result<_, _>>()?;
+    let files: Vec<Cases> = args
+        .cases
+        .iter()
+        .map(|path| parse_file(path, Cases::parse))
+        .collect::<Result<_, _>>()?;
     let Opened { candidate, config, .. } = open(&args.plugin)?;
     let mut outcomes: Vec<Outcome> = Vec::new();
     for (path, cases) in args.cases.iter().zip(files) {
@@ -151,14 +208,22 @@ pub fn test(args: &Test, globals: &Globals) -> Result<(), Failure> {
         } else {
             failed += 1;
             page.line(0, Tone::Bad, "FAIL", &outcome.name);
-            outcome.mismatches.iter().for_each(|mismatch| page.field(1, "", mismatch));
+            outcome
+                .mismatches
+                .iter()
+                .for_each(|mismatch| page.field(1, "", mismatch));
             outcome.vote.iter().for_each(|vote| logs(&mut page, vote));
         }
     }
     let passed = outcomes.len() - failed;
     page.line(0, Tone::Strong, &format!("{passed} passed, {failed} failed"), "");
     let failure = (failed > 0).then(|| format!("{failed} of {} cases failed", outcomes.len()));
-    report(&json!({ "passed": passed, "failed": failed, "cases": outcomes }), page, failure, globals)
+    report(
+        &json!({ "passed": passed, "failed": failed, "cases": outcomes }),
+        page,
+        failure,
+        globals,
+    )
 }
 
 fn logs(page: &mut Page, vote: &Vote) {

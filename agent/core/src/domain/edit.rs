@@ -21,15 +21,24 @@ pub struct Part {
 
 impl Part {
     pub fn all(path: &str) -> Self {
-        Self { path: path.to_owned(), only: None }
+        Self {
+            path: path.to_owned(),
+            only: None,
+        }
     }
 
     pub fn of_type(path: &str, kind: &str) -> Self {
-        Self { path: path.to_owned(), only: Some((String::new(), "type".to_owned(), kind.to_owned())) }
+        Self {
+            path: path.to_owned(),
+            only: Some((String::new(), "type".to_owned(), kind.to_owned())),
+        }
     }
 
     pub fn drive(target: &str) -> Self {
-        Self { path: "devices/disk".to_owned(), only: Some(("target".to_owned(), "dev".to_owned(), target.to_owned())) }
+        Self {
+            path: "devices/disk".to_owned(),
+            only: Some(("target".to_owned(), "dev".to_owned(), target.to_owned())),
+        }
     }
 
     fn find<'a, 'x>(&self, domain: Node<'a, 'x>) -> Vec<Node<'a, 'x>> {
@@ -51,19 +60,34 @@ pub struct Edit {
 
 impl Edit {
     pub fn new<T: ToString>(part: Part, elements: impl IntoIterator<Item = T>) -> Self {
-        Self { part, xml: Sensitive::new(elements.into_iter().map(|element| element.to_string()).collect::<String>()) }
+        Self {
+            part,
+            xml: Sensitive::new(
+                elements
+                    .into_iter()
+                    .map(|element| element.to_string())
+                    .collect::<String>(),
+            ),
+        }
     }
 
     pub fn remove(part: Part) -> Self {
-        Self { part, xml: Sensitive::default() }
+        Self {
+            part,
+            xml: Sensitive::default(),
+        }
     }
 
     fn apply(&self, xml: &str) -> Result<String, XmlError> {
         let document = Document::parse(xml)?;
         let domain = document.root_element();
         let mut new = Some(self.xml.reveal().to_owned());
-        let mut splices: Vec<_> =
-            self.part.find(domain).iter().map(|node| (node.range(), new.take().unwrap_or_default())).collect();
+        let mut splices: Vec<_> = self
+            .part
+            .find(domain)
+            .iter()
+            .map(|node| (node.range(), new.take().unwrap_or_default()))
+            .collect();
         if let Some(new) = new.filter(|new| !new.is_empty()) {
             let parent = self.part.path.rsplit_once('/').map_or("", |(parent, _)| parent);
             splices.push(match domain.first(parent) {
@@ -116,18 +140,29 @@ impl Definition {
         if edits.is_empty() {
             return Ok(self.clone());
         }
-        self.reparsed(&edits.iter().try_fold(self.xml().to_owned(), |xml, edit| edit.apply(&xml))?)
+        self.reparsed(
+            &edits
+                .iter()
+                .try_fold(self.xml().to_owned(), |xml, edit| edit.apply(&xml))?,
+        )
     }
 
     /// The edits that put the parts which `edits` touch back as they are now.
     pub fn inverse(&self, edits: &[Edit]) -> Result<Vec<Edit>, XmlError> {
-        edits.iter().map(|edit| Ok(Edit::new(edit.part.clone(), self.elements(&edit.part)?))).collect()
+        edits
+            .iter()
+            .map(|edit| Ok(Edit::new(edit.part.clone(), self.elements(&edit.part)?)))
+            .collect()
     }
 
     /// The text of each element of `part`.
     pub fn elements(&self, part: &Part) -> Result<Vec<String>, XmlError> {
         let document = Document::parse(self.xml())?;
-        Ok(part.find(document.root_element()).iter().map(|node| self.xml()[node.range()].to_owned()).collect())
+        Ok(part
+            .find(document.root_element())
+            .iter()
+            .map(|node| self.xml()[node.range()].to_owned())
+            .collect())
     }
 
     fn rewritten(&self, part: &Part, splices: impl FnOnce(Node) -> Vec<Splice>) -> Result<String, XmlError> {
@@ -141,16 +176,22 @@ impl Definition {
     pub fn drive_with_file(&self, target: &str, file: Option<(&HostPath, Format)>) -> Result<String, XmlError> {
         self.rewritten(&Part::drive(target), |disk| {
             let format = file.map_or(Format::Raw, |(_, format)| format);
-            let mut added = file.map(|(path, _)| element("source").attr("file", path).to_string()).unwrap_or_default();
+            let mut added = file
+                .map(|(path, _)| element("source").attr("file", path).to_string())
+                .unwrap_or_default();
             let mut splices = vec![set_attribute(disk, "type", "file")];
             match disk.first("driver") {
                 Some(driver) => splices.push(set_attribute(driver, "type", format.as_str())),
                 None => added += &element("driver").attr("name", "qemu").attr("type", format).to_string(),
             }
-            let stale = ["source", "backingStore", "auth", "encryption"].into_iter().flat_map(|name| disk.all(name));
+            let stale = ["source", "backingStore", "auth", "encryption"]
+                .into_iter()
+                .flat_map(|name| disk.all(name));
             splices.extend(stale.map(|node| (node.range(), String::new())));
             splices.extend(
-                disk.first("target").and_then(|t| t.attribute_node("tray")).map(|a| (a.range(), String::new())),
+                disk.first("target")
+                    .and_then(|t| t.attribute_node("tray"))
+                    .map(|a| (a.range(), String::new())),
             );
             splices.push(append(disk, &added));
             splices
@@ -171,9 +212,17 @@ impl Definition {
     /// The `<vcpu>` element with another count. Its placement and pinning stay.
     pub(super) fn vcpu_with_count(&self, count: u32) -> Result<String, XmlError> {
         self.rewritten(&Part::all("vcpu"), |vcpu| {
-            let current = vcpu.attribute_node("current").map(|attribute| (attribute.range(), String::new()));
-            let text = vcpu.children().find(Node::is_text).map(|text| (text.range(), count.to_string()));
-            current.into_iter().chain([text.unwrap_or_else(|| append(vcpu, &count.to_string()))]).collect()
+            let current = vcpu
+                .attribute_node("current")
+                .map(|attribute| (attribute.range(), String::new()));
+            let text = vcpu
+                .children()
+                .find(Node::is_text)
+                .map(|text| (text.range(), count.to_string()));
+            current
+                .into_iter()
+                .chain([text.unwrap_or_else(|| append(vcpu, &count.to_string()))])
+                .collect()
         })
     }
 }
@@ -193,7 +242,10 @@ mod tests {
         let path = "/a/b&'c\"<.qcow2".parse().unwrap();
         let edits = [
             Edit::new(Part::all("vcpu"), before.vcpu_with_count(4)),
-            Edit::new(Part::drive("vda"), before.drive_with_file("vda", Some((&path, Format::Qcow2)))),
+            Edit::new(
+                Part::drive("vda"),
+                before.drive_with_file("vda", Some((&path, Format::Qcow2))),
+            ),
             Edit::new(Part::drive("vdb"), ["<disk><target dev='vdb'/></disk>"]),
         ];
         let after = before.edited(&edits).unwrap();
@@ -213,7 +265,10 @@ mod tests {
     fn a_missing_or_empty_parent_is_made() {
         for xml in ["<domain/>", "<domain><features/></domain>"] {
             let edit = Edit::new(Part::all("features/acpi"), ["<acpi/>"]);
-            assert!(Definition::parse(xml).unwrap().edited(&[edit]).unwrap().has_acpi, "{xml}");
+            assert!(
+                Definition::parse(xml).unwrap().edited(&[edit]).unwrap().has_acpi,
+                "{xml}"
+            );
         }
     }
 }

@@ -13,7 +13,11 @@ pub struct Element {
 }
 
 pub fn element(name: &'static str) -> Element {
-    Element { name, attributes: String::new(), content: String::new() }
+    Element {
+        name,
+        attributes: String::new(),
+        content: String::new(),
+    }
 }
 
 impl Element {
@@ -43,7 +47,11 @@ impl Element {
 
 impl Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, attributes, content } = self;
+        let Self {
+            name,
+            attributes,
+            content,
+        } = self;
         if content.is_empty() {
             write!(f, "<{name}{attributes}/>")
         } else {

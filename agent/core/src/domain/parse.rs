@@ -86,11 +86,20 @@ impl Definition {
         let number = |text: Option<&str>| text.and_then(|text| text.trim().parse::<u64>().ok());
         let agent = (domain.all("devices/channel/target").into_iter())
             .find(|target| target.attribute("name") == Some("org.qemu.guest_agent.0"));
-        let q35 = domain.value("os/type", "machine").is_some_and(|machine| machine.contains("q35"));
+        let q35 = domain
+            .value("os/type", "machine")
+            .is_some_and(|machine| machine.contains("q35"));
         let uefi = domain.value("os", "firmware") == Some("efi") || domain.value("os/loader", "type") == Some("pflash");
         let files = ["os/kernel", "os/initrd", "os/nvram"].map(|path| domain.content(path));
-        let entries = domain.all("sysinfo/entry").into_iter().map(|entry| entry.attribute("file"));
-        let order: Vec<_> = domain.all("os/boot").iter().filter_map(|boot| boot.attribute("dev")).collect();
+        let entries = domain
+            .all("sysinfo/entry")
+            .into_iter()
+            .map(|entry| entry.attribute("file"));
+        let order: Vec<_> = domain
+            .all("os/boot")
+            .iter()
+            .filter_map(|boot| boot.attribute("dev"))
+            .collect();
         let log = domain.value("devices/serial/log", "file").or_else(|| {
             domain
                 .value("devices/serial/source", "path")
@@ -112,13 +121,22 @@ impl Definition {
             has_acpi: domain.first("features/acpi").is_some(),
             has_agent_channel: agent.is_some(),
             agent_connected: agent.is_some_and(|target| target.attribute("state") == Some("connected")),
-            restarts_on_poweroff: domain.content("on_poweroff").is_some_and(|action| action.contains("restart")),
-            has_scsi: domain.all("devices/controller").iter().any(|node| node.attribute("type") == Some("scsi")),
+            restarts_on_poweroff: domain
+                .content("on_poweroff")
+                .is_some_and(|action| action.contains("restart")),
+            has_scsi: domain
+                .all("devices/controller")
+                .iter()
+                .any(|node| node.attribute("type") == Some("scsi")),
             free_slots: free_slots(domain, q35),
             drives: domain.all("devices/disk").into_iter().map(drive).collect(),
             interfaces: domain.all("devices/interface").into_iter().map(interface).collect(),
             console_log: log.and_then(|path| path.parse().ok()),
-            other_files: files.into_iter().chain(entries).filter_map(|path| path?.parse().ok()).collect(),
+            other_files: files
+                .into_iter()
+                .chain(entries)
+                .filter_map(|path| path?.parse().ok())
+                .collect(),
             cdrom_first: order.iter().find(|device| matches!(**device, "hd" | "cdrom")) == Some(&"cdrom"),
         })
     }
@@ -164,7 +182,9 @@ impl Definition {
     /// Whether `drive` comes before the root disk in the boot order.
     pub fn boots_from(&self, drive: &Drive) -> bool {
         let first_disk = self.disks().filter_map(|disk| disk.boot_order).min();
-        drive.boot_order.map_or(self.cdrom_first, |order| first_disk.is_none_or(|disk| order < disk))
+        drive
+            .boot_order
+            .map_or(self.cdrom_first, |order| first_disk.is_none_or(|disk| order < disk))
     }
 
     pub fn refers_to(&self, path: &HostPath) -> bool {
@@ -175,7 +195,10 @@ impl Definition {
     pub fn agrees_with(&self, other: &Self) -> bool {
         let drives = |it: &Self| -> BTreeSet<_> {
             let source = |drive: &Drive| drive.path.clone().filter(|_| drive.volume.is_none());
-            it.drives.iter().map(|drive| (drive.target.clone(), source(drive), drive.volume.clone())).collect()
+            it.drives
+                .iter()
+                .map(|drive| (drive.target.clone(), source(drive), drive.volume.clone()))
+                .collect()
         };
         (self.cpus, self.memory, drives(self)) == (other.cpus, other.memory, drives(other))
     }
@@ -183,7 +206,10 @@ impl Definition {
 
 impl fmt::Debug for Definition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Definition").field("uuid", &self.uuid).field("drives", &self.drives).finish_non_exhaustive()
+        f.debug_struct("Definition")
+            .field("uuid", &self.uuid)
+            .field("drives", &self.drives)
+            .finish_non_exhaustive()
     }
 }
 
@@ -217,7 +243,10 @@ fn drive(disk: Node) -> Drive {
         keep_owner: disk.value("source/seclabel", "relabel") == Some("no"),
         optional: disk.value("source", "startupPolicy") == Some("optional"),
         boot_order: disk.value("boot", "order").and_then(|order| order.parse().ok()),
-        scsi_unit: disk.value("address", "unit").and_then(|unit| unit.parse().ok()).filter(|_| on_first_controller),
+        scsi_unit: disk
+            .value("address", "unit")
+            .and_then(|unit| unit.parse().ok())
+            .filter(|_| on_first_controller),
         bus,
     }
 }
@@ -226,7 +255,11 @@ pub(super) fn interface(node: Node) -> Interface {
     let network = node.value("source", "network");
     Interface {
         mac: node.value("mac", "address").unwrap_or_default().to_ascii_lowercase(),
-        source: network.or(node.value("source", "bridge")).or(node.attribute("type")).unwrap_or_default().to_owned(),
+        source: network
+            .or(node.value("source", "bridge"))
+            .or(node.attribute("type"))
+            .unwrap_or_default()
+            .to_owned(),
         on_network: network.is_some(),
     }
 }
@@ -234,7 +267,10 @@ pub(super) fn interface(node: Node) -> Interface {
 /// On q35 each hot-plugged device needs an empty root port. On pc it needs a free slot of the one bus.
 fn free_slots(domain: Node, q35: bool) -> usize {
     let hex = |node: &Node, name| u32::from_str_radix(node.attribute(name)?.trim_start_matches("0x"), 16).ok();
-    let devices = domain.first("devices").into_iter().flat_map(|devices| devices.children());
+    let devices = domain
+        .first("devices")
+        .into_iter()
+        .flat_map(|devices| devices.children());
     let taken: BTreeSet<(u32, u32)> = (devices.filter_map(|device| device.first("address")))
         .filter(|address| address.attribute("type") == Some("pci"))
         .filter_map(|address| hex(&address, "bus").zip(hex(&address, "slot")))
@@ -247,7 +283,9 @@ fn free_slots(domain: Node, q35: bool) -> usize {
             node.attribute("model") == Some("pcie-root-port") && node.value("target", "hotplug") != Some("off")
         })
         .filter(|port| {
-            port.attribute("index").and_then(|i| i.parse().ok()).is_none_or(|bus| !taken.contains(&(bus, 0)))
+            port.attribute("index")
+                .and_then(|i| i.parse().ok())
+                .is_none_or(|bus| !taken.contains(&(bus, 0)))
         })
         .count()
 }

@@ -39,11 +39,20 @@ pub fn skeleton(record: &Record, kvm: bool) -> String {
 
 fn os(record: &Record) -> Element {
     let machine = record.spec.machine.unwrap_or(Machine::Q35);
-    let os = element("os").child(element("type").attr("arch", "x86_64").attr("machine", machine).text("hvm"));
+    let os = element("os").child(
+        element("type")
+            .attr("arch", "x86_64")
+            .attr("machine", machine)
+            .text("hvm"),
+    );
     if record.spec.firmware != Some(Firmware::Uefi) {
         return os;
     }
-    let secure = if record.spec.secure_boot == Some(true) { "yes" } else { "no" };
+    let secure = if record.spec.secure_boot == Some(true) {
+        "yes"
+    } else {
+        "no"
+    };
     let features =
         ["enrolled-keys", "secure-boot"].map(|name| element("feature").attr("enabled", secure).attr("name", name));
     os.attr("firmware", "efi")
@@ -71,7 +80,9 @@ fn devices(record: &Record) -> Element {
     let controller = |kind, model| element("controller").attr("type", kind).attr("model", model);
     let desktop = record.spec.graphics.is_some_and(|graphics| graphics != Graphics::None);
     let log = element("log").attr("file", record.console_log()).attr("append", "off");
-    let agent = element("target").attr("type", "virtio").attr("name", "org.qemu.guest_agent.0");
+    let agent = element("target")
+        .attr("type", "virtio")
+        .attr("name", "org.qemu.guest_agent.0");
     element("devices")
         .child(scsi_controller())
         .child(controller("usb", if desktop { "qemu-xhci" } else { "none" }))
@@ -90,7 +101,10 @@ fn devices(record: &Record) -> Element {
 }
 
 fn scsi_controller() -> Element {
-    element("controller").attr("type", "scsi").attr("index", 0).attr("model", "virtio-scsi")
+    element("controller")
+        .attr("type", "scsi")
+        .attr("index", 0)
+        .attr("model", "virtio-scsi")
 }
 
 /// Left to itself, libvirt would pick a controller that few guests have a driver for.
@@ -103,9 +117,17 @@ pub fn root_ports(spec: &Spec, virtio_drives: usize) -> Edit {
     // SCSI, virtio-serial, USB, the random source and the balloon.
     let built_in = 5;
     let attached = spec.networks.as_ref().map_or(0, Vec::len) + spec.shares.as_ref().map_or(0, Vec::len);
-    let pci = |index: usize, model| element("controller").attr("type", "pci").attr("index", index).attr("model", model);
+    let pci = |index: usize, model| {
+        element("controller")
+            .attr("type", "pci")
+            .attr("index", index)
+            .attr("model", model)
+    };
     let ports = (1..=built_in + attached + virtio_drives + SPARE_SLOTS).map(|index| pci(index, "pcie-root-port"));
-    Edit::new(Part::of_type("devices/controller", "pci"), [pci(0, "pcie-root")].into_iter().chain(ports))
+    Edit::new(
+        Part::of_type("devices/controller", "pci"),
+        [pci(0, "pcie-root")].into_iter().chain(ports),
+    )
 }
 
 /// A drive's place. libvirt would derive a SCSI address from the name, and add a controller for every seventh.
@@ -135,10 +157,14 @@ impl Slot<'_> {
 }
 
 pub fn root(root: &Root, slot: &Slot) -> String {
-    slot.drive("file", "disk", element("driver").attr("type", root.format).attr("discard", "unmap"))
-        .child(element("source").attr("file", &root.path))
-        .child(element("serial").text(crate::names::Serial::ROOT))
-        .to_string()
+    slot.drive(
+        "file",
+        "disk",
+        element("driver").attr("type", root.format).attr("discard", "unmap"),
+    )
+    .child(element("source").attr("file", &root.path))
+    .child(element("serial").text(crate::names::Serial::ROOT))
+    .to_string()
 }
 
 pub fn disk(disk: &Disk, is_block_device: bool, scsi_unit: Option<u32>) -> String {
@@ -146,13 +172,20 @@ pub fn disk(disk: &Disk, is_block_device: bool, scsi_unit: Option<u32>) -> Strin
         .attr_if("discard", disk.discard.then_some("unmap"));
     let source = element("source")
         .attr(if is_block_device { "dev" } else { "file" }, &disk.path)
-        .children(disk.keep_owner.then(|| element("seclabel").attr("model", "dac").attr("relabel", "no")));
-    Slot { target: &disk.target, bus: disk.bus.as_str(), scsi_unit }
-        .drive(if is_block_device { "block" } else { "file" }, "disk", driver)
-        .child(source)
-        .child(element("serial").text(&disk.serial))
-        .children(disk.read_only.then(|| element("readonly")))
-        .to_string()
+        .children(
+            disk.keep_owner
+                .then(|| element("seclabel").attr("model", "dac").attr("relabel", "no")),
+        );
+    Slot {
+        target: &disk.target,
+        bus: disk.bus.as_str(),
+        scsi_unit,
+    }
+    .drive(if is_block_device { "block" } else { "file" }, "disk", driver)
+    .child(source)
+    .child(element("serial").text(&disk.serial))
+    .children(disk.read_only.then(|| element("readonly")))
+    .to_string()
 }
 
 pub fn cdrom(slot: &Slot, file: Option<&HostPath>) -> String {
@@ -165,5 +198,8 @@ pub fn cdrom(slot: &Slot, file: Option<&HostPath>) -> String {
 /// Always a file: libvirt puts an inline value on QEMU's command line, where JSON breaks it.
 pub fn ignition(file: &IgnitionFile) -> Edit {
     let entry = element("entry").attr("name", &file.key).attr("file", &file.path);
-    Edit::new(Part::of_type("sysinfo", "fwcfg"), [element("sysinfo").attr("type", "fwcfg").child(entry)])
+    Edit::new(
+        Part::of_type("sysinfo", "fwcfg"),
+        [element("sysinfo").attr("type", "fwcfg").child(entry)],
+    )
 }

@@ -39,18 +39,30 @@ impl Setting {
                 let amount = |name| Edit::new(Part::all(name), [element(name).attr("unit", "KiB").text(kib)]);
                 vec![amount("memory"), amount("currentMemory")]
             }),
-            Self::CpuMode => (spec.cpu_mode)
-                .map(|mode| one("cpu", (mode != CpuMode::Baseline).then(|| element("cpu").attr("mode", mode)))),
+            Self::CpuMode => (spec.cpu_mode).map(|mode| {
+                one(
+                    "cpu",
+                    (mode != CpuMode::Baseline).then(|| element("cpu").attr("mode", mode)),
+                )
+            }),
             Self::Graphics => spec.graphics.map(|kind| {
                 let listen = spec.graphics_listen.unwrap_or([127, 0, 0, 1].into());
-                let graphics = element("graphics").attr("type", kind).attr("autoport", "yes").attr("listen", listen);
+                let graphics = element("graphics")
+                    .attr("type", kind)
+                    .attr("autoport", "yes")
+                    .attr("listen", listen);
                 one("devices/graphics", (kind != Graphics::None).then_some(graphics))
             }),
             Self::Tpm => spec.tpm.map(|wanted| {
                 // Without `persistent_state`, libvirt deletes the state whenever the domain is undefined.
-                let backend =
-                    element("backend").attr("type", "emulator").attr("version", "2.0").attr("persistent_state", "yes");
-                one("devices/tpm", wanted.then(|| element("tpm").attr("model", "tpm-crb").child(backend)))
+                let backend = element("backend")
+                    .attr("type", "emulator")
+                    .attr("version", "2.0")
+                    .attr("persistent_state", "yes");
+                one(
+                    "devices/tpm",
+                    wanted.then(|| element("tpm").attr("model", "tpm-crb").child(backend)),
+                )
             }),
             Self::Boot => spec.boot.as_ref().map(boot),
             Self::Networks => match &spec.networks {
@@ -80,15 +92,23 @@ impl Setting {
     fn summary(self, definition: &Definition, domain: Node) -> String {
         let each = |path, summary: fn(Node) -> String| {
             let items: Vec<_> = domain.all(path).into_iter().map(summary).collect();
-            if items.is_empty() { "none".to_owned() } else { items.join(", ") }
+            if items.is_empty() {
+                "none".to_owned()
+            } else {
+                items.join(", ")
+            }
         };
         match self {
             Self::Cpus => definition.cpus.to_string(),
             Self::Memory => definition.memory.rounded_up(Size::mib(1).0).to_string(),
-            Self::CpuMode => {
-                domain.value("cpu", "mode").filter(|mode| *mode != "custom").unwrap_or("baseline").to_owned()
-            }
-            Self::Graphics => each("devices/graphics", |it| words([it.attribute("type"), it.attribute("listen")])),
+            Self::CpuMode => domain
+                .value("cpu", "mode")
+                .filter(|mode| *mode != "custom")
+                .unwrap_or("baseline")
+                .to_owned(),
+            Self::Graphics => each("devices/graphics", |it| {
+                words([it.attribute("type"), it.attribute("listen")])
+            }),
             Self::Tpm => domain.first("devices/tpm").is_some().to_string(),
             Self::Boot => {
                 let order = domain.all("os/boot").into_iter().map(|boot| boot.attribute("dev"));
@@ -106,7 +126,10 @@ pub type Summaries = BTreeMap<Setting, String>;
 impl Definition {
     pub fn settings(&self) -> Result<Summaries, XmlError> {
         let document = Document::parse(self.xml())?;
-        Ok(Setting::ALL.iter().map(|setting| (*setting, setting.summary(self, document.root_element()))).collect())
+        Ok(Setting::ALL
+            .iter()
+            .map(|setting| (*setting, setting.summary(self, document.root_element())))
+            .collect())
     }
 
     /// Of a running guest, in the words of `saved` where libvirt rewrites a value as it starts the guest.
@@ -142,12 +165,25 @@ fn keeping(
 }
 
 fn boot(boot: &Boot) -> Vec<Edit> {
-    let order = boot.order.as_deref().filter(|order| !order.is_empty()).unwrap_or(&[BootDevice::Disk]);
-    let device = |device: &BootDevice| if *device == BootDevice::Disk { "hd" } else { device.as_str() };
+    let order = boot
+        .order
+        .as_deref()
+        .filter(|order| !order.is_empty())
+        .unwrap_or(&[BootDevice::Disk]);
+    let device = |device: &BootDevice| {
+        if *device == BootDevice::Disk {
+            "hd"
+        } else {
+            device.as_str()
+        }
+    };
     let text =
         |name, value: Option<&str>| Edit::new(Part::all(&format!("os/{name}")), value.map(|it| element(name).text(it)));
     vec![
-        Edit::new(Part::all("os/boot"), order.iter().map(|it| element("boot").attr("dev", device(it)))),
+        Edit::new(
+            Part::all("os/boot"),
+            order.iter().map(|it| element("boot").attr("dev", device(it))),
+        ),
         text("kernel", boot.kernel.as_deref()),
         text("initrd", boot.initrd.as_deref()),
         text("cmdline", boot.cmdline.as_deref()),
@@ -157,7 +193,11 @@ fn boot(boot: &Boot) -> Vec<Edit> {
 fn nic(nic: &Nic, spec: &Spec) -> Element {
     let source = [("network", &nic.network), ("bridge", &nic.bridge)];
     let source = source.into_iter().find_map(|(kind, name)| Some((kind, name.as_ref()?)));
-    let model = nic.model.unwrap_or(if spec.is_windows() { NicModel::E1000e } else { NicModel::Virtio });
+    let model = nic.model.unwrap_or(if spec.is_windows() {
+        NicModel::E1000e
+    } else {
+        NicModel::Virtio
+    });
     element("interface")
         .attr("type", source.map_or("user", |(kind, _)| kind))
         .children(nic.mac.as_ref().map(|mac| element("mac").attr("address", mac)))
@@ -171,7 +211,13 @@ fn nic_summary(node: Node) -> String {
     let parse::Interface { mac, source, .. } = parse::interface(node);
     let vlan = node.value("vlan/tag", "id").map(|id| format!("vlan {id}"));
     let mtu = node.value("mtu", "size").map(|size| format!("mtu {size}"));
-    words([Some(&*source), Some(&mac), node.value("model", "type"), vlan.as_deref(), mtu.as_deref()])
+    words([
+        Some(&*source),
+        Some(&mac),
+        node.value("model", "type"),
+        vlan.as_deref(),
+        mtu.as_deref(),
+    ])
 }
 
 fn share_edits(shares: &[Share], definition: &Definition) -> Result<Vec<Edit>, XmlError> {
@@ -189,14 +235,23 @@ fn share_edits(shares: &[Share], definition: &Definition) -> Result<Vec<Edit>, X
     let mut edits = vec![keeping(definition, "devices/filesystem", elements, share_summary)?];
     if shares.iter().any(virtiofs) {
         // virtiofsd works on the guest's memory.
-        edits.push(Edit::new(Part::all("memoryBacking/source"), [element("source").attr("type", "memfd")]));
-        edits.push(Edit::new(Part::all("memoryBacking/access"), [element("access").attr("mode", "shared")]));
+        edits.push(Edit::new(
+            Part::all("memoryBacking/source"),
+            [element("source").attr("type", "memfd")],
+        ));
+        edits.push(Edit::new(
+            Part::all("memoryBacking/access"),
+            [element("access").attr("mode", "shared")],
+        ));
     }
     Ok(edits)
 }
 
 fn share_summary(node: Node) -> String {
-    let driver = node.value("driver", "type").filter(|driver| *driver == "virtiofs").or(Some("9p"));
+    let driver = node
+        .value("driver", "type")
+        .filter(|driver| *driver == "virtiofs")
+        .or(Some("9p"));
     words([
         node.value("source", "dir"),
         Some("as"),

@@ -31,7 +31,13 @@ pub struct Refused {
 
 /// Approves a plan that holds no refusal, is within its ceiling, and passes `admit` for each workspace that it changes.
 pub fn approve(mut plan: Plan, cx: &Context) -> Result<Approved, Box<Refused>> {
-    match plan.report.refusal.take().or_else(|| above_ceiling(&mut plan, cx)).or_else(|| not_admitted(&mut plan, cx)) {
+    match plan
+        .report
+        .refusal
+        .take()
+        .or_else(|| above_ceiling(&mut plan, cx))
+        .or_else(|| not_admitted(&mut plan, cx))
+    {
         Some(problem) => Err(Box::new(Refused { plan, problem })),
         None => Ok(Approved(plan)),
     }
@@ -39,11 +45,24 @@ pub fn approve(mut plan: Plan, cx: &Context) -> Result<Approved, Box<Refused>> {
 
 fn above_ceiling(plan: &mut Plan, cx: &Context) -> Option<Problem> {
     let (class, ceiling) = (plan.disruption(), cx.ceiling());
-    let step = plan.steps.iter().find(|step| step.disruption == class).filter(|_| class > ceiling)?;
-    for target in plan.report.targets.iter_mut().filter(|target| target.disruption > ceiling) {
+    let step = plan
+        .steps
+        .iter()
+        .find(|step| step.disruption == class)
+        .filter(|_| class > ceiling)?;
+    for target in plan
+        .report
+        .targets
+        .iter_mut()
+        .filter(|target| target.disruption > ceiling)
+    {
         target.outcome = Some(Outcome::Refused);
     }
-    let workspace = step.workspace.as_ref().map(|name| format!(" for `{name}`")).unwrap_or_default();
+    let workspace = step
+        .workspace
+        .as_ref()
+        .map(|name| format!(" for `{name}`"))
+        .unwrap_or_default();
     Some(Problem::new(
         Reason::AboveCeiling,
         format!(
@@ -60,7 +79,11 @@ fn not_admitted(plan: &mut Plan, cx: &Context) -> Option<Problem> {
         let decision = Decision::ask(cx.policy, Hook::Admit, snapshot);
         if decision.verdict != Answer::Allow {
             refusal.get_or_insert(Problem::refused_by(&decision));
-            let refused = plan.report.targets.iter_mut().filter(|target| Some(&*target.name) == decision.workspace());
+            let refused = plan
+                .report
+                .targets
+                .iter_mut()
+                .filter(|target| Some(&*target.name) == decision.workspace());
             refused.for_each(|target| target.outcome = Some(Outcome::Refused));
         }
         plan.report.decisions.push(decision);

@@ -47,7 +47,9 @@ fn put(cx: &Context, shelf: Shelf, name: &Name, digest: &Digest, url: Option<&Ur
             digest: digest.clone(),
             source: url.cloned().map_or(Source::Upload, Source::Url),
         };
-        let summary = url.map_or(format!("store the uploaded {shelf}"), |url| format!("download {}", url.public()));
+        let summary = url.map_or(format!("store the uploaded {shelf}"), |url| {
+            format!("download {}", url.public())
+        });
         parts
             .before
             .push(Step::new(Disruption::None, summary, action).undone_by(Action::Unstore(shelf, digest.clone())));
@@ -61,21 +63,40 @@ fn put(cx: &Context, shelf: Shelf, name: &Name, digest: &Digest, url: Option<&Ur
             source,
             created: cx.now,
         }));
-        parts.after.extend(old.filter(|_| shelf == Shelf::Isos).map(unstore_iso));
+        parts
+            .after
+            .extend(old.filter(|_| shelf == Shelf::Isos).map(unstore_iso));
     }
     Ok(parts)
 }
 
 fn unstore_iso(entry: &Entry) -> Step {
-    let summary = format!("remove the old file ({}) once nothing refers to it", entry.digest.short());
-    Step::new(Disruption::None, summary, Action::Unstore(Shelf::Isos, entry.digest.clone()))
+    let summary = format!(
+        "remove the old file ({}) once nothing refers to it",
+        entry.digest.short()
+    );
+    Step::new(
+        Disruption::None,
+        summary,
+        Action::Unstore(Shelf::Isos, entry.digest.clone()),
+    )
 }
 
 fn remove_iso(cx: &Context, name: &Name) -> Result<Parts, Problem> {
     let Some(entry) = cx.world.entry(Shelf::Isos, name) else {
-        let names = cx.world.catalogue.iter().filter(|entry| entry.shelf == Shelf::Isos).map(|entry| &*entry.name);
-        let hint = text::nearest(name, names).map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default();
-        return Err(Problem::new(Reason::NotFound, format!("the catalogue has no ISO `{name}`{hint}")));
+        let names = cx
+            .world
+            .catalogue
+            .iter()
+            .filter(|entry| entry.shelf == Shelf::Isos)
+            .map(|entry| &*entry.name);
+        let hint = text::nearest(name, names)
+            .map(|nearest| format!("; did you mean `{nearest}`?"))
+            .unwrap_or_default();
+        return Err(Problem::new(
+            Reason::NotFound,
+            format!("the catalogue has no ISO `{name}`{hint}"),
+        ));
     };
     Ok(Parts {
         changes: vec![Change::Unlist(Shelf::Isos, name.clone())],
@@ -89,14 +110,20 @@ fn change_users(cx: &Context, iso: &Name, file: Option<HostPath>, report: &mut R
         let own = draft::run(cx, seen, report, |report| {
             if seen.domain.is_none() {
                 // Start loads the drives from the record when it defines the domain again.
-                let Some(record) = seen.record.clone().filter(|_| file.is_none()) else { return Ok(Parts::default()) };
+                let Some(record) = seen.record.clone().filter(|_| file.is_none()) else {
+                    return Ok(Parts::default());
+                };
                 let mut draft = Draft::without_domain(cx, seen, report, record)?;
                 draft.forget_iso(iso)?;
                 return Ok(draft.finish_record());
             }
             let mut draft = Draft::open(cx, seen, report, false)?;
             draft.save_iso_drives()?;
-            draft.change_drives(&draft.record.drives_with(iso), Some(iso).filter(|_| file.is_some()), file.as_ref())?;
+            draft.change_drives(
+                &draft.record.drives_with(iso),
+                Some(iso).filter(|_| file.is_some()),
+                file.as_ref(),
+            )?;
             draft.finish()
         });
         parts.before.extend(own.before);
@@ -106,7 +133,12 @@ fn change_users(cx: &Context, iso: &Name, file: Option<HostPath>, report: &mut R
 }
 
 fn prune(cx: &Context, all: bool, report: &mut Report) -> Parts {
-    for claim in cx.world.inventory.claims().filter(|claim| claim.link.resolved.is_none()) {
+    for claim in cx
+        .world
+        .inventory
+        .claims()
+        .filter(|claim| claim.link.resolved.is_none())
+    {
         let (path, owner) = (&claim.link.path, &claim.owner);
         report.warn(format!(
             "every image is kept: {path} of the domain `{owner}` cannot be inspected, and may be built on one"
@@ -121,11 +153,18 @@ fn prune(cx: &Context, all: bool, report: &mut Report) -> Parts {
             needed.insert(&entry.digest);
         }
     }
-    for (_, digest) in
-        cx.world.stored.keys().filter(|(shelf, digest)| *shelf == Shelf::Images && !needed.contains(digest))
+    for (_, digest) in cx
+        .world
+        .stored
+        .keys()
+        .filter(|(shelf, digest)| *shelf == Shelf::Images && !needed.contains(digest))
     {
         let summary = format!("remove the image {}", digest.short());
-        parts.after.push(Step::new(Disruption::None, summary, Action::Unstore(Shelf::Images, digest.clone())));
+        parts.after.push(Step::new(
+            Disruption::None,
+            summary,
+            Action::Unstore(Shelf::Images, digest.clone()),
+        ));
     }
     parts
 }

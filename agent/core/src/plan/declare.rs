@@ -16,33 +16,61 @@ use crate::{limits, text};
 /// `known` are the workspaces that the name may be a slip for.
 pub fn not_found(seen: &Seen, known: &[Name]) -> Problem {
     let name = &seen.name;
-    let kept: Vec<&str> = seen.record.iter().flat_map(|record| &record.disks).map(|disk| &*disk.serial).collect();
+    let kept: Vec<&str> = seen
+        .record
+        .iter()
+        .flat_map(|record| &record.disks)
+        .map(|disk| &*disk.serial)
+        .collect();
     let hint = match text::nearest(name, known.iter().map(|known| &**known)) {
         _ if seen.domain.is_some() => format!("; a domain has that name, and `hostler adopt {name}` takes it on"),
         _ if !kept.is_empty() => {
-            format!("; its kept disks ({}) go with `hostler delete {name} --delete-disks`", kept.join(", "))
+            format!(
+                "; its kept disks ({}) go with `hostler delete {name} --delete-disks`",
+                kept.join(", ")
+            )
         }
-        nearest => nearest.map(|nearest| format!("; did you mean `{nearest}`?")).unwrap_or_default(),
+        nearest => nearest
+            .map(|nearest| format!("; did you mean `{nearest}`?"))
+            .unwrap_or_default(),
     };
     Problem::new(Reason::NotFound, format!("there is no workspace `{name}`{hint}"))
 }
 
 /// A record for a new or newly adopted workspace. It takes over what an earlier one of that name left behind.
 fn new_record(cx: &Context, seen: &Seen, origin: Origin, uuid: &str) -> Record {
-    let record = Record::new(seen.name.clone(), origin, uuid.to_owned(), cx.now, cx.site.default_folder(&seen.name));
+    let record = Record::new(
+        seen.name.clone(),
+        origin,
+        uuid.to_owned(),
+        cx.now,
+        cx.site.default_folder(&seen.name),
+    );
     let Some(left) = &seen.record else { return record };
     let has = |path| seen.domain.as_ref().is_some_and(|domain| domain.saved.refers_to(path));
-    let disks = left.disks.iter().map(|disk| Disk { attached: has(&disk.path), ..disk.clone() });
+    let disks = left.disks.iter().map(|disk| Disk {
+        attached: has(&disk.path),
+        ..disk.clone()
+    });
     let disks = disks.filter(|disk| disk.attached || disk.is_managed()).collect();
     match &seen.domain {
-        Some(_) => Record { origin, uuid: record.uuid, created: cx.now, disks, ..left.clone() },
+        Some(_) => Record {
+            origin,
+            uuid: record.uuid,
+            created: cx.now,
+            disks,
+            ..left.clone()
+        },
         None => Record { disks, ..record },
     }
 }
 
 fn adopted(cx: &Context, seen: &Seen, domain: &Domain) -> Result<Record, Problem> {
     if !domain.persistent {
-        return Err(Problem::wrong_state(format!("`{}` is a transient domain; define it first", seen.name)));
+        return Err(Problem::wrong_state(format!(
+            "`{}` is a transient domain; define it first",
+            seen.name
+        )));
     }
     let mut record = new_record(cx, seen, Origin::Adopted, &domain.saved.uuid);
     record.spec.machine = Some(domain.saved.machine);
@@ -112,8 +140,16 @@ impl<'a> Draft<'a> {
             }
             (None, Some(spec)) => {
                 let defaults = spec.clone().with_defaults(cx.site.kvm, cx.world.default_nic.clone());
-                let spec = Spec { storage: None, labels: None, disks: None, ..defaults };
-                Record { spec, ..new_record(cx, seen, Origin::Managed, cx.nonce) }
+                let spec = Spec {
+                    storage: None,
+                    labels: None,
+                    disks: None,
+                    ..defaults
+                };
+                Record {
+                    spec,
+                    ..new_record(cx, seen, Origin::Managed, cx.nonce)
+                }
             }
         };
         let mut draft = Self::without_domain(cx, seen, report, record)?;
@@ -126,7 +162,11 @@ impl<'a> Draft<'a> {
     pub fn declare(&mut self, given: Option<&Spec>) -> Result<(), Problem> {
         let Some(given) = given else { return Ok(()) };
         let old = self.record.spec.clone();
-        let mut spec = Spec { disks: None, ..given.clone() }.over(&old);
+        let mut spec = Spec {
+            disks: None,
+            ..given.clone()
+        }
+        .over(&old);
         if given.image.is_some() {
             spec.image_sha256.clone_from(&given.image_sha256);
         }
@@ -143,7 +183,9 @@ impl<'a> Draft<'a> {
             spec.storage = old.storage.clone();
         }
         if let Some(labels) = &given.labels {
-            self.record.labels.retain(|key, _| old.labels.as_ref().is_none_or(|earlier| !earlier.contains_key(key)));
+            self.record
+                .labels
+                .retain(|key, _| old.labels.as_ref().is_none_or(|earlier| !earlier.contains_key(key)));
             self.record.labels.extend(labels.clone());
             limits::count("labels", self.record.labels.len(), limits::LABELS)?;
         }
@@ -154,10 +196,15 @@ impl<'a> Draft<'a> {
     /// Moves the workspace's folder to where the spec says, unless it has files already.
     fn place_folder(&mut self) -> Result<bool, Problem> {
         let Some(parent) = wanted::storage_parent(self.cx.request, self.seen) else {
-            return match self.cx.request.task().and_then(|task| task.spec()?.storage.as_ref()?.pool.as_ref()) {
-                Some(pool) => {
-                    Err(Problem::wrong_state(format!("libvirt has no active pool `{pool}` that is backed by a folder")))
-                }
+            return match self
+                .cx
+                .request
+                .task()
+                .and_then(|task| task.spec()?.storage.as_ref()?.pool.as_ref())
+            {
+                Some(pool) => Err(Problem::wrong_state(format!(
+                    "libvirt has no active pool `{pool}` that is backed by a folder"
+                ))),
                 None => Ok(false),
             };
         };
@@ -175,7 +222,11 @@ impl<'a> Draft<'a> {
         }
         let (inventory, place) = (&self.cx.world.inventory, self.seen.file(parent));
         rules::check_client_path(self.cx.site, inventory, &place)?;
-        let expected = place.link.resolved.as_ref().map(|parent| wanted::folder_under(parent, self.seen));
+        let expected = place
+            .link
+            .resolved
+            .as_ref()
+            .map(|parent| wanted::folder_under(parent, self.seen));
         let Some(real) = real.filter(|real| place.is_kind("folder") && Some(real) == expected.as_ref()) else {
             return Err(Problem::wrong_state(format!(
                 "{parent} is not a folder, or {folder} is a link; Hostler never makes the storage folder"
@@ -188,10 +239,17 @@ impl<'a> Draft<'a> {
 
     /// A NIC with no address keeps the one that its place in the list had, or gets one that no domain has.
     fn assign_macs(&mut self, old: &Spec) -> Result<(), Problem> {
-        let Some(mut nics) = self.record.spec.networks.clone() else { return Ok(()) };
+        let Some(mut nics) = self.record.spec.networks.clone() else {
+            return Ok(());
+        };
         let name = &*self.seen.name;
-        let owner =
-            |mac: &str| self.cx.world.inventory.macs().find(|(theirs, owner)| theirs == mac && **owner != *name);
+        let owner = |mac: &str| {
+            self.cx
+                .world
+                .inventory
+                .macs()
+                .find(|(theirs, owner)| theirs == mac && **owner != *name)
+        };
         let mut taken: BTreeSet<Mac> = nics.iter().filter_map(|nic| nic.mac.clone()).collect();
         let has = |mac: &Mac| self.saved.interfaces.iter().any(|interface| interface.mac == **mac);
         if let Some((mac, other)) = taken.iter().filter(|mac| !has(mac)).find_map(|mac| owner(mac)) {
@@ -201,9 +259,16 @@ impl<'a> Draft<'a> {
         }
         for (index, nic) in nics.iter_mut().enumerate().filter(|(_, nic)| nic.mac.is_none()) {
             let recorded = old.networks.as_ref().and_then(|nics| nics.get(index)?.mac.clone());
-            let defined = self.saved.interfaces.get(index).and_then(|interface| interface.mac.parse().ok());
+            let defined = self
+                .saved
+                .interfaces
+                .get(index)
+                .and_then(|interface| interface.mac.parse().ok());
             let derived = (0..).map(|attempt| Mac::derived(&format!("{}/{index}/{attempt}", self.record.uuid)));
-            let mut candidates = recorded.into_iter().chain(defined).chain(derived.filter(|mac| owner(mac).is_none()));
+            let mut candidates = recorded
+                .into_iter()
+                .chain(defined)
+                .chain(derived.filter(|mac| owner(mac).is_none()));
             nic.mac = candidates.find(|mac| !taken.contains(mac));
             taken.extend(nic.mac.clone());
         }
@@ -232,11 +297,17 @@ impl<'a> Draft<'a> {
         for share in spec.shares.iter().flatten().map(|share| self.seen.file(&share.path)) {
             rules::check_share(site, inventory, &self.record.folder, &share)?;
             if !share.is_kind("folder") {
-                return Err(Problem::wrong_state(format!("the share {} is not a folder on the host", share.link.path)));
+                return Err(Problem::wrong_state(format!(
+                    "the share {} is not a folder on the host",
+                    share.link.path
+                )));
             }
         }
-        for file in
-            spec.boot.iter().flat_map(|boot| boot.kernel.iter().chain(&boot.initrd)).map(|path| self.seen.file(path))
+        for file in spec
+            .boot
+            .iter()
+            .flat_map(|boot| boot.kernel.iter().chain(&boot.initrd))
+            .map(|path| self.seen.file(path))
         {
             rules::check_client_path(site, inventory, &file)?;
             if !file.is_kind("file") {
@@ -251,15 +322,22 @@ impl<'a> Draft<'a> {
 
     /// A boot on a network that is missing or down would fail, so it is refused before anything stops.
     pub fn check_networks(&self) -> Result<(), Problem> {
-        let Some(networks) = &self.cx.world.networks else { return Ok(()) };
-        let mut needed = self.saved.interfaces.iter().filter(|nic| nic.on_network).map(|nic| &nic.source);
+        let Some(networks) = &self.cx.world.networks else {
+            return Ok(());
+        };
+        let mut needed = self
+            .saved
+            .interfaces
+            .iter()
+            .filter(|nic| nic.on_network)
+            .map(|nic| &nic.source);
         match needed.find(|name| networks.get(*name) != Some(&true)) {
-            Some(name) if networks.contains_key(name) => {
-                Err(Problem::wrong_state(format!("the network `{name}` is not active; run `virsh net-start {name}`")))
-            }
-            Some(name) => {
-                Err(Problem::wrong_state(format!("libvirt has no network `{name}`; see `virsh net-list --all`")))
-            }
+            Some(name) if networks.contains_key(name) => Err(Problem::wrong_state(format!(
+                "the network `{name}` is not active; run `virsh net-start {name}`"
+            ))),
+            Some(name) => Err(Problem::wrong_state(format!(
+                "libvirt has no network `{name}`; see `virsh net-list --all`"
+            ))),
             None => Ok(()),
         }
     }

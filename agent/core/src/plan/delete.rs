@@ -15,15 +15,41 @@ pub fn retired(record: &Record) -> Change {
     if disks.is_empty() && record.garbage.is_empty() && record.disposable_files().next().is_none() {
         return Change::Forget(record.name.clone());
     }
-    let blank =
-        Record::new(record.name.clone(), Origin::Retired, record.uuid.clone(), record.created, record.folder.clone());
-    let Record { root, kept_roots, seed, secrets_medium, garbage, .. } = record.clone();
-    Change::Save(Box::new(Record { root, kept_roots, seed, secrets_medium, garbage, disks, ..blank }))
+    let blank = Record::new(
+        record.name.clone(),
+        Origin::Retired,
+        record.uuid.clone(),
+        record.created,
+        record.folder.clone(),
+    );
+    let Record {
+        root,
+        kept_roots,
+        seed,
+        secrets_medium,
+        garbage,
+        ..
+    } = record.clone();
+    Change::Save(Box::new(Record {
+        root,
+        kept_roots,
+        seed,
+        secrets_medium,
+        garbage,
+        disks,
+        ..blank
+    }))
 }
 
 impl Draft<'_> {
     pub fn delete(mut self, disposal: Option<Disposal>) -> Result<Parts, Problem> {
-        let managed: Vec<_> = self.record.disks.iter().filter(|disk| disk.is_managed()).cloned().collect();
+        let managed: Vec<_> = self
+            .record
+            .disks
+            .iter()
+            .filter(|disk| disk.is_managed())
+            .cloned()
+            .collect();
         if disposal.is_none() && !managed.is_empty() && self.record.is_current() {
             let serials: Vec<&str> = managed.iter().map(|disk| &*disk.serial).collect();
             return Err(Problem::wrong_state(format!(
@@ -54,7 +80,10 @@ impl Draft<'_> {
                 self.remove_drive(&disk.serial, false)?;
             }
             let secrets = self.record.secrets_medium.take();
-            if let Some(Medium { target, path: Some(path) }) = secrets
+            if let Some(Medium {
+                target,
+                path: Some(path),
+            }) = secrets
                 && self.saved.drive(&target).is_some_and(|drive| drive.holds(Some(&path)))
             {
                 self.save_medium(&target, None, "no CD")?;
@@ -63,12 +92,18 @@ impl Draft<'_> {
             let had_record = self.seen.current_record().is_some();
             let mut record = self.record.clone();
             // The rest is removed now.
-            let old_files = self.seen.record.iter().flat_map(|old| old.disposable_files().chain(&old.garbage));
+            let old_files = self
+                .seen
+                .record
+                .iter()
+                .flat_map(|old| old.disposable_files().chain(&old.garbage));
             let stays =
                 |path: &&HostPath| self.saved.refers_to(path) && self.record.disposable_files().all(|it| it != *path);
             record.garbage = old_files.filter(stays).cloned().collect();
             let mut parts = self.finish()?;
-            parts.before.extend(std::mem::take(&mut parts.after).into_iter().chain(removals));
+            parts
+                .before
+                .extend(std::mem::take(&mut parts.after).into_iter().chain(removals));
             // A domain that only a pattern adopts has no record to end.
             let changes = Vec::from_iter((had_record || !doomed.is_empty()).then(|| retired(&record)));
             Parts { changes, ..parts }
@@ -84,13 +119,23 @@ impl Draft<'_> {
         let old = self.record.clone();
         if self.seen.domain.is_some() {
             let undefine = DomainAction::Undefine { uuid: old.uuid.clone() };
-            self.push(Phase::Cold, Step::new(Disruption::Destroy, "undefine the domain", undefine));
+            self.push(
+                Phase::Cold,
+                Step::new(Disruption::Destroy, "undefine the domain", undefine),
+            );
         }
-        let files: BTreeSet<_> =
-            old.disposable_files().chain(&old.garbage).filter(|path| !self.seen.file(path).is_missing()).collect();
-        let files = files
-            .into_iter()
-            .map(|path| Step::new(Disruption::Destroy, format!("remove {path}"), Action::Remove(path.clone())));
+        let files: BTreeSet<_> = old
+            .disposable_files()
+            .chain(&old.garbage)
+            .filter(|path| !self.seen.file(path).is_missing())
+            .collect();
+        let files = files.into_iter().map(|path| {
+            Step::new(
+                Disruption::Destroy,
+                format!("remove {path}"),
+                Action::Remove(path.clone()),
+            )
+        });
         let steps: Vec<Step> = files.chain(removals).collect();
         // Going by the record, not by the files: a delete that failed may have removed them and left the folder.
         let had_files = old.disposable_files().chain(&old.garbage).next().is_some();
@@ -100,14 +145,20 @@ impl Draft<'_> {
                 "remove the console log and NVRAM",
                 FileAction::RemoveFolder(old.folder.clone()),
             );
-            steps.into_iter().chain([folder]).for_each(|step| self.push(Phase::Cold, step));
+            steps
+                .into_iter()
+                .chain([folder])
+                .for_each(|step| self.push(Phase::Cold, step));
         }
         let mut left = Record::new(old.name, Origin::Retired, old.uuid, old.created, old.folder);
         left.disks = old
             .disks
             .into_iter()
             .filter(|disk| disk.is_managed())
-            .map(|disk| crate::record::Disk { attached: false, ..disk })
+            .map(|disk| crate::record::Disk {
+                attached: false,
+                ..disk
+            })
             .collect();
         for disk in &left.disks {
             self.note(format!(
@@ -116,6 +167,9 @@ impl Draft<'_> {
             ));
         }
         let changes = Vec::from_iter((self.seen.record.as_ref() != Some(&left)).then(|| retired(&left)));
-        Parts { changes, ..self.into_steps() }
+        Parts {
+            changes,
+            ..self.into_steps()
+        }
     }
 }

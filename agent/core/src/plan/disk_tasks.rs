@@ -31,10 +31,20 @@ impl Draft<'_> {
         self.check_disk(serial)?;
         for disk in self.attached(Some(serial)) {
             self.report.target().device_path = Some(disk.device_path());
-            match self.live.as_ref().map(|live| live.drive_of(&disk).map(|drive| drive.has_options_of(&disk))) {
+            match self
+                .live
+                .as_ref()
+                .map(|live| live.drive_of(&disk).map(|drive| drive.has_options_of(&disk)))
+            {
                 None | Some(Some(true)) => {}
-                Some(Some(false)) => self.report.target().defer("the disk's new options apply at the next cold boot"),
-                Some(None) if next_boot => self.report.target().defer("the guest gets the disk at its next cold boot"),
+                Some(Some(false)) => self
+                    .report
+                    .target()
+                    .defer("the disk's new options apply at the next cold boot"),
+                Some(None) if next_boot => self
+                    .report
+                    .target()
+                    .defer("the guest gets the disk at its next cold boot"),
                 Some(None) => {
                     self.check_can_change_live("take a disk")?;
                     self.plug(&disk)?.map_err(|why| {
@@ -48,7 +58,10 @@ impl Draft<'_> {
         }
         self.report_pending()?;
         let key = format!("disks.{serial}");
-        self.report.target().pending.retain(|it| it.key == key || it.key.strip_suffix(".size") == Some(&key));
+        self.report
+            .target()
+            .pending
+            .retain(|it| it.key == key || it.key.strip_suffix(".size") == Some(&key));
         Ok(())
     }
 
@@ -65,26 +78,43 @@ impl Draft<'_> {
     pub fn detach(&mut self, serial: &Serial, next_boot: bool, delete: bool) -> Result<(), Problem> {
         let Some(disk) = self.record.disk(serial).cloned() else {
             if delete && self.saved.disks().any(|drive| drive.serial.as_deref() == Some(serial)) {
-                return Err(Problem::host_rule(format!("`{serial}` is not a managed disk; leave out --delete-disk")));
+                return Err(Problem::host_rule(format!(
+                    "`{serial}` is not a managed disk; leave out --delete-disk"
+                )));
             }
             return self.detach_unrecorded(serial, next_boot);
         };
         if delete && !disk.is_managed() {
-            return Err(Problem::host_rule(format!("{} is an external disk, which Hostler never deletes", disk.path)));
+            return Err(Problem::host_rule(format!(
+                "{} is an external disk, which Hostler never deletes",
+                disk.path
+            )));
         }
         self.check_no_overlay(serial)?;
         self.remove_drive(serial, next_boot)?;
         if delete && self.live.as_ref().is_some_and(|live| live.refers_to(&disk.path)) {
-            return Err(Problem::wrong_state("a disk cannot be deleted while the guest has it; leave out --next-boot"));
+            return Err(Problem::wrong_state(
+                "a disk cannot be deleted while the guest has it; leave out --next-boot",
+            ));
         }
-        self.record.disks.retain(|known| known.serial != *serial || (known.is_managed() && !delete));
-        self.record.disks.iter_mut().filter(|known| known.serial == *serial).for_each(|known| known.attached = false);
+        self.record
+            .disks
+            .retain(|known| known.serial != *serial || (known.is_managed() && !delete));
+        self.record
+            .disks
+            .iter_mut()
+            .filter(|known| known.serial == *serial)
+            .for_each(|known| known.attached = false);
         if delete {
             self.check_can_delete(&disk)?;
             // Before the commit, so that the record accounts for the disk for as long as it exists.
             self.push(
                 Phase::Destroy,
-                Step::new(Disruption::Destroy, format!("delete the disk `{serial}`"), Action::Remove(disk.path)),
+                Step::new(
+                    Disruption::Destroy,
+                    format!("delete the disk `{serial}`"),
+                    Action::Remove(disk.path),
+                ),
             );
         }
         Ok(())
@@ -104,13 +134,23 @@ impl Draft<'_> {
 
     /// Takes the drive out of both definitions, and says whether either had it.
     pub fn remove_drive(&mut self, serial: &Serial, next_boot: bool) -> Result<bool, Problem> {
-        let find = |it: &Definition| it.disks().find(|drive| drive.serial.as_deref() == Some(serial)).cloned();
+        let find = |it: &Definition| {
+            it.disks()
+                .find(|drive| drive.serial.as_deref() == Some(serial))
+                .cloned()
+        };
         let (saved, live) = (find(&self.saved), self.live.as_ref().and_then(find));
         if let Some(drive) = &saved {
-            self.edit(format!("no disk `{serial}`"), vec![Edit::remove(Part::drive(&drive.target))])?;
+            self.edit(
+                format!("no disk `{serial}`"),
+                vec![Edit::remove(Part::drive(&drive.target))],
+            )?;
         }
         match &live {
-            Some(_) if next_boot => self.report.target().defer("the guest keeps the disk until it is next stopped"),
+            Some(_) if next_boot => self
+                .report
+                .target()
+                .defer("the guest keeps the disk until it is next stopped"),
             Some(drive) if self.state() != State::Running || matches!(&*drive.bus, "sata" | "ide") => {
                 return Err(Problem::wrong_state(format!(
                     "a guest that is {} cannot let go of a {} disk; pass --next-boot",
@@ -119,8 +159,13 @@ impl Draft<'_> {
                 )));
             }
             Some(drive) => {
-                let action = DomainAction::Unplug { target: drive.target.clone() };
-                self.push(Phase::Live, Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action));
+                let action = DomainAction::Unplug {
+                    target: drive.target.clone(),
+                };
+                self.push(
+                    Phase::Live,
+                    Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action),
+                );
                 self.edit_live(Edit::remove(Part::drive(&drive.target)))?;
             }
             None => {}
@@ -141,7 +186,12 @@ impl Draft<'_> {
                 )));
             }
             None if **serial == *Serial::ROOT => {
-                match self.record.root.as_ref().filter(|root| Some(&root.path) == in_use.as_ref()) {
+                match self
+                    .record
+                    .root
+                    .as_ref()
+                    .filter(|root| Some(&root.path) == in_use.as_ref())
+                {
                     Some(root) => (root.path.clone(), &mut self.record.spec.root_size),
                     None => {
                         return Err(Problem::host_rule(
@@ -150,16 +200,26 @@ impl Draft<'_> {
                     }
                 }
             }
-            None => return Err(Problem::new(Reason::NotFound, format!("`{}` has no disk `{serial}`", self.seen.name))),
+            None => {
+                return Err(Problem::new(
+                    Reason::NotFound,
+                    format!("`{}` has no disk `{serial}`", self.seen.name),
+                ));
+            }
         };
         *declared = Some(size);
         match self.seen.file(&path).size() {
             None => return Err(Problem::wrong_state(format!("the size of {path} cannot be read"))),
             Some(now) if now > size => {
-                return Err(Problem::wrong_state(format!("the disk `{serial}` has {now}, and is never shrunk")));
+                return Err(Problem::wrong_state(format!(
+                    "the disk `{serial}` has {now}, and is never shrunk"
+                )));
             }
             Some(now) if now < size && !matches!(self.state(), State::Off | State::Running | State::Paused) => {
-                return Err(Problem::wrong_state(format!("the guest is {}; start or stop it first", self.state())));
+                return Err(Problem::wrong_state(format!(
+                    "the guest is {}; start or stop it first",
+                    self.state()
+                )));
             }
             Some(_) => self.grow_disks(Some(serial)),
         }

@@ -15,7 +15,8 @@ use crate::units::Size;
 impl Definition {
     /// The drive that is this data disk.
     pub fn drive_of(&self, disk: &Disk) -> Option<&Drive> {
-        self.disks().find(|drive| drive.serial.as_deref() == Some(&*disk.serial))
+        self.disks()
+            .find(|drive| drive.serial.as_deref() == Some(&*disk.serial))
     }
 }
 
@@ -44,14 +45,20 @@ impl Draft<'_> {
 
     fn new_disk(&mut self, spec: &DiskSpec) -> Result<Disk, Problem> {
         let format = spec.format.unwrap_or(Format::Qcow2);
-        let path =
-            spec.path.clone().unwrap_or_else(|| self.record.folder.join(&format!("disk-{}.{format}", spec.serial)));
+        let path = spec
+            .path
+            .clone()
+            .unwrap_or_else(|| self.record.folder.join(&format!("disk-{}.{format}", spec.serial)));
         let size = spec.size.map(|size| size.rounded_up(512));
         if let Some(size) = size {
             let summary = format!("create the disk `{}` of {size}", spec.serial);
             self.create(
                 summary,
-                FileAction::CreateDisk { path: path.clone(), format, size },
+                FileAction::CreateDisk {
+                    path: path.clone(),
+                    format,
+                    size,
+                },
                 Action::RemoveIfBlank(path.clone()),
             )?;
             self.sizes.insert(path.clone(), size);
@@ -79,12 +86,19 @@ impl Draft<'_> {
 
     fn redeclared(&mut self, mut disk: Disk, spec: &DiskSpec) -> Result<Disk, Problem> {
         let (serial, name) = (&spec.serial, &self.seen.name);
-        let same_file = spec.path.as_ref().map_or(disk.is_managed(), |path| !disk.is_managed() && *path == disk.path);
+        let same_file = spec
+            .path
+            .as_ref()
+            .map_or(disk.is_managed(), |path| !disk.is_managed() && *path == disk.path);
         let moves = disk.attached
             && (spec.target.as_ref().is_some_and(|target| *target != disk.target)
                 || spec.bus.is_some_and(|bus| bus != disk.bus));
         if !same_file || moves || spec.format.is_some_and(|format| format != disk.format) {
-            let flag = if disk.is_managed() && !moves { " --delete-disk" } else { "" };
+            let flag = if disk.is_managed() && !moves {
+                " --delete-disk"
+            } else {
+                ""
+            };
             return Err(Problem::wrong_state(format!(
                 "the serial `{serial}` already belongs to {} ({} at {}); use another serial, or run `hostler detach-disk {name} --serial {serial}{flag}` first",
                 disk.path, disk.format, disk.target
@@ -114,10 +128,22 @@ impl Draft<'_> {
 
     /// The target and bus for a disk that the record does not have attached.
     fn place(&self, spec: &DiskSpec, earlier: Option<&Disk>) -> Result<(crate::names::Target, Bus), Problem> {
-        let mut drives = self.live.iter().chain([&self.saved]).flat_map(|definition| &definition.drives);
+        let mut drives = self
+            .live
+            .iter()
+            .chain([&self.saved])
+            .flat_map(|definition| &definition.drives);
         let path = spec.path.as_ref().or(earlier.map(|disk| &disk.path));
-        if let Some(drive) = drives.clone().find(|drive| drive.serial.as_deref() == Some(&*spec.serial)) {
-            let place = drive.target.parse().ok().zip(drive.bus.parse().ok()).filter(|_| drive.path.as_ref() == path);
+        if let Some(drive) = drives
+            .clone()
+            .find(|drive| drive.serial.as_deref() == Some(&*spec.serial))
+        {
+            let place = drive
+                .target
+                .parse()
+                .ok()
+                .zip(drive.bus.parse().ok())
+                .filter(|_| drive.path.as_ref() == path);
             return place.ok_or_else(|| {
                 Problem::wrong_state(format!(
                     "the drive {} already has the serial `{}`; use another",
@@ -125,23 +151,36 @@ impl Draft<'_> {
                 ))
             });
         }
-        let default = earlier.map(|disk| disk.bus).or(self.record.spec.disk_bus).unwrap_or(Bus::Virtio);
+        let default = earlier
+            .map(|disk| disk.bus)
+            .or(self.record.spec.disk_bus)
+            .unwrap_or(Bus::Virtio);
         let fitting = |target: &str| {
-            [default, Bus::Virtio].into_iter().find(|bus| target.starts_with(bus.prefix())).unwrap_or(Bus::Scsi)
+            [default, Bus::Virtio]
+                .into_iter()
+                .find(|bus| target.starts_with(bus.prefix()))
+                .unwrap_or(Bus::Scsi)
         };
         let bus = spec.bus.or(spec.target.as_deref().map(fitting)).unwrap_or(default);
-        let Some(target) = &spec.target else { return Ok((self.free_data_target(bus)?, bus)) };
+        let Some(target) = &spec.target else {
+            return Ok((self.free_data_target(bus)?, bus));
+        };
         if drives.any(|drive| drive.target == **target)
             || self.record.attached_disks().any(|disk| disk.target == *target)
         {
-            return Err(Problem::wrong_state(format!("the target {target} is taken; choose another, or leave it out")));
+            return Err(Problem::wrong_state(format!(
+                "the target {target} is taken; choose another, or leave it out"
+            )));
         }
         Ok((target.clone(), bus))
     }
 
     /// One after the root's, since libvirt boots from the first.
     fn free_data_target(&self, bus: Bus) -> Result<crate::names::Target, Problem> {
-        self.free_target(bus.prefix(), root_drive(&self.record, &self.saved).map_or("", |root| &root.target))
+        self.free_target(
+            bus.prefix(),
+            root_drive(&self.record, &self.saved).map_or("", |root| &root.target),
+        )
     }
 
     fn element(&self, disk: &Disk, scsi_unit: Option<u32>) -> String {
@@ -150,12 +189,20 @@ impl Draft<'_> {
 
     /// The attached disks, or the one with that serial.
     pub fn attached(&self, only: Option<&Serial>) -> Vec<Disk> {
-        self.record.attached_disks().filter(|disk| only.is_none_or(|serial| disk.serial == *serial)).cloned().collect()
+        self.record
+            .attached_disks()
+            .filter(|disk| only.is_none_or(|serial| disk.serial == *serial))
+            .cloned()
+            .collect()
     }
 
     /// The file that a snapshot has put on top of `disk`. It holds all that the guest has written since.
     pub fn overlay_on(&self, disk: &Disk) -> Option<HostPath> {
-        let mut tops = self.live.iter().chain([&self.saved]).filter_map(|it| it.drive_of(disk)?.path.clone());
+        let mut tops = self
+            .live
+            .iter()
+            .chain([&self.saved])
+            .filter_map(|it| it.drive_of(disk)?.path.clone());
         tops.find(|top| self.seen.file(top).is_built_on(&disk.path))
     }
 
@@ -165,8 +212,9 @@ impl Draft<'_> {
             match self.saved.drive_of(&disk).cloned() {
                 Some(drive) if drive.path.as_ref() == Some(&disk.path) => {
                     if !drive.has_options_of(&disk) {
-                        let element =
-                            self.saved.drive_in_place_of(&drive.target, &self.element(&disk, drive.scsi_unit))?;
+                        let element = self
+                            .saved
+                            .drive_in_place_of(&drive.target, &self.element(&disk, drive.scsi_unit))?;
                         self.edit(
                             format!("options of disk `{}`", disk.serial),
                             vec![Edit::new(Part::drive(&drive.target), [element])],
@@ -183,7 +231,8 @@ impl Draft<'_> {
                 None => {
                     let live = self.live.as_ref().and_then(|live| live.drive_of(&disk)).cloned();
                     let is_taken = |it: &Definition| {
-                        it.drive(&disk.target).is_some_and(|drive| drive.serial.as_deref() != Some(&*disk.serial))
+                        it.drive(&disk.target)
+                            .is_some_and(|drive| drive.serial.as_deref() != Some(&*disk.serial))
                     };
                     if self.live.iter().chain([&self.saved]).any(is_taken) {
                         disk.target = self.free_data_target(disk.bus)?;
@@ -207,7 +256,9 @@ impl Draft<'_> {
 
     /// Plans the hot-plug of a disk that the running guest lacks. The inner error says why it cannot take it.
     pub fn plug(&mut self, disk: &Disk) -> Result<Result<(), &'static str>, Problem> {
-        let (Some(live), Some(saved)) = (&self.live, self.saved.drive_of(disk)) else { return Ok(Ok(())) };
+        let (Some(live), Some(saved)) = (&self.live, self.saved.drive_of(disk)) else {
+            return Ok(Ok(()));
+        };
         if live.drive_of(disk).is_some() {
             return Ok(Ok(()));
         }
@@ -232,9 +283,15 @@ impl Draft<'_> {
         let step = Step::new(
             Disruption::Live,
             summary,
-            DomainAction::Plug { target: target.clone(), element: element.clone() },
+            DomainAction::Plug {
+                target: target.clone(),
+                element: element.clone(),
+            },
         );
-        self.push(Phase::Live, step.undone_by(DomainAction::Unplug { target: target.clone() }));
+        self.push(
+            Phase::Live,
+            step.undone_by(DomainAction::Unplug { target: target.clone() }),
+        );
         self.edit_live(Edit::new(Part::drive(&target), [element])).map(Ok)
     }
 
@@ -246,8 +303,14 @@ impl Draft<'_> {
             .as_ref()
             .zip(self.record.spec.root_size)
             .filter(|(root, _)| Some(&root.path) == self.root_path().as_ref());
-        let root =
-            root.map(|(root, size)| (Serial::ROOT.to_owned(), root.path.clone(), root.format, size.rounded_up(512)));
+        let root = root.map(|(root, size)| {
+            (
+                Serial::ROOT.to_owned(),
+                root.path.clone(),
+                root.format,
+                size.rounded_up(512),
+            )
+        });
         let disks = self
             .record
             .disks
@@ -259,8 +322,11 @@ impl Draft<'_> {
             let smaller = self.seen.file(&path).size().is_some_and(|now| now < size);
             if smaller && only.is_none_or(|only| only == serial) {
                 let open = self.live.as_ref().is_some_and(|live| live.refers_to(&path));
-                let (phase, class) =
-                    if open { (Phase::Live, Disruption::Live) } else { (Phase::Cold, Disruption::None) };
+                let (phase, class) = if open {
+                    (Phase::Live, Disruption::Live)
+                } else {
+                    (Phase::Cold, Disruption::None)
+                };
                 self.sizes.insert(path.clone(), size);
                 self.push(
                     phase,

@@ -156,7 +156,8 @@ impl<'a> Draft<'a> {
     pub fn drop_live(&mut self) {
         self.live = None;
         self.deferrals.clear();
-        self.steps.retain(|(phase, _)| !matches!(phase, Phase::Live | Phase::Fallback));
+        self.steps
+            .retain(|(phase, _)| !matches!(phase, Phase::Live | Phase::Fallback));
     }
 
     pub fn ask(&mut self, hook: Hook, snapshot: Snapshot) -> Decision {
@@ -168,7 +169,10 @@ impl<'a> Draft<'a> {
     /// Adds a step that makes `path` in the workspace's folder, and the folder first if need be.
     pub fn create(&mut self, summary: String, action: FileAction, undo: Action) -> Result<(), Problem> {
         let folder = self.record.folder.clone();
-        let made = self.steps.iter().any(|(_, step)| matches!(step.action, Action::File(FileAction::MakeFolder(_))));
+        let made = self
+            .steps
+            .iter()
+            .any(|(_, step)| matches!(step.action, Action::File(FileAction::MakeFolder(_))));
         if !made && self.seen.file(&folder).is_missing() {
             let mut known = self.seen.record.iter().flat_map(|record| record.disposable_files());
             if self.seen.current_record().is_some() && known.any(|file| file.is_under(&folder)) {
@@ -183,20 +187,44 @@ impl<'a> Draft<'a> {
             );
             self.push(Phase::Prepare, step.undone_by(FileAction::RemoveFolder(folder)));
         }
-        self.push(Phase::Prepare, Step::new(Disruption::None, summary, action).undone_by(undo));
+        self.push(
+            Phase::Prepare,
+            Step::new(Disruption::None, summary, action).undone_by(undo),
+        );
         Ok(())
     }
 
     /// The first target from `from` on that no definition, record or request has.
     pub fn free_target(&self, prefix: &'static str, from: &str) -> Result<DriveTarget, Problem> {
-        let drives = self.live.iter().chain([&self.saved]).flat_map(|definition| &definition.drives);
-        let asked =
-            self.cx.request.task().into_iter().flat_map(|task| task.disks()).filter_map(|disk| disk.target.as_deref());
+        let drives = self
+            .live
+            .iter()
+            .chain([&self.saved])
+            .flat_map(|definition| &definition.drives);
+        let asked = self
+            .cx
+            .request
+            .task()
+            .into_iter()
+            .flat_map(|task| task.disks())
+            .filter_map(|disk| disk.target.as_deref());
         // A drive that another tool has dropped keeps its name, since it is put back.
-        let media = self.record.seed.iter().chain(&self.record.secrets_medium).map(|medium| &medium.target);
+        let media = self
+            .record
+            .seed
+            .iter()
+            .chain(&self.record.secrets_medium)
+            .map(|medium| &medium.target);
         let disks = self.record.attached_disks().map(|disk| &disk.target);
-        let recorded = disks.chain(media).chain(&self.record.iso_drives).map(|target| &**target);
-        let taken: BTreeSet<&str> = drives.map(|drive| &*drive.target).chain(asked).chain(recorded).collect();
+        let recorded = disks
+            .chain(media)
+            .chain(&self.record.iso_drives)
+            .map(|target| &**target);
+        let taken: BTreeSet<&str> = drives
+            .map(|drive| &*drive.target)
+            .chain(asked)
+            .chain(recorded)
+            .collect();
         let later = |target: &DriveTarget| !from.starts_with(prefix) || (target.len(), &**target) >= (from.len(), from);
         DriveTarget::series(prefix)
             .find(|target| later(target) && !taken.contains(&**target))
@@ -211,7 +239,12 @@ impl<'a> Draft<'a> {
         if !self.saved.has_scsi {
             self.edit("SCSI controller", vec![crate::domain::render::add_scsi_controller()])?;
         }
-        let drives = || self.live.iter().chain([&self.saved]).flat_map(|definition| &definition.drives);
+        let drives = || {
+            self.live
+                .iter()
+                .chain([&self.saved])
+                .flat_map(|definition| &definition.drives)
+        };
         // Unit 7 is the controller's own on older models.
         Ok((0..).find(|unit| *unit != 7 && drives().all(|drive| drive.scsi_unit != Some(*unit))))
     }
@@ -219,20 +252,39 @@ impl<'a> Draft<'a> {
     /// Everything that will not be as declared once the plan has run.
     pub fn report_pending(&mut self) -> Result<(), Problem> {
         let size_of = |path: &HostPath| self.sizes.get(path).copied().or_else(|| self.seen.file(path).size());
-        let found =
-            difference::find(&self.record, &self.saved, self.live.as_ref(), self.cx.site, self.cx.world, &size_of)?;
-        self.report
-            .target()
-            .pending
-            .extend(found.into_iter().filter(|difference| difference.declared != difference::NONE));
+        let found = difference::find(
+            &self.record,
+            &self.saved,
+            self.live.as_ref(),
+            self.cx.site,
+            self.cx.world,
+            &size_of,
+        )?;
+        self.report.target().pending.extend(
+            found
+                .into_iter()
+                .filter(|difference| difference.declared != difference::NONE),
+        );
         Ok(())
     }
 
     fn define(&mut self) -> Result<(), Problem> {
-        let class = if self.ends_root { Disruption::Reimage } else { Disruption::None };
+        let class = if self.ends_root {
+            Disruption::Reimage
+        } else {
+            Disruption::None
+        };
         let step = match &self.seen.domain {
-            None => Step::new(class, "define the domain", DomainAction::Define { xml: self.saved.xml().to_owned() })
-                .undone_by(DomainAction::Undefine { uuid: self.saved.uuid.clone() }),
+            None => Step::new(
+                class,
+                "define the domain",
+                DomainAction::Define {
+                    xml: self.saved.xml().to_owned(),
+                },
+            )
+            .undone_by(DomainAction::Undefine {
+                uuid: self.saved.uuid.clone(),
+            }),
             Some(_) if self.edits.is_empty() => return Ok(()),
             Some(domain) => {
                 let summary = format!("change the saved definition: {}", self.edited.join(", "));
@@ -252,7 +304,11 @@ impl<'a> Draft<'a> {
             .cloned()
             .collect();
         for path in &garbage {
-            let in_use = self.live.iter().chain([&self.saved]).any(|definition| definition.refers_to(path));
+            let in_use = self
+                .live
+                .iter()
+                .chain([&self.saved])
+                .any(|definition| definition.refers_to(path));
             if !in_use && self.seen.files.contains_key(path) {
                 self.push(
                     Phase::Clean,
@@ -268,7 +324,12 @@ impl<'a> Draft<'a> {
         self.steps.sort_by_key(|(phase, _)| *phase);
         let mut parts = Parts::default();
         for (phase, step) in self.steps {
-            if phase < Phase::Clean { &mut parts.before } else { &mut parts.after }.push(step);
+            if phase < Phase::Clean {
+                &mut parts.before
+            } else {
+                &mut parts.after
+            }
+            .push(step);
         }
         parts
     }
@@ -276,19 +337,25 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self) -> Result<Parts, Problem> {
         self.define()?;
         self.collect_garbage();
-        self.deferrals.drain(..).for_each(|note| self.report.target().defer(note));
+        self.deferrals
+            .drain(..)
+            .for_each(|note| self.report.target().defer(note));
         Ok(self.finish_record())
     }
 
     /// The steps so far and the change of the record, with no change of the definition.
     pub fn finish_record(self) -> Parts {
         // Garbage that is gone is dropped with the next real change.
-        let unchanged = self
-            .seen
-            .record
-            .as_ref()
-            .is_some_and(|old| *old == Record { garbage: old.garbage.clone(), ..self.record.clone() });
+        let unchanged = self.seen.record.as_ref().is_some_and(|old| {
+            *old == Record {
+                garbage: old.garbage.clone(),
+                ..self.record.clone()
+            }
+        });
         let changes = Vec::from_iter((!unchanged).then(|| Change::Save(Box::new(self.record.clone()))));
-        Parts { changes, ..self.into_steps() }
+        Parts {
+            changes,
+            ..self.into_steps()
+        }
     }
 }

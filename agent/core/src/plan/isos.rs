@@ -26,11 +26,19 @@ impl Draft<'_> {
     /// The file of a catalogue ISO, if the catalogue has the name and the file.
     fn iso_file(&self, name: &Name) -> Option<HostPath> {
         let digest = &self.cx.world.entry(Shelf::Isos, name)?.digest;
-        self.cx.world.stored.contains_key(&(Shelf::Isos, digest.clone())).then(|| self.cx.site.iso_file(digest))
+        self.cx
+            .world
+            .stored
+            .contains_key(&(Shelf::Isos, digest.clone()))
+            .then(|| self.cx.site.iso_file(digest))
     }
 
     fn iso_facts(&self, name: &str, event: &str, target: &str, ejecting: bool) -> Snapshot {
-        let drive = self.live.as_ref().zip(self.live_cdrom(target)).filter(|_| self.state().is_active());
+        let drive = self
+            .live
+            .as_ref()
+            .zip(self.live_cdrom(target))
+            .filter(|_| self.state().is_active());
         let iso = facts::Iso {
             name: Some(name.to_owned()),
             event: Some(event.to_owned()),
@@ -42,13 +50,20 @@ impl Draft<'_> {
             },
             booted_from: Some(drive.is_some_and(|(live, drive)| live.boots_from(drive))),
         };
-        Snapshot { iso: Some(iso), ..self.snapshot(None) }
+        Snapshot {
+            iso: Some(iso),
+            ..self.snapshot(None)
+        }
     }
 
     /// The verdict of `iso`, unless it refuses.
     fn ask_iso(&mut self, facts: Snapshot) -> Result<Answer, Problem> {
         let decision = self.ask(Hook::Iso, facts);
-        if decision.verdict == Answer::Refuse { Err(Problem::refused_by(&decision)) } else { Ok(decision.verdict) }
+        if decision.verdict == Answer::Refuse {
+            Err(Problem::refused_by(&decision))
+        } else {
+            Ok(decision.verdict)
+        }
     }
 
     /// Asks whether the guest may boot with an empty drive.
@@ -60,7 +75,13 @@ impl Draft<'_> {
 
     /// Gives each entry of the spec's `cdroms` a drive. A new managed domain gets at least one.
     pub fn save_iso_drives(&mut self) -> Result<(), Problem> {
-        let wanted = self.record.spec.cdroms.as_ref().map_or(0, Vec::len).max(self.seen.domain.is_none().into());
+        let wanted = self
+            .record
+            .spec
+            .cdroms
+            .as_ref()
+            .map_or(0, Vec::len)
+            .max(self.seen.domain.is_none().into());
         for index in 0..wanted.max(self.record.iso_drives.len()) {
             match self.record.iso_drives.get(index).cloned() {
                 Some(target) if self.may_use(&target) => {
@@ -79,11 +100,19 @@ impl Draft<'_> {
     }
 
     fn is_own_medium(&self, target: &str) -> bool {
-        self.record.seed.iter().chain(&self.record.secrets_medium).any(|medium| *medium.target == *target)
+        self.record
+            .seed
+            .iter()
+            .chain(&self.record.secrets_medium)
+            .any(|medium| *medium.target == *target)
     }
 
     fn spare_or_new_cdrom(&mut self) -> Result<Target, Problem> {
-        let empty = self.saved.drives.iter().filter(|drive| drive.is_cdrom && !drive.has_source);
+        let empty = self
+            .saved
+            .drives
+            .iter()
+            .filter(|drive| drive.is_cdrom && !drive.has_source);
         let spare = (empty.filter_map(|drive| drive.target.parse().ok()))
             .find(|target: &Target| !self.record.iso_drives.contains(target) && !self.is_own_medium(target));
         spare.map_or_else(|| self.new_cdrom(), Ok)
@@ -91,7 +120,11 @@ impl Draft<'_> {
 
     /// Loads every drive as the spec says. `boots` is whether a guest is about to open the files.
     pub fn load_isos(&mut self, boots: bool, restarts: &mut Restarts) -> Result<(), Problem> {
-        let wanted: Vec<_> = self.record.isos().map(|(target, iso)| (target.clone(), iso.cloned())).collect();
+        let wanted: Vec<_> = self
+            .record
+            .isos()
+            .map(|(target, iso)| (target.clone(), iso.cloned()))
+            .collect();
         for (target, iso) in wanted {
             let file = iso.as_ref().and_then(|name| self.iso_file(name));
             match &iso {
@@ -110,7 +143,11 @@ impl Draft<'_> {
     /// Empties, if policy lets it, each drive whose file would keep the guest from booting.
     pub fn eject_missing(&mut self) -> Result<(), Problem> {
         for (target, path) in self.missing_cds(&self.saved) {
-            let iso = self.record.isos().find(|(drive, _)| ***drive == *target).and_then(|(_, iso)| iso.cloned());
+            let iso = self
+                .record
+                .isos()
+                .find(|(drive, _)| ***drive == *target)
+                .and_then(|(_, iso)| iso.cloned());
             self.ask_missing(iso.as_deref().unwrap_or(&path), &target)?;
             self.save_medium(&target.parse()?, None, "no CD")?;
         }
@@ -127,14 +164,22 @@ impl Draft<'_> {
     ) -> Result<(), Problem> {
         let verb = self.cx.request.verb();
         let current = self.live_cdrom(target).or(self.saved.drive(target));
-        let (in_use, differs) = (current.is_some_and(|it| it.has_source), current.is_some_and(|it| !it.holds(file)));
-        let what = iso.filter(|_| file.is_some()).map_or("no CD".to_owned(), |name| format!("the ISO `{name}`"));
+        let (in_use, differs) = (
+            current.is_some_and(|it| it.has_source),
+            current.is_some_and(|it| !it.holds(file)),
+        );
+        let what = iso
+            .filter(|_| file.is_some())
+            .map_or("no CD".to_owned(), |name| format!("the ISO `{name}`"));
         let changed = self.save_medium(target, file, &what)?;
         // A swap that was put off is tried again only by those who ask for just that.
         if !(changed || differs && matches!(verb, Verb::IsoInsert | Verb::IsoEject)) {
             return Ok(());
         }
-        let held = self.seen.current_record().and_then(|old| old.isos().find(|(drive, _)| *drive == target)?.1);
+        let held = self
+            .seen
+            .current_record()
+            .and_then(|old| old.isos().find(|(drive, _)| *drive == target)?.1);
         let name = held.or(iso).map_or("", |name| name);
         let mut answer = Answer::Live;
         if in_use && differs {
@@ -146,12 +191,21 @@ impl Draft<'_> {
         }
         let starting = verb == Verb::Start;
         let can_swap = self.live_cdrom(target).is_some()
-            && if starting { self.cx.ceiling() >= Disruption::Live } else { self.check_can_change_live("").is_ok() };
+            && if starting {
+                self.cx.ceiling() >= Disruption::Live
+            } else {
+                self.check_can_change_live("").is_ok()
+            };
         let mut tray = Tray::Force;
         if answer == Answer::Live && can_swap {
             let facts = self.iso_facts(name, "locked", target, file.is_none());
             tray = Tray::Ask(Box::new(facts.clone()));
-            if self.seen.locked_trays.as_ref().is_some_and(|locked| locked.contains(&**target)) {
+            if self
+                .seen
+                .locked_trays
+                .as_ref()
+                .is_some_and(|locked| locked.contains(&**target))
+            {
                 tray = self.plan_for_lock(facts, target, file, restarts)?;
             }
         }
@@ -211,11 +265,21 @@ impl Draft<'_> {
 
     /// Records that the drive is to hold `iso`.
     pub fn declare_iso(&mut self, target: &Target, iso: Option<&Name>) {
-        let index = self.record.iso_drives.iter().position(|drive| drive == target).unwrap_or_else(|| {
-            self.record.iso_drives.push(target.clone());
-            self.record.iso_drives.len() - 1
-        });
-        if self.record.isos().nth(index).is_some_and(|(_, declared)| declared != iso) {
+        let index = self
+            .record
+            .iso_drives
+            .iter()
+            .position(|drive| drive == target)
+            .unwrap_or_else(|| {
+                self.record.iso_drives.push(target.clone());
+                self.record.iso_drives.len() - 1
+            });
+        if self
+            .record
+            .isos()
+            .nth(index)
+            .is_some_and(|(_, declared)| declared != iso)
+        {
             let cdroms = self.record.spec.cdroms.get_or_insert_default();
             cdroms.resize(cdroms.len().max(index + 1), Cdrom::default());
             cdroms[index].iso = iso.cloned();
@@ -234,14 +298,25 @@ impl Draft<'_> {
     }
 
     pub fn insert_iso(&mut self, iso: &Name, target: Option<&Target>) -> Result<(), Problem> {
-        let missing =
-            || Problem::new(Reason::NotFound, format!("the catalogue has no ISO `{iso}`; see `hostler iso ls`"));
+        let missing = || {
+            Problem::new(
+                Reason::NotFound,
+                format!("the catalogue has no ISO `{iso}`; see `hostler iso ls`"),
+            )
+        };
         let file = self.iso_file(iso).ok_or_else(missing)?;
         self.save_iso_drives()?;
         let holding = |wanted: Option<&Name>| {
-            self.record.isos().find(|(_, held)| *held == wanted).map(|(drive, _)| drive.clone())
+            self.record
+                .isos()
+                .find(|(_, held)| *held == wanted)
+                .map(|(drive, _)| drive.clone())
         };
-        let target = match (target, holding(Some(iso)).or(holding(None)), &self.record.iso_drives[..]) {
+        let target = match (
+            target,
+            holding(Some(iso)).or(holding(None)),
+            &self.record.iso_drives[..],
+        ) {
             (Some(target), ..) => self.named_drive(target)?,
             (None, Some(target), _) => target,
             (None, None, [only]) => only.clone(),
@@ -281,7 +356,13 @@ impl Draft<'_> {
     pub fn eject_isos(&mut self, target: Option<&Target>) -> Result<(), Problem> {
         let targets = match target {
             Some(target) => vec![self.named_drive(target)?],
-            None => self.record.iso_drives.iter().filter(|target| self.may_use(target)).cloned().collect(),
+            None => self
+                .record
+                .iso_drives
+                .iter()
+                .filter(|target| self.may_use(target))
+                .cloned()
+                .collect(),
         };
         self.change_drives(&targets, None, None)
     }

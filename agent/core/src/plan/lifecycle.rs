@@ -37,7 +37,11 @@ impl Draft<'_> {
         if state != State::Absent {
             self.declare(spec)?;
         }
-        let rekeyed = self.cx.request.task().is_some_and(|task| wanted::has_new_key(task, self.seen));
+        let rekeyed = self
+            .cx
+            .request
+            .task()
+            .is_some_and(|task| wanted::has_new_key(task, self.seen));
         let reimage = !creating && (rekeyed || (ceiling >= Disruption::Reimage && self.root_is_outdated()));
         if reimage {
             self.check_root_can_go()?;
@@ -46,7 +50,10 @@ impl Draft<'_> {
         if creating || reimage {
             self.new_root()?;
         }
-        self.record.rebuild_key = key.filter(|key| !key.is_empty()).cloned().or(self.record.rebuild_key.take());
+        self.record.rebuild_key = key
+            .filter(|key| !key.is_empty())
+            .cloned()
+            .or(self.record.rebuild_key.take());
         self.save_devices(spec, secrets)?;
 
         let mut cold = reimage || !state.can_continue();

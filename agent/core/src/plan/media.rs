@@ -28,8 +28,15 @@ impl Draft<'_> {
     }
 
     fn cdrom_bus(&self) -> Bus {
-        let has_sata = self.saved.drives.iter().any(|drive| drive.is_cdrom && drive.bus == "sata");
-        self.record.spec.cdrom_bus.unwrap_or(if has_sata { Bus::Sata } else { Bus::Scsi })
+        let has_sata = self
+            .saved
+            .drives
+            .iter()
+            .any(|drive| drive.is_cdrom && drive.bus == "sata");
+        self.record
+            .spec
+            .cdrom_bus
+            .unwrap_or(if has_sata { Bus::Sata } else { Bus::Scsi })
     }
 
     /// Adds an empty CD drive to the saved definition.
@@ -44,19 +51,34 @@ impl Draft<'_> {
     pub fn save_medium(&mut self, target: &Target, file: Option<&HostPath>, what: &str) -> Result<bool, Problem> {
         let element = match self.saved.drive(target) {
             Some(drive) if drive.holds(file) => return Ok(false),
-            Some(_) => self.saved.drive_with_file(target, file.map(|file| (file, Format::Raw)))?,
+            Some(_) => self
+                .saved
+                .drive_with_file(target, file.map(|file| (file, Format::Raw)))?,
             None => {
                 let bus = self.cdrom_bus().as_str();
-                render::cdrom(&Slot { target, bus, scsi_unit: self.free_scsi_unit(bus)? }, file)
+                render::cdrom(
+                    &Slot {
+                        target,
+                        bus,
+                        scsi_unit: self.free_scsi_unit(bus)?,
+                    },
+                    file,
+                )
             }
         };
-        self.edit(format!("{what} in {target}"), vec![Edit::new(Part::drive(target), [element])])?;
+        self.edit(
+            format!("{what} in {target}"),
+            vec![Edit::new(Part::drive(target), [element])],
+        )?;
         Ok(true)
     }
 
     /// The CD drives whose file is gone, so that libvirt would not start the guest.
     pub fn missing_cds(&self, definition: &Definition) -> Vec<(String, HostPath)> {
-        let needed = definition.drives.iter().filter(|drive| drive.is_cdrom && !drive.optional);
+        let needed = definition
+            .drives
+            .iter()
+            .filter(|drive| drive.is_cdrom && !drive.optional);
         let loaded = needed.filter_map(|drive| Some((drive.target.clone(), drive.path.clone()?)));
         loaded.filter(|(_, path)| self.seen.file(path).is_missing()).collect()
     }
@@ -80,17 +102,33 @@ impl Draft<'_> {
         let element = live.drive_with_file(target, file.map(|file| (file, Format::Raw)))?;
         let before = live.drive_with_file(target, drive.path.as_ref().map(|file| (file, Format::Raw)))?;
         let back = if tray == Tray::Force { Tray::Force } else { Tray::Leave };
-        let undo =
-            Action::ChangeMedium { target: target.to_owned(), file: drive.path.clone(), element: before, tray: back };
-        let action =
-            Action::ChangeMedium { target: target.to_owned(), file: file.cloned(), element: element.clone(), tray };
-        self.push(Phase::Live, Step::new(Disruption::Live, summary, action).undone_by(undo));
+        let undo = Action::ChangeMedium {
+            target: target.to_owned(),
+            file: drive.path.clone(),
+            element: before,
+            tray: back,
+        };
+        let action = Action::ChangeMedium {
+            target: target.to_owned(),
+            file: file.cloned(),
+            element: element.clone(),
+            tray,
+        };
+        self.push(
+            Phase::Live,
+            Step::new(Disruption::Live, summary, action).undone_by(undo),
+        );
         self.edit_live(Edit::new(Part::drive(target), [element]))
     }
 
     fn write_medium(&mut self, stem: &str, label: &str, files: Vec<(String, Vec<u8>)>) -> Result<HostPath, Problem> {
         let path = self.record.folder.join(&format!("{stem}-{}.iso", self.cx.suffix()));
-        let encode = |(name, bytes)| (name, Sensitive::new(base64::engine::general_purpose::STANDARD.encode(bytes)));
+        let encode = |(name, bytes)| {
+            (
+                name,
+                Sensitive::new(base64::engine::general_purpose::STANDARD.encode(bytes)),
+            )
+        };
         let action = FileAction::WriteMedium {
             path: path.clone(),
             label: label.to_owned(),
@@ -101,12 +139,16 @@ impl Draft<'_> {
     }
 
     fn is_usable(&self, medium: Option<&Medium>) -> bool {
-        medium.and_then(|medium| medium.path.as_ref()).is_some_and(|path| !self.seen.file(path).is_missing())
+        medium
+            .and_then(|medium| medium.path.as_ref())
+            .is_some_and(|path| !self.seen.file(path).is_missing())
     }
 
     /// Writes a new seed if its text or the instance id is new, and keeps it in the one seed drive.
     pub fn save_seed(&mut self) -> Result<(), Problem> {
-        let Some(cloud_init) = self.record.spec.cloud_init.clone() else { return Ok(()) };
+        let Some(cloud_init) = self.record.spec.cloud_init.clone() else {
+            return Ok(());
+        };
         let id_of = |record: &Record| record.root.as_ref().and_then(|root| root.instance_id.clone());
         let old = self.seen.current_record();
         let new_text = old.is_none_or(|old| old.spec.cloud_init.as_ref() != Some(&cloud_init));
@@ -120,7 +162,11 @@ impl Draft<'_> {
                 ("user-data".to_owned(), cloud_init.user_data_bytes()?),
                 ("meta-data".to_owned(), meta_data.into()),
             ];
-            files.extend(cloud_init.network_config.map(|config| ("network-config".to_owned(), config.reveal().into())));
+            files.extend(
+                cloud_init
+                    .network_config
+                    .map(|config| ("network-config".to_owned(), config.reveal().into())),
+            );
             path = Some(self.write_medium("seed", "cidata", files)?);
         }
         if !names_instance {
@@ -133,11 +179,24 @@ impl Draft<'_> {
             self.note("the cloud-init text is new; its first-boot steps run again only after a rebuild");
         }
         let is_seed = |drive: &&Drive| {
-            let found = drive.path.as_ref().and_then(|path| self.seen.file(path).facts.filesystems).unwrap_or_default();
+            let found = drive
+                .path
+                .as_ref()
+                .and_then(|path| self.seen.file(path).facts.filesystems)
+                .unwrap_or_default();
             drive.is_cdrom
-                && found.iter().any(|it| it.label.as_ref().is_some_and(|label| label.eq_ignore_ascii_case("cidata")))
+                && found.iter().any(|it| {
+                    it.label
+                        .as_ref()
+                        .is_some_and(|label| label.eq_ignore_ascii_case("cidata"))
+                })
         };
-        let theirs = self.saved.drives.iter().find(is_seed).and_then(|drive| drive.target.parse().ok());
+        let theirs = self
+            .saved
+            .drives
+            .iter()
+            .find(is_seed)
+            .and_then(|drive| drive.target.parse().ok());
         let recorded = self.record.seed.as_ref().map(|seed| seed.target.clone());
         // A tool that redefines an adopted domain puts its own seed back in the drive that Hostler took over.
         let recorded = recorded.filter(|target| self.saved.drive(target).is_none_or(|drive| drive.is_cdrom));
@@ -161,8 +220,12 @@ impl Draft<'_> {
         let medium = self.record.secrets_medium.clone();
         let mut path = medium.as_ref().and_then(|medium| medium.path.clone());
         if changed || !(self.record.secrets.is_empty() || self.is_usable(medium.as_ref())) {
-            let files =
-                self.record.secrets.iter().map(|(name, value)| (name.to_string(), value.reveal().into())).collect();
+            let files = self
+                .record
+                .secrets
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.reveal().into()))
+                .collect();
             path = Some(self.write_medium("secrets", SECRETS_LABEL, files)?);
         }
         let target = medium
@@ -178,8 +241,17 @@ impl Draft<'_> {
     /// are Hostler's, so their trays are forced. Says whether the guest lacks one of the drives.
     pub fn swap_own_media(&mut self) -> Result<bool, Problem> {
         let mut lacks_drive = false;
-        for (medium, what) in [(self.record.seed.clone(), "seed"), (self.record.secrets_medium.clone(), "secrets")] {
-            let Some(Medium { target, path: Some(path) }) = medium else { continue };
+        for (medium, what) in [
+            (self.record.seed.clone(), "seed"),
+            (self.record.secrets_medium.clone(), "secrets"),
+        ] {
+            let Some(Medium {
+                target,
+                path: Some(path),
+            }) = medium
+            else {
+                continue;
+            };
             // What an earlier workspace of this name left in the record is not this domain's.
             if !self.saved.refers_to(&path) {
                 continue;
@@ -192,11 +264,18 @@ impl Draft<'_> {
 
     /// Tells a guest that goes on running about secrets that it has not confirmed.
     pub fn deliver_secrets(&mut self) {
-        let loaded =
-            |medium: &Medium| self.live_cdrom(&medium.target).is_some_and(|drive| drive.holds(medium.path.as_ref()));
+        let loaded = |medium: &Medium| {
+            self.live_cdrom(&medium.target)
+                .is_some_and(|drive| drive.holds(medium.path.as_ref()))
+        };
         if self.record.secrets_pending && self.record.secrets_medium.as_ref().is_some_and(loaded) {
-            let action = Action::DeliverSecrets { windows: self.record.spec.is_windows() };
-            self.push(Phase::Finish, Step::new(Disruption::Live, "tell the guest that its secrets are new", action));
+            let action = Action::DeliverSecrets {
+                windows: self.record.spec.is_windows(),
+            };
+            self.push(
+                Phase::Finish,
+                Step::new(Disruption::Live, "tell the guest that its secrets are new", action),
+            );
         }
     }
 }

@@ -114,7 +114,10 @@ impl Step {
     }
 
     fn undone_by(self, undo: impl Into<Action>) -> Self {
-        Self { undo: Some(undo.into()), ..self }
+        Self {
+            undo: Some(undo.into()),
+            ..self
+        }
     }
 }
 
@@ -134,17 +137,27 @@ impl Plan {
 
     /// The record that it commits for the workspace.
     pub fn record_of(&self, name: &Name) -> Option<&Record> {
-        self.changes().iter().filter_map(Change::saved).find(|record| record.name == *name)
+        self.changes()
+            .iter()
+            .filter_map(Change::saved)
+            .find(|record| record.name == *name)
     }
 }
 
 fn highest<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Disruption {
-    steps.into_iter().map(|step| step.disruption).max().unwrap_or(Disruption::None)
+    steps
+        .into_iter()
+        .map(|step| step.disruption)
+        .max()
+        .unwrap_or(Disruption::None)
 }
 
 /// Plans the request. A plan that holds a refusal fails at [`approve`].
 pub fn plan(cx: &Context) -> Plan {
-    let mut report = Report { ceiling: Some(cx.ceiling()), ..Report::default() };
+    let mut report = Report {
+        ceiling: Some(cx.ceiling()),
+        ..Report::default()
+    };
     let parts = match &cx.request.command {
         Command::Workspace(name, task) => match cx.world.workspaces.iter().find(|seen| seen.name == *name) {
             Some(seen) => draft::run(cx, seen, &mut report, |report| tasks::plan(cx, seen, task, report)),
@@ -166,7 +179,11 @@ pub fn plan(cx: &Context) -> Plan {
     let reversible = |step: &&Step| !parts.irreversible && step.disruption < Disruption::Destroy;
     let undoable = steps.iter().take_while(reversible).count();
     steps.extend(parts.after);
-    Plan { steps, undoable, report }
+    Plan {
+        steps,
+        undoable,
+        report,
+    }
 }
 
 impl Context<'_> {

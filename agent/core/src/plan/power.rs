@@ -65,20 +65,35 @@ impl Draft<'_> {
                 if state == State::Saved {
                     self.check_restorable()?;
                 }
-                self.wake_step(state).into_iter().chain([self.graceful(how, facts)]).collect()
+                self.wake_step(state)
+                    .into_iter()
+                    .chain([self.graceful(how, facts)])
+                    .collect()
             }
             (Answer::Hibernate, State::Running | State::Paused | State::Suspended) if stopping => {
-                let save =
-                    Step::new(Disruption::Shutdown, "save the guest's memory and stop it", DomainAction::Hibernate);
-                self.wake_step(state).filter(|_| state == State::Suspended).into_iter().chain([save]).collect()
+                let save = Step::new(
+                    Disruption::Shutdown,
+                    "save the guest's memory and stop it",
+                    DomainAction::Hibernate,
+                );
+                self.wake_step(state)
+                    .filter(|_| state == State::Suspended)
+                    .into_iter()
+                    .chain([save])
+                    .collect()
             }
             (Answer::Hibernate, _) => {
-                return Err(Problem::wrong_state(format!("a guest that is {state} cannot hibernate for a {purpose}")));
+                return Err(Problem::wrong_state(format!(
+                    "a guest that is {state} cannot hibernate for a {purpose}"
+                )));
             }
             _ => return Err(Problem::refused_by(&decision)),
         };
         let ran = matches!(state, State::Running | State::Paused | State::Suspended);
-        if let Some(last) = steps.last_mut().filter(|_| ran && matches!(purpose, "rebuild" | "restart")) {
+        if let Some(last) = steps
+            .last_mut()
+            .filter(|_| ran && matches!(purpose, "rebuild" | "restart"))
+        {
             last.undo = Some(DomainAction::Boot { root: None }.into());
         }
         Ok(steps)
@@ -87,7 +102,9 @@ impl Draft<'_> {
     fn power_off(&self, decision: &Decision, purpose: &str) -> Result<Step, Problem> {
         let permit = decision.force_permit().ok_or_else(|| {
             let plugin = decision.plugin.as_deref().unwrap_or_default();
-            Problem::host_rule(format!("policy `{plugin}` answered `force`, and --never-force is never overridden"))
+            Problem::host_rule(format!(
+                "policy `{plugin}` answered `force`, and --never-force is never overridden"
+            ))
         })?;
         let (class, summary) = match self.state() {
             State::Saved => (Disruption::Shutdown, "discard the saved memory"),
@@ -100,17 +117,41 @@ impl Draft<'_> {
 
     fn graceful(&mut self, how: &Graceful, facts: Snapshot) -> Step {
         if self.cx.preview {
-            let preview =
-                Decision::ask(self.cx.policy, Hook::Escalate, after_deadline(facts.clone(), how, how.timeout));
-            self.report.decisions.push(Decision { preview: true, ..preview });
+            let preview = Decision::ask(
+                self.cx.policy,
+                Hook::Escalate,
+                after_deadline(facts.clone(), how, how.timeout),
+            );
+            self.report.decisions.push(Decision {
+                preview: true,
+                ..preview
+            });
         }
-        if self.seen.domain.as_ref().is_some_and(|domain| domain.current().restarts_on_poweroff) {
-            self.report
-                .warn(format!("`{}` has on_poweroff set to restart, so libvirt will boot it again", self.seen.name));
+        if self
+            .seen
+            .domain
+            .as_ref()
+            .is_some_and(|domain| domain.current().restarts_on_poweroff)
+        {
+            self.report.warn(format!(
+                "`{}` has on_poweroff set to restart, so libvirt will boot it again",
+                self.seen.name
+            ));
         }
         let methods: Vec<&str> = how.methods.iter().map(|method| method.as_str()).collect();
-        let summary = format!("shut the guest down by {}, within {}", methods.join(", then "), how.timeout);
-        Step::new(Disruption::Shutdown, summary, Action::ShutDown { how: how.clone(), facts: Box::new(facts) })
+        let summary = format!(
+            "shut the guest down by {}, within {}",
+            methods.join(", then "),
+            how.timeout
+        );
+        Step::new(
+            Disruption::Shutdown,
+            summary,
+            Action::ShutDown {
+                how: how.clone(),
+                facts: Box::new(facts),
+            },
+        )
     }
 
     /// The step that gets a guest in `state` running again from where it is.
@@ -140,7 +181,11 @@ impl Draft<'_> {
         self.drop_live();
         self.push(
             Phase::Down,
-            Step::new(Disruption::None, "wait until the guest has shut down", Action::AwaitOff { timeout }),
+            Step::new(
+                Disruption::None,
+                "wait until the guest has shut down",
+                Action::AwaitOff { timeout },
+            ),
         );
     }
 
@@ -154,7 +199,11 @@ impl Draft<'_> {
                 self.seen.name
             )));
         }
-        Ok(Step::new(Disruption::Live, "boot", DomainAction::Boot { root: self.root_path() }))
+        Ok(Step::new(
+            Disruption::Live,
+            "boot",
+            DomainAction::Boot { root: self.root_path() },
+        ))
     }
 
     /// Boots from the saved definition, and waits until the guest is ready. A new root must be, or it is taken back.
@@ -184,7 +233,11 @@ impl Draft<'_> {
         // The boot needs no condition: a guest that runs is left alone.
         for mut step in steps {
             step.summary = format!("if the guest keeps its tray locked: {}", step.summary);
-            step.unless_loaded = if step.action.is_boot() { Vec::new() } else { loads.clone() };
+            step.unless_loaded = if step.action.is_boot() {
+                Vec::new()
+            } else {
+                loads.clone()
+            };
             self.push(Phase::Fallback, step);
         }
         Ok(())
@@ -194,5 +247,12 @@ impl Draft<'_> {
 /// The facts for `escalate` once the first deadline has passed.
 fn after_deadline(facts: Snapshot, how: &Graceful, elapsed: Span) -> Snapshot {
     let methods = Some(how.methods.iter().map(ToString::to_string).collect());
-    Snapshot { attempt: Some(Attempt { methods, elapsed_ms: Some(elapsed.as_millis()), deadlines: Some(1) }), ..facts }
+    Snapshot {
+        attempt: Some(Attempt {
+            methods,
+            elapsed_ms: Some(elapsed.as_millis()),
+            deadlines: Some(1),
+        }),
+        ..facts
+    }
 }

@@ -15,7 +15,12 @@ use crate::units::Size;
 
 fn boot_disk(drives: &[Drive], is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
     let candidates = drives.iter().filter(|drive| !drive.is_cdrom && !is_data(drive));
-    candidates.min_by_key(|drive| (drive.serial.as_deref() != Some(Serial::ROOT), drive.boot_order.unwrap_or(u32::MAX)))
+    candidates.min_by_key(|drive| {
+        (
+            drive.serial.as_deref() != Some(Serial::ROOT),
+            drive.boot_order.unwrap_or(u32::MAX),
+        )
+    })
 }
 
 /// The disk that `definition` boots from.
@@ -25,14 +30,21 @@ pub fn root_drive<'a>(record: &Record, definition: &'a Definition) -> Option<&'a
 
 /// The disk that a definition with these drives boots from.
 pub fn root_among<'a>(record: &Record, drives: &'a [Drive]) -> Option<&'a Drive> {
-    boot_disk(drives, |drive| drive.serial.as_deref().is_some_and(|serial| record.disk(serial).is_some()))
+    boot_disk(drives, |drive| {
+        drive
+            .serial
+            .as_deref()
+            .is_some_and(|serial| record.disk(serial).is_some())
+    })
 }
 
 /// The backing file of an adopted domain's own root, which is its image when the spec names none.
 pub fn base_of_own_root(seen: &Seen) -> Option<HostPath> {
     let saved = &seen.domain.as_ref()?.saved;
-    let drive =
-        seen.record.as_ref().map_or_else(|| boot_disk(&saved.drives, |_| false), |record| root_drive(record, saved))?;
+    let drive = seen.record.as_ref().map_or_else(
+        || boot_disk(&saved.drives, |_| false),
+        |record| root_drive(record, saved),
+    )?;
     Some(seen.file(drive.path.as_ref()?).chain.first()?.path.clone())
 }
 
@@ -49,7 +61,13 @@ impl Draft<'_> {
     /// Snapshots hold the root by its path, and Hostler deletes none.
     pub fn check_root_can_go(&self) -> Result<(), Problem> {
         let name = &self.seen.name;
-        if let Some(count) = self.seen.domain.as_ref().map(|domain| domain.snapshots).filter(|count| *count > 0) {
+        if let Some(count) = self
+            .seen
+            .domain
+            .as_ref()
+            .map(|domain| domain.snapshots)
+            .filter(|count| *count > 0)
+        {
             return Err(Problem::wrong_state(format!(
                 "`{name}` has {count} snapshot(s); list them with `virsh snapshot-list {name}`, and delete them first"
             )));
@@ -71,9 +89,16 @@ impl Draft<'_> {
 
     /// Puts the recorded root back where another tool, or an undo that failed, left an earlier one or none.
     pub fn reconcile_root(&mut self) -> Result<(), Problem> {
-        let Some(root) = self.record.root.clone() else { return Ok(()) };
-        let Some(now) = self.root_path() else { return self.switch_root(&root) };
-        let same_domain = self.seen.current_record().is_some_and(|old| old.uuid == self.saved.uuid);
+        let Some(root) = self.record.root.clone() else {
+            return Ok(());
+        };
+        let Some(now) = self.root_path() else {
+            return self.switch_root(&root);
+        };
+        let same_domain = self
+            .seen
+            .current_record()
+            .is_some_and(|old| old.uuid == self.saved.uuid);
         let earlier = self.record.kept_roots.iter().any(|kept| kept.path == now) || self.record.garbage.contains(&now);
         if now == root.path || self.seen.file(&now).is_built_on(&root.path) {
             Ok(())
@@ -99,13 +124,19 @@ impl Draft<'_> {
     fn switch_root(&mut self, root: &Root) -> Result<(), Problem> {
         let (target, element) = match (root_drive(&self.record, &self.saved), &root.element) {
             (Some(drive), Some(element)) => (drive.target.clone(), element.clone()),
-            (Some(drive), None) => {
-                (drive.target.clone(), self.saved.drive_with_file(&drive.target, Some((&root.path, root.format)))?)
-            }
+            (Some(drive), None) => (
+                drive.target.clone(),
+                self.saved
+                    .drive_with_file(&drive.target, Some((&root.path, root.format)))?,
+            ),
             (None, _) => {
                 let bus = self.record.spec.disk_bus.unwrap_or(Bus::Virtio);
                 let target = self.free_target(bus.prefix(), "")?;
-                let slot = Slot { target: &target, bus: bus.as_str(), scsi_unit: self.free_scsi_unit(bus.as_str())? };
+                let slot = Slot {
+                    target: &target,
+                    bus: bus.as_str(),
+                    scsi_unit: self.free_scsi_unit(bus.as_str())?,
+                };
                 (target.to_string(), render::root(root, &slot))
             }
         };
@@ -117,7 +148,10 @@ impl Draft<'_> {
             .any(|file| self.saved.refers_to(&file.path));
         let no_ignition =
             (root.ignition.is_none() && had_ignition).then(|| Edit::remove(Part::of_type("sysinfo", "fwcfg")));
-        let edits = [Edit::new(Part::drive(&target), [element])].into_iter().chain(ignition).chain(no_ignition);
+        let edits = [Edit::new(Part::drive(&target), [element])]
+            .into_iter()
+            .chain(ignition)
+            .chain(no_ignition);
         self.edit(format!("root {}", root.path), edits.collect())?;
         self.saved = self.saved.clone().with_volume_at(&target, &root.path);
         Ok(())
@@ -134,7 +168,14 @@ impl Draft<'_> {
             .ok_or_else(|| Problem::wrong_state("the domain's root is not a file or a block device"))?;
         let element = self.saved.elements(&Part::drive(&drive.target))?.pop();
         let format = drive.known_format().unwrap_or(Format::Raw);
-        Ok(Some(Root { path, format, image: None, instance_id: None, ignition: None, element }))
+        Ok(Some(Root {
+            path,
+            format,
+            image: None,
+            instance_id: None,
+            ignition: None,
+            element,
+        }))
     }
 
     /// Makes a root from the declared image, and switches the saved definition to it.
@@ -148,9 +189,17 @@ impl Draft<'_> {
         }
         let path = self.record.folder.join(&format!("root-{}.qcow2", self.cx.suffix()));
         let clone = self.record.spec.clone.unwrap_or(CloneMode::Linked);
-        let summary =
-            format!("make a {clone} clone of {} ({}) as the root", image.source.public(), image.digest.short());
-        let action = FileAction::CreateRoot { path: path.clone(), image: image.digest.clone(), size, clone };
+        let summary = format!(
+            "make a {clone} clone of {} ({}) as the root",
+            image.source.public(),
+            image.digest.short()
+        );
+        let action = FileAction::CreateRoot {
+            path: path.clone(),
+            image: image.digest.clone(),
+            size,
+            clone,
+        };
         self.create(summary, action, Action::Remove(path.clone()))?;
         self.sizes.insert(path.clone(), size.or(image_size).unwrap_or(Size(0)));
 
@@ -170,14 +219,19 @@ impl Draft<'_> {
         self.record.kept_roots.splice(0..0, outgoing);
         // An adopted domain's own root takes none of the places: it is never deleted.
         let mut places = 0..self.cx.site.kept_roots;
-        self.record.kept_roots.retain(|kept| kept.image.is_none() || places.next().is_some());
+        self.record
+            .kept_roots
+            .retain(|kept| kept.image.is_none() || places.next().is_some());
         Ok(())
     }
 
     /// Returns to the next kept root. The present one goes to the end of the list, so nothing is lost.
     pub fn previous_root(&mut self) -> Result<(), Problem> {
         let Some(root) = self.record.kept_roots.first().cloned() else {
-            return Err(Problem::wrong_state(format!("`{}` has no earlier root to return to", self.seen.name)));
+            return Err(Problem::wrong_state(format!(
+                "`{}` has no earlier root to return to",
+                self.seen.name
+            )));
         };
         let outgoing = self.outgoing_root()?;
         self.ends_root = true;
@@ -195,7 +249,9 @@ impl Draft<'_> {
     }
 
     fn write_ignition(&mut self) -> Result<Option<IgnitionFile>, Problem> {
-        let Some(ignition) = self.record.spec.ignition.clone() else { return Ok(None) };
+        let Some(ignition) = self.record.spec.ignition.clone() else {
+            return Ok(None);
+        };
         let path = self.record.folder.join(&format!("ignition-{}.json", self.cx.suffix()));
         if path.contains([',', '&', '<', '>', '\'', '"']) {
             return Err(Problem::wrong_state(format!(
@@ -203,9 +259,20 @@ impl Draft<'_> {
             )));
         }
         let digest = Digest::of(ignition.config.reveal());
-        let action = FileAction::WriteFile { path: path.clone(), content: ignition.config };
-        self.create("write the Ignition config".to_owned(), action, Action::Remove(path.clone()))?;
-        Ok(Some(IgnitionFile { path, key: ignition.flavor.unwrap_or(Flavor::Flatcar).key().to_owned(), digest }))
+        let action = FileAction::WriteFile {
+            path: path.clone(),
+            content: ignition.config,
+        };
+        self.create(
+            "write the Ignition config".to_owned(),
+            action,
+            Action::Remove(path.clone()),
+        )?;
+        Ok(Some(IgnitionFile {
+            path,
+            key: ignition.flavor.unwrap_or(Flavor::Flatcar).key().to_owned(),
+            digest,
+        }))
     }
 
     /// Finds the declared image, and plans its way into the store. Its size may be unknown until it is there.
@@ -213,19 +280,32 @@ impl Draft<'_> {
         let world = self.cx.world;
         let file = wanted::image_file(self.cx.request, self.seen);
         let Some(source) = self.record.spec.image.clone().or(file.clone().map(ImageSource::Path)) else {
-            return Err(Problem::invalid("the workspace has no image to rebuild from; give one with --image"));
+            return Err(Problem::invalid(
+                "the workspace has no image to rebuild from; give one with --image",
+            ));
         };
         self.record.spec.image = Some(source.clone());
         let pinned = self.record.spec.image_sha256.clone();
         // Kept roots count: another tool may have just displaced the root that was made from it.
-        let known = self.record.roots().flat_map(|root| &root.image).find(|image| image.source == source);
+        let known = self
+            .record
+            .roots()
+            .flat_map(|root| &root.image)
+            .find(|image| image.source == source);
         let known = known.map(|image| image.digest.clone());
-        let file = file.map(|path| self.seen.file(&path)).filter(|file| !(file.is_missing() && known.is_some()));
+        let file = file
+            .map(|path| self.seen.file(&path))
+            .filter(|file| !(file.is_missing() && known.is_some()));
         let (digest, origin, size) = match (&source, file) {
             (ImageSource::Url(url), _) => (pinned.clone(), Some(Source::Url(url.clone())), None),
-            (ImageSource::Stored(name), _) => {
-                (world.entry(Shelf::Images, name).map(|entry| entry.digest.clone()).or(known), None, None)
-            }
+            (ImageSource::Stored(name), _) => (
+                world
+                    .entry(Shelf::Images, name)
+                    .map(|entry| entry.digest.clone())
+                    .or(known),
+                None,
+                None,
+            ),
             (ImageSource::Path(_), None) => (known, None, None),
             (ImageSource::Path(path), Some(file)) => {
                 rules::check_client_path(self.cx.site, &world.inventory, &file)?;
@@ -257,11 +337,18 @@ impl Draft<'_> {
         }
         let stored = world.stored.get(&(Shelf::Images, digest.clone())).copied();
         if stored.is_none() {
-            let action =
-                FileAction::Store { shelf: Shelf::Images, digest: digest.clone(), source: origin.ok_or_else(absent)? };
+            let action = FileAction::Store {
+                shelf: Shelf::Images,
+                digest: digest.clone(),
+                source: origin.ok_or_else(absent)?,
+            };
             self.push(
                 Phase::Prepare,
-                Step::new(Disruption::None, format!("copy {} into the image store", source.public()), action),
+                Step::new(
+                    Disruption::None,
+                    format!("copy {} into the image store", source.public()),
+                    action,
+                ),
             );
         }
         Ok((Image { source, digest }, stored.or(size)))

@@ -31,8 +31,13 @@ pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Res
                 allowed.join(", ")
             ));
         }
-        let in_folder = inventory.folders().find(|(_, folder)| real.is_under(folder)).map(|(owner, _)| &**owner);
-        let private = inventory.claims().find(|claim| claim.private && claim.link.is_same(link));
+        let in_folder = inventory
+            .folders()
+            .find(|(_, folder)| real.is_under(folder))
+            .map(|(owner, _)| &**owner);
+        let private = inventory
+            .claims()
+            .find(|claim| claim.private && claim.link.is_same(link));
         if let Some(owner) = in_folder.or(private.map(|claim| &*claim.owner)) {
             return refuse(format!("belongs to the workspace `{owner}`"));
         }
@@ -45,8 +50,16 @@ pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, sh
     check_client_path(site, inventory, share)?;
     let real = resolved(&share.link, share)?;
     let folders = inventory.folders().map(|(_, folder)| folder);
-    let files = inventory.claims().filter(|claim| claim.private).filter_map(|claim| claim.link.resolved.as_ref());
-    match [&site.state_dir, own_folder].into_iter().chain(folders).chain(files).find(|path| path.is_under(real)) {
+    let files = inventory
+        .claims()
+        .filter(|claim| claim.private)
+        .filter_map(|claim| claim.link.resolved.as_ref());
+    match [&site.state_dir, own_folder]
+        .into_iter()
+        .chain(folders)
+        .chain(files)
+        .find(|path| path.is_under(real))
+    {
         Some(inside) => Err(Problem::host_rule(format!(
             "the share {} contains {inside}, which is the agent's or a workspace's; share a folder below or beside it",
             share.link.path
@@ -58,16 +71,18 @@ pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, sh
 /// A new workspace's folder is not inside another's share.
 pub fn check_not_shared(inventory: &Inventory, folder: &HostPath) -> Result<(), Problem> {
     match inventory.shares().find(|(_, share)| folder.is_under(share)) {
-        Some((owner, share)) => {
-            Err(Problem::host_rule(format!("{folder} is inside {share}, which `{owner}` shares with its guest")))
-        }
+        Some((owner, share)) => Err(Problem::host_rule(format!(
+            "{folder} is inside {share}, which `{owner}` shares with its guest"
+        ))),
         None => Ok(()),
     }
 }
 
 /// The other domains and workspaces that have `link`, each with whether it may write to it.
 pub fn other_users<'a>(inventory: &'a Inventory, own: &str, link: &Link) -> Vec<(&'a str, bool)> {
-    let claims = inventory.claims().filter(|claim| claim.link.is_same(link) && *claim.owner != *own);
+    let claims = inventory
+        .claims()
+        .filter(|claim| claim.link.is_same(link) && *claim.owner != *own);
     let mut users: Vec<_> = claims.map(|claim| (&*claim.owner, claim.writable)).collect();
     users.sort_by_key(|(owner, writable)| (*owner, !writable));
     users.dedup_by_key(|(owner, _)| *owner);
@@ -76,8 +91,13 @@ pub fn other_users<'a>(inventory: &'a Inventory, own: &str, link: &Link) -> Vec<
 
 /// A disk that anyone may write to has one user, and nobody writes to what another's disk is built on.
 pub fn check_one_user(inventory: &Inventory, own: &str, file: &File, writable: bool) -> Result<(), Problem> {
-    for (link, writable) in [(&file.link, writable)].into_iter().chain(file.chain.iter().map(|link| (link, false))) {
-        if let Some((other, _)) = other_users(inventory, own, link).into_iter().find(|(_, theirs)| writable || *theirs)
+    for (link, writable) in [(&file.link, writable)]
+        .into_iter()
+        .chain(file.chain.iter().map(|link| (link, false)))
+    {
+        if let Some((other, _)) = other_users(inventory, own, link)
+            .into_iter()
+            .find(|(_, theirs)| writable || *theirs)
         {
             return Err(Problem::host_rule(format!(
                 "{} is also a disk of the domain `{other}`, and a writable disk has one user; detach it there first",

@@ -26,7 +26,10 @@ fn base(cx: &Context, purpose: Option<&str>) -> Snapshot {
             undoing: Some(false),
             recovering: Some(false),
         }),
-        host: Some(facts::Host { name: Some(cx.site.hostname.clone()), workspaces: None }),
+        host: Some(facts::Host {
+            name: Some(cx.site.hostname.clone()),
+            workspaces: None,
+        }),
         ..Snapshot::default()
     }
 }
@@ -38,7 +41,13 @@ pub fn recorded(record: &Record, state: Option<State>) -> facts::Workspace {
         name: Some(record.name.to_string()),
         state: state.map(|state| state.to_string()),
         adopted: Some(record.origin == Origin::Adopted),
-        labels: Some(record.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()),
+        labels: Some(
+            record
+                .labels
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect(),
+        ),
         cpus: record.spec.cpus,
         memory: record.spec.memory.map(|memory| memory.0),
         stop_timeout_ms: stop.timeout.map(|timeout| timeout.as_millis()),
@@ -104,7 +113,11 @@ impl Draft<'_> {
         let mut workspace = defined(&self.record, self.state(), definition);
         // A spec that drops a label such as `protected` does not lift it from its own operation.
         if let (Some(labels), Some(old)) = (&mut workspace.labels, self.seen.current_record()) {
-            labels.extend(old.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())));
+            labels.extend(
+                old.labels
+                    .iter()
+                    .map(|(key, value)| (key.to_string(), value.to_string())),
+            );
         }
         for disk in workspace.disks.iter_mut().flatten() {
             disk.survives = Some(match disk.role.as_deref() {
@@ -113,7 +126,10 @@ impl Draft<'_> {
                 _ => true,
             });
         }
-        Snapshot { workspace: Some(workspace), ..base(self.cx, purpose) }
+        Snapshot {
+            workspace: Some(workspace),
+            ..base(self.cx, purpose)
+        }
     }
 }
 
@@ -130,11 +146,20 @@ pub(super) fn for_admit(cx: &Context, seen: Option<&Seen>, parts: &Parts) -> Sna
             None => recorded(record, Some(State::Absent)),
         };
         snapshot.workspace = seen.current_record().or(saved).or(seen.record.as_ref()).map(describe);
-        planned = saved.or(seen.current_record()).filter(|_| !ends).map(|record| as_planned(record, seen, parts));
+        planned = saved
+            .or(seen.current_record())
+            .filter(|_| !ends)
+            .map(|record| as_planned(record, seen, parts));
     }
     if let (Some(host), Some(peers)) = (&mut snapshot.host, &cx.world.peers) {
         let own = seen.map(|seen| &*seen.name);
-        host.workspaces = Some(peers.iter().filter(|peer| peer.name.as_deref() != own).cloned().collect());
+        host.workspaces = Some(
+            peers
+                .iter()
+                .filter(|peer| peer.name.as_deref() != own)
+                .cloned()
+                .collect(),
+        );
     }
     let describe = |step: &super::Step| facts::Step {
         kind: Some(step.action.kind().to_owned()),
@@ -150,16 +175,23 @@ pub(super) fn for_admit(cx: &Context, seen: Option<&Seen>, parts: &Parts) -> Sna
 }
 
 fn as_planned(record: &Record, seen: &Seen, parts: &Parts) -> facts::Workspace {
-    let state = parts.before.iter().fold(seen.state(), |state, step| match step.action.kind() {
-        "boot" | "resume" => State::Running,
-        "define" | "shut-down" | "power-off" => State::Off,
-        "hibernate" => State::Saved,
-        _ => state,
-    });
+    let state = parts
+        .before
+        .iter()
+        .fold(seen.state(), |state, step| match step.action.kind() {
+            "boot" | "resume" => State::Running,
+            "define" | "shut-down" | "power-off" => State::Off,
+            "hibernate" => State::Saved,
+            _ => state,
+        });
     let saved = seen.domain.as_ref().map(|domain| &domain.saved);
     facts::Workspace {
         cpus: record.spec.cpus.or(saved.map(|saved| saved.cpus)),
-        memory: record.spec.memory.or(saved.map(|saved| saved.memory)).map(|memory| memory.0),
+        memory: record
+            .spec
+            .memory
+            .or(saved.map(|saved| saved.memory))
+            .map(|memory| memory.0),
         disks: Some(record.attached_disks().map(data_disk).collect()),
         ..recorded(record, Some(state))
     }

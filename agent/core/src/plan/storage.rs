@@ -23,7 +23,10 @@ pub fn check_before_boot(
         Some(domain) => {
             let mut draft = Draft::new(cx, seen, &mut report, record, domain.saved.clone());
             let restored = domain.live.iter().filter(|_| domain.state == State::Saved);
-            [&domain.saved].into_iter().chain(restored).try_for_each(|definition| draft.check_drives(definition, amend))
+            [&domain.saved]
+                .into_iter()
+                .chain(restored)
+                .try_for_each(|definition| draft.check_drives(definition, amend))
         }
         None => Err(Problem::wrong_state("libvirt has lost the domain")),
     };
@@ -54,7 +57,11 @@ impl Draft<'_> {
     /// Each disk is checked once in a plan.
     fn check_drives(&mut self, definition: &Definition, amend: &dyn Fn(&mut Snapshot)) -> Result<(), Problem> {
         for drive in definition.disks() {
-            if drive.path.clone().is_none_or(|path| self.checked.insert((path, drive.read_only))) {
+            if drive
+                .path
+                .clone()
+                .is_none_or(|path| self.checked.insert((path, drive.read_only)))
+            {
                 self.check_drive(definition, drive, amend)?;
             }
         }
@@ -83,19 +90,36 @@ impl Draft<'_> {
                 None => Ok(()),
             };
         };
-        let recorded = drive.serial.as_deref().and_then(|serial| self.record.disk(serial)).cloned();
+        let recorded = drive
+            .serial
+            .as_deref()
+            .and_then(|serial| self.record.disk(serial))
+            .cloned();
         let external = recorded.as_ref().filter(|disk| !disk.is_managed());
         let to_be_created = !self.seen.files.contains_key(path) && self.sizes.contains_key(path);
-        let file = if to_be_created { self.file_to_be(path) } else { self.seen.file(path) };
+        let file = if to_be_created {
+            self.file_to_be(path)
+        } else {
+            self.seen.file(path)
+        };
         let first_attach = recorded.as_ref().is_some_and(|disk| self.fresh.contains(&disk.serial));
 
         if let Some(disk) = external {
             // A path that leads nowhere known is left to the hook, which fails it and can say more.
             if file.link.resolved.is_some() {
-                let own = if disk.path == *path { file.clone() } else { self.seen.file(&disk.path) };
+                let own = if disk.path == *path {
+                    file.clone()
+                } else {
+                    self.seen.file(&disk.path)
+                };
                 rules::check_client_path(self.cx.site, &self.cx.world.inventory, &own)?;
             }
-            if self.seen.record.as_ref().is_none_or(|old| old.disk(&disk.serial).is_none()) {
+            if self
+                .seen
+                .record
+                .as_ref()
+                .is_none_or(|old| old.disk(&disk.serial).is_none())
+            {
                 check_format(disk, &file)?;
             }
         }
@@ -124,7 +148,10 @@ impl Draft<'_> {
             other_users: Some(others.into_iter().map(|(name, _)| name.to_owned()).collect()),
             ..file.facts_as_opened(drive)
         };
-        let mut facts = Snapshot { disk: Some(disk), ..self.snapshot(None) };
+        let mut facts = Snapshot {
+            disk: Some(disk),
+            ..self.snapshot(None)
+        };
         amend(&mut facts);
         let decision = self.ask(Hook::Storage, facts);
         if decision.verdict != Answer::Pass {
@@ -135,8 +162,11 @@ impl Draft<'_> {
                 "nothing is known about {path}, and unknown fails a storage check"
             )));
         }
-        if let Some(disk) =
-            self.record.disks.iter_mut().find(|disk| Some(&disk.serial) == external.map(|it| &it.serial))
+        if let Some(disk) = self
+            .record
+            .disks
+            .iter_mut()
+            .find(|disk| Some(&disk.serial) == external.map(|it| &it.serial))
         {
             learn_identity(disk, &file);
         }
@@ -145,30 +175,55 @@ impl Draft<'_> {
 
     /// A file that the plan makes, described by its folder.
     fn file_to_be(&self, path: &HostPath) -> File {
-        let folder = self.seen.files.values().find(|file| file.link.resolved.as_ref() == Some(&self.record.folder));
+        let folder = self
+            .seen
+            .files
+            .values()
+            .find(|file| file.link.resolved.as_ref() == Some(&self.record.folder));
         let folder = folder.map_or_else(|| self.seen.file(&self.record.folder).facts, |file| file.facts.clone());
         let size = self.sizes.get(path).map(|size| size.0).filter(|size| *size > 0);
-        let facts =
-            facts::Disk { exists: Some(false), kind: Some("file".to_owned()), size, allocated: Some(0), ..folder };
-        File { facts, ..File::unknown(path.clone(), "") }
+        let facts = facts::Disk {
+            exists: Some(false),
+            kind: Some("file".to_owned()),
+            size,
+            allocated: Some(0),
+            ..folder
+        };
+        File {
+            facts,
+            ..File::unknown(path.clone(), "")
+        }
     }
 
     fn check_sharing(&mut self, definition: &Definition, drive: &Drive, file: &File) -> Result<(), Problem> {
         let inventory = &self.cx.world.inventory;
         rules::check_one_user(inventory, &self.seen.name, file, !drive.read_only)?;
         let conflicts = |other: &&Drive| other.serial != drive.serial || other.target != drive.target;
-        let twin = (self.live.iter().chain([definition]).flat_map(Definition::disks).filter(conflicts))
-            .filter(|other| {
-                !(other.read_only && drive.read_only) && (other.serial != drive.serial || drive.serial.is_none())
-            })
-            .find(|other| other.path.as_ref().is_some_and(|path| self.seen.file(path).link.is_same(&file.link)));
+        let twin = (self
+            .live
+            .iter()
+            .chain([definition])
+            .flat_map(Definition::disks)
+            .filter(conflicts))
+        .filter(|other| {
+            !(other.read_only && drive.read_only) && (other.serial != drive.serial || drive.serial.is_none())
+        })
+        .find(|other| {
+            other
+                .path
+                .as_ref()
+                .is_some_and(|path| self.seen.file(path).link.is_same(&file.link))
+        });
         if let Some(twin) = twin {
             return Err(Problem::host_rule(format!(
                 "{} is already the disk {} of this workspace",
                 file.link.path, twin.target
             )));
         }
-        let is_ours = drive.path.as_ref().is_some_and(|path| path.is_under(&self.record.folder));
+        let is_ours = drive
+            .path
+            .as_ref()
+            .is_some_and(|path| path.is_under(&self.record.folder));
         for claim in inventory
             .claims()
             .filter(|claim| !is_ours && claim.link.resolved.is_none() && *claim.owner != *self.seen.name)
@@ -186,7 +241,11 @@ impl File {
     /// The facts, given whether libvirt may hand the file to QEMU's user.
     fn facts_as_opened(&self, drive: &Drive) -> facts::Disk {
         let mut facts = self.facts.clone();
-        let denied = if drive.read_only { !self.access.readable } else { !self.access.writable };
+        let denied = if drive.read_only {
+            !self.access.readable
+        } else {
+            !self.access.writable
+        };
         if facts.reachable == Some(true) && denied && (drive.keep_owner || !self.access.can_be_handed_over) {
             facts.reachable = Some(false);
             facts.blocked_by = Some(self.link.path.to_string());
@@ -197,7 +256,11 @@ impl File {
 
 /// Later on the content proves nothing: a guest can write any header into a raw disk.
 fn check_format(disk: &Disk, file: &File) -> Result<(), Problem> {
-    match file.looks_like.as_deref().filter(|format| *format != disk.format.as_str()) {
+    match file
+        .looks_like
+        .as_deref()
+        .filter(|format| *format != disk.format.as_str())
+    {
         Some(format) => Err(Problem::host_rule(format!(
             "{} is declared as {}, and its content looks like {format}; {}",
             disk.path,
@@ -215,8 +278,17 @@ fn check_format(disk: &Disk, file: &File) -> Result<(), Problem> {
 /// Remembers the first filesystem and mount that an external disk is seen with.
 fn learn_identity(disk: &mut Disk, file: &File) {
     // Swap gets a new UUID whenever it is set up.
-    let lasting = file.facts.filesystems.iter().flatten().filter(|found| found.fs_type.as_deref() != Some("swap"));
+    let lasting = file
+        .facts
+        .filesystems
+        .iter()
+        .flatten()
+        .filter(|found| found.fs_type.as_deref() != Some("swap"));
     let first = lasting.filter_map(|found| found.uuid.clone()).next();
-    disk.known_fs_uuid = disk.known_fs_uuid.take().or(disk.expect.fs_uuid.as_ref().map(ToString::to_string)).or(first);
+    disk.known_fs_uuid = disk
+        .known_fs_uuid
+        .take()
+        .or(disk.expect.fs_uuid.as_ref().map(ToString::to_string))
+        .or(first);
     disk.known_mount = disk.known_mount.take().or(file.facts.mount.clone());
 }

@@ -25,14 +25,19 @@ pub enum Look {
 
 /// Whether the request can be planned from the record and the domain alone. Stop never waits for a disk.
 pub fn needs_no_files(request: &Request) -> bool {
-    matches!(request.task(), Some(Task::Stop { .. } | Task::Label { .. } | Task::Adopt | Task::Release))
+    matches!(
+        request.task(),
+        Some(Task::Stop { .. } | Task::Label { .. } | Task::Adopt | Task::Release)
+    )
 }
 
 /// Whether the planner needs to know what all other domains hold. It does not for a Start that adds nothing.
 pub fn needs_inventory(request: &Request, seen: &Seen) -> bool {
     let complete = |record: &Record| {
         let definitions = || seen.domain.iter().flat_map(|domain| domain.definitions());
-        record.attached_disks().all(|disk| definitions().all(|definition| definition.refers_to(&disk.path)))
+        record
+            .attached_disks()
+            .all(|disk| definitions().all(|definition| definition.refers_to(&disk.path)))
     };
     match request.task() {
         Some(task @ Task::Start { spec: None, .. }) if seen.state() == State::Running && request.ceiling.is_none() => {
@@ -44,13 +49,28 @@ pub fn needs_inventory(request: &Request, seen: &Seen) -> bool {
 
 /// Whether the task is a Start whose key asks for a Rebuild.
 pub fn has_new_key(task: &Task, seen: &Seen) -> bool {
-    let Task::Start { rebuild_key: Some(key), .. } = task else { return false };
-    !key.is_empty() && seen.current_record().is_some_and(|record| record.rebuild_key.as_ref() != Some(key))
+    let Task::Start {
+        rebuild_key: Some(key), ..
+    } = task
+    else {
+        return false;
+    };
+    !key.is_empty()
+        && seen
+            .current_record()
+            .is_some_and(|record| record.rebuild_key.as_ref() != Some(key))
 }
 
 /// The folder under which the request's spec wants the workspace's own.
 pub fn storage_parent<'a>(request: &'a Request, seen: &'a Seen) -> Option<&'a HostPath> {
-    request.task()?.spec()?.storage.as_ref()?.dir.as_ref().or(seen.pool_folder.as_ref())
+    request
+        .task()?
+        .spec()?
+        .storage
+        .as_ref()?
+        .dir
+        .as_ref()
+        .or(seen.pool_folder.as_ref())
 }
 
 /// Where the files go of a workspace whose storage is `parent`.
@@ -89,17 +109,27 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
             .chain(&record.garbage)
             .chain([&record.folder])
             .for_each(|path| want(path, Look::Plain));
-        record.roots().for_each(|root| want(&root.path, Look::Disk(root.format)));
+        record
+            .roots()
+            .for_each(|root| want(&root.path, Look::Disk(root.format)));
         for disk in &record.disks {
             want(
                 &disk.path,
-                if disk.is_managed() { Look::Disk(disk.format) } else { external(Some(&disk.serial), disk.format) },
+                if disk.is_managed() {
+                    Look::Disk(disk.format)
+                } else {
+                    external(Some(&disk.serial), disk.format)
+                },
             );
         }
     }
     for definition in seen.domain.iter().flat_map(|domain| domain.definitions()) {
         let root = recorded.and_then(|record| root::root_drive(record, definition));
-        for (drive, path) in definition.drives.iter().filter_map(|drive| Some((drive, drive.path.as_ref()?))) {
+        for (drive, path) in definition
+            .drives
+            .iter()
+            .filter_map(|drive| Some((drive, drive.path.as_ref()?)))
+        {
             let managed =
                 recorded.is_some_and(|record| record.disks.iter().any(|it| it.is_managed() && it.path == *path));
             // An adopted domain's seed is known by its label.
@@ -125,9 +155,18 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
             want(path, Look::Inside(format));
         }
     }
-    for spec in task.and_then(Task::spec).into_iter().chain(recorded.map(|record| &record.spec)) {
+    for spec in task
+        .and_then(Task::spec)
+        .into_iter()
+        .chain(recorded.map(|record| &record.spec))
+    {
         let boot = spec.boot.iter().flat_map(|boot| boot.kernel.iter().chain(&boot.initrd));
-        spec.shares.iter().flatten().map(|share| &share.path).chain(boot).for_each(|path| want(path, Look::Plain));
+        spec.shares
+            .iter()
+            .flatten()
+            .map(|share| &share.path)
+            .chain(boot)
+            .for_each(|path| want(path, Look::Plain));
     }
     wanted
 }
@@ -147,7 +186,9 @@ pub fn image_file(request: &Request, seen: &Seen) -> Option<HostPath> {
         _ => false,
     };
     let given = task.spec().and_then(|spec| spec.image.as_ref());
-    let current = record.and_then(|record| record.root.as_ref()?.image.as_ref()).map(|image| &image.source);
+    let current = record
+        .and_then(|record| record.root.as_ref()?.image.as_ref())
+        .map(|image| &image.source);
     match given.or(record.and_then(|record| record.spec.image.as_ref())) {
         _ if !makes_root => None,
         // The stored copy serves unless the caller names the file again.

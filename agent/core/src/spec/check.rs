@@ -10,7 +10,11 @@ use crate::problem::Invalid;
 use crate::units::Size;
 
 fn require(holds: bool, key: &str, message: &str) -> Result<(), Invalid> {
-    if holds { Ok(()) } else { Err(Invalid::new(message).at(key)) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Invalid::new(message).at(key))
+    }
 }
 
 fn distinct<T: Ord + Display>(key: &str, what: &str, values: impl IntoIterator<Item = T>) -> Result<(), Invalid> {
@@ -24,12 +28,36 @@ fn distinct<T: Ord + Display>(key: &str, what: &str, values: impl IntoIterator<I
 impl Spec {
     pub fn check(&self) -> Result<(), Invalid> {
         let from_url = matches!(self.image, Some(ImageSource::Url(_)));
-        require(!from_url || self.image_sha256.is_some(), "image", "a URL needs `image_sha256`")?;
-        require(self.image_sha256.is_none() || self.image.is_some(), "image_sha256", "it needs `image`")?;
-        require(self.cpus.is_none_or(|cpus| (1..=1024).contains(&cpus)), "cpus", "use 1 to 1024")?;
-        require(self.memory.is_none_or(|memory| memory >= Size::mib(16)), "memory", "use at least 16MiB")?;
-        require(self.root_size.is_none_or(|size| size.0 > 0), "root_size", "it cannot be 0")?;
-        require(self.cdrom_bus != Some(Bus::Virtio), "cdrom_bus", "use `scsi`, which is virtio-scsi, or `sata`")?;
+        require(
+            !from_url || self.image_sha256.is_some(),
+            "image",
+            "a URL needs `image_sha256`",
+        )?;
+        require(
+            self.image_sha256.is_none() || self.image.is_some(),
+            "image_sha256",
+            "it needs `image`",
+        )?;
+        require(
+            self.cpus.is_none_or(|cpus| (1..=1024).contains(&cpus)),
+            "cpus",
+            "use 1 to 1024",
+        )?;
+        require(
+            self.memory.is_none_or(|memory| memory >= Size::mib(16)),
+            "memory",
+            "use at least 16MiB",
+        )?;
+        require(
+            self.root_size.is_none_or(|size| size.0 > 0),
+            "root_size",
+            "it cannot be 0",
+        )?;
+        require(
+            self.cdrom_bus != Some(Bus::Virtio),
+            "cdrom_bus",
+            "use `scsi`, which is virtio-scsi, or `sata`",
+        )?;
         require(
             self.secure_boot != Some(true)
                 || (self.firmware != Some(Firmware::Bios) && self.machine != Some(Machine::Pc)),
@@ -37,18 +65,34 @@ impl Spec {
             "it needs `firmware = \"uefi\"` and `machine = \"q35\"`",
         )?;
         if let Some(storage) = &self.storage {
-            require(storage.dir.is_none() || storage.pool.is_none(), "storage", "give only one of `dir` and `pool`")?;
+            require(
+                storage.dir.is_none() || storage.pool.is_none(),
+                "storage",
+                "give only one of `dir` and `pool`",
+            )?;
         }
         if let Some(boot) = &self.boot {
             let extras = boot.initrd.is_some() || boot.cmdline.is_some();
-            require(boot.kernel.is_some() || !extras, "boot", "`initrd` and `cmdline` need `kernel`")?;
+            require(
+                boot.kernel.is_some() || !extras,
+                "boot",
+                "`initrd` and `cmdline` need `kernel`",
+            )?;
             distinct("boot.order", "device", boot.order.iter().flatten())?;
         }
         if let Some(ready) = &self.ready {
-            require(ready.console.as_ref().is_none_or(|text| !text.is_empty()), "ready.console", "it is empty")?;
+            require(
+                ready.console.as_ref().is_none_or(|text| !text.is_empty()),
+                "ready.console",
+                "it is empty",
+            )?;
             require(ready.tcp_port != Some(0), "ready.tcp_port", "use 1 to 65535")?;
         }
-        limits::count("labels", self.labels.as_ref().map_or(0, |labels| labels.len()), limits::LABELS)?;
+        limits::count(
+            "labels",
+            self.labels.as_ref().map_or(0, |labels| labels.len()),
+            limits::LABELS,
+        )?;
         self.check_devices()?;
         self.check_guest_text()
     }
@@ -73,7 +117,11 @@ impl Spec {
         for (index, disk) in disks.iter().enumerate() {
             disk.check().map_err(|error| error.at(&format!("disks[{index}]")))?;
         }
-        distinct("networks", "MAC address", nics.iter().filter_map(|nic| nic.mac.as_ref()))?;
+        distinct(
+            "networks",
+            "MAC address",
+            nics.iter().filter_map(|nic| nic.mac.as_ref()),
+        )?;
         distinct("shares", "tag", shares.iter().map(|share| &share.tag))?;
         distinct("disks", "serial", disks.iter().map(|disk| &disk.serial))?;
         distinct("disks", "path", disks.iter().filter_map(|disk| disk.path.as_ref()))?;
@@ -84,11 +132,16 @@ impl Spec {
         if let Some(cloud_init) = &self.cloud_init {
             let user_data = cloud_init.user_data_bytes().map_err(|error| error.at("cloud_init"))?;
             limits::size("cloud_init.user_data", user_data.len() as u64, limits::GUEST_TEXT)?;
-            for (key, text) in [("network_config", &cloud_init.network_config), ("meta_data", &cloud_init.meta_data)] {
+            for (key, text) in [
+                ("network_config", &cloud_init.network_config),
+                ("meta_data", &cloud_init.meta_data),
+            ] {
                 let bytes = text.as_ref().map_or(0, |text| text.reveal().len());
                 limits::size(&format!("cloud_init.{key}"), bytes as u64, limits::GUEST_TEXT)?;
             }
-            cloud_init.meta_data_for("", None).map_err(|error| error.at("cloud_init"))?;
+            cloud_init
+                .meta_data_for("", None)
+                .map_err(|error| error.at("cloud_init"))?;
         }
         if let Some(ignition) = &self.ignition {
             let config = ignition.config.reveal();
@@ -110,20 +163,40 @@ impl Nic {
         if sources.iter().filter(|given| **given).count() != 1 {
             return Err(Invalid::new("give one of `network`, `bridge` and `user = true`"));
         }
-        require(self.vlan.is_none_or(|vlan| (1..=4094).contains(&vlan)), "vlan", "use 1 to 4094")?;
+        require(
+            self.vlan.is_none_or(|vlan| (1..=4094).contains(&vlan)),
+            "vlan",
+            "use 1 to 4094",
+        )?;
         require(self.mtu.is_none_or(|mtu| mtu >= 68), "mtu", "use 68 to 65535")
     }
 }
 
 impl DiskSpec {
     pub fn check(&self) -> Result<(), Invalid> {
-        require(&*self.serial != Serial::ROOT, "serial", "`root` stands for the root disk; choose another")?;
+        require(
+            &*self.serial != Serial::ROOT,
+            "serial",
+            "`root` stands for the root disk; choose another",
+        )?;
         match (&self.path, self.size) {
-            (Some(_), None) => require(self.format.is_some(), "format", "say `raw` or `qcow2`; it is never guessed")?,
+            (Some(_), None) => require(
+                self.format.is_some(),
+                "format",
+                "say `raw` or `qcow2`; it is never guessed",
+            )?,
             (None, Some(size)) => {
                 require(size.0 > 0, "size", "it cannot be 0")?;
-                require(self.expect.is_none(), "expect", "only an external disk has expectations")?;
-                require(self.keep_owner != Some(true), "keep_owner", "only an external disk keeps its owner")?;
+                require(
+                    self.expect.is_none(),
+                    "expect",
+                    "only an external disk has expectations",
+                )?;
+                require(
+                    self.keep_owner != Some(true),
+                    "keep_owner",
+                    "only an external disk keeps its owner",
+                )?;
             }
             _ => {
                 return Err(Invalid::new(
@@ -132,7 +205,9 @@ impl DiskSpec {
             }
         }
         let Some(target) = &self.target else { return Ok(()) };
-        let fits = self.bus.map_or(!target.starts_with("hd"), |bus| target.starts_with(bus.prefix()));
+        let fits = self
+            .bus
+            .map_or(!target.starts_with("hd"), |bus| target.starts_with(bus.prefix()));
         require(fits, "target", "a virtio disk is `vdX`, and a SCSI or SATA one `sdX`")
     }
 }

@@ -28,8 +28,12 @@ impl FromStr for Url {
         let has_scheme = text.split_once("://").is_some_and(|(scheme, rest)| {
             matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") && !rest.is_empty()
         });
-        (text.parse().ok().filter(|_| has_scheme && !text.contains(' ')).map(Self))
-            .ok_or_else(|| Invalid::new("a URL starts with http:// or https:// and has no spaces"))
+        (text
+            .parse()
+            .ok()
+            .filter(|_| has_scheme && !text.contains(' '))
+            .map(Self))
+        .ok_or_else(|| Invalid::new("a URL starts with http:// or https:// and has no spaces"))
     }
 }
 
@@ -72,7 +76,9 @@ impl FromStr for ImageSource {
             _ if text.starts_with('/') => text.parse().map(Self::Path),
             _ if text.contains("://") => text.parse().map(Self::Url),
             _ => text.parse().map(Self::Stored).map_err(|_| {
-                Invalid::new(format!("{text:?} is not an absolute path on the host, a stored image's name or a URL"))
+                Invalid::new(format!(
+                    "{text:?} is not an absolute path on the host, a stored image's name or a URL"
+                ))
             }),
         }
     }

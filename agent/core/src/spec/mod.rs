@@ -139,17 +139,27 @@ impl Spec {
     pub fn with_defaults(self, kvm: bool, default_nic: Option<Nic>) -> Self {
         let windows = self.is_windows();
         let uefi = self.firmware == Some(Firmware::Uefi) || (self.firmware.is_none() && windows);
-        let secure_boot = self.secure_boot.unwrap_or(windows && uefi && self.machine != Some(Machine::Pc));
+        let secure_boot = self
+            .secure_boot
+            .unwrap_or(windows && uefi && self.machine != Some(Machine::Pc));
         self.over(&Self {
             cpus: Some(2),
             memory: Some(Size::mib(if windows { 4096 } else { 2048 })),
             clone: Some(CloneMode::Linked),
             guest_os: Some(GuestOs::Linux),
             machine: Some(Machine::Q35),
-            firmware: Some(if uefi || secure_boot { Firmware::Uefi } else { Firmware::Bios }),
+            firmware: Some(if uefi || secure_boot {
+                Firmware::Uefi
+            } else {
+                Firmware::Bios
+            }),
             secure_boot: Some(secure_boot),
             tpm: Some(windows),
-            cpu_mode: Some(if kvm { CpuMode::HostPassthrough } else { CpuMode::Maximum }),
+            cpu_mode: Some(if kvm {
+                CpuMode::HostPassthrough
+            } else {
+                CpuMode::Maximum
+            }),
             graphics: Some(if windows { Graphics::Vnc } else { Graphics::None }),
             disk_bus: Some(if windows { Bus::Sata } else { Bus::Virtio }),
             // Debian's cloud kernel has no SATA driver, and Windows has no virtio ones until they are installed.
@@ -165,7 +175,10 @@ impl Spec {
     pub fn redacted(&self) -> Self {
         Self {
             cloud_init: self.cloud_init.as_ref().map(|_| CloudInit::default()),
-            ignition: self.ignition.as_ref().map(|it| Ignition { config: Sensitive::default(), flavor: it.flavor }),
+            ignition: self.ignition.as_ref().map(|it| Ignition {
+                config: Sensitive::default(),
+                flavor: it.flavor,
+            }),
             ..self.clone()
         }
     }
@@ -201,7 +214,11 @@ impl CloudInit {
     /// The seed's `meta-data`: the caller's, with the host name if it has none, and with `instance_id` if given.
     pub fn meta_data_for(&self, hostname: &str, instance_id: Option<&str>) -> Result<String, Invalid> {
         let not_a_table = || Invalid::new("`meta_data` is not a YAML or JSON table");
-        let text = self.meta_data.as_ref().map_or("", Sensitive::reveal).trim_start_matches('\u{feff}');
+        let text = self
+            .meta_data
+            .as_ref()
+            .map_or("", Sensitive::reveal)
+            .trim_start_matches('\u{feff}');
         let mut table = match serde_yaml_ng::from_str(text).map_err(|_| not_a_table())? {
             serde_json::Value::Null => serde_json::Map::new(),
             serde_json::Value::Object(table) => table,

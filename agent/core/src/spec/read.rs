@@ -28,7 +28,10 @@ impl Syntax {
 
     /// Goes by the first line that says anything.
     fn guess(text: &str) -> Self {
-        let line = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+        let line = text
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('#'));
         match line.and_then(|line| line.chars().find(|c| "{[=:".contains(*c))) {
             Some('{') => Self::Json,
             Some('[' | '=') | None if line.is_none_or(|line| !line.starts_with("---")) => Self::Toml,
@@ -82,7 +85,9 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
     let tree: serde_yaml_ng::Value = match syntax.unwrap_or_else(|| Syntax::guess(&text)) {
         _ if text.trim().is_empty() => serde_yaml_ng::Value::Null,
         Syntax::Toml => toml::from_str(&text).map_err(|error: toml::de::Error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let before = text
+                .get(..error.span().map_or(0, |span| span.start))
+                .unwrap_or_default();
             broken("TOML", before.matches('\n').count() + 1, error.message())
         })?,
         Syntax::Json => {
@@ -93,7 +98,9 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
             .map_err(|error| {
                 // An error about a value begins with its key, and quotes the value.
                 let why = Some(error.to_string()).filter(|why| !is_sensitive(why));
-                let why = why.as_deref().unwrap_or("write text for the guest as one string, such as a `|` block");
+                let why = why
+                    .as_deref()
+                    .unwrap_or("write text for the guest as one string, such as a `|` block");
                 broken("YAML", error.location().map_or(1, |at| at.line()), why)
             })?,
     };
@@ -116,7 +123,11 @@ pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, Invalid> {
             None => (message.replace("expected u32", "expected a whole number"))
                 .replace("expected u16", "expected a whole number up to 65535"),
         };
-        Invalid::new(printable(&if key == "." { message } else { format!("{key}: {message}") }))
+        Invalid::new(printable(&if key == "." {
+            message
+        } else {
+            format!("{key}: {message}")
+        }))
     })
 }
 
@@ -137,19 +148,23 @@ pub fn explain_unknown_key(message: &str) -> Option<String> {
 
 /// The keys that [`inline_files`] consumes, by a key of the table that they belong to.
 const CLIENT_KEYS: &[(&str, &[&str])] = &[
-    ("user_data", &["user_data_file", "network_config_file", "meta_data_file"]),
+    (
+        "user_data",
+        &["user_data_file", "network_config_file", "meta_data_file"],
+    ),
     ("flavor", &["config_file", "butane", "butane_file"]),
 ];
 
 /// The key of a list where a spec has none. serde would take it for a table, and fill the keys in order.
 fn stray_list(value: &Value, key: &str) -> Option<String> {
     match value {
-        Value::Object(table) => {
-            table.iter().find_map(|(inner, value)| stray_list(value, format!("{key}.{inner}").trim_start_matches('.')))
-        }
-        Value::Array(items) if ["networks", "cdroms", "shares", "disks", "boot.order"].contains(&key) => {
-            items.iter().enumerate().find_map(|(index, item)| stray_list(item, &format!("{key}[{index}]")))
-        }
+        Value::Object(table) => table
+            .iter()
+            .find_map(|(inner, value)| stray_list(value, format!("{key}.{inner}").trim_start_matches('.'))),
+        Value::Array(items) if ["networks", "cdroms", "shares", "disks", "boot.order"].contains(&key) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| stray_list(item, &format!("{key}[{index}]"))),
         Value::Array(_) => Some(key.to_owned()),
         _ => None,
     }
@@ -179,14 +194,25 @@ fn drop_nulls(value: &mut Value) {
 fn coerce(value: &mut Value, key: &str) {
     const TOML_DATE: &str = "$__toml_private_datetime";
     const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port"];
-    const BOOLEANS: &[&str] =
-        &["secure_boot", "tpm", "autostart", "agent", "cloud_init", "read_only", "discard", "keep_owner", "user"];
+    const BOOLEANS: &[&str] = &[
+        "secure_boot",
+        "tpm",
+        "autostart",
+        "agent",
+        "cloud_init",
+        "read_only",
+        "discard",
+        "keep_owner",
+        "user",
+    ];
     const TEXTS: &[&str] = &["serial", "iso", "tag", "image", "network", "labels"];
     let replacement = match &mut *value {
         // This is how the TOML parser hands over a bare date.
         Value::Object(table) if table.contains_key(TOML_DATE) => table.remove(TOML_DATE),
         Value::Object(table) => {
-            table.iter_mut().for_each(|(inner, value)| coerce(value, if key == "labels" { key } else { inner }));
+            table
+                .iter_mut()
+                .for_each(|(inner, value)| coerce(value, if key == "labels" { key } else { inner }));
             None
         }
         Value::Array(items) => {
@@ -195,9 +221,11 @@ fn coerce(value: &mut Value, key: &str) {
         }
         Value::String(text) if NUMBERS.contains(&key) => text.trim().parse::<u32>().ok().map(Value::from),
         // Some tools have only floating-point numbers.
-        Value::Number(number) if NUMBERS.contains(&key) => {
-            number.to_string().strip_suffix(".0").and_then(|whole| whole.parse::<u32>().ok()).map(Value::from)
-        }
+        Value::Number(number) if NUMBERS.contains(&key) => number
+            .to_string()
+            .strip_suffix(".0")
+            .and_then(|whole| whole.parse::<u32>().ok())
+            .map(Value::from),
         Value::String(text) if BOOLEANS.contains(&key) => match text.trim().to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" => Some(true.into()),
             "false" | "no" | "off" => Some(false.into()),
@@ -234,14 +262,17 @@ fn take_text(table: &mut Map<String, Value>, key: &str) -> Result<Option<String>
 }
 
 fn inline_cloud_init(table: &mut Map<String, Value>, key: &str, files: &dyn Files) -> Result<(), Invalid> {
-    let Some(path) = take_text(table, &format!("{key}_file"))? else { return Ok(()) };
+    let Some(path) = take_text(table, &format!("{key}_file"))? else {
+        return Ok(());
+    };
     let bytes = files.read(&path)?;
     let (name, text) = match String::from_utf8(bytes) {
         Ok(text) if key == "user_data" => (key, text),
         Ok(text) => (key, text.trim_start_matches('\u{feff}').to_owned()),
-        Err(binary) if key == "user_data" => {
-            ("user_data_base64", base64::engine::general_purpose::STANDARD.encode(binary.as_bytes()))
-        }
+        Err(binary) if key == "user_data" => (
+            "user_data_base64",
+            base64::engine::general_purpose::STANDARD.encode(binary.as_bytes()),
+        ),
         Err(other) => (key, text::decode(other.as_bytes())?),
     };
     match table.insert(name.to_owned(), text.into()) {

@@ -80,7 +80,10 @@ fn spec(with_image: f64) -> impl Strategy<Value = Spec> {
         json!({"disks": [disks[1], disks[2], disks[4]]}),
     ];
     (weighted(with_image, select(images)), subsequence(keys, 0..7)).prop_map(|(image, keys)| {
-        let pairs = keys.into_iter().chain(image).flat_map(|table| table.as_object().cloned().unwrap());
+        let pairs = keys
+            .into_iter()
+            .chain(image)
+            .flat_map(|table| table.as_object().cloned().unwrap());
         read::from_value(pairs.collect()).unwrap()
     })
 }
@@ -88,7 +91,10 @@ fn spec(with_image: f64) -> impl Strategy<Value = Spec> {
 fn start(spec: impl Strategy<Value = Option<Spec>>) -> impl Strategy<Value = Task> {
     (spec, of(0..2), weighted(0.15, select(&["", "k1", "k2"][..]))).prop_map(|(spec, token, key)| Task::Start {
         spec,
-        secrets: token.map(|n| (parsed("TOKEN"), Sensitive::new(format!("{PLANTED}{n}")))).into_iter().collect(),
+        secrets: token
+            .map(|n| (parsed("TOKEN"), Sensitive::new(format!("{PLANTED}{n}"))))
+            .into_iter()
+            .collect(),
         rebuild_key: key.map(str::to_owned),
     })
 }
@@ -119,8 +125,10 @@ fn workspace() -> impl Strategy<Value = &'static str> {
 }
 
 fn command() -> impl Strategy<Value = Command> {
-    let (iso, digest) =
-        (|| one_of(&["tools", "tools", "installer"]), || select(&["v1", "v2"][..]).prop_map(Digest::of));
+    let (iso, digest) = (
+        || one_of(&["tools", "tools", "installer"]),
+        || select(&["v1", "v2"][..]).prop_map(Digest::of),
+    );
     prop_oneof![
         41 => (workspace(), task()).prop_map(|(name, task)| Command::Workspace(parsed(name), task.into())),
         4 => (iso(), digest()).prop_map(|(name, digest)| Command::PutIso { name, digest, url: None }),
@@ -166,7 +174,15 @@ pub fn history() -> impl Strategy<Value = Vec<Turn>> {
     let force = select(&[Force::ByPolicy, Force::ByPolicy, Force::Now, Force::Never][..]);
     let ask = (command(), weighted(0.35, select(Disruption::ALL)), force, answers()).prop_map(
         |(command, ceiling, force, answers)| {
-            Turn::Ask(Request { command, ceiling, force, timeout: None }, answers.into())
+            Turn::Ask(
+                Request {
+                    command,
+                    ceiling,
+                    force,
+                    timeout: None,
+                },
+                answers.into(),
+            )
         },
     );
     let turn = prop_oneof![7 => ask, 3 => (workspace(), event()).prop_map(|(name, event)| Turn::Suffer(name, event))];

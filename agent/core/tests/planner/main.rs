@@ -22,8 +22,16 @@ fn parsed<T: FromStr<Err: Debug>>(text: &str) -> T {
 fn for_all<S: Strategy>(cases: u32, strategy: S, property: impl Fn(S::Value)) {
     let asked = Config::default();
     let config = Config {
-        cases: if std::env::var_os("PROPTEST_CASES").is_some() { asked.cases } else { cases },
-        rng_seed: if asked.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { asked.rng_seed },
+        cases: if std::env::var_os("PROPTEST_CASES").is_some() {
+            asked.cases
+        } else {
+            cases
+        },
+        rng_seed: if asked.rng_seed == RngSeed::Random {
+            RngSeed::Fixed(1)
+        } else {
+            asked.rng_seed
+        },
         failure_persistence: None,
         ..asked
     };

@@ -26,7 +26,10 @@ pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Appr
     stays_under_its_ceiling(&before, request, &plan);
     checks_only_disks_that_were_read(&plan);
     let stored: Approved = serde_json::from_value(json!(plan)).unwrap();
-    assert!(stored.steps == plan.steps && stored.undoable == plan.undoable, "the journal changes the plan");
+    assert!(
+        stored.steps == plan.steps && stored.undoable == plan.undoable,
+        "the journal changes the plan"
+    );
 
     let operation = host.run(request, &stored, None, &|host, step| {
         has_an_honest_class(host, step);
@@ -34,7 +37,13 @@ pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Appr
         cuts_power_only_by_verdict(request, &plan, step);
         opens_only_checked_disks(host, &plan, step);
     });
-    assert_eq!(operation.status, Status::Succeeded, "{:?} in {:#?}", operation.problem, summaries(&plan));
+    assert_eq!(
+        operation.status,
+        Status::Succeeded,
+        "{:?} in {:#?}",
+        operation.problem,
+        summaries(&plan)
+    );
     assert!(host.orphans().is_empty(), "orphans: {:?}", host.orphans());
     let definitions = host.domains.values().flat_map(|domain| domain.definitions());
     hides_secrets(&plan, &definitions.map(Definition::xml).collect::<String>());
@@ -53,16 +62,23 @@ pub fn summaries(plan: &Plan) -> Vec<&str> {
 }
 
 fn stays_under_its_ceiling(host: &Host, request: &Request, plan: &Plan) {
-    let recorded = request.subject().and_then(|name| host.records.get(name)).filter(|record| record.is_current());
+    let recorded = request
+        .subject()
+        .and_then(|name| host.records.get(name))
+        .filter(|record| record.is_current());
     let implied = match request.task() {
-        Some(Task::Start { rebuild_key: Some(key), .. })
-            if !key.is_empty() && recorded.is_some_and(|record| record.rebuild_key.as_ref() != Some(key)) =>
-        {
+        Some(Task::Start {
+            rebuild_key: Some(key), ..
+        }) if !key.is_empty() && recorded.is_some_and(|record| record.rebuild_key.as_ref() != Some(key)) => {
             Disruption::Reimage
         }
         _ => request.implied_ceiling(),
     };
-    assert!(plan.disruption() <= request.ceiling.unwrap_or(implied), "above the ceiling: {:?}", summaries(plan));
+    assert!(
+        plan.disruption() <= request.ceiling.unwrap_or(implied),
+        "above the ceiling: {:?}",
+        summaries(plan)
+    );
 }
 
 fn state_for(host: &Host, step: &Step) -> State {
@@ -75,17 +91,30 @@ fn has_an_honest_class(host: &Host, step: &Step) {
         Action::Remove(path) if host.files.get(path).is_some_and(|node| node.kind == Kind::Data) => Disruption::Destroy,
         Action::Domain(D::Redefine(edits)) => {
             let saved = &host.domains[step.workspace.as_ref().unwrap()].saved;
-            let (edited, record) = (saved.edited(edits).unwrap(), host.records.get(step.workspace.as_ref().unwrap()));
-            let root = record.filter(|record| record.is_current()).and_then(|record| record.root.as_ref());
+            let (edited, record) = (
+                saved.edited(edits).unwrap(),
+                host.records.get(step.workspace.as_ref().unwrap()),
+            );
+            let root = record
+                .filter(|record| record.is_current())
+                .and_then(|record| record.root.as_ref());
             let replaces = root.is_some_and(|root| saved.refers_to(&root.path) && !edited.refers_to(&root.path));
-            if replaces { Disruption::Reimage } else { Disruption::None }
+            if replaces {
+                Disruption::Reimage
+            } else {
+                Disruption::None
+            }
         }
         Action::Domain(D::PowerOff(_)) if state_for(host, step) == State::Crashed => Disruption::Live,
         Action::ShutDown { .. } | Action::Domain(D::PowerOff(_) | D::Hibernate) => Disruption::Shutdown,
         Action::Domain(D::Boot { .. } | D::Resume | D::Plug { .. } | D::Unplug { .. }) => Disruption::Live,
         Action::ChangeMedium { .. } | Action::DeliverSecrets { .. } => Disruption::Live,
         Action::Domain(D::Grow { path, .. }) => {
-            let open = host.domains.values().flat_map(|domain| &domain.live).any(|live| live.refers_to(path));
+            let open = host
+                .domains
+                .values()
+                .flat_map(|domain| &domain.live)
+                .any(|live| live.refers_to(path));
             if open { Disruption::Live } else { Disruption::None }
         }
         _ => Disruption::None,
@@ -123,28 +152,52 @@ fn touches_only_its_own(host: &Host, request: &Request, step: &Step) {
 
 fn cuts_power_only_by_verdict(request: &Request, plan: &Plan, step: &Step) {
     if matches!(step.action, Action::Domain(D::PowerOff(_))) {
-        let mut own = plan.report.decisions.iter().filter(|decision| decision.workspace() == step.workspace.as_deref());
-        assert!(own.any(|decision| decision.verdict == Answer::Force && !decision.preview), "no force verdict");
+        let mut own = plan
+            .report
+            .decisions
+            .iter()
+            .filter(|decision| decision.workspace() == step.workspace.as_deref());
+        assert!(
+            own.any(|decision| decision.verdict == Answer::Force && !decision.preview),
+            "no force verdict"
+        );
         assert_ne!(request.force, Force::Never);
     }
     for action in [&step.action].into_iter().chain(&step.undo) {
         if let Action::ShutDown { facts, .. } | Action::StopNewRoot { facts } = action {
             let never_force = facts.request.as_ref().and_then(|request| request.never_force);
-            assert_eq!(never_force, Some(request.force == Force::Never), "an escalation would not know the flag");
+            assert_eq!(
+                never_force,
+                Some(request.force == Force::Never),
+                "an escalation would not know the flag"
+            );
         }
     }
 }
 
 /// Otherwise the bundled policy would fail a sound disk.
 fn checks_only_disks_that_were_read(plan: &Plan) {
-    for disk in plan.report.decisions.iter().filter_map(|decision| decision.snapshot.disk.as_ref()) {
+    for disk in plan
+        .report
+        .decisions
+        .iter()
+        .filter_map(|decision| decision.snapshot.disk.as_ref())
+    {
         let has_content = disk.role.as_deref() == Some("external") && disk.exists == Some(true);
-        assert!(!has_content || disk.filesystems.is_some(), "{:?} is checked, and was not read", disk.path);
+        assert!(
+            !has_content || disk.filesystems.is_some(),
+            "{:?} is checked, and was not read",
+            disk.path
+        );
     }
 }
 
 fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
-    let Some((name, domain)) = step.workspace.as_ref().and_then(|name| host.domains.get_key_value(name)) else {
+    let Some((name, domain)) = step
+        .workspace
+        .as_ref()
+        .and_then(|name| host.domains.get_key_value(name))
+    else {
         return;
     };
     let opened: Vec<_> = match &step.action {
@@ -153,11 +206,26 @@ fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
         _ => return,
     };
     for (drive, path) in opened.into_iter().map(|drive| (drive, drive.path.as_ref().unwrap())) {
-        let passed = plan.report.decisions.iter().filter(|it| it.hook == Hook::Storage && it.verdict == Answer::Pass);
+        let passed = plan
+            .report
+            .decisions
+            .iter()
+            .filter(|it| it.hook == Hook::Storage && it.verdict == Answer::Pass);
         let mut checked = passed.filter_map(|decision| decision.snapshot.disk.as_ref()?.path.as_deref());
-        assert!(checked.any(|checked| checked == &**path), "`{}` opens {path} unchecked", step.summary);
-        let mut others = host.domains.iter().filter(|(other, _)| *other != name).flat_map(|(_, it)| it.definitions());
-        assert!(drive.read_only || !others.any(|other| other.refers_to(path)), "{path} gets a second user");
+        assert!(
+            checked.any(|checked| checked == &**path),
+            "`{}` opens {path} unchecked",
+            step.summary
+        );
+        let mut others = host
+            .domains
+            .iter()
+            .filter(|(other, _)| *other != name)
+            .flat_map(|(_, it)| it.definitions());
+        assert!(
+            drive.read_only || !others.any(|other| other.refers_to(path)),
+            "{path} gets a second user"
+        );
     }
 }
 
@@ -169,9 +237,17 @@ fn hides_secrets(plan: &Plan, also: &str) {
 }
 
 fn gives_each_drive_one_use(record: &Record) {
-    let media = record.seed.iter().chain(&record.secrets_medium).map(|medium| &medium.target);
+    let media = record
+        .seed
+        .iter()
+        .chain(&record.secrets_medium)
+        .map(|medium| &medium.target);
     let targets: Vec<_> = media.chain(&record.iso_drives).collect();
-    assert_eq!(targets.len(), BTreeSet::from_iter(&targets).len(), "a drive has two uses: {targets:?}");
+    assert_eq!(
+        targets.len(),
+        BTreeSet::from_iter(&targets).len(),
+        "a drive has two uses: {targets:?}"
+    );
 }
 
 fn leaves_nothing_to_do(mut host: Host, request: &Request, answers: &Answers) {
@@ -194,33 +270,59 @@ fn meaning(definition: &Definition) -> BTreeSet<String> {
     let all = definition.settings().unwrap();
     let settings = [Setting::Cpus, Setting::Memory, Setting::Networks, Setting::Tpm].map(|it| all[&it].clone());
     let drives = definition.drives.iter().map(|drive| format!("{drive:?}"));
-    drives.chain(settings).chain(definition.other_files.iter().map(ToString::to_string)).collect()
+    drives
+        .chain(settings)
+        .chain(definition.other_files.iter().map(ToString::to_string))
+        .collect()
 }
 
 fn fails_cleanly(old: &Host, new: &Host, request: &Request, plan: &Approved, fault: Fault) {
     let mut host = old.clone();
     let operation = host.run(request, plan, Some(fault), &|_, _| ());
     let context = format!("after {fault:?} in {:?}", summaries(plan));
-    assert!(!json!(operation).to_string().contains(PLANTED), "a secret shows {context}");
+    assert!(
+        !json!(operation).to_string().contains(PLANTED),
+        "a secret shows {context}"
+    );
     // A guest that was booted, and need not be stopped again, keeps the files that it has open.
-    let orphans: Vec<_> = host.orphans().into_iter().filter(|path| !host.is_in_use(path)).collect();
+    let orphans: Vec<_> = host
+        .orphans()
+        .into_iter()
+        .filter(|path| !host.is_in_use(path))
+        .collect();
     if operation.status == Status::UndoFailed {
         return says_how_to_repair(&host, old, &operation, &context);
     }
     assert!(orphans.is_empty(), "orphans {orphans:?} {context}");
-    let committed = plan.steps[..fault.step].iter().any(|step| step.action.kind() == "record");
+    let committed = plan.steps[..fault.step]
+        .iter()
+        .any(|step| step.action.kind() == "record");
     if fault.step < plan.undoable {
         is_as_before(&host, old, plan, &context);
     } else if committed {
         let settled = |host: &Host| {
-            Vec::from_iter(host.records.values().map(|it| Record { secrets_pending: false, ..it.clone() }))
+            Vec::from_iter(host.records.values().map(|it| Record {
+                secrets_pending: false,
+                ..it.clone()
+            }))
         };
-        assert!(settled(&host) == settled(new) && host.catalogue == new.catalogue, "not the new records {context}");
+        assert!(
+            settled(&host) == settled(new) && host.catalogue == new.catalogue,
+            "not the new records {context}"
+        );
     } else if plan.disruption() == Disruption::Destroy {
         // What is destroyed cannot come back, so the way on is to ask again.
-        let permissive = Answers { shutdown: Answer::Force, ..Answers::default() };
-        let again = Request { force: Force::Now, ..request.clone() };
-        let rest = host.plan(&again, &permissive).unwrap_or_else(|refused| panic!("{} {context}", refused.problem));
+        let permissive = Answers {
+            shutdown: Answer::Force,
+            ..Answers::default()
+        };
+        let again = Request {
+            force: Force::Now,
+            ..request.clone()
+        };
+        let rest = host
+            .plan(&again, &permissive)
+            .unwrap_or_else(|refused| panic!("{} {context}", refused.problem));
         host.run(&again, &rest, None, &|_, _| ());
         assert!(
             host.files == new.files && host.domains.keys().eq(new.domains.keys()),
@@ -230,12 +332,25 @@ fn fails_cleanly(old: &Host, new: &Host, request: &Request, plan: &Approved, fau
 }
 
 fn is_as_before(host: &Host, old: &Host, plan: &Plan, context: &str) {
-    assert!(host.records == old.records && host.catalogue == old.catalogue, "not the old records {context}");
-    assert!(old.files.keys().all(|path| host.files.contains_key(path)), "a file is lost {context}");
-    assert!(host.domains.keys().eq(old.domains.keys()), "not the old domains {context}");
+    assert!(
+        host.records == old.records && host.catalogue == old.catalogue,
+        "not the old records {context}"
+    );
+    assert!(
+        old.files.keys().all(|path| host.files.contains_key(path)),
+        "a file is lost {context}"
+    );
+    assert!(
+        host.domains.keys().eq(old.domains.keys()),
+        "not the old domains {context}"
+    );
     for (now, was) in host.domains.values().zip(old.domains.values()) {
         if now.saved.xml() != was.saved.xml() {
-            assert_eq!(meaning(&now.saved), meaning(&was.saved), "not the old definition {context}");
+            assert_eq!(
+                meaning(&now.saved),
+                meaning(&was.saved),
+                "not the old definition {context}"
+            );
         }
         let stopping = plan
             .report
@@ -253,10 +368,17 @@ fn is_as_before(host: &Host, old: &Host, plan: &Plan, context: &str) {
 
 /// Only damage from outside may stop an undo.
 fn says_how_to_repair(host: &Host, old: &Host, operation: &Operation, context: &str) {
-    let drives = old.domains.values().flat_map(|domain| domain.definitions()).flat_map(|it| &it.drives);
+    let drives = old
+        .domains
+        .values()
+        .flat_map(|domain| domain.definitions())
+        .flat_map(|it| &it.drives);
     let damaged = drives.flat_map(|drive| &drive.path).any(|path| !old.exists(path));
     let problem = operation.problem.as_ref().unwrap();
     assert!(damaged, "{problem} {context}");
     assert!(problem.message.contains("to repair it, run"), "{problem} {context}");
-    assert!(old.files.keys().all(|path| host.files.contains_key(path)), "a file is lost {context}");
+    assert!(
+        old.files.keys().all(|path| host.files.contains_key(path)),
+        "a file is lost {context}"
+    );
 }

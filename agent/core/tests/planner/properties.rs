@@ -12,11 +12,47 @@ use crate::{for_all, promises};
 
 /// A verb with a kind of step in its plan, the state or origin of its workspace, or the reason of its refusal.
 const MUST_REACH: &[(&str, &[&str])] = &[
-    ("start", &["define", "boot", "resume", "create-root", "create-disk", "plug-disk", "change-medium", "grow-disk"]),
-    ("start", &["deliver-secrets", "shut-down", "power-off", "await-off", "saved", "crashed", "suspended", "adopted"]),
+    (
+        "start",
+        &[
+            "define",
+            "boot",
+            "resume",
+            "create-root",
+            "create-disk",
+            "plug-disk",
+            "change-medium",
+            "grow-disk",
+        ],
+    ),
+    (
+        "start",
+        &[
+            "deliver-secrets",
+            "shut-down",
+            "power-off",
+            "await-off",
+            "saved",
+            "crashed",
+            "suspended",
+            "adopted",
+        ],
+    ),
     ("start", &["storage-check-failed", "above-ceiling", "host-rule"]),
     ("stop", &["shut-down", "power-off", "hibernate", "resume", "host-rule"]),
-    ("rebuild", &["shut-down", "power-off", "boot", "await-ready", "remove-file", "saved", "off", "adopted"]),
+    (
+        "rebuild",
+        &[
+            "shut-down",
+            "power-off",
+            "boot",
+            "await-ready",
+            "remove-file",
+            "saved",
+            "off",
+            "adopted",
+        ],
+    ),
     ("rollback", &["boot", "adopted"]),
     ("attach-disk", &["plug-disk", "create-disk", "off", "adopted"]),
     ("detach-disk", &["unplug-disk", "remove-file"]),
@@ -55,17 +91,28 @@ fn every_promise_holds_through_random_histories() {
                     count("all plans with steps".into(), 1);
                     count("all steps, each also made to fail".into(), plan.steps.len());
                     count(format!("{verb} adopted"), adopted.into());
-                    let states = plan.report.targets.iter().filter_map(|target| Some(target.state_before?.as_str()));
+                    let states = plan
+                        .report
+                        .targets
+                        .iter()
+                        .filter_map(|target| Some(target.state_before?.as_str()));
                     let kinds = plan.steps.iter().map(|step| step.action.kind());
-                    states.chain(kinds).chain(["planned"]).for_each(|what| count(format!("{verb} {what}"), 1));
+                    states
+                        .chain(kinds)
+                        .chain(["planned"])
+                        .for_each(|what| count(format!("{verb} {what}"), 1));
                 }
             }
         }
     });
     let counts = counts.into_inner();
     println!("{counts:?}");
-    let wanted = MUST_REACH.iter().flat_map(|(verb, all)| all.iter().map(move |what| format!("{verb} {what}")));
+    let wanted = MUST_REACH
+        .iter()
+        .flat_map(|(verb, all)| all.iter().map(move |what| format!("{verb} {what}")));
     let wanted = wanted.chain(Verb::ALL.iter().map(|verb| format!("{verb} planned")));
-    let missed: Vec<_> = wanted.filter(|what| counts.get(what).is_none_or(|count| *count == 0)).collect();
+    let missed: Vec<_> = wanted
+        .filter(|what| counts.get(what).is_none_or(|count| *count == 0))
+        .collect();
     assert!(missed.is_empty(), "the histories never reach {missed:?}");
 }

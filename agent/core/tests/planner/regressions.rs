@@ -15,11 +15,19 @@ use crate::{parsed, promises};
 
 fn start(spec: Value) -> Task {
     let spec = (!spec.is_null()).then(|| read::from_value(spec).unwrap());
-    Task::Start { spec, secrets: Secrets::new(), rebuild_key: None }
+    Task::Start {
+        spec,
+        secrets: Secrets::new(),
+        rebuild_key: None,
+    }
 }
 
 fn start_with_token() -> Task {
-    Task::Start { spec: None, secrets: [(parsed("TOKEN"), Sensitive::new("a"))].into(), rebuild_key: None }
+    Task::Start {
+        spec: None,
+        secrets: [(parsed("TOKEN"), Sensitive::new("a"))].into(),
+        rebuild_key: None,
+    }
 }
 
 /// A host on which `ws` runs.
@@ -31,7 +39,10 @@ fn running(mut spec: Value) -> Host {
 }
 
 fn allowing_shutdown(task: Task) -> Request {
-    Request { ceiling: Some(Disruption::Shutdown), ..Request::plain(parsed("ws"), task) }
+    Request {
+        ceiling: Some(Disruption::Shutdown),
+        ..Request::plain(parsed("ws"), task)
+    }
 }
 
 fn kinds(plan: &Approved) -> Vec<&'static str> {
@@ -54,7 +65,11 @@ impl Host {
 
 #[test]
 fn an_empty_rebuild_key_rebuilds_nothing_and_keeps_the_last_key() {
-    let keyed = |key: &str| Task::Start { spec: None, secrets: Secrets::new(), rebuild_key: Some(key.into()) };
+    let keyed = |key: &str| Task::Start {
+        spec: None,
+        secrets: Secrets::new(),
+        rebuild_key: Some(key.into()),
+    };
     let mut host = running(json!({}));
     assert_eq!(host.must("ws", keyed("k")).disruption(), Disruption::Reimage);
     assert!(host.must("ws", keyed("")).steps.is_empty());
@@ -66,9 +81,20 @@ fn a_rebuild_checks_the_old_root_before_it_restores_a_saved_guest() {
     let mut host = running(json!({}));
     host.suffer("ws", &Event::Enter(State::Saved));
     host.suffer("ws", &Event::LoseFile(0));
-    assert_eq!(host.ask("ws", Task::Rebuild { spec: None }).unwrap_err().reason, Reason::StorageCheckFailed);
-    let discarding = Answers { shutdown: Answer::Force, ..Answers::default() };
-    promises::ask(&mut host, &Request::plain(parsed("ws"), Task::Rebuild { spec: None }), &discarding).unwrap();
+    assert_eq!(
+        host.ask("ws", Task::Rebuild { spec: None }).unwrap_err().reason,
+        Reason::StorageCheckFailed
+    );
+    let discarding = Answers {
+        shutdown: Answer::Force,
+        ..Answers::default()
+    };
+    promises::ask(
+        &mut host,
+        &Request::plain(parsed("ws"), Task::Rebuild { spec: None }),
+        &discarding,
+    )
+    .unwrap();
 }
 
 #[test]
@@ -76,7 +102,11 @@ fn a_delete_reads_the_external_disk_of_a_saved_guest_that_it_restores() {
     let mut host = running(json!({"disks": [{"serial": "db", "path": "/srv/db.raw", "format": "raw"}]}));
     host.suffer("ws", &Event::Enter(State::Saved));
     let plan = host.must("ws", Task::Delete { disks: None });
-    let mut checked = plan.report.decisions.iter().filter_map(|decision| decision.snapshot.disk.as_ref());
+    let mut checked = plan
+        .report
+        .decisions
+        .iter()
+        .filter_map(|decision| decision.snapshot.disk.as_ref());
     assert!(checked.any(|disk| disk.serial.as_deref() == Some("db") && disk.filesystems.is_some()));
 }
 
@@ -85,14 +115,22 @@ fn a_saved_guest_whose_cd_is_gone_is_refused_with_the_way_out() {
     let mut host = running(json!({"cloud_init": {"user_data": "a"}}));
     host.suffer("ws", &Event::Enter(State::Saved));
     host.lose(&host.seed());
-    assert!(host.ask("ws", start(Value::Null)).unwrap_err().message.contains("hostler stop ws --force"));
+    assert!(
+        host.ask("ws", start(Value::Null))
+            .unwrap_err()
+            .message
+            .contains("hostler stop ws --force")
+    );
 }
 
 #[test]
 fn a_guest_is_not_restarted_for_an_iso_if_it_could_not_boot_again() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}], "cloud_init": {"user_data": "a"}}));
     host.lose(&host.seed());
-    let answers = Answers { iso: Answer::Restart, ..Answers::default() };
+    let answers = Answers {
+        iso: Answer::Restart,
+        ..Answers::default()
+    };
     let problem = promises::ask(&mut host, &allowing_shutdown(Task::EjectIso { target: None }), &answers).unwrap_err();
     assert!(problem.message.contains(&*host.seed()), "{problem}");
 }
@@ -102,15 +140,24 @@ fn a_start_that_restarts_for_a_setting_asks_about_a_missing_iso() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
     host.lose(&host.site.iso_file(&Digest::of("tools")));
     let request = allowing_shutdown(start(json!({"cpus": 8})));
-    let refusing = Answers { iso: Answer::Refuse, ..Answers::default() };
-    assert_eq!(promises::ask(&mut host, &request, &refusing).unwrap_err().reason, Reason::PolicyRefused);
+    let refusing = Answers {
+        iso: Answer::Refuse,
+        ..Answers::default()
+    };
+    assert_eq!(
+        promises::ask(&mut host, &request, &refusing).unwrap_err().reason,
+        Reason::PolicyRefused
+    );
     assert!(kinds(&promises::ask(&mut host, &request, &Answers::default()).unwrap()).contains(&"boot"));
 }
 
 #[test]
 fn a_change_that_a_restart_applies_is_not_reported_as_deferred() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
-    let answers = Answers { iso: Answer::NextBoot, ..Answers::default() };
+    let answers = Answers {
+        iso: Answer::NextBoot,
+        ..Answers::default()
+    };
     let request = allowing_shutdown(start(json!({"cpus": 8, "cdroms": []})));
     let target = promises::ask(&mut host, &request, &answers).unwrap().report.targets[0].clone();
     assert_eq!((target.deferred, target.notes), (false, Vec::new()));
@@ -120,13 +167,34 @@ fn a_change_that_a_restart_applies_is_not_reported_as_deferred() {
 fn a_restart_for_an_iso_that_is_undone_warns_that_the_guest_keeps_the_change() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
     let request = allowing_shutdown(Task::EjectIso { target: None });
-    let plan = host.plan(&request, &Answers { iso: Answer::Restart, ..Answers::default() }).unwrap();
+    let plan = host
+        .plan(
+            &request,
+            &Answers {
+                iso: Answer::Restart,
+                ..Answers::default()
+            },
+        )
+        .unwrap();
     let warnings_after = |kind, host: &mut Host| {
         let step = kinds(&plan).iter().position(|it| *it == kind).unwrap();
-        host.run(&request, &plan, Some(Fault { step, took_effect: false }), &|_, _| ()).warnings
+        host.run(
+            &request,
+            &plan,
+            Some(Fault {
+                step,
+                took_effect: false,
+            }),
+            &|_, _| (),
+        )
+        .warnings
     };
     assert!(warnings_after("redefine", &mut host.clone()).is_empty());
-    assert!(warnings_after("record", &mut host).concat().contains("may have booted with the change"));
+    assert!(
+        warnings_after("record", &mut host)
+            .concat()
+            .contains("may have booted with the change")
+    );
 }
 
 #[test]
@@ -134,7 +202,10 @@ fn a_paused_guest_with_a_locked_tray_is_resumed_before_its_restart() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
     host.suffer("ws", &Event::Enter(State::Paused));
     host.trays_locked = true;
-    let answers = Answers { locked_tray: Answer::Restart, ..Answers::default() };
+    let answers = Answers {
+        locked_tray: Answer::Restart,
+        ..Answers::default()
+    };
     let plan = promises::ask(&mut host, &allowing_shutdown(Task::EjectIso { target: None }), &answers).unwrap();
     assert_eq!(kinds(&plan), ["resume", "shut-down", "redefine", "boot", "record"]);
 }
@@ -164,11 +235,23 @@ fn a_seed_left_by_an_earlier_workspace_is_not_forced_into_a_foreign_drive() {
 #[test]
 fn a_disk_whose_deletion_failed_stays_in_the_record() {
     let mut host = running(json!({"disks": [{"serial": "home", "size": "1GiB"}]}));
-    let task = Task::DetachDisk { serial: parsed("home"), next_boot: false, delete: true };
+    let task = Task::DetachDisk {
+        serial: parsed("home"),
+        next_boot: false,
+        delete: true,
+    };
     let request = Request::plain(parsed("ws"), task.clone());
     let plan = host.plan(&request, &Answers::default()).unwrap();
     let step = kinds(&plan).iter().position(|kind| *kind == "remove-file").unwrap();
-    host.run(&request, &plan, Some(Fault { step, took_effect: false }), &|_, _| ());
+    host.run(
+        &request,
+        &plan,
+        Some(Fault {
+            step,
+            took_effect: false,
+        }),
+        &|_, _| (),
+    );
     assert!(host.records["ws"].disk("home").is_some());
     assert!(kinds(&host.must("ws", task)).contains(&"remove-file"));
 }
@@ -178,25 +261,57 @@ fn a_disk_under_a_snapshot_is_neither_detached_nor_grown() {
     let home = |size| json!({"disks": [{"serial": "home", "size": size}]});
     let mut host = running(home("1GiB"));
     host.suffer("ws", &Event::Enter(State::Off));
-    let (disk, top) = (host.records["ws"].disks[0].clone(), parsed::<HostPath>("/srv/overlay.qcow2"));
-    host.files.insert(top.clone(), Node { kind: Kind::Theirs, size: disk.size.unwrap(), backing: Some(disk.path) });
+    let (disk, top) = (
+        host.records["ws"].disks[0].clone(),
+        parsed::<HostPath>("/srv/overlay.qcow2"),
+    );
+    host.files.insert(
+        top.clone(),
+        Node {
+            kind: Kind::Theirs,
+            size: disk.size.unwrap(),
+            backing: Some(disk.path),
+        },
+    );
     let saved = &mut host.domains.get_mut("ws").unwrap().saved;
     let element = saved.drive_with_file(&disk.target, Some((&top, disk.format))).unwrap();
-    *saved = saved.edited(&[Edit::new(Part::drive(&disk.target), [element])]).unwrap();
+    *saved = saved
+        .edited(&[Edit::new(Part::drive(&disk.target), [element])])
+        .unwrap();
 
-    let detach = Task::DetachDisk { serial: parsed("home"), next_boot: false, delete: false };
-    for task in [detach, Task::ResizeDisk { serial: parsed("home"), size: parsed("2GiB") }] {
+    let detach = Task::DetachDisk {
+        serial: parsed("home"),
+        next_boot: false,
+        delete: false,
+    };
+    for task in [
+        detach,
+        Task::ResizeDisk {
+            serial: parsed("home"),
+            size: parsed("2GiB"),
+        },
+    ] {
         assert!(host.ask("ws", task).unwrap_err().message.contains("blockcommit"));
     }
     let plan = host.must("ws", start(home("2GiB")));
     assert!(!kinds(&plan).contains(&"grow-disk"));
-    assert!(plan.report.targets[0].pending.iter().any(|it| it.key == "disks.home.size"));
+    assert!(
+        plan.report.targets[0]
+            .pending
+            .iter()
+            .any(|it| it.key == "disks.home.size")
+    );
 }
 
 #[test]
 fn a_seed_that_would_change_an_adopted_guests_instance_id_comes_with_a_warning() {
-    let warnings =
-        |cloud_init| Host::new().must("coder-1", start(json!({"cloud_init": cloud_init}))).report.warnings.clone();
+    let warnings = |cloud_init| {
+        Host::new()
+            .must("coder-1", start(json!({"cloud_init": cloud_init})))
+            .report
+            .warnings
+            .clone()
+    };
     assert!(warnings(json!({"user_data": "a"}))[0].contains("instance-id"));
     assert!(warnings(json!({"user_data": "a", "meta_data": "instance-id: i-1"})).is_empty());
 }
@@ -206,14 +321,23 @@ fn an_adopted_domain_is_rebuilt_after_its_owner_has_put_its_own_root_back() {
     let mut host = Host::new();
     host.must("coder-1", Task::Rebuild { spec: None });
     host.suffer("coder-1", &Event::Undefine);
-    host.files.insert(parsed("/srv/other.qcow2"), host.files["/srv/coder-1.qcow2"].clone());
+    host.files
+        .insert(parsed("/srv/other.qcow2"), host.files["/srv/coder-1.qcow2"].clone());
     host.define_foreign("coder-1", "/srv/other.qcow2");
-    assert_eq!(host.must("coder-1", Task::Rebuild { spec: None }).disruption(), Disruption::Reimage);
+    assert_eq!(
+        host.must("coder-1", Task::Rebuild { spec: None }).disruption(),
+        Disruption::Reimage
+    );
 }
 
 #[test]
 fn deleting_a_stopped_domain_that_was_never_adopted_changes_nothing() {
-    assert!(Host::new().must("coder-1", Task::Delete { disks: None }).steps.is_empty());
+    assert!(
+        Host::new()
+            .must("coder-1", Task::Delete { disks: None })
+            .steps
+            .is_empty()
+    );
 }
 
 #[test]
@@ -240,10 +364,24 @@ fn a_repeated_delete_of_a_released_workspaces_remains_removes_its_folder() {
 fn removing_an_iso_reaches_a_workspace_whose_domain_is_lost() {
     let mut host = running(json!({"cdroms": [{"iso": "tools"}]}));
     host.suffer("ws", &Event::Undefine);
-    let command = Command::RemoveIso { name: parsed("tools"), eject: true };
-    let request = Request { command, ceiling: None, force: Force::ByPolicy, timeout: None };
-    let refusing = Answers { iso: Answer::Refuse, ..Answers::default() };
-    assert_eq!(promises::ask(&mut host, &request, &refusing).unwrap_err().reason, Reason::PolicyRefused);
+    let command = Command::RemoveIso {
+        name: parsed("tools"),
+        eject: true,
+    };
+    let request = Request {
+        command,
+        ceiling: None,
+        force: Force::ByPolicy,
+        timeout: None,
+    };
+    let refusing = Answers {
+        iso: Answer::Refuse,
+        ..Answers::default()
+    };
+    assert_eq!(
+        promises::ask(&mut host, &request, &refusing).unwrap_err().reason,
+        Reason::PolicyRefused
+    );
     promises::ask(&mut host, &request, &Answers::default()).unwrap();
     assert!(!host.records["ws"].uses_iso(&parsed("tools")));
 }

@@ -45,24 +45,32 @@ fn spec() -> impl Strategy<Value = Spec> {
     let keys = Vec::from_iter(json!(read(EVERY_KEY).unwrap()).as_object().cloned().unwrap());
     let lookalikes = select(&["true", "no", "~", "null", "1.10", "0x10", "2026-01-01", " a: b #"][..]);
     let line = prop_oneof!["\\PC{0,12}", lookalikes.prop_map(str::to_owned)];
-    (subsequence(keys.clone(), 0..=keys.len()), line, "(?s).{0,40}", 1..1u64 << 50, 0..1u64 << 34).prop_filter_map(
-        "some keys need others",
-        |(keys, line, text, bytes, millis)| {
+    (
+        subsequence(keys.clone(), 0..=keys.len()),
+        line,
+        "(?s).{0,40}",
+        1..1u64 << 50,
+        0..1u64 << 34,
+    )
+        .prop_filter_map("some keys need others", |(keys, line, text, bytes, millis)| {
             let mut value: Value = keys.into_iter().collect();
             value["labels"] = json!({"note": line});
             value["cloud_init"] = json!({"user_data": text});
             value["root_size"] = format!("{bytes}B").into();
             value["stop"] = json!({"timeout": format!("{millis}ms")});
             read::from_value(value).ok()
-        },
-    )
+        })
 }
 
 #[test]
 fn a_spec_round_trips_through_every_syntax_named_or_guessed() {
     for_all(100, spec(), |spec| {
         for (syntax, text) in written(&spec) {
-            assert_eq!(read::from_bytes(text.as_bytes(), Some(syntax), &NoFiles).as_ref(), Ok(&spec), "{text}");
+            assert_eq!(
+                read::from_bytes(text.as_bytes(), Some(syntax), &NoFiles).as_ref(),
+                Ok(&spec),
+                "{text}"
+            );
             assert_eq!(read(&text).as_ref(), Ok(&spec), "{text}");
         }
     });
@@ -74,7 +82,10 @@ fn a_byte_order_mark_crlf_and_utf16_change_nothing() {
         for (_, text) in written(&spec) {
             let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
             assert_eq!(read(&windows).as_ref(), Ok(&spec), "{text}");
-            assert_eq!(read(Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes))).as_ref(), Ok(&spec));
+            assert_eq!(
+                read(Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes))).as_ref(),
+                Ok(&spec)
+            );
         }
     });
 }
@@ -105,7 +116,11 @@ fn deep_nesting_is_an_error_not_a_crash() {
 #[test]
 fn sizes_and_keywords_are_read_in_any_spelling() {
     let expected = read("memory = '8GiB'\nfirmware = 'uefi'\nstop.force = 'after-timeout'");
-    let spellings = (select(&["8G", "8GB", "8GiB", "8 gb", "8192 mib"][..]), "(?i-u)uefi", "(?i-u)after[-_]timeout");
+    let spellings = (
+        select(&["8G", "8GB", "8GiB", "8 gb", "8192 mib"][..]),
+        "(?i-u)uefi",
+        "(?i-u)after[-_]timeout",
+    );
     for_all(50, spellings, |(memory, firmware, force)| {
         let spec = read(json!({"memory": memory, "firmware": firmware, "stop": {"force": force}}).to_string());
         assert_eq!(spec.unwrap(), expected.clone().unwrap());
@@ -134,20 +149,31 @@ fn a_whole_number_with_a_point_and_a_bare_date_mean_what_they_say() {
 #[test]
 fn an_unknown_key_suggests_the_nearest() {
     assert_eq!(error("memroy = '1G'"), "memroy: unknown key; did you mean `memory`?");
-    assert_eq!(error("disks = [{ serial = 'a', sise = '1G' }]"), "disks[0].sise: unknown key; did you mean `size`?");
+    assert_eq!(
+        error("disks = [{ serial = 'a', sise = '1G' }]"),
+        "disks[0].sise: unknown key; did you mean `size`?"
+    );
     assert!(error("cloud_init.user_data_fil = 'a'").contains("`user_data_file`"));
 }
 
 #[test]
 fn memory_without_a_unit_names_the_key_the_cause_and_the_fix() {
     let message = error("memory = 8096");
-    assert!(["memory", "no unit", "\"8096MiB\""].iter().all(|part| message.contains(part)), "{message}");
+    assert!(
+        ["memory", "no unit", "\"8096MiB\""]
+            .iter()
+            .all(|part| message.contains(part)),
+        "{message}"
+    );
 }
 
 #[test]
 fn a_list_does_not_pass_for_a_table() {
-    for (text, key) in [("stop = ['5m']", "stop"), ("ready = []", "ready"), ("networks = [['default']]", "networks[0]")]
-    {
+    for (text, key) in [
+        ("stop = ['5m']", "stop"),
+        ("ready = []", "ready"),
+        ("networks = [['default']]", "networks[0]"),
+    ] {
         assert!(error(text).starts_with(&format!("{key}: ")), "{text}");
     }
 }

@@ -17,13 +17,32 @@ const FOREIGN: &str = "<domain type='kvm' xmlns:x='urn:x'>\n  <!-- <disk/> é --
 
 /// One line that tries to be markup.
 fn hostile() -> impl Strategy<Value = String> {
-    let markup = select(&["'", "\"", "<", ">", "&", "&amp;", "&#10;", "]]>", "<!--", "'/><disk a='", "</os>", " "][..]);
+    let markup = select(
+        &[
+            "'",
+            "\"",
+            "<",
+            ">",
+            "&",
+            "&amp;",
+            "&#10;",
+            "]]>",
+            "<!--",
+            "'/><disk a='",
+            "</os>",
+            " ",
+        ][..],
+    );
     vec(prop_oneof![3 => markup.prop_map(str::to_owned), 1 => "[^\\pC/.]"], 1..8).prop_map(|parts| parts.concat())
 }
 
 fn element_names(definition: &Definition) -> Vec<String> {
     let document = roxmltree::Document::parse(definition.xml()).unwrap();
-    document.descendants().filter(|node| node.is_element()).map(|node| node.tag_name().name().to_owned()).collect()
+    document
+        .descendants()
+        .filter(|node| node.is_element())
+        .map(|node| node.tag_name().name().to_owned())
+        .collect()
 }
 
 /// Puts `text` into a disk's path, a share, the kernel's path and command line, and a network's name.
@@ -35,8 +54,14 @@ fn edits_with(text: &str, before: &Definition) -> (HostPath, Vec<Edit>) {
         "shares": [{"path": path, "tag": "src", "driver": "9p"}],
     });
     let spec = read::from_value(spec).unwrap();
-    let mut edits: Vec<Edit> = Setting::ALL.iter().flat_map(|setting| setting.edits(&spec, before).unwrap()).collect();
-    edits.push(Edit::new(Part::drive("vda"), [before.drive_with_file("vda", Some((&path, Format::Qcow2))).unwrap()]));
+    let mut edits: Vec<Edit> = Setting::ALL
+        .iter()
+        .flat_map(|setting| setting.edits(&spec, before).unwrap())
+        .collect();
+    edits.push(Edit::new(
+        Part::drive("vda"),
+        [before.drive_with_file("vda", Some((&path, Format::Qcow2))).unwrap()],
+    ));
     (path, edits)
 }
 
@@ -48,7 +73,10 @@ fn hostile_text_reads_back_as_it_was_and_adds_no_element() {
         let (path, edits) = edits_with(&text, &before);
         let after = before.edited(&edits).unwrap();
         assert_eq!(element_names(&after), harmless);
-        assert_eq!((after.drives[0].path.as_ref(), &after.interfaces[0].source), (Some(&path), &text));
+        assert_eq!(
+            (after.drives[0].path.as_ref(), &after.interfaces[0].source),
+            (Some(&path), &text)
+        );
         assert_eq!(after.settings().unwrap()[&Setting::Boot], format!("hd {path} {text}"));
         assert_eq!(after.settings().unwrap()[&Setting::Shares], format!("{path} as src 9p"));
     });
@@ -70,16 +98,22 @@ fn whatever_damaged_xml_is_accepted_can_be_edited() {
     let spec =
         read::from_value(json!({"memory": "1G", "tpm": true, "boot": {}, "networks": [{"user": true}]})).unwrap();
     let accepted = std::cell::Cell::new(0);
-    for_all(1000, (any::<Index>(), 0..12usize, "[a-z0-9<>/'&é ]{0,3}"), |(at, cut, new)| {
-        let mut text: Vec<char> = FOREIGN.chars().collect();
-        let at = at.index(text.len());
-        text.splice(at..text.len().min(at + cut), new.chars());
-        let Ok(definition) = Definition::parse(&String::from_iter(text)) else { return };
-        accepted.set(accepted.get() + 1);
-        for setting in Setting::ALL {
-            definition.edited(&setting.edits(&spec, &definition).unwrap()).unwrap();
-        }
-    });
+    for_all(
+        1000,
+        (any::<Index>(), 0..12usize, "[a-z0-9<>/'&é ]{0,3}"),
+        |(at, cut, new)| {
+            let mut text: Vec<char> = FOREIGN.chars().collect();
+            let at = at.index(text.len());
+            text.splice(at..text.len().min(at + cut), new.chars());
+            let Ok(definition) = Definition::parse(&String::from_iter(text)) else {
+                return;
+            };
+            accepted.set(accepted.get() + 1);
+            for setting in Setting::ALL {
+                definition.edited(&setting.edits(&spec, &definition).unwrap()).unwrap();
+            }
+        },
+    );
     assert!(accepted.get() > 20);
 }
 

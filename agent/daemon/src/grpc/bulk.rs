@@ -81,7 +81,9 @@ fn entries(mut bytes: &[u8], depth: u8) -> usize {
             5 => Some(4),
             _ => None,
         };
-        let Some(value) = length.and_then(|length| bytes.split_off(..usize::try_from(length).ok()?)) else { break };
+        let Some(value) = length.and_then(|length| bytes.split_off(..usize::try_from(length).ok()?)) else {
+            break;
+        };
         if tag & 7 == 2 {
             count += 1 + depth.checked_sub(1).map_or(0, |depth| entries(value, depth));
         }
@@ -91,5 +93,11 @@ fn entries(mut bytes: &[u8], depth: u8) -> usize {
 
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| *byte < 0x80)? + 1;
-    Some(bytes.split_off(..length)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    Some(
+        bytes
+            .split_off(..length)?
+            .iter()
+            .rev()
+            .fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)),
+    )
 }

@@ -46,7 +46,10 @@ impl<T: Connected> Connected for Counted<T> {
     type ConnectInfo = Peer<T::ConnectInfo>;
 
     fn connect_info(&self) -> Self::ConnectInfo {
-        Peer { info: self.stream.connect_info(), over_limit: self.over_limit }
+        Peer {
+            info: self.stream.connect_info(),
+            over_limit: self.over_limit,
+        }
     }
 }
 
@@ -81,7 +84,10 @@ pub fn bind_unix(settings: &Settings) -> anyhow::Result<UnixListener> {
         crate::serve::make_folders(folder, 0o755)?;
     }
     if std::os::unix::net::UnixStream::connect(path).is_ok() {
-        bail!("another agent listens on {}; stop it, or set listen.unix", path.display());
+        bail!(
+            "another agent listens on {}; stop it, or set listen.unix",
+            path.display()
+        );
     }
     if path.symlink_metadata().is_ok_and(|stale| stale.file_type().is_socket()) {
         std::fs::remove_file(path)?;
@@ -92,12 +98,18 @@ pub fn bind_unix(settings: &Settings) -> anyhow::Result<UnixListener> {
         std::os::unix::fs::chown(path, None, Some(group_id(group)?))
             .with_context(|| format!("cannot give the socket to the group {group}"))?;
     }
-    std::fs::set_permissions(path, std::fs::Permissions::from_mode(settings.unix_mode().unwrap_or(0o600)))?;
+    std::fs::set_permissions(
+        path,
+        std::fs::Permissions::from_mode(settings.unix_mode().unwrap_or(0o600)),
+    )?;
     Ok(listener)
 }
 
 pub fn group_id(group: &str) -> anyhow::Result<u32> {
-    let found = group.parse().ok().or_else(|| account("/etc/group", group).map(|(_, id)| id));
+    let found = group
+        .parse()
+        .ok()
+        .or_else(|| account("/etc/group", group).map(|(_, id)| id));
     found.with_context(|| format!("listen.unix_group: /etc/group has no {group:?}; add it, or give its number"))
 }
 
@@ -159,14 +171,21 @@ where
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<WorkspaceServiceServer<Service>>().await;
     let reflection = || {
-        let sets =
-            [hostler_api::DESCRIPTORS, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
-        sets.into_iter().fold(tonic_reflection::server::Builder::configure(), |builder, set| {
-            builder.register_encoded_file_descriptor_set(set)
-        })
+        let sets = [
+            hostler_api::DESCRIPTORS,
+            tonic_health::pb::FILE_DESCRIPTOR_SET,
+            tonic_types::pb::FILE_DESCRIPTOR_SET,
+        ];
+        sets.into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |builder, set| {
+                builder.register_encoded_file_descriptor_set(set)
+            })
     };
-    let service = WorkspaceServiceServer::new(Service { agent, ending: ending.clone() })
-        .max_decoding_message_size(limits::MESSAGE.0 as usize);
+    let service = WorkspaceServiceServer::new(Service {
+        agent,
+        ending: ending.clone(),
+    })
+    .max_decoding_message_size(limits::MESSAGE.0 as usize);
     (server.max_concurrent_streams(256))
         .add_service(health)
         .add_service(reflection().build_v1()?)

@@ -44,10 +44,14 @@ fn optional_name(text: &str) -> Result<Option<Name>, Status> {
 
 /// An operation as this caller may see it: its snapshots list no workspace that is hidden from them.
 fn shown(mut operation: Operation, caller: &Caller, include_snapshots: bool) -> v1::Operation {
-    let peers =
-        operation.decisions.iter_mut().filter_map(|decision| decision.snapshot.host.as_mut()?.workspaces.as_mut());
+    let peers = operation
+        .decisions
+        .iter_mut()
+        .filter_map(|decision| decision.snapshot.host.as_mut()?.workspaces.as_mut());
     for peers in peers.filter(|_| include_snapshots) {
-        let visible = peers.iter().filter(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
+        let visible = peers
+            .iter()
+            .filter(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
         *peers = visible.cloned().collect();
     }
     v1::Operation::new(&operation, include_snapshots)
@@ -57,7 +61,9 @@ fn shown(mut operation: Operation, caller: &Caller, include_snapshots: bool) -> 
 fn check_operation(operation: &Operation, caller: &Caller, other: &str) -> Result<(), Problem> {
     let check = |verb: &str| match &operation.targets[..] {
         [] => caller.check(verb, None),
-        targets => targets.iter().try_for_each(|target| caller.check(verb, Some(&target.name))),
+        targets => targets
+            .iter()
+            .try_for_each(|target| caller.check(verb, Some(&target.name))),
     };
     check(operation.verb.as_str())
         .ok()
@@ -84,7 +90,11 @@ impl Service {
         let handle = self.agent.submit(submission, caller).await.map_err(error)?;
         let reply = async {
             handle.accepted.cancelled().await;
-            if no_wait { handle.snapshot() } else { handle.ended().await }
+            if no_wait {
+                handle.snapshot()
+            } else {
+                handle.ended().await
+            }
         };
         let operation = self.until_ending(reply).await?;
         let message = v1::Operation::new(&operation, false);
@@ -96,7 +106,10 @@ impl Service {
 
     /// The status has no `ErrorInfo`: like a lost connection, it says nothing of the operation, which recovery takes up.
     async fn until_ending<T>(&self, wait: impl Future<Output = T>) -> Result<T, Status> {
-        self.ending.run_until_cancelled(wait).await.ok_or_else(|| Status::unavailable("the agent is shutting down"))
+        self.ending
+            .run_until_cancelled(wait)
+            .await
+            .ok_or_else(|| Status::unavailable("the agent is shutting down"))
     }
 
     async fn operation<T>(&self, request: &Request<T>, id: &str, verb: &str) -> Result<(Found, Caller), Status> {
@@ -125,7 +138,13 @@ impl Service {
             refusals: plugin.refusals,
             errors: plugin.errors,
         };
-        self.agent.plugins.current().plugins().into_iter().map(describe).collect()
+        self.agent
+            .plugins
+            .current()
+            .plugins()
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 }
 

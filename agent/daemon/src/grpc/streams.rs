@@ -47,9 +47,14 @@ impl Service {
     ) -> Stream<T> {
         let ending = self.ending.clone();
         let farewell = stream::once(async move {
-            ending.is_cancelled().then(|| Err(Status::unavailable("the agent is shutting down")))
+            ending
+                .is_cancelled()
+                .then(|| Err(Status::unavailable("the agent is shutting down")))
         });
-        stream.take_until(self.ending.clone().cancelled_owned()).chain(farewell.filter_map(std::future::ready)).boxed()
+        stream
+            .take_until(self.ending.clone().cancelled_owned())
+            .chain(farewell.filter_map(std::future::ready))
+            .boxed()
     }
 
     pub(super) async fn receive(
@@ -57,9 +62,16 @@ impl Service {
         mut messages: Streaming<v1::UploadRequest>,
     ) -> Result<v1::UploadResponse, Status> {
         let first = messages.message().await?.unwrap_or_default();
-        let digest: Digest = first.sha256.parse().map_err(|invalid: Invalid| error(invalid.at("sha256")))?;
-        limits::size("the upload (limits.file_size)", first.size_bytes, self.agent.settings.limits.file_size)
-            .map_err(error)?;
+        let digest: Digest = first
+            .sha256
+            .parse()
+            .map_err(|invalid: Invalid| error(invalid.at("sha256")))?;
+        limits::size(
+            "the upload (limits.file_size)",
+            first.size_bytes,
+            self.agent.settings.limits.file_size,
+        )
+        .map_err(error)?;
         self.agent.host.clear_scratch(false);
         let (sender, channel) = mpsc::channel(1);
         let forward = async move {
@@ -76,10 +88,18 @@ impl Service {
             Ok::<(), Status>(())
         };
         // What was cut short has another digest, and is discarded.
-        let store = self.agent.host.receive(digest.clone(), Chunks { channel, current: io::Cursor::default() });
+        let store = self.agent.host.receive(
+            digest.clone(),
+            Chunks {
+                channel,
+                current: io::Cursor::default(),
+            },
+        );
         let (forwarded, stored) = self.until_ending(async { tokio::join!(forward, store) }).await?;
         forwarded.and(stored.map_err(error))?;
-        Ok(v1::UploadResponse { sha256: digest.to_string() })
+        Ok(v1::UploadResponse {
+            sha256: digest.to_string(),
+        })
     }
 
     pub(super) fn watch(&self, found: Found) -> Stream<v1::WatchOperationResponse> {
@@ -90,7 +110,9 @@ impl Service {
         self.while_serving(stream::unfold(Some(states), |states| async move {
             let mut states = states?;
             let operation = states.next().await?;
-            let response = v1::WatchOperationResponse { operation: Some(v1::Operation::new(&operation, false)) };
+            let response = v1::WatchOperationResponse {
+                operation: Some(v1::Operation::new(&operation, false)),
+            };
             Some((Ok(response), operation.ended.is_none().then_some(states)))
         }))
     }
@@ -120,7 +142,13 @@ impl Service {
                         Err(RecvError::Closed) => return None,
                     }
                 };
-                let Event { time, kind, workspace, operation_id, message } = event;
+                let Event {
+                    time,
+                    kind,
+                    workspace,
+                    operation_id,
+                    message,
+                } = event;
                 let workspace = workspace.as_deref().unwrap_or_default().to_owned();
                 let event = Some(v1::Event {
                     time: Some(timestamp(time)),
@@ -129,7 +157,10 @@ impl Service {
                     operation_id,
                     message,
                 });
-                let item = caller.check("events", None).map(|()| v1::WatchEventsResponse { event }).map_err(error);
+                let item = caller
+                    .check("events", None)
+                    .map(|()| v1::WatchEventsResponse { event })
+                    .map_err(error);
                 Some((item, (events, only, caller)))
             },
         ))
@@ -143,18 +174,30 @@ impl Service {
         let first = keys.message().await?.unwrap_or_default();
         let name = parse_name(&first.name)?;
         caller.check("console", Some(&name)).map_err(error)?;
-        let state = self.agent.workspace(name.clone(), &caller).await.map_err(error)?.1.state();
+        let state = self
+            .agent
+            .workspace(name.clone(), &caller)
+            .await
+            .map_err(error)?
+            .1
+            .state();
         if !state.is_active() {
             return Err(error(Problem::wrong_state(format!(
                 "`{name}` is {state}; start it first, or see `hostler logs {name}`"
             ))));
         }
-        let port = self.agent.host.libvirt.open_serial_port(&name, first.take_over).await.map_err(|why| match why {
-            HostError::Failed(why) => {
-                error(Problem::wrong_state(format!("{why}; if somebody else has the console, pass --take-over")))
-            }
-            other => error(other),
-        })?;
+        let port = self
+            .agent
+            .host
+            .libvirt
+            .open_serial_port(&name, first.take_over)
+            .await
+            .map_err(|why| match why {
+                HostError::Failed(why) => error(Problem::wrong_state(format!(
+                    "{why}; if somebody else has the console, pass --take-over"
+                ))),
+                other => error(other),
+            })?;
         tracing::info!(workspace = %name, %caller, "joined the serial console");
         let allowed = move || caller.check("console", Some(&name)).map_err(error);
         let (input, may_type) = (port.input, allowed.clone());
@@ -181,12 +224,21 @@ impl Service {
             return Err(error(Invalid::new("the previous boot's log cannot be followed")));
         }
         let (_, seen) = self.agent.workspace(name.clone(), &caller).await.map_err(error)?;
-        let log = seen.domain.as_ref().and_then(|domain| domain.current().console_log.clone());
+        let log = seen
+            .domain
+            .as_ref()
+            .and_then(|domain| domain.current().console_log.clone());
         let log = log.ok_or_else(|| {
-            error(Problem::wrong_state(format!("`{name}` has no serial console that is logged to a file")))
+            error(Problem::wrong_state(format!(
+                "`{name}` has no serial console that is logged to a file"
+            )))
         })?;
-        let unreadable =
-            |why: io::Error| error(Problem::new(Reason::Internal, format!("cannot read the console log: {why}")));
+        let unreadable = |why: io::Error| {
+            error(Problem::new(
+                Reason::Internal,
+                format!("cannot read the console log: {why}"),
+            ))
+        };
         let path = log.clone();
         let read = move || {
             if previous {
@@ -196,23 +248,32 @@ impl Service {
             }
         };
         let (all, offset) = blocking(read).await.map_err(unreadable)?;
-        let so_far: Vec<_> = all.chunks(CHUNK).map(|data| Ok(v1::ReadLogsResponse { data: data.to_vec() })).collect();
-        let more = stream::unfold((offset, log, name, caller), move |(mut offset, log, name, caller)| async move {
-            let data = loop {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                let path = log.clone();
-                match blocking(move || console::read_from(path.as_path(), offset)).await {
-                    Ok((data, end)) => {
-                        offset = end;
-                        if !data.is_empty() {
-                            break caller.check("logs", Some(&name)).map(|()| data).map_err(error);
+        let so_far: Vec<_> = all
+            .chunks(CHUNK)
+            .map(|data| Ok(v1::ReadLogsResponse { data: data.to_vec() }))
+            .collect();
+        let more = stream::unfold(
+            (offset, log, name, caller),
+            move |(mut offset, log, name, caller)| async move {
+                let data = loop {
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    let path = log.clone();
+                    match blocking(move || console::read_from(path.as_path(), offset)).await {
+                        Ok((data, end)) => {
+                            offset = end;
+                            if !data.is_empty() {
+                                break caller.check("logs", Some(&name)).map(|()| data).map_err(error);
+                            }
                         }
+                        Err(why) => break Err(unreadable(why)),
                     }
-                    Err(why) => break Err(unreadable(why)),
-                }
-            };
-            Some((data.map(|data| v1::ReadLogsResponse { data }), (offset, log, name, caller)))
-        });
+                };
+                Some((
+                    data.map(|data| v1::ReadLogsResponse { data }),
+                    (offset, log, name, caller),
+                ))
+            },
+        );
         Ok(self.while_serving(stream::iter(so_far).chain(more.take(if follow { usize::MAX } else { 0 }))))
     }
 }

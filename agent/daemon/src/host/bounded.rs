@@ -23,8 +23,12 @@ impl Stuck {
         limit: Duration,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, HostError> {
-        let silent =
-            || HostError::TimedOut(format!("{key} did not answer within {}; its mount may be hung", Span(limit)));
+        let silent = || {
+            HostError::TimedOut(format!(
+                "{key} did not answer within {}; its mount may be hung",
+                Span(limit)
+            ))
+        };
         {
             let mut stuck = lock(&self.0);
             stuck.retain(|_, call| !call.is_finished());
@@ -52,7 +56,12 @@ mod tests {
     async fn a_hung_key_fails_without_running_again_and_holds_up_no_other() {
         let (stuck, long) = (Stuck::default(), Duration::from_secs(600));
         let (release, released) = std::sync::mpsc::channel::<()>();
-        assert!(stuck.run("hung", Duration::from_millis(1), move || released.recv()).await.is_err());
+        assert!(
+            stuck
+                .run("hung", Duration::from_millis(1), move || released.recv())
+                .await
+                .is_err()
+        );
         assert!(stuck.run("hung", long, || ()).await.is_err());
         assert!(stuck.run("other", long, || ()).await.is_ok());
         drop(release);

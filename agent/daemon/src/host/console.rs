@@ -36,8 +36,9 @@ pub fn read_from(path: &Path, offset: u64) -> io::Result<(Vec<u8>, u64)> {
         file => file?,
     };
     let length = file.metadata()?.len();
-    let start =
-        file.seek(SeekFrom::Start(if offset > length { 0 } else { offset }.max(length.saturating_sub(TAIL))))?;
+    let start = file.seek(SeekFrom::Start(
+        if offset > length { 0 } else { offset }.max(length.saturating_sub(TAIL)),
+    ))?;
     let mut bytes = Vec::new();
     file.take(TAIL).read_to_end(&mut bytes)?;
     let end = start + bytes.len() as u64;
@@ -68,8 +69,12 @@ pub fn set_aside(log: &Path, restoring: bool) -> io::Result<()> {
             &bytes[bytes.len().saturating_sub(TAIL as usize)..],
         )?;
     }
-    let stale = [".2", ".1", ".0", "", ".ready"].into_iter().chain((!restoring).then_some(".earlier"));
-    stale.map(|suffix| beside(log, suffix)).try_for_each(|path| remove_if_present(&path))
+    let stale = [".2", ".1", ".0", "", ".ready"]
+        .into_iter()
+        .chain((!restoring).then_some(".earlier"));
+    stale
+        .map(|suffix| beside(log, suffix))
+        .try_for_each(|path| remove_if_present(&path))
 }
 
 /// Whether this boot has printed `text`. With a `run` of QEMU the answer is remembered, since rotation drops old lines.

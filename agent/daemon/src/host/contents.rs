@@ -42,13 +42,19 @@ impl Host {
     ) -> Result<Vec<Filesystem>, HostError> {
         // QEMU's tools open a whole chain, so they get none that a caller could not name.
         if !file.chain.is_empty() && !file.link.path.is_under(&self.site.state_dir) {
-            let outside = File { link: file.chain[0].clone(), chain: file.chain[1..].to_vec(), ..file.clone() };
+            let outside = File {
+                link: file.chain[0].clone(),
+                chain: file.chain[1..].to_vec(),
+                ..file.clone()
+            };
             rules::check_client_path(&self.site, &Default::default(), &outside)
                 .map_err(|rule| HostError::Failed(rule.message))?;
         }
         let limit = self.probe_timeout;
         let silent = |_| HostError::TimedOut(format!("its filesystems could not be read within {}", Span(limit)));
-        tokio::time::timeout(limit, self.scan(file.link.path.as_path(), format, size)).await.map_err(silent)?
+        tokio::time::timeout(limit, self.scan(file.link.path.as_path(), format, size))
+            .await
+            .map_err(silent)?
     }
 
     async fn scan(&self, path: &Path, format: Format, size: u64) -> Result<Vec<Filesystem>, HostError> {
@@ -60,8 +66,14 @@ impl Host {
         if tags.contains_key("TYPE") || !tags.contains_key("PTTYPE") {
             return Ok(filesystem(0, &tags).into_iter().collect());
         }
-        let arguments: [&dyn tool::AsRefOsStr; 6] =
-            [&"--raw", &"--noheadings", &"--output", &"NR,START,SECTORS", &"-", &whole.file()];
+        let arguments: [&dyn tool::AsRefOsStr; 6] = [
+            &"--raw",
+            &"--noheadings",
+            &"--output",
+            &"NR,START,SECTORS",
+            &"-",
+            &whole.file(),
+        ];
         let table = tool::run("partx", &arguments, self.probe_timeout).await?;
         let mut found = Vec::new();
         for line in table.lines().take(MOST_PARTITIONS) {
@@ -79,17 +91,38 @@ impl Host {
 
     async fn range<'a>(&self, path: &'a Path, format: Format, offset: u64, size: u64) -> Result<Range<'a>, HostError> {
         if format == Format::Raw {
-            return Ok(Range { path, offset, size, copy: None });
+            return Ok(Range {
+                path,
+                offset,
+                size,
+                copy: None,
+            });
         }
         let copy = NamedTempFile::new_in(self.scratch()).doing("make a scratch file")?;
-        let kind = if path.starts_with("/dev") && !path.starts_with("/dev/shm") { "host_device" } else { "file" };
+        let kind = if path.starts_with("/dev") && !path.starts_with("/dev/shm") {
+            "host_device"
+        } else {
+            "file"
+        };
         let disk = json!({ "driver": "qcow2", "file": { "driver": kind, "filename": path } });
-        let source =
-            format!("json:{}", json!({ "driver": "raw", "offset": offset, "size": size.min(WINDOW), "file": disk }));
-        tool::run("qemu-img", &[&"convert", &"-U", &"-O", &"raw", &source, &copy.path()], self.probe_timeout).await?;
+        let source = format!(
+            "json:{}",
+            json!({ "driver": "raw", "offset": offset, "size": size.min(WINDOW), "file": disk })
+        );
+        tool::run(
+            "qemu-img",
+            &[&"convert", &"-U", &"-O", &"raw", &source, &copy.path()],
+            self.probe_timeout,
+        )
+        .await?;
         // A partition table is checked against the size of its disk.
         copy.as_file().set_len(size).doing("extend a scratch file")?;
-        Ok(Range { path, offset: 0, size, copy: Some(copy) })
+        Ok(Range {
+            path,
+            offset: 0,
+            size,
+            copy: Some(copy),
+        })
     }
 
     async fn blkid(&self, range: &Range<'_>) -> Result<BTreeMap<String, String>, HostError> {
@@ -101,12 +134,16 @@ impl Host {
             // 2 stands for "nothing found" and for "no such file" alike, but the file has just been read.
             Some(0 | 2) if output.stderr.is_empty() => {}
             Some(8) => {
-                return Err(HostError::Failed("it has the signatures of several filesystems; see `wipefs`".to_owned()));
+                return Err(HostError::Failed(
+                    "it has the signatures of several filesystems; see `wipefs`".to_owned(),
+                ));
             }
             _ => return Err(output.into_error("blkid")),
         }
         let tags = output.stdout.lines().filter_map(|line| line.split_once('='));
-        Ok(tags.map(|(key, value)| (key.to_owned(), printable(&unescape(value)))).collect())
+        Ok(tags
+            .map(|(key, value)| (key.to_owned(), printable(&unescape(value))))
+            .collect())
     }
 }
 
@@ -122,5 +159,10 @@ fn unescape(value: &str) -> String {
 
 fn filesystem(partition: u32, tags: &BTreeMap<String, String>) -> Option<Filesystem> {
     let tag = |name| tags.get(name).cloned();
-    Some(Filesystem { partition: Some(partition), fs_type: Some(tag("TYPE")?), uuid: tag("UUID"), label: tag("LABEL") })
+    Some(Filesystem {
+        partition: Some(partition),
+        fs_type: Some(tag("TYPE")?),
+        uuid: tag("UUID"),
+        label: tag("LABEL"),
+    })
 }

@@ -51,7 +51,12 @@ impl Host {
             if Instant::now() >= deadline {
                 return Ok(false);
             }
-            woken(&mut wakeups, name, deadline.min(Instant::now() + Duration::from_secs(1))).await;
+            woken(
+                &mut wakeups,
+                name,
+                deadline.min(Instant::now() + Duration::from_secs(1)),
+            )
+            .await;
         }
         Ok(true)
     }
@@ -63,11 +68,17 @@ impl Host {
         deadline: Instant,
         wanted: fn(State) -> bool,
     ) -> Result<bool, HostError> {
-        self.wait_until(name, deadline, || async { Ok(wanted(self.libvirt.state(name).await?.0)) }).await
+        self.wait_until(name, deadline, || async {
+            Ok(wanted(self.libvirt.state(name).await?.0))
+        })
+        .await
     }
 
     async fn existing(&self, name: &str) -> Result<Domain, HostError> {
-        self.libvirt.domain(name).await?.map_or_else(|| failed("the domain has been undefined"), Ok)
+        self.libvirt
+            .domain(name)
+            .await?
+            .map_or_else(|| failed("the domain has been undefined"), Ok)
     }
 
     /// The definition of the guest that runs, if one does.
@@ -86,11 +97,18 @@ impl Host {
                 self.libvirt.define(name, xml).await?;
                 check_kept(&Definition::parse(xml)?, &self.existing(name).await?.saved)
             }
-            DomainAction::Redefine(edits) => {
-                self.libvirt.redefine(name, edits).await.and_then(|(sent, kept)| check_kept(&sent, &kept))
-            }
+            DomainAction::Redefine(edits) => self
+                .libvirt
+                .redefine(name, edits)
+                .await
+                .and_then(|(sent, kept)| check_kept(&sent, &kept)),
             DomainAction::Undefine { uuid } => {
-                match self.libvirt.domain(name).await?.filter(|domain| domain.saved.uuid == *uuid) {
+                match self
+                    .libvirt
+                    .domain(name)
+                    .await?
+                    .filter(|domain| domain.saved.uuid == *uuid)
+                {
                     None => Ok(()),
                     Some(domain) if domain.state == State::Off => self.libvirt.undefine(name, keep_tpm).await,
                     Some(domain) => failed(format!("the domain is {}, and cannot be undefined", domain.state)),
@@ -109,7 +127,10 @@ impl Host {
     async fn boot(&self, name: &str, root: Option<&HostPath>) -> Result<(), HostError> {
         // A boot or a shutdown that an earlier run of the agent began may still be under way.
         let settled = || async {
-            Ok(!matches!(self.libvirt.state(name).await?, (State::ShuttingDown, _) | (_, Some(Pause::Job))))
+            Ok(!matches!(
+                self.libvirt.state(name).await?,
+                (State::ShuttingDown, _) | (_, Some(Pause::Job))
+            ))
         };
         self.wait_until(name, Instant::now() + SETTLE, settled).await?;
         let domain = self.existing(name).await?;
@@ -117,14 +138,19 @@ impl Host {
             let restoring = domain.state == State::Saved;
             if let Some(log) = domain.saved.console_log.as_ref().filter(|log| self.owns_log(name, log)) {
                 // A full disk is no reason not to boot.
-                let _ = self.on_disk("keep", log, move |log| console::set_aside(log, restoring)).await;
+                let _ = self
+                    .on_disk("keep", log, move |log| console::set_aside(log, restoring))
+                    .await;
             }
-            self.libvirt.create(name, restoring).await.map_err(|error| match error {
-                HostError::Failed(why) if restoring => {
-                    HostError::Failed(format!("{why}; `stop --force` discards the saved memory"))
-                }
-                other => other,
-            })?;
+            self.libvirt
+                .create(name, restoring)
+                .await
+                .map_err(|error| match error {
+                    HostError::Failed(why) if restoring => {
+                        HostError::Failed(format!("{why}; `stop --force` discards the saved memory"))
+                    }
+                    other => other,
+                })?;
         }
         self.resume(name).await?;
         match (root, self.running(name).await?) {
@@ -145,15 +171,18 @@ impl Host {
             (State::Running, _) => return Ok(()),
             (State::Suspended, _) => {
                 self.libvirt.wake(name).await?;
-                self.wait_for_state(name, Instant::now() + SETTLE, |state| state != State::Suspended).await?;
+                self.wait_for_state(name, Instant::now() + SETTLE, |state| state != State::Suspended)
+                    .await?;
             }
             (State::Paused, pause) => {
                 self.libvirt.check_responsive(name).await?;
                 self.libvirt.resume(name).await?;
                 if pause == Some(Pause::IoError) {
                     // QEMU tries the failed request again at once, and pauses again if the cause is still there.
-                    self.wait_for_state(name, Instant::now() + Duration::from_secs(2), |state| state != State::Running)
-                        .await?;
+                    self.wait_for_state(name, Instant::now() + Duration::from_secs(2), |state| {
+                        state != State::Running
+                    })
+                    .await?;
                 }
             }
             _ => {}
@@ -183,7 +212,9 @@ impl Host {
         // The call fails if the guest went off just before it, and can succeed while QEMU lives on.
         let patience = if result.is_ok() { SETTLE } else { Duration::from_secs(1) };
         match self
-            .wait_for_state(name, Instant::now() + patience, |state| matches!(state, State::Absent | State::Off))
+            .wait_for_state(name, Instant::now() + patience, |state| {
+                matches!(state, State::Absent | State::Off)
+            })
             .await?
         {
             true => Ok(()),
@@ -211,13 +242,22 @@ impl Host {
     }
 
     async fn unplug(&self, name: &str, target: &str) -> Result<(), HostError> {
-        let Some(live) = self.running(name).await? else { return Ok(()) };
-        let Some(element) = live.elements(&Part::drive(target))?.pop() else { return Ok(()) };
+        let Some(live) = self.running(name).await? else {
+            return Ok(());
+        };
+        let Some(element) = live.elements(&Part::drive(target))?.pop() else {
+            return Ok(());
+        };
         self.libvirt.check_responsive(name).await?;
         let deadline = Instant::now() + UNPLUG.0;
         // Asked once: QEMU may reject a second request, and a guest may take it for a change of mind.
         let asked = self.libvirt.detach(name, &element).await;
-        let gone = || async { Ok(self.running(name).await?.is_none_or(|live| live.drive(target).is_none())) };
+        let gone = || async {
+            Ok(self
+                .running(name)
+                .await?
+                .is_none_or(|live| live.drive(target).is_none()))
+        };
         if !matches!(asked, Err(HostError::Unreachable(_))) && self.wait_until(name, deadline, gone).await? {
             return Ok(());
         }
@@ -233,7 +273,11 @@ impl Host {
             return Ok(());
         }
         let live = self.running(name).await?;
-        match live.iter().flat_map(Definition::disks).find(|drive| drive.path.as_ref() == Some(path)) {
+        match live
+            .iter()
+            .flat_map(Definition::disks)
+            .find(|drive| drive.path.as_ref() == Some(path))
+        {
             Some(drive) => {
                 self.libvirt.check_responsive(name).await?;
                 self.libvirt.resize(name, &drive.target, size.0).await?;
@@ -248,12 +292,19 @@ impl Host {
                 .await?;
             }
         }
-        if size_now().await? >= size.0 { Ok(()) } else { failed(format!("{path} has not grown to {size}")) }
+        if size_now().await? >= size.0 {
+            Ok(())
+        } else {
+            failed(format!("{path} has not grown to {size}"))
+        }
     }
 
     /// Whether the guest's drive holds `file`. With no guest, the saved definition decides, so it counts as loaded.
     pub async fn is_loaded(&self, name: &str, target: &str, file: Option<&HostPath>) -> Result<bool, HostError> {
-        Ok(self.running(name).await?.is_none_or(|live| live.drive(target).is_some_and(|drive| drive.holds(file))))
+        Ok(self
+            .running(name)
+            .await?
+            .is_none_or(|live| live.drive(target).is_some_and(|drive| drive.holds(file))))
     }
 
     pub async fn change_medium(
@@ -273,7 +324,10 @@ impl Host {
             self.libvirt.check_responsive(name).await?;
             result = self.libvirt.change_medium(name, element, force).await;
             if let (Err(HostError::Failed(_)), false, Some(live)) = (&result, force, self.running(name).await?)
-                && self.locked_trays(name, &live).await.is_some_and(|locked| locked.contains(target))
+                && self
+                    .locked_trays(name, &live)
+                    .await
+                    .is_some_and(|locked| locked.contains(target))
             {
                 return Ok(Swap::TrayLocked);
             }
@@ -286,8 +340,12 @@ impl Host {
 
     pub async fn locked_trays(&self, name: &str, live: &Definition) -> Option<BTreeSet<String>> {
         let drives = self.libvirt.query_block(name).await.ok()?;
-        let locked: Vec<_> =
-            drives.as_array()?.iter().filter(|it| it["locked"] == true).filter_map(|it| it["qdev"].as_str()).collect();
+        let locked: Vec<_> = drives
+            .as_array()?
+            .iter()
+            .filter(|it| it["locked"] == true)
+            .filter_map(|it| it["qdev"].as_str())
+            .collect();
         let is_locked = |alias: &String| locked.iter().any(|device| device.rsplit('/').next() == Some(alias));
         Some(
             live.drives

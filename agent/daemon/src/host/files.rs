@@ -26,9 +26,9 @@ pub const COPY: Duration = Duration::from_secs(12 * 3600);
 pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     match fs::create_dir(path) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && path.is_dir() => Ok(()),
-        made => {
-            made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode))).and_then(|()| sync_parent(path))
-        }
+        made => made
+            .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+            .and_then(|()| sync_parent(path)),
     }
 }
 
@@ -44,7 +44,13 @@ pub fn publish(temporary: &Path, path: &Path) -> io::Result<()> {
 }
 
 pub fn remove_if_present(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    fs::remove_file(path).or_else(|error| {
+        if error.kind() == io::ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }
 
 fn partial(path: &HostPath) -> PathBuf {
@@ -59,7 +65,10 @@ impl Host {
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, HostError> {
         let own = path.clone();
-        self.stuck.run(path, QUICK, move || work(own.as_path())).await?.doing(format_args!("{verb} {path}"))
+        self.stuck
+            .run(path, QUICK, move || work(own.as_path()))
+            .await?
+            .doing(format_args!("{verb} {path}"))
     }
 
     pub async fn apply_to_files(&self, action: &FileAction, transfer: Transfer) -> Result<(), HostError> {
@@ -67,8 +76,14 @@ impl Host {
             FileAction::Store { shelf, digest, source } => self.store(*shelf, digest, source, transfer).await,
             FileAction::MakeFolder(path) => self.on_disk("make", path, |path| make_folder(path, 0o711)).await,
             FileAction::RemoveFolder(path) => self.on_disk("clear", path, remove_folder).await,
-            FileAction::CreateRoot { path, image, size, clone } => {
-                self.make(path, self.clone_image(&partial(path), image, *size, *clone)).await
+            FileAction::CreateRoot {
+                path,
+                image,
+                size,
+                clone,
+            } => {
+                self.make(path, self.clone_image(&partial(path), image, *size, *clone))
+                    .await
             }
             FileAction::CreateDisk { path, format, size } => {
                 self.make(path, self.create_disk(path, *format, *size)).await
@@ -78,7 +93,11 @@ impl Host {
             }
             FileAction::WriteFile { path, content } => {
                 let (to, content) = (partial(path), content.clone());
-                self.make(path, self.on_disk("write", path, move |_| fs::write(to, content.reveal()))).await
+                self.make(
+                    path,
+                    self.on_disk("write", path, move |_| fs::write(to, content.reveal())),
+                )
+                .await
             }
         }
     }
@@ -87,7 +106,9 @@ impl Host {
     async fn make(&self, path: &HostPath, write: impl Future<Output = Result<(), HostError>>) -> Result<(), HostError> {
         let (stale, done) = (partial(path), partial(path));
         if self
-            .on_disk("look for", path, move |path| remove_if_present(&stale).and_then(|()| path.try_exists()))
+            .on_disk("look for", path, move |path| {
+                remove_if_present(&stale).and_then(|()| path.try_exists())
+            })
             .await?
         {
             return Ok(());
@@ -106,7 +127,11 @@ impl Host {
         let (base, format) = self
             .stored_image(image)
             .ok_or_else(|| HostError::Failed(format!("the image {} has left the store", image.short())))?;
-        let needed = Size(self.on_disk("read", &base, move |base| probe::size_of(base, format)).await?).rounded_up(512);
+        let needed = Size(
+            self.on_disk("read", &base, move |base| probe::size_of(base, format))
+                .await?,
+        )
+        .rounded_up(512);
         let size = size.unwrap_or(needed);
         if size < needed {
             return Err(HostError::Failed(format!(
@@ -117,12 +142,19 @@ impl Host {
         if clone == CloneMode::Linked {
             tool::run(
                 "qemu-img",
-                &[&"create", &"-q", &"-f", &"qcow2", &"-b", &base, &"-F", &format, &to, &bytes],
+                &[
+                    &"create", &"-q", &"-f", &"qcow2", &"-b", &base, &"-F", &format, &to, &bytes,
+                ],
                 QUICK,
             )
             .await?;
         } else {
-            tool::run("qemu-img", &[&"convert", &"-f", &format, &"-O", &"qcow2", &base, &to], COPY).await?;
+            tool::run(
+                "qemu-img",
+                &[&"convert", &"-f", &format, &"-O", &"qcow2", &base, &to],
+                COPY,
+            )
+            .await?;
             tool::run("qemu-img", &[&"resize", &"-q", &"-f", &"qcow2", &to, &bytes], QUICK).await?;
         }
         Ok(())
@@ -131,12 +163,17 @@ impl Host {
     async fn create_disk(&self, path: &HostPath, format: Format, size: Size) -> Result<(), HostError> {
         let to = partial(path);
         match format {
-            Format::Raw => self.on_disk("create", path, move |_| fs::File::create_new(to)?.set_len(size.0)).await,
-            Format::Qcow2 => {
-                tool::run("qemu-img", &[&"create", &"-q", &"-f", &"qcow2", &to, &size.0.to_string()], QUICK)
+            Format::Raw => {
+                self.on_disk("create", path, move |_| fs::File::create_new(to)?.set_len(size.0))
                     .await
-                    .map(drop)
             }
+            Format::Qcow2 => tool::run(
+                "qemu-img",
+                &[&"create", &"-q", &"-f", &"qcow2", &to, &size.0.to_string()],
+                QUICK,
+            )
+            .await
+            .map(drop),
         }
     }
 
@@ -145,8 +182,9 @@ impl Host {
         let lay_out = move |scratch: &Path| {
             let folder = tempfile::tempdir_in(scratch)?;
             for (name, content) in files {
-                let bytes =
-                    base64::engine::general_purpose::STANDARD.decode(content.reveal()).map_err(io::Error::other)?;
+                let bytes = base64::engine::general_purpose::STANDARD
+                    .decode(content.reveal())
+                    .map_err(io::Error::other)?;
                 fs::write(folder.path().join(name), bytes)?;
             }
             Ok(folder)
@@ -179,8 +217,10 @@ impl Host {
     /// Removes a file that Hostler made. The caller has seen that nothing refers to it.
     pub async fn remove(&self, path: &HostPath) -> Result<(), HostError> {
         let unfinished = partial(path);
-        self.on_disk("remove", path, move |path| remove_if_present(&unfinished).and_then(|()| remove_if_present(path)))
-            .await
+        self.on_disk("remove", path, move |path| {
+            remove_if_present(&unfinished).and_then(|()| remove_if_present(path))
+        })
+        .await
     }
 
     /// Removes a folder if it is empty.

@@ -16,8 +16,14 @@ use super::{Host, HostError, console};
 const AGENT: Duration = Duration::from_secs(5);
 const REFRESH: Duration = Duration::from_secs(30);
 const LINUX_REFRESH: &[&str] = &["/etc/hostler/refresh"];
-const WINDOWS_REFRESH: &[&str] =
-    &["powershell.exe", "-NoProfile", "-ExecutionPolicy", "Bypass", "-File", r"C:\ProgramData\Hostler\refresh.ps1"];
+const WINDOWS_REFRESH: &[&str] = &[
+    "powershell.exe",
+    "-NoProfile",
+    "-ExecutionPolicy",
+    "Bypass",
+    "-File",
+    r"C:\ProgramData\Hostler\refresh.ps1",
+];
 
 /// cloud-init writes its result before it asks for a reboot, from a child that outlives it. So it has finished when
 /// no such process is left and no shutdown is under way, and a result that is new must stay so for a moment.
@@ -40,7 +46,10 @@ fn is_useful(address: &IpAddr) -> bool {
 
 impl Host {
     pub async fn agent_answers(&self, name: &str) -> bool {
-        self.libvirt.guest_command(name, json!({ "execute": "guest-ping" }), AGENT).await.is_ok()
+        self.libvirt
+            .guest_command(name, json!({ "execute": "guest-ping" }), AGENT)
+            .await
+            .is_ok()
     }
 
     /// The addresses of the guest's NICs, each with its MAC: from the guest agent, or else from leases.
@@ -50,7 +59,10 @@ impl Host {
         }
         let command = json!({ "execute": "guest-network-get-interfaces" });
         let reply = if live.agent_connected {
-            self.libvirt.guest_command(name, command, Duration::from_secs(2)).await.ok()
+            self.libvirt
+                .guest_command(name, command, Duration::from_secs(2))
+                .await
+                .ok()
         } else {
             None
         };
@@ -70,7 +82,11 @@ impl Host {
         let mut found = Vec::new();
         for nic in &live.interfaces {
             let own = pairs.iter().filter(|(mac, _)| mac.eq_ignore_ascii_case(&nic.mac));
-            for address in own.filter_map(|(_, address)| address.parse().ok()).filter(is_useful).take(32) {
+            for address in own
+                .filter_map(|(_, address)| address.parse().ok())
+                .filter(is_useful)
+                .take(32)
+            {
                 if !found.contains(&(nic.mac.clone(), address)) {
                     found.push((nic.mac.clone(), address));
                 }
@@ -90,18 +106,31 @@ impl Host {
             pause = (pause * 2).min(Duration::from_millis(250));
             let status = self
                 .libvirt
-                .guest_command(name, json!({ "execute": "guest-exec-status", "arguments": { "pid": pid } }), AGENT * 2)
+                .guest_command(
+                    name,
+                    json!({ "execute": "guest-exec-status", "arguments": { "pid": pid } }),
+                    AGENT * 2,
+                )
                 .await?;
             if status["exited"] == true {
                 return Ok(status["exitcode"].as_i64().unwrap_or(-1));
             }
         }
-        Err(HostError::TimedOut(format!("{} did not finish in the guest", command[0])))
+        Err(HostError::TimedOut(format!(
+            "{} did not finish in the guest",
+            command[0]
+        )))
     }
 
     /// Has the guest read its secrets CD again. The error says why it did not.
     pub async fn refresh_secrets(&self, name: &str, windows: bool, just_woken: bool) -> Result<(), String> {
-        let connected = async || self.running(name).await.ok().flatten().is_some_and(|live| live.agent_connected);
+        let connected = async || {
+            self.running(name)
+                .await
+                .ok()
+                .flatten()
+                .is_some_and(|live| live.agent_connected)
+        };
         let deadline = Instant::now() + if just_woken { AGENT * 2 } else { Duration::ZERO };
         let mut wakeups = self.libvirt.wakeups();
         while !connected().await {
@@ -125,8 +154,12 @@ impl Host {
         for (mac, address) in self.addresses(name, live).await {
             // An address behind QEMU's own NAT means something else on the host.
             let routed = live.interfaces.iter().any(|nic| nic.mac == mac && nic.source != "user");
-            let connect =
-                || timeout(Duration::from_secs(1), tokio::net::TcpStream::connect(SocketAddr::new(address, port)));
+            let connect = || {
+                timeout(
+                    Duration::from_secs(1),
+                    tokio::net::TcpStream::connect(SocketAddr::new(address, port)),
+                )
+            };
             if routed && matches!(connect().await, Ok(Ok(_))) {
                 let table = std::fs::read_to_string("/proc/net/arp").unwrap_or_default();
                 let mut neighbours = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
@@ -147,7 +180,10 @@ impl Host {
                 HostError::Failed("`ready.console` needs a serial console that is logged to a file".to_owned())
             })?;
             let (wanted, run) = (text.clone(), live.run.filter(|_| self.owns_log(name, log)));
-            if !self.on_disk("read", log, move |log| console::has_printed(log, &wanted, run)).await? {
+            if !self
+                .on_disk("read", log, move |log| console::has_printed(log, &wanted, run))
+                .await?
+            {
                 return Ok(Some(format!("the console has not shown {:?}", &*text)));
             }
         }
@@ -162,11 +198,16 @@ impl Host {
             return Ok(Some(format!("the guest does not answer on port {port}")));
         }
         if ready.cloud_init == Some(true) {
-            return Ok(match self.run_in_guest(name, &["/bin/sh", "-c", CLOUD_INIT_DONE], REFRESH).await {
-                Ok(0) => None,
-                Ok(_) => Some("cloud-init has not finished".to_owned()),
-                Err(_) => Some("the guest agent cannot run a command to ask cloud-init".to_owned()),
-            });
+            return Ok(
+                match self
+                    .run_in_guest(name, &["/bin/sh", "-c", CLOUD_INIT_DONE], REFRESH)
+                    .await
+                {
+                    Ok(0) => None,
+                    Ok(_) => Some("cloud-init has not finished".to_owned()),
+                    Err(_) => Some("the guest agent cannot run a command to ask cloud-init".to_owned()),
+                },
+            );
         }
         Ok(None)
     }
@@ -182,8 +223,11 @@ impl Host {
             };
             check_running((domain.state, domain.pause))?;
             // Even the shortest timeout allows one whole look.
-            match tokio::time::timeout_at(deadline.max(started + AGENT), self.not_ready(name, domain.current(), ready))
-                .await
+            match tokio::time::timeout_at(
+                deadline.max(started + AGENT),
+                self.not_ready(name, domain.current(), ready),
+            )
+            .await
             {
                 Ok(Ok(None)) => return Ok(()),
                 Ok(found) => missing = found?.unwrap_or_default(),

@@ -25,8 +25,9 @@ pub fn sniff(start: &[u8]) -> &'static str {
         (0, b"PK\x03\x04", "zip"),
         (257, b"ustar", "tar"),
     ];
-    let found =
-        MAGIC.iter().find(|(offset, magic, _)| start.get(*offset..).is_some_and(|rest| rest.starts_with(magic)));
+    let found = MAGIC
+        .iter()
+        .find(|(offset, magic, _)| start.get(*offset..).is_some_and(|rest| rest.starts_with(magic)));
     found.map_or("raw", |(_, _, name)| name)
 }
 
@@ -55,12 +56,21 @@ impl Qcow2 {
     fn fields(bytes: &[u8]) -> Option<Self> {
         let slice =
             |at: u64, length: u64| bytes.get(usize::try_from(at).ok()?..usize::try_from(at.checked_add(length)?).ok()?);
-        let number = |at, length| Some(slice(at, length)?.iter().fold(0u64, |sum, byte| sum << 8 | u64::from(*byte)));
+        let number = |at, length| {
+            Some(
+                slice(at, length)?
+                    .iter()
+                    .fold(0u64, |sum, byte| sum << 8 | u64::from(*byte)),
+            )
+        };
         let text = |at, length| String::from_utf8(slice(at, length)?.to_vec()).ok();
         let version = number(4, 4).filter(|version| matches!(version, 2 | 3))?;
         let backing_at = number(8, 8)?;
-        let mut header =
-            Self { size: number(24, 8)?, first_table: (number(40, 8)?, number(36, 4)?), ..Self::default() };
+        let mut header = Self {
+            size: number(24, 8)?,
+            first_table: (number(40, 8)?, number(36, 4)?),
+            ..Self::default()
+        };
         if backing_at != 0 {
             header.backing_file = Some(text(backing_at, number(16, 4)?)?).filter(|name| !name.is_empty());
         }
@@ -120,7 +130,10 @@ mod tests {
             (top.size, top.backing_file.as_deref(), top.backing_format.as_deref()),
             (3 << 20, Some("base.raw"), Some("raw"))
         );
-        assert!(top.is_blank(&File::open(folder.path().join("top.qcow2")).unwrap()).unwrap());
+        assert!(
+            top.is_blank(&File::open(folder.path().join("top.qcow2")).unwrap())
+                .unwrap()
+        );
         assert_eq!(read("split.qcow2").data_file.as_deref(), Some("data.raw"));
     }
 

@@ -86,6 +86,15 @@ pub struct Host {
 impl Host {
     pub fn new(site: Arc<Site>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
         let (stuck, digests, last_inventory, qemu_user) = Default::default();
-        Self { site, libvirt, probe_timeout, largest_file, stuck, digests, last_inventory, qemu_user }
+        Self {
+            site,
+            libvirt,
+            probe_timeout,
+            largest_file,
+            stuck,
+            digests,
+            last_inventory,
+            qemu_user,
+        }
     }
 }

@@ -36,15 +36,26 @@ impl Host {
         let mounts = &Arc::new(mount_points());
         let one = |(path, look): (HostPath, Look)| async move {
             let (own, user, mounts) = (path.clone(), user.clone(), mounts.clone());
-            let found = self.stuck.run(&path, self.probe_timeout, move || inspect(own, look, &user, &mounts)).await;
-            (path.clone(), found.unwrap_or_else(|error| File::unknown(path, error.to_string())))
+            let found = self
+                .stuck
+                .run(&path, self.probe_timeout, move || inspect(own, look, &user, &mounts))
+                .await;
+            (
+                path.clone(),
+                found.unwrap_or_else(|error| File::unknown(path, error.to_string())),
+            )
         };
-        Ok(join_all(wanted.clone().into_iter().map(one)).await.into_iter().collect())
+        Ok(join_all(wanted.clone().into_iter().map(one))
+            .await
+            .into_iter()
+            .collect())
     }
 
     /// The slow half: adds the filesystems to the files that were wanted with them.
     pub async fn inspect_inside(&self, wanted: &BTreeMap<HostPath, Look>, files: &mut BTreeMap<HostPath, File>) {
-        let calls = files.iter_mut().map(|(path, file)| self.add_filesystems(file, wanted.get(path)));
+        let calls = files
+            .iter_mut()
+            .map(|(path, file)| self.add_filesystems(file, wanted.get(path)));
         join_all(calls.collect::<Vec<_>>()).await;
     }
 
@@ -60,7 +71,12 @@ impl Host {
 
 fn mount_points() -> Vec<PathBuf> {
     let table = fs::read("/proc/self/mountinfo").unwrap_or_default();
-    let unescape = |field: &str| field.replace("\\040", " ").replace("\\011", "\t").replace("\\134", "\\");
+    let unescape = |field: &str| {
+        field
+            .replace("\\040", " ")
+            .replace("\\011", "\t")
+            .replace("\\134", "\\")
+    };
     String::from_utf8_lossy(&table)
         .lines()
         .filter_map(|line| line.split(' ').nth(4))
@@ -95,14 +111,23 @@ pub fn metadata(path: &Path) -> io::Result<Option<Metadata>> {
 pub fn id_of(metadata: &Metadata) -> FileId {
     match metadata.file_type().is_block_device() {
         true => FileId::BlockDevice(metadata.rdev()),
-        false => FileId::Inode { device: metadata.dev(), inode: metadata.ino() },
+        false => FileId::Inode {
+            device: metadata.dev(),
+            inode: metadata.ino(),
+        },
     }
 }
 
 /// Blocks.
 pub fn link(path: HostPath) -> Link {
-    let resolved = resolve(path.as_path(), 0).ok().and_then(|(real, _)| HostPath::try_from(&*real).ok());
-    Link { id: fs::metadata(&path).ok().as_ref().map(id_of), resolved, path }
+    let resolved = resolve(path.as_path(), 0)
+        .ok()
+        .and_then(|(real, _)| HostPath::try_from(&*real).ok());
+    Link {
+        id: fs::metadata(&path).ok().as_ref().map(id_of),
+        resolved,
+        path,
+    }
 }
 
 /// Opens a file or a block device, and nothing that opening could disturb or that could keep it waiting.
@@ -111,7 +136,10 @@ pub fn open_disk(path: &Path) -> io::Result<fs::File> {
     if !kind.is_file() && !kind.is_block_device() {
         return Err(io::Error::other("it is neither a file nor a block device"));
     }
-    fs::File::options().read(true).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path)
+    fs::File::options()
+        .read(true)
+        .custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32)
+        .open(path)
 }
 
 /// The size that a guest sees. Blocks.
@@ -129,7 +157,9 @@ pub fn follow_chain(path: &Path, chain: &mut Vec<Link>) -> io::Result<()> {
     let mut add = |name: &str, base: &Path| -> io::Result<PathBuf> {
         // QEMU takes `nbd:...` and `json:...` for protocols, which could lead anywhere.
         if name.split('/').next().is_some_and(|first| first.contains(':')) || chain.len() >= LONGEST_CHAIN {
-            return Err(io::Error::other(format!("it depends on {name:?}, which Hostler cannot follow")));
+            return Err(io::Error::other(format!(
+                "it depends on {name:?}, which Hostler cannot follow"
+            )));
         }
         let full = base.join(name);
         let named = HostPath::try_from(&*full)
@@ -141,15 +171,23 @@ pub fn follow_chain(path: &Path, chain: &mut Vec<Link>) -> io::Result<()> {
         // A relative one depends on QEMU's working folder.
         add(name, Path::new(""))?;
     }
-    let Some(name) = &header.backing_file else { return Ok(()) };
+    let Some(name) = &header.backing_file else {
+        return Ok(());
+    };
     let backing = add(name, path.parent().unwrap_or(path))?;
-    let unreadable =
-        |error| io::Error::other(format!("its backing file {} cannot be read: {error}", backing.display()));
+    let unreadable = |error| {
+        io::Error::other(format!(
+            "its backing file {} cannot be read: {error}",
+            backing.display()
+        ))
+    };
     let start = open_disk(&backing).and_then(header::first_bytes).map_err(unreadable)?;
     match header.backing_format.as_deref().unwrap_or(header::sniff(&start)) {
         "raw" => Ok(()),
         "qcow2" => follow_chain(&backing, chain),
-        other => Err(io::Error::other(format!("its backing file is {other:?}, and only raw and qcow2 are followed"))),
+        other => Err(io::Error::other(format!(
+            "its backing file is {other:?}, and only raw and qcow2 are followed"
+        ))),
     }
 }
 
@@ -173,11 +211,18 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &[PathBuf]) -> io:
     file.link.id = metadata.as_ref().map(id_of);
     file.facts.exists = Some(metadata.is_some());
     file.facts.kind = kind.map(str::to_owned);
-    file.facts.allocated = metadata.filter(Metadata::is_file).map(|metadata| metadata.blocks() * 512);
+    file.facts.allocated = metadata
+        .filter(Metadata::is_file)
+        .map(|metadata| metadata.blocks() * 512);
     if kind != Some("block") {
-        let mount = mounts.iter().filter(|mount| real.starts_with(mount)).max_by_key(|mount| mount.as_os_str().len());
+        let mount = mounts
+            .iter()
+            .filter(|mount| real.starts_with(mount))
+            .max_by_key(|mount| mount.as_os_str().len());
         file.facts.mount = mount.map(|mount| mount.display().to_string());
-        file.facts.free = rustix::fs::statvfs(&existing).ok().map(|space| space.f_bavail * space.f_frsize);
+        file.facts.free = rustix::fs::statvfs(&existing)
+            .ok()
+            .map(|space| space.f_bavail * space.f_frsize);
     }
     // A folder is asked about for the sake of the files that will be made in it.
     let inside = real.join("file");

@@ -22,7 +22,11 @@ pub struct Stamp {
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let since_epoch = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
-        Self { id: probe::id_of(metadata), size: metadata.len(), changed: SystemTime::UNIX_EPOCH + since_epoch }
+        Self {
+            id: probe::id_of(metadata),
+            size: metadata.len(),
+            changed: SystemTime::UNIX_EPOCH + since_epoch,
+        }
     }
 
     /// Whether any change from `time` on gives another stamp. A block device is written without a new time.

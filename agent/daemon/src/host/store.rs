@@ -66,7 +66,14 @@ impl<R: Read> Read for Metered<R> {
 
 impl<R: Read> Metered<R> {
     fn new(inner: R, total: u64, transfer: Transfer, abandoned: CancellationToken) -> Self {
-        Self { inner, hash: Sha256::new(), done: 0, total, transfer, abandoned }
+        Self {
+            inner,
+            hash: Sha256::new(),
+            done: 0,
+            total,
+            transfer,
+            abandoned,
+        }
     }
 
     /// Reads what is left, and gives the digest of all of it.
@@ -94,7 +101,10 @@ async fn watched<T: Send + 'static>(
         if now != progress || (now.0 > 0 && now.0 == now.1) {
             (progress, since) = (now, Instant::now());
         } else if since.elapsed() > STALL {
-            return Err(io::Error::new(io::ErrorKind::TimedOut, "the source has stopped sending"));
+            return Err(io::Error::new(
+                io::ErrorKind::TimedOut,
+                "the source has stopped sending",
+            ));
         }
     }
 }
@@ -107,9 +117,15 @@ fn copy_sparse(mut from: impl Read, to: &mut fs::File, limit: Size) -> io::Resul
     while from.by_ref().take(BLOCK as u64).read_to_end(&mut block)? > 0 {
         length += block.len() as u64;
         if length > limit.0 {
-            return Err(io::Error::other(format!("it is over the limit of {limit} (limits.file_size)")));
+            return Err(io::Error::other(format!(
+                "it is over the limit of {limit} (limits.file_size)"
+            )));
         }
-        if block == ZEROS[..block.len()] { to.seek(SeekFrom::Start(length)).map(drop) } else { to.write_all(&block) }?;
+        if block == ZEROS[..block.len()] {
+            to.seek(SeekFrom::Start(length)).map(drop)
+        } else {
+            to.write_all(&block)
+        }?;
         block.clear();
     }
     to.set_len(length)
@@ -129,14 +145,20 @@ fn decompressed<'a>(mut from: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
 }
 
 fn download(url: &Url) -> io::Result<(Box<dyn Read>, u64)> {
-    let tls = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier).build();
+    let tls = ureq::tls::TlsConfig::builder()
+        .root_certs(ureq::tls::RootCerts::PlatformVerifier)
+        .build();
     let config = ureq::Agent::config_builder()
         .tls_config(tls)
         .timeout_connect(Some(Duration::from_secs(30)))
         .timeout_recv_response(None);
     // An error may quote the URL, with its credentials.
     let hide = |error: ureq::Error| io::Error::other(error.to_string().replace(&url.to_string(), &url.public()));
-    let body = ureq::Agent::from(config.build()).get(url.to_string()).call().map_err(hide)?.into_body();
+    let body = ureq::Agent::from(config.build())
+        .get(url.to_string())
+        .call()
+        .map_err(hide)?
+        .into_body();
     let length = body.content_length().unwrap_or(0);
     Ok((Box::new(body.into_reader()), length))
 }
@@ -152,8 +174,14 @@ fn detect(path: &Path) -> io::Result<Format> {
         _ if start.is_empty() => Err(io::Error::other("it is empty")),
         "raw" => Ok(Format::Raw),
         "qcow2" => match Qcow2::parse(&start)? {
-            Qcow2 { backing_file: None, data_file: None, .. } => Ok(Format::Qcow2),
-            _ => Err(io::Error::other("it depends on another file; flatten it with `qemu-img convert`")),
+            Qcow2 {
+                backing_file: None,
+                data_file: None,
+                ..
+            } => Ok(Format::Qcow2),
+            _ => Err(io::Error::other(
+                "it depends on another file; flatten it with `qemu-img convert`",
+            )),
         },
         other => Err(io::Error::other(format!(
             "it is {other}, not a raw or qcow2 disk; unpack it, or use `qemu-img convert`"
@@ -204,11 +232,18 @@ impl Host {
 
     /// Keeps what `chunks` yields as an upload, if it has that digest.
     pub async fn receive(&self, digest: Digest, chunks: impl Read + Send + 'static) -> Result<(), HostError> {
-        let (scratch, path, limit, transfer) =
-            (self.scratch(), self.upload_file(&digest), self.largest_file, Transfer::default());
+        let (scratch, path, limit, transfer) = (
+            self.scratch(),
+            self.upload_file(&digest),
+            self.largest_file,
+            Transfer::default(),
+        );
         let meter = transfer.clone();
         let work = move |abandoned| {
-            let (mut file, mut source) = (NamedTempFile::new_in(&scratch)?, Metered::new(chunks, 0, meter, abandoned));
+            let (mut file, mut source) = (
+                NamedTempFile::new_in(&scratch)?,
+                Metered::new(chunks, 0, meter, abandoned),
+            );
             copy_sparse(&mut source, file.as_file_mut(), limit)?;
             check_digest(&source.finish()?, &digest)?;
             Ok(file.persist(path).map(drop)?)
@@ -219,9 +254,17 @@ impl Host {
     /// Removes what transfers have left. At start-up that is everything but uploads, which an operation may still want.
     pub fn clear_scratch(&self, starting: bool) {
         for entry in fs::read_dir(self.scratch()).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
+            let age = entry
+                .metadata()
+                .and_then(|it| it.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
             let is_upload = entry.file_name().to_string_lossy().starts_with("upload-");
-            if if is_upload { age.is_some_and(|age| age > UPLOAD_LIFETIME) } else { starting } {
+            if if is_upload {
+                age.is_some_and(|age| age > UPLOAD_LIFETIME)
+            } else {
+                starting
+            } {
                 let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
             }
         }
@@ -233,9 +276,12 @@ impl Host {
         let meter = transfer.clone();
         let work = move |abandoned| {
             let own = digests.of_file(top.as_path(), &meter, &abandoned)?;
-            let below =
-                chain_of(top.as_path())?.into_iter().map(|path| digests.of_file(path.as_path(), &meter, &abandoned));
-            below.into_iter().try_fold(own, |all, next| Ok(Digest::of(format!("{all}{}", next?))))
+            let below = chain_of(top.as_path())?
+                .into_iter()
+                .map(|path| digests.of_file(path.as_path(), &meter, &abandoned));
+            below
+                .into_iter()
+                .try_fold(own, |all, next| Ok(Digest::of(format!("{all}{}", next?))))
         };
         watched(&transfer, work).await.doing(format_args!("read {path}"))
     }
@@ -257,8 +303,13 @@ impl Host {
 
     /// The digest of each ISO file, listed or not.
     pub fn stored_isos(&self) -> Vec<Digest> {
-        let entries = fs::read_dir(self.site.shelf(Shelf::Isos)).into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok()).collect()
+        let entries = fs::read_dir(self.site.shelf(Shelf::Isos))
+            .into_iter()
+            .flatten()
+            .flatten();
+        entries
+            .filter_map(|entry| entry.path().file_stem()?.to_str()?.parse().ok())
+            .collect()
     }
 
     /// All that is on the two shelves. Blocks, briefly.
@@ -306,7 +357,16 @@ impl Host {
         if matches!(source, Source::Path(_)) && !self.on_disk("read", &origin, chain_of).await?.is_empty() {
             tool::run(
                 "qemu-img",
-                &[&"convert", &"-U", &"-f", &"qcow2", &"-O", &"qcow2", &origin.as_path(), &file.path()],
+                &[
+                    &"convert",
+                    &"-U",
+                    &"-f",
+                    &"qcow2",
+                    &"-O",
+                    &"qcow2",
+                    &origin.as_path(),
+                    &file.path(),
+                ],
                 COPY,
             )
             .await?;
@@ -314,9 +374,15 @@ impl Host {
         } else {
             let (expected, limit, meter) = (digest.clone(), self.largest_file, transfer.clone());
             let work = move |abandoned| {
-                let (reader, length) = url.as_ref().map_or_else(|| open_with_length(origin.as_path()), download)?;
+                let (reader, length) = url
+                    .as_ref()
+                    .map_or_else(|| open_with_length(origin.as_path()), download)?;
                 let mut source = Metered::new(reader, length, meter, abandoned);
-                let content = if shelf == Shelf::Images { decompressed(&mut source)? } else { Box::new(&mut source) };
+                let content = if shelf == Shelf::Images {
+                    decompressed(&mut source)?
+                } else {
+                    Box::new(&mut source)
+                };
                 copy_sparse(content, file.as_file_mut(), limit)?;
                 check_digest(&source.finish()?, &expected).map(|()| file)
             };
@@ -327,8 +393,18 @@ impl Host {
             Shelf::Images => self.site.image_file(digest, detect(file.path()).doing(&what)?),
         };
         // Another operation may have stored the same bytes meanwhile, and libvirt may have handed that file to QEMU.
-        let place = move || if path.as_path().exists() { Ok(()) } else { publish(file.path(), path.as_path()) };
-        tokio::task::spawn_blocking(place).await.map_err(io::Error::from).and_then(|placed| placed).doing(&what)
+        let place = move || {
+            if path.as_path().exists() {
+                Ok(())
+            } else {
+                publish(file.path(), path.as_path())
+            }
+        };
+        tokio::task::spawn_blocking(place)
+            .await
+            .map_err(io::Error::from)
+            .and_then(|placed| placed)
+            .doing(&what)
     }
 
     /// Removes a stored file. The caller has seen that nothing needs it.
@@ -341,6 +417,8 @@ fn check_digest(found: &Digest, expected: &Digest) -> io::Result<()> {
     if found == expected {
         Ok(())
     } else {
-        Err(io::Error::other(format!("its SHA-256 is {found}, and {expected} was expected")))
+        Err(io::Error::other(format!(
+            "its SHA-256 is {found}, and {expected} was expected"
+        )))
     }
 }

@@ -52,20 +52,36 @@ pub async fn output(tool: &str, arguments: &[&dyn AsRefOsStr], limit: Duration) 
     let run = async { tokio::join!(read(child.stdout.take()), read(child.stderr.take()), child.wait()) };
     let (stdout, stderr, status) = (tokio::time::timeout(limit, run).await)
         .map_err(|_| HostError::TimedOut(format!("{tool} did not finish within {}", Span(limit))))?;
-    Ok(Output { code: status.doing(format_args!("wait for {tool}"))?.code(), stdout, stderr })
+    Ok(Output {
+        code: status.doing(format_args!("wait for {tool}"))?.code(),
+        stdout,
+        stderr,
+    })
 }
 
 /// Runs `tool`, which must succeed, and gives its standard output.
 pub async fn run(tool: &str, arguments: &[&dyn AsRefOsStr], limit: Duration) -> Result<String, HostError> {
     let output = output(tool, arguments, limit).await?;
-    if output.code == Some(0) { Ok(output.stdout) } else { Err(output.into_error(tool)) }
+    if output.code == Some(0) {
+        Ok(output.stdout)
+    } else {
+        Err(output.into_error(tool))
+    }
 }
 
 impl Output {
     pub fn into_error(self, tool: &str) -> HostError {
-        let said: Vec<&str> = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let said: Vec<&str> = self
+            .stderr
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .collect();
         let last = said[said.len().saturating_sub(3)..].join("; ");
-        HostError::Failed(format!("{tool} failed: {}", printable(&last[..last.floor_char_boundary(600)])))
+        HostError::Failed(format!(
+            "{tool} failed: {}",
+            printable(&last[..last.floor_char_boundary(600)])
+        ))
     }
 }
 

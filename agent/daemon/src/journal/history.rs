@@ -27,7 +27,9 @@ impl Retention {
              WHERE operation_id IN (SELECT id FROM operations WHERE {old})"
         );
         transaction.prepare_cached(&remains)?.execute([kept])?;
-        transaction.prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?.execute([kept])?;
+        transaction
+            .prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?
+            .execute([kept])?;
         let expired = crate::now().saturating_sub_unsigned(self.request_ids.as_millis());
         let expire = "DELETE FROM requests WHERE remains IS NOT NULL AND created < ?";
         transaction.prepare_cached(expire)?.execute([expired]).map(drop)
@@ -88,6 +90,7 @@ impl Journal {
 
     /// Tries again what could not be written, and says whether any of it is still owed.
     pub async fn settle(&self) -> bool {
-        self.with(|database| !database.owed.is_empty() && database.commit(&Write::default(), None).is_err()).await
+        self.with(|database| !database.owed.is_empty() && database.commit(&Write::default(), None).is_err())
+            .await
     }
 }

@@ -85,7 +85,11 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T, JournalError> {
 }
 
 fn column<T: DeserializeOwned>(connection: &Connection, query: &str) -> Result<Vec<T>, JournalError> {
-    connection.prepare(query)?.query_map([], |row| row.get::<_, String>(0))?.map(|text| parse(&text?)).collect()
+    connection
+        .prepare(query)?
+        .query_map([], |row| row.get::<_, String>(0))?
+        .map(|text| parse(&text?))
+        .collect()
 }
 
 impl Journal {
@@ -97,10 +101,19 @@ impl Journal {
         let records = column::<Record>(&connection, "SELECT record FROM workspaces")?
             .into_iter()
             .map(|it| Change::Save(it.into()));
-        let entries = column::<Entry>(&connection, "SELECT entry FROM catalogue")?.into_iter().map(Change::List);
+        let entries = column::<Entry>(&connection, "SELECT entry FROM catalogue")?
+            .into_iter()
+            .map(Change::List);
         records.chain(entries).for_each(|change| memory.apply(change));
-        let database = Database { connection, owed: Vec::new() };
-        Ok(Self { database: Arc::new(database.into()), memory: Arc::new(memory.into()), retention })
+        let database = Database {
+            connection,
+            owed: Vec::new(),
+        };
+        Ok(Self {
+            database: Arc::new(database.into()),
+            memory: Arc::new(memory.into()),
+            retention,
+        })
     }
 
     pub fn record(&self, name: &str) -> Option<Arc<Record>> {
@@ -117,7 +130,10 @@ impl Journal {
     }
 
     pub fn is_listed(&self, shelf: Shelf, digest: &Digest) -> bool {
-        lock(&self.memory).catalogue.values().any(|entry| entry.shelf == shelf && entry.digest == *digest)
+        lock(&self.memory)
+            .catalogue
+            .values()
+            .any(|entry| entry.shelf == shelf && entry.digest == *digest)
     }
 
     async fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Database) -> T + Send + 'static) -> T {
@@ -128,7 +144,10 @@ impl Journal {
     pub async fn write(&self, write: Write) -> Result<(), JournalError> {
         let (memory, retention) = (self.memory.clone(), self.retention);
         self.with(move |database| {
-            let ended = write.operation.as_ref().is_some_and(|operation| operation.ended.is_some());
+            let ended = write
+                .operation
+                .as_ref()
+                .is_some_and(|operation| operation.ended.is_some());
             // Pruning shares the flush of an operation's end, and must never be the reason that it is not recorded.
             let pruned = ended && database.commit(&write, Some(retention)).is_ok();
             let result = if pruned { Ok(()) } else { database.commit(&write, None) };
@@ -179,7 +198,10 @@ impl Database {
     fn commit(&mut self, write: &Write, retention: Option<Retention>) -> Result<(), JournalError> {
         let transaction = self.connection.transaction()?;
         for write in self.owed.iter().chain([write]) {
-            write.changes.iter().try_for_each(|change| store_change(&transaction, change))?;
+            write
+                .changes
+                .iter()
+                .try_for_each(|change| store_change(&transaction, change))?;
             if let Some(operation) = &write.operation {
                 store_operation(&transaction, operation, write)?;
             }
@@ -187,7 +209,11 @@ impl Database {
         retention.map_or(Ok(()), |retention| retention.prune(&transaction))?;
         transaction.commit()?;
         self.owed.clear();
-        if write.operation.as_ref().is_some_and(|it| it.ended.is_some() && it.verb == Verb::Delete) {
+        if write
+            .operation
+            .as_ref()
+            .is_some_and(|it| it.ended.is_some() && it.verb == Verb::Delete)
+        {
             // The old pages, with the workspace's secrets, last until a checkpoint. Failing only delays that.
             let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         }
@@ -197,17 +223,19 @@ impl Database {
 
 fn store_change(transaction: &Transaction, change: &Change) -> rusqlite::Result<()> {
     match change {
-        Change::Save(record) => {
-            transaction.execute("REPLACE INTO workspaces VALUES (?, ?)", params![&*record.name, json(record)])
-        }
+        Change::Save(record) => transaction.execute(
+            "REPLACE INTO workspaces VALUES (?, ?)",
+            params![&*record.name, json(record)],
+        ),
         Change::Forget(name) => transaction.execute("DELETE FROM workspaces WHERE name = ?", [&**name]),
         Change::List(entry) => transaction.execute(
             "REPLACE INTO catalogue VALUES (?, ?, ?)",
             params![entry.shelf.as_str(), &*entry.name, json(entry)],
         ),
-        Change::Unlist(shelf, name) => {
-            transaction.execute("DELETE FROM catalogue WHERE shelf = ? AND name = ?", [shelf.as_str(), name])
-        }
+        Change::Unlist(shelf, name) => transaction.execute(
+            "DELETE FROM catalogue WHERE shelf = ? AND name = ?",
+            [shelf.as_str(), name],
+        ),
     }
     .map(drop)
 }
@@ -216,15 +244,25 @@ fn store_operation(transaction: &Transaction, operation: &Operation, write: &Wri
     let body = json(operation);
     let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
     // Not an upsert, which would use up a sequence number each time.
-    if run("UPDATE operations SET operation = ?2 WHERE id = ?1", params![operation.id, body])? == 0 {
-        run("INSERT INTO operations (id, operation) VALUES (?, ?)", params![operation.id, body])?;
+    if run(
+        "UPDATE operations SET operation = ?2 WHERE id = ?1",
+        params![operation.id, body],
+    )? == 0
+    {
+        run(
+            "INSERT INTO operations (id, operation) VALUES (?, ?)",
+            params![operation.id, body],
+        )?;
     }
     let seq: i64 = transaction
         .prepare_cached("SELECT seq FROM operations WHERE id = ?")?
         .query_row([&operation.id], |row| row.get(0))?;
     if let Some(request) = &write.request {
         for target in &operation.targets {
-            run("INSERT OR IGNORE INTO targets VALUES (?, ?)", params![&*target.name, seq])?;
+            run(
+                "INSERT OR IGNORE INTO targets VALUES (?, ?)",
+                params![&*target.name, seq],
+            )?;
         }
         if let Some(id) = &operation.request_id {
             run(

@@ -26,13 +26,24 @@ impl Agent {
 
     pub(super) fn emit(&self, kind: &'static str, workspace: Option<&Name>, operation_id: &str, message: &str) {
         let (workspace, operation_id) = (workspace.cloned(), operation_id.to_owned());
-        let _ =
-            self.events.send(Event { time: crate::now(), kind, workspace, operation_id, message: printable(message) });
+        let _ = self.events.send(Event {
+            time: crate::now(),
+            kind,
+            workspace,
+            operation_id,
+            message: printable(message),
+        });
     }
 
     /// Tells the log and the readers of events that an operation has begun or ended.
     pub(super) fn announce(&self, operation: &Operation) {
-        let Operation { id, verb, caller, status, .. } = operation;
+        let Operation {
+            id,
+            verb,
+            caller,
+            status,
+            ..
+        } = operation;
         let subject = operation.subject.as_deref().unwrap_or_default();
         let summary = printable(&operation.summary());
         tracing::info!(operation = %id, %verb, %subject, %caller, %status, "{}", if summary.is_empty() { "began" } else { &summary });
@@ -56,7 +67,9 @@ impl Agent {
                 Err(RecvError::Closed) => return,
                 _ => None,
             };
-            let Some(record) = record.filter(|record| record.is_current()) else { continue };
+            let Some(record) = record.filter(|record| record.is_current()) else {
+                continue;
+            };
             if let Ok((state, _)) = self.host.libvirt.state(&record.name).await
                 && last.replace((record.name.clone(), state)) != Some((record.name.clone(), state))
             {

@@ -32,7 +32,12 @@ pub struct Execution<'a> {
 
 impl<'a> Execution<'a> {
     pub fn new(agent: &'a Arc<Agent>, handle: &'a Arc<Handle>, plan: Arc<Approved>, plugins: Arc<PluginSet>) -> Self {
-        Self { agent, handle, plan, plugins }
+        Self {
+            agent,
+            handle,
+            plan,
+            plugins,
+        }
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Operation) -> T) -> T {
@@ -50,7 +55,14 @@ impl<'a> Execution<'a> {
         }
         let mut operation = self.handle.snapshot();
         for target in &mut operation.targets {
-            target.state = self.agent.host.libvirt.state(&target.name).await.ok().map(|(state, _)| state);
+            target.state = self
+                .agent
+                .host
+                .libvirt
+                .state(&target.name)
+                .await
+                .ok()
+                .map(|(state, _)| state);
         }
         let journal = &self.agent.journal;
         let changes = operation.records_after_failed_undo(&self.plan, &|name| journal.record(name).as_deref().cloned());
@@ -61,10 +73,22 @@ impl<'a> Execution<'a> {
     /// Writes the operation as it stands. Until it has been accepted, the plan goes with it.
     pub async fn save(&self) -> Result<(), Problem> {
         let operation = self.handle.snapshot();
-        let first = operation.steps.iter().skip(1).all(|step| step.status == StepStatus::Planned);
+        let first = operation
+            .steps
+            .iter()
+            .skip(1)
+            .all(|step| step.status == StepStatus::Planned);
         let (request, plan) = first.then(|| (self.handle.request.clone(), self.plan.clone())).unzip();
-        let result =
-            self.agent.journal.write(Write { operation: Some(operation), request, plan, changes: Vec::new() }).await;
+        let result = self
+            .agent
+            .journal
+            .write(Write {
+                operation: Some(operation),
+                request,
+                plan,
+                changes: Vec::new(),
+            })
+            .await;
         self.handle.accepted.cancel();
         Ok(result?)
     }
@@ -78,15 +102,23 @@ impl<'a> Execution<'a> {
 
     pub fn warn(&self, warning: String) {
         tracing::warn!(operation = %self.handle.id, "{}", printable(&warning));
-        self.handle
-            .update(|operation| operation.warnings.extend((!operation.warnings.contains(&warning)).then_some(warning)));
+        self.handle.update(|operation| {
+            operation
+                .warnings
+                .extend((!operation.warnings.contains(&warning)).then_some(warning))
+        });
     }
 
     fn mark(&self, index: usize, status: StepStatus) {
         self.handle.update(|operation| operation.steps[index].status = status);
         let step = &self.plan.steps[index];
         tracing::debug!(operation = %self.handle.id, step = step.action.kind(), %status, "{}", printable(&step.summary));
-        self.agent.emit("step", step.workspace.as_ref(), &self.handle.id, &format!("{status}: {}", step.summary));
+        self.agent.emit(
+            "step",
+            step.workspace.as_ref(),
+            &self.handle.id,
+            &format!("{status}: {}", step.summary),
+        );
     }
 
     async fn forward(&self, index: usize) {
@@ -104,15 +136,25 @@ impl<'a> Execution<'a> {
         } else {
             self.mark(index, StepStatus::Running);
             // A copy takes as long as its image is large, and has its name only once it is whole.
-            let copies = matches!(step.action, Action::File(FileAction::Store { .. } | FileAction::CreateRoot { .. }));
+            let copies = matches!(
+                step.action,
+                Action::File(FileAction::Store { .. } | FileAction::CreateRoot { .. })
+            );
             self.attempt(index, &step.action, waits || copies).await
         };
-        self.handle.update(|operation| operation.steps[index].millis = Some(started.elapsed().as_millis() as u64));
+        self.handle
+            .update(|operation| operation.steps[index].millis = Some(started.elapsed().as_millis() as u64));
         match result {
             Ok(()) => self.mark(index, StepStatus::Done),
             Err(problem) => {
-                self.agent.emit("step", step.workspace.as_ref(), &self.handle.id, &format!("failed: {}", step.summary));
-                self.handle.update(|operation| operation.fail_at(index, problem, &self.plan));
+                self.agent.emit(
+                    "step",
+                    step.workspace.as_ref(),
+                    &self.handle.id,
+                    &format!("failed: {}", step.summary),
+                );
+                self.handle
+                    .update(|operation| operation.fail_at(index, problem, &self.plan));
             }
         }
     }
@@ -124,9 +166,10 @@ impl<'a> Execution<'a> {
             self.save_or_warn("a step").await;
         } else if index == 0 || !matches!(action, Action::Commit(_)) {
             // A commit is atomic and safe to repeat, so it needs no intent of its own.
-            self.save()
-                .await
-                .map_err(|problem| Problem { message: format!("cannot record the next step: {problem}"), ..problem })?;
+            self.save().await.map_err(|problem| Problem {
+                message: format!("cannot record the next step: {problem}"),
+                ..problem
+            })?;
         }
         tokio::select! {
             result = self.perform(index, action, false) => result,
@@ -143,11 +186,19 @@ impl<'a> Execution<'a> {
         self.mark(index, StepStatus::Undoing);
         self.save_or_warn("an undo").await;
         let stays_off = |name: &Name| undo.is_boot() && self.handle.forced(name).is_some();
-        let result =
-            if step.workspace.as_ref().is_some_and(stays_off) { Ok(()) } else { self.perform(index, undo, true).await };
-        let status = if result.is_ok() { StepStatus::Undone } else { StepStatus::UndoFailed };
+        let result = if step.workspace.as_ref().is_some_and(stays_off) {
+            Ok(())
+        } else {
+            self.perform(index, undo, true).await
+        };
+        let status = if result.is_ok() {
+            StepStatus::Undone
+        } else {
+            StepStatus::UndoFailed
+        };
         let detail = result.err().map(|problem| problem.message).or(failure);
-        self.handle.update(|operation| operation.steps[index].detail = detail.unwrap_or_default());
+        self.handle
+            .update(|operation| operation.steps[index].detail = detail.unwrap_or_default());
         self.mark(index, status);
     }
 
@@ -155,11 +206,20 @@ impl<'a> Execution<'a> {
     async fn perform(&self, index: usize, action: &Action, undoing: bool) -> Result<(), Problem> {
         let mut outage = None;
         loop {
-            let problem =
-                match self.agent.effects.perform(Performance { execution: self, index, action, undoing }).await {
-                    Err(problem) if problem.reason == Reason::HostUnavailable => problem,
-                    result => return result,
-                };
+            let problem = match self
+                .agent
+                .effects
+                .perform(Performance {
+                    execution: self,
+                    index,
+                    action,
+                    undoing,
+                })
+                .await
+            {
+                Err(problem) if problem.reason == Reason::HostUnavailable => problem,
+                result => return result,
+            };
             let patient = self.read(|operation| operation.recovered || operation.status == Status::Undoing);
             let too_long = outage.get_or_insert_with(Instant::now).elapsed() > OUTAGE;
             if !undoing && self.handle.cancelled.is_cancelled() {
@@ -168,7 +228,8 @@ impl<'a> Execution<'a> {
             if too_long && !patient {
                 return Err(problem);
             }
-            self.handle.update(|operation| operation.steps[index].detail = "waiting for libvirt".to_owned());
+            self.handle
+                .update(|operation| operation.steps[index].detail = "waiting for libvirt".to_owned());
             let mut wakeups = self.agent.host.libvirt.wakeups();
             let _ = tokio::time::timeout(Duration::from_millis(500), wakeups.recv()).await;
             self.handle.update(|operation| operation.steps[index].detail.clear());

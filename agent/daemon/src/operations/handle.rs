@@ -60,7 +60,12 @@ impl Handle {
     }
 
     pub async fn ended(&self) -> Operation {
-        let ended = self.state.subscribe().wait_for(|operation| operation.ended.is_some()).await.map(|it| it.clone());
+        let ended = self
+            .state
+            .subscribe()
+            .wait_for(|operation| operation.ended.is_some())
+            .await
+            .map(|it| it.clone());
         ended.expect("the handle holds the sender")
     }
 
@@ -84,7 +89,11 @@ impl Handle {
     pub fn cancellation(&self) -> Problem {
         Problem::new(
             Reason::Cancelled,
-            if self.overtaken.is_cancelled() { "cancelled by a forced stop" } else { "cancelled" },
+            if self.overtaken.is_cancelled() {
+                "cancelled by a forced stop"
+            } else {
+                "cancelled"
+            },
         )
     }
 
@@ -96,8 +105,15 @@ impl Handle {
             Action::File(FileAction::Store { digest, .. }) => Some(digest.clone()),
             _ => None,
         });
-        *lock(&self.pins) = candidates.filter(|digest| text.contains(&**digest)).chain(stores).collect();
-        let saved = plan.changes().iter().filter_map(Change::saved).filter(|record| record.is_current());
+        *lock(&self.pins) = candidates
+            .filter(|digest| text.contains(&**digest))
+            .chain(stores)
+            .collect();
+        let saved = plan
+            .changes()
+            .iter()
+            .filter_map(Change::saved)
+            .filter(|record| record.is_current());
         *lock(&self.planned) = saved.cloned().map(Arc::new).collect();
     }
 
@@ -126,7 +142,11 @@ impl Registry {
     }
 
     pub fn by_id(&self, id: &str) -> Option<Arc<Handle>> {
-        self.live.iter().chain(&self.recent).find(|handle| handle.id == id).cloned()
+        self.live
+            .iter()
+            .chain(&self.recent)
+            .find(|handle| handle.id == id)
+            .cloned()
     }
 
     /// A dry run has a request id only so that its caller can fetch it.
@@ -135,6 +155,10 @@ impl Registry {
             let operation = handle.state.borrow();
             operation.dry_run == dry_run && operation.request_id.as_deref() == Some(id)
         };
-        self.live.iter().chain(self.recent.iter().filter(|_| dry_run)).find(has_it).cloned()
+        self.live
+            .iter()
+            .chain(self.recent.iter().filter(|_| dry_run))
+            .find(has_it)
+            .cloned()
     }
 }

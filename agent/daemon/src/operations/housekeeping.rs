@@ -24,13 +24,21 @@ impl Agent {
         self.host.clear_scratch(true);
         tokio::spawn(self.clone().follow_states());
         tokio::spawn(self.host.libvirt.listen());
-        for Unfinished { mut operation, request, plan } in self.journal.unfinished().await? {
+        for Unfinished {
+            mut operation,
+            request,
+            plan,
+        } in self.journal.unfinished().await?
+        {
             operation.recovered = true;
             let handle = Handle::new(operation.clone(), request);
             let Some(plan) = plan else {
                 // It had not been planned, and its secrets were never stored.
                 operation.refuse(
-                    Problem::new(Reason::Cancelled, "the agent restarted before the operation began; run it again"),
+                    Problem::new(
+                        Reason::Cancelled,
+                        "the agent restarted before the operation began; run it again",
+                    ),
                     now(),
                 );
                 self.conclude(&handle, operation, Vec::new()).await;
@@ -38,7 +46,10 @@ impl Agent {
             };
             tracing::info!(operation = %operation.id, verb = %operation.verb, "recovering");
             let workspaces = operation.targets.iter().map(|target| workspace_key(&target.name));
-            let keys: Vec<String> = Self::catalogue_key(&handle.request).into_iter().chain(workspaces).collect();
+            let keys: Vec<String> = Self::catalogue_key(&handle.request)
+                .into_iter()
+                .chain(workspaces)
+                .collect();
             handle.pin(&plan, self.host.stored().into_keys().map(|(_, digest)| digest));
             handle.accepted.cancel();
             lock(&self.registry).live.push(handle.clone());
@@ -48,7 +59,9 @@ impl Agent {
             }
             let (agent, own) = (self.clone(), handle.clone());
             self.supervise(handle, async move {
-                Execution::new(&agent, &own, plan.into(), agent.plugins.current()).run().await;
+                Execution::new(&agent, &own, plan.into(), agent.plugins.current())
+                    .run()
+                    .await;
                 drop(turns);
             });
         }
@@ -67,18 +80,33 @@ impl Agent {
             return;
         }
         let mut handles = Vec::new();
-        for record in
-            self.journal.records().iter().filter(|record| record.is_current() && record.spec.autostart == Some(true))
+        for record in self
+            .journal
+            .records()
+            .iter()
+            .filter(|record| record.is_current() && record.spec.autostart == Some(true))
         {
             while self.host.libvirt.state(&record.name).await.is_err() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             let request = Request::plain(
                 record.name.clone(),
-                Task::Start { spec: None, secrets: Secrets::new(), rebuild_key: None },
+                Task::Start {
+                    spec: None,
+                    secrets: Secrets::new(),
+                    rebuild_key: None,
+                },
             );
             match self
-                .submit(Submission { request, request_id: None, dry_run: false, no_wait: true }, Caller::Agent)
+                .submit(
+                    Submission {
+                        request,
+                        request_id: None,
+                        dry_run: false,
+                        no_wait: true,
+                    },
+                    Caller::Agent,
+                )
                 .await
             {
                 Ok(handle) => handles.push(handle),
@@ -110,7 +138,12 @@ impl Agent {
             self.host.clear_scratch(false);
         }
         if !operation.steps.is_empty() {
-            for digest in self.host.stored_isos().iter().filter(|digest| !self.journal.is_listed(Shelf::Isos, digest)) {
+            for digest in self
+                .host
+                .stored_isos()
+                .iter()
+                .filter(|digest| !self.journal.is_listed(Shelf::Isos, digest))
+            {
                 let _ = self.unstore(Shelf::Isos, digest, &handle.id).await;
             }
         }
@@ -118,15 +151,26 @@ impl Agent {
 
     /// The records that running operations will commit.
     pub(super) fn records_to_come(&self) -> Vec<Arc<Record>> {
-        lock(&self.registry).live.iter().flat_map(|live| live.planned_records()).collect()
+        lock(&self.registry)
+            .live
+            .iter()
+            .flat_map(|live| live.planned_records())
+            .collect()
     }
 
     /// Whether a root, or an operation other than `own`, needs the stored file.
     pub(super) fn is_promised(&self, shelf: Shelf, digest: &Digest, own: &str) -> bool {
         // In this order: an operation commits its record before it lets go of its pins.
-        lock(&self.registry).live.iter().any(|live| live.id != own && live.pins().contains(digest))
+        lock(&self.registry)
+            .live
+            .iter()
+            .any(|live| live.id != own && live.pins().contains(digest))
             || (shelf == Shelf::Images
-                && self.journal.records().iter().any(|record| record.images().any(|image| image == digest)))
+                && self
+                    .journal
+                    .records()
+                    .iter()
+                    .any(|record| record.images().any(|image| image == digest)))
     }
 
     /// Whether any domain or backing chain refers to the stored file. A disk that cannot be inspected may be built on
@@ -134,12 +178,18 @@ impl Agent {
     pub(super) fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
         let file = self.host.stored_file(shelf, digest).map(crate::host::link);
         let may_need = |link: &Link| shelf == Shelf::Images && link.resolved.is_none();
-        file.is_some_and(|file| inventory.claims().any(|claim| claim.link.is_same(&file) || may_need(&claim.link)))
+        file.is_some_and(|file| {
+            inventory
+                .claims()
+                .any(|claim| claim.link.is_same(&file) || may_need(&claim.link))
+        })
     }
 
     /// Removes a stored file unless something needs it, and says whether it is gone.
     pub(super) async fn unstore(&self, shelf: Shelf, digest: &Digest, own: &str) -> Result<bool, Problem> {
-        let Some(file) = self.host.stored_file(shelf, digest) else { return Ok(true) };
+        let Some(file) = self.host.stored_file(shelf, digest) else {
+            return Ok(true);
+        };
         let needed = || self.is_promised(shelf, digest, own) || self.journal.is_listed(shelf, digest);
         // Asked on both sides of the look at the domains, which is too slow to hold the gate for.
         if needed() || self.is_claimed(shelf, digest, &self.host.inventory(self.journal.records()).await?) {

@@ -89,18 +89,30 @@ impl Agent {
 
     /// Begins an operation, or finds the one that the request repeats.
     pub async fn submit(self: &Arc<Self>, submission: Submission, caller: Caller) -> Result<Arc<Handle>, Problem> {
-        let Submission { request, request_id, dry_run, .. } = submission;
+        let Submission {
+            request,
+            request_id,
+            dry_run,
+            ..
+        } = submission;
         let workspace = request.task().and(request.subject());
         caller.check(request.verb().as_str(), workspace.map(|name| &**name))?;
 
         let mut _turn = None;
         if let Some(id) = request_id.as_deref().filter(|_| !dry_run) {
             _turn = Some(self.turns.exclusive(&format!("request {id}")).await);
-            let reused =
-                || Problem::invalid(format!("the request id {id:?} was used for another request; choose a new one"));
+            let reused = || {
+                Problem::invalid(format!(
+                    "the request id {id:?} was used for another request; choose a new one"
+                ))
+            };
             let live = lock(&self.registry).by_request_id(id, false);
             if let Some(handle) = live {
-                return if handle.request.fingerprint() == request.fingerprint() { Ok(handle) } else { Err(reused()) };
+                return if handle.request.fingerprint() == request.fingerprint() {
+                    Ok(handle)
+                } else {
+                    Err(reused())
+                };
             }
             match self.journal.by_request_id(id).await? {
                 Some((_, fingerprint)) if *fingerprint != *request.fingerprint() => return Err(reused()),
@@ -122,7 +134,11 @@ impl Agent {
             crate::now(),
         );
         let mut registry = lock(&self.registry);
-        let waiting = registry.live.iter().filter(|live| workspace.is_some_and(|name| live.concerns(name))).count();
+        let waiting = registry
+            .live
+            .iter()
+            .filter(|live| workspace.is_some_and(|name| live.concerns(name)))
+            .count();
         let limit = self.settings.limits.queue_depth;
         // A forced Stop clears the queue, so a full one must not keep it out.
         if (waiting >= limit && !dry_run && !run::is_forced_stop(&request)) || registry.live.len() >= MOST_OPERATIONS {
@@ -166,7 +182,10 @@ impl Agent {
     pub async fn find(&self, id: &str) -> Result<Found, Problem> {
         let (handle, dry_run) = {
             let registry = lock(&self.registry);
-            (registry.by_id(id).or_else(|| registry.by_request_id(id, false)), registry.by_request_id(id, true))
+            (
+                registry.by_id(id).or_else(|| registry.by_request_id(id, false)),
+                registry.by_request_id(id, true),
+            )
         };
         if let Some(handle) = handle {
             return Ok(Found::Live(handle));
@@ -175,9 +194,14 @@ impl Agent {
             None => self.journal.by_request_id(id).await?.map(|(operation, _)| operation),
             found => found,
         };
-        let found = stored.map(|operation| Found::Past(operation.into())).or(dry_run.map(Found::Live));
+        let found = stored
+            .map(|operation| Found::Past(operation.into()))
+            .or(dry_run.map(Found::Live));
         found.ok_or_else(|| {
-            Problem::new(Reason::NotFound, format!("there is no operation with the id or request id {id:?}"))
+            Problem::new(
+                Reason::NotFound,
+                format!("there is no operation with the id or request id {id:?}"),
+            )
         })
     }
 

@@ -33,15 +33,25 @@ impl Agent {
     ) -> Result<World, Problem> {
         let observed = try_join_all(names.into_iter().map(|name| self.observe_workspace(request, name))).await?;
         let (workspaces, looks): (Vec<Seen>, Vec<Looks>) = observed.into_iter().unzip();
-        let mut world = World { workspaces, ..World::default() };
+        let mut world = World {
+            workspaces,
+            ..World::default()
+        };
         if let (Some(turns), [seen]) = (turns, &world.workspaces[..]) {
             // Two operations that want one disk or address take turns, so the second finds the first in the inventory.
             for (key, shared) in new_claims(request, seen) {
-                turns.push(if shared { self.turns.shared(&key).await } else { self.turns.exclusive(&key).await });
+                turns.push(if shared {
+                    self.turns.shared(&key).await
+                } else {
+                    self.turns.exclusive(&key).await
+                });
             }
         }
         let needs_inventory = request.verb() == Verb::ImagePrune
-            || world.workspaces.iter().any(|seen| wanted::needs_inventory(request, seen));
+            || world
+                .workspaces
+                .iter()
+                .any(|seen| wanted::needs_inventory(request, seen));
         // A change of a disk never boots a guest.
         let needs_networks =
             needs_inventory && !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk);
@@ -60,7 +70,9 @@ impl Agent {
             Ok::<(), Problem>(())
         };
         let insides = world.workspaces.iter_mut().zip(&looks);
-        let insides: Vec<_> = insides.map(|(seen, looks)| self.host.inspect_inside(looks, &mut seen.files)).collect();
+        let insides: Vec<_> = insides
+            .map(|(seen, looks)| self.host.inspect_inside(looks, &mut seen.files))
+            .collect();
         tokio::join!(others, join_all(insides)).0?;
         for seen in &mut world.workspaces {
             self.observe_image(request, seen, &world.inventory).await?;
@@ -101,8 +113,11 @@ impl Agent {
         let looks = wanted::files(&self.host.site, Some(request), &seen);
         seen.files = self.host.inspect_outside(&looks).await?;
 
-        let Some(live) =
-            seen.domain.as_ref().filter(|domain| domain.state.is_active()).and_then(|domain| domain.live.as_ref())
+        let Some(live) = seen
+            .domain
+            .as_ref()
+            .filter(|domain| domain.state.is_active())
+            .and_then(|domain| domain.live.as_ref())
         else {
             return Ok((seen, looks));
         };
@@ -123,8 +138,14 @@ impl Agent {
     }
 
     async fn observe_image(&self, request: &Request, seen: &mut Seen, inventory: &Inventory) -> Result<(), Problem> {
-        let Some(path) = wanted::image_file(request, seen) else { return Ok(()) };
-        let Some(mut file) = self.host.inspect(BTreeMap::from([(path.clone(), Look::Image)])).await?.remove(&path)
+        let Some(path) = wanted::image_file(request, seen) else {
+            return Ok(());
+        };
+        let Some(mut file) = self
+            .host
+            .inspect(BTreeMap::from([(path.clone(), Look::Image)]))
+            .await?
+            .remove(&path)
         else {
             return Ok(());
         };
@@ -146,13 +167,22 @@ impl Agent {
             return;
         }
         world.catalogue = self.journal.catalogue();
-        world.stored = self.host.stored().into_iter().map(|(key, stored)| (key, stored.size)).collect();
+        world.stored = self
+            .host
+            .stored()
+            .into_iter()
+            .map(|(key, stored)| (key, stored.size))
+            .collect();
         match &handle.request.command {
             Command::PutIso { digest, .. } | Command::PutImage { digest, .. } => {
                 world.uploaded = self.host.has_upload(digest)
             }
             Command::PruneImages { .. } => {
-                let images = world.stored.keys().filter(|(shelf, _)| *shelf == Shelf::Images).map(|(_, digest)| digest);
+                let images = world
+                    .stored
+                    .keys()
+                    .filter(|(shelf, _)| *shelf == Shelf::Images)
+                    .map(|(_, digest)| digest);
                 let in_use = |digest: &&Digest| {
                     self.is_promised(Shelf::Images, digest, &handle.id)
                         || self.is_claimed(Shelf::Images, digest, &world.inventory)
@@ -167,11 +197,17 @@ impl Agent {
     async fn peers(&self) -> Result<Vec<facts::Workspace>, Problem> {
         let describe = |record: &Record, state, cpus, memory| {
             let recorded = snapshot::recorded(record, Some(state));
-            facts::Workspace { cpus: recorded.cpus.or(cpus), memory: recorded.memory.or(memory), ..recorded }
+            facts::Workspace {
+                cpus: recorded.cpus.or(cpus),
+                memory: recorded.memory.or(memory),
+                ..recorded
+            }
         };
         let listing = self.listing().await?;
-        let mut peers: Vec<_> =
-            listing.iter().map(|(record, it)| describe(record, it.state, it.cpus, it.memory)).collect();
+        let mut peers: Vec<_> = listing
+            .iter()
+            .map(|(record, it)| describe(record, it.state, it.cpus, it.memory))
+            .collect();
         for record in self.records_to_come() {
             match peers.binary_search_by(|peer| peer.name.as_deref().cmp(&Some(&record.name))) {
                 Ok(index) => peers[index] = describe(&record, State::Running, peers[index].cpus, peers[index].memory),
@@ -185,16 +221,28 @@ impl Agent {
 /// The keys of the external disks and MAC addresses that the workspace does not have yet, and whether each may be
 /// shared. They are sorted, so that two operations cannot each hold what the other wants.
 fn new_claims(request: &Request, seen: &Seen) -> BTreeMap<String, bool> {
-    let Some(task) = request.task() else { return BTreeMap::new() };
+    let Some(task) = request.task() else {
+        return BTreeMap::new();
+    };
     let has = |serial: &str, read_only| {
         seen.current_record()
             .and_then(|it| it.disk(serial))
             .is_some_and(|disk| read_only != Some(false) || !disk.read_only)
     };
-    let disks = task.disks().iter().filter(|disk| !has(&disk.serial, disk.read_only)).filter_map(|disk| {
-        Some((format!("file {:?}", seen.file(disk.path.as_ref()?).link.id?), disk.read_only == Some(true)))
-    });
-    let macs =
-        task.spec().into_iter().flat_map(|spec| spec.networks.iter().flatten()).filter_map(|nic| nic.mac.as_ref());
+    let disks = task
+        .disks()
+        .iter()
+        .filter(|disk| !has(&disk.serial, disk.read_only))
+        .filter_map(|disk| {
+            Some((
+                format!("file {:?}", seen.file(disk.path.as_ref()?).link.id?),
+                disk.read_only == Some(true),
+            ))
+        });
+    let macs = task
+        .spec()
+        .into_iter()
+        .flat_map(|spec| spec.networks.iter().flatten())
+        .filter_map(|nic| nic.mac.as_ref());
     disks.chain(macs.map(|mac| (format!("mac {mac}"), false))).collect()
 }

@@ -51,7 +51,9 @@ pub struct Performance<'a> {
 
 impl Performance<'_> {
     pub async fn run(self) -> Result<(), Problem> {
-        let Execution { agent, handle, plan, .. } = self.execution;
+        let Execution {
+            agent, handle, plan, ..
+        } = self.execution;
         let host = &agent.host;
         if !self.undoing && self.is_not_needed(&plan.steps[self.index].unless_loaded).await? {
             self.tell("not needed: the guest opened its tray");
@@ -64,12 +66,16 @@ impl Performance<'_> {
             Action::ShutDown { how, facts } => self.shut_down(how, facts).await,
             Action::StopNewRoot { facts } => self.stop_new_root(facts).await,
             Action::AwaitOff { timeout } => self.await_off(*timeout).await,
-            Action::ChangeMedium { target, file, element, tray } => {
-                self.change_medium(target, file.as_ref(), element, tray).await
-            }
+            Action::ChangeMedium {
+                target,
+                file,
+                element,
+                tray,
+            } => self.change_medium(target, file.as_ref(), element, tray).await,
             Action::DeliverSecrets { windows } => self.deliver_secrets(*windows).await,
             Action::AwaitReady(ready) => {
-                host.await_ready(self.name(), ready, &|missing| self.tell(missing)).await?;
+                host.await_ready(self.name(), ready, &|missing| self.tell(missing))
+                    .await?;
                 self.tell("");
                 Ok(())
             }
@@ -84,14 +90,21 @@ impl Performance<'_> {
             }
             Action::Unstore(shelf, digest) => {
                 let removed = agent.unstore(*shelf, digest, &handle.id).await;
-                self.tell(if matches!(removed, Ok(false)) { "kept for now: something still refers to it" } else { "" });
+                self.tell(if matches!(removed, Ok(false)) {
+                    "kept for now: something still refers to it"
+                } else {
+                    ""
+                });
                 self.tidying(removed.map(drop))
             }
         }
     }
 
     pub(super) fn name(&self) -> &Name {
-        self.execution.plan.steps[self.index].workspace.as_ref().expect("an action on a domain names its workspace")
+        self.execution.plan.steps[self.index]
+            .workspace
+            .as_ref()
+            .expect("an action on a domain names its workspace")
     }
 
     /// Says what the step is doing.
@@ -127,7 +140,9 @@ impl Performance<'_> {
         self.amendment()(&mut facts);
         let plugins = self.execution.plugins.clone();
         let decision = blocking(move || Decision::ask(&*plugins, hook, facts)).await;
-        self.execution.handle.update(|operation| operation.decisions.push(decision.clone()));
+        self.execution
+            .handle
+            .update(|operation| operation.decisions.push(decision.clone()));
         decision
     }
 
@@ -148,7 +163,13 @@ impl Performance<'_> {
 
     async fn is_not_needed(&self, loads: &[(String, Option<HostPath>)]) -> Result<bool, Problem> {
         for (target, file) in loads {
-            if !self.execution.agent.host.is_loaded(self.name(), target, file.as_ref()).await? {
+            if !self
+                .execution
+                .agent
+                .host
+                .is_loaded(self.name(), target, file.as_ref())
+                .await?
+            {
                 return Ok(false);
             }
         }
@@ -159,7 +180,9 @@ impl Performance<'_> {
         if let FileAction::RemoveFolder(folder) = action
             && let Some(user) = self.user_of(&Record::nvram_in(folder)).await?
         {
-            self.execution.warn(format!("{folder} is kept, because the domain `{user}` has its NVRAM there"));
+            self.execution.warn(format!(
+                "{folder} is kept, because the domain `{user}` has its NVRAM there"
+            ));
             return Ok(());
         }
         let transfer = Transfer::default();
@@ -199,20 +222,32 @@ impl Performance<'_> {
 
     /// Time has passed since planning, or the disks are not the ones that were checked.
     async fn check_storage_again(&self) -> Result<(), Problem> {
-        let Execution { agent, handle, plan, plugins } = self.execution;
+        let Execution {
+            agent,
+            handle,
+            plan,
+            plugins,
+        } = self.execution;
         let mut seen = agent.record_and_domain(self.name().clone()).await?;
         let planned = plan.record_of(&seen.name).cloned();
-        let Some(record) =
-            (if self.undoing { seen.record.clone().or(planned) } else { planned.or(seen.record.clone()) })
-        else {
+        let Some(record) = (if self.undoing {
+            seen.record.clone().or(planned)
+        } else {
+            planned.or(seen.record.clone())
+        }) else {
             return Ok(());
         };
         seen.record = Some(record.clone());
         seen.files = agent.host.inspect(wanted::files(&agent.host.site, None, &seen)).await?;
-        let world = World { inventory: agent.host.inventory(agent.journal.records()).await?, ..World::default() };
+        let world = World {
+            inventory: agent.host.inventory(agent.journal.records()).await?,
+            ..World::default()
+        };
         let (agent, own, plugins, amend) = ((*agent).clone(), (*handle).clone(), plugins.clone(), self.amendment());
         let (decisions, result) = blocking(move || {
-            agent.with_context(&own, &world, &plugins, |cx| plan::check_before_boot(cx, &seen, record, &amend))
+            agent.with_context(&own, &world, &plugins, |cx| {
+                plan::check_before_boot(cx, &seen, record, &amend)
+            })
         })
         .await;
         handle.update(|operation| operation.decisions.extend(decisions));
@@ -224,7 +259,9 @@ impl Performance<'_> {
             .execution
             .agent
             .host
-            .wait_for_state(self.name(), Instant::now() + timeout.0, |state| state != State::ShuttingDown)
+            .wait_for_state(self.name(), Instant::now() + timeout.0, |state| {
+                state != State::ShuttingDown
+            })
             .await?
         {
             true => Ok(()),
@@ -242,7 +279,12 @@ impl Performance<'_> {
         element: &str,
         tray: &Tray,
     ) -> Result<(), Problem> {
-        let swap = |force| self.execution.agent.host.change_medium(self.name(), target, file, element, force);
+        let swap = |force| {
+            self.execution
+                .agent
+                .host
+                .change_medium(self.name(), target, file, element, force)
+        };
         if let Swap::Done = swap(*tray == Tray::Force).await? {
             return Ok(());
         }
@@ -261,7 +303,10 @@ impl Performance<'_> {
         };
         if !self.undoing && !self.execution.plan.steps.iter().any(restarts) {
             let remedy = "the guest has locked the tray; it applies at the next cold boot".to_owned();
-            let (key, new) = (format!("cdroms.{target}"), file.map_or("none", |_| "the new ISO").to_owned());
+            let (key, new) = (
+                format!("cdroms.{target}"),
+                file.map_or("none", |_| "the new ISO").to_owned(),
+            );
             self.report(|it| {
                 it.deferred = true;
                 it.pending.push(Difference {
@@ -279,13 +324,30 @@ impl Performance<'_> {
     /// A guest that does not take its secrets leaves them pending, and the Start succeeds.
     async fn deliver_secrets(&self, windows: bool) -> Result<(), Problem> {
         let agent = self.execution.agent;
-        let woken = self.execution.plan.steps.iter().any(|step| matches!(step.action.kind(), "boot" | "resume"));
-        match (agent.host.refresh_secrets(self.name(), windows, woken).await, agent.journal.record(self.name())) {
+        let woken = self
+            .execution
+            .plan
+            .steps
+            .iter()
+            .any(|step| matches!(step.action.kind(), "boot" | "resume"));
+        match (
+            agent.host.refresh_secrets(self.name(), windows, woken).await,
+            agent.journal.record(self.name()),
+        ) {
             (Ok(()), Some(record)) => {
                 self.report(|target| target.pending.retain(|difference| difference.key != "secrets"));
-                let changes = vec![Change::Save(Box::new(Record { secrets_pending: false, ..(*record).clone() }))];
+                let changes = vec![Change::Save(Box::new(Record {
+                    secrets_pending: false,
+                    ..(*record).clone()
+                }))];
                 // If this is lost, the next Start tells the guest once more.
-                let _ = agent.journal.write(Write { changes, ..Write::default() }).await;
+                let _ = agent
+                    .journal
+                    .write(Write {
+                        changes,
+                        ..Write::default()
+                    })
+                    .await;
                 Ok(())
             }
             (result, _) => {
@@ -305,12 +367,17 @@ impl Performance<'_> {
             .execution
             .agent
             .journal
-            .write(Write { operation: Some(operation), changes: changes.to_vec(), ..Write::default() })
+            .write(Write {
+                operation: Some(operation),
+                changes: changes.to_vec(),
+                ..Write::default()
+            })
             .await;
         match written {
             // All that a Stop commits is an adoption by pattern, which the next use repeats.
             Err(error) if self.execution.handle.request.verb() == hostler_core::request::Verb::Stop => {
-                self.execution.warn(format!("the adoption could not be recorded: {error}"));
+                self.execution
+                    .warn(format!("the adoption could not be recorded: {error}"));
                 Ok(())
             }
             other => Ok(other?),
@@ -323,9 +390,16 @@ impl Performance<'_> {
         let mut others = agent.journal.records();
         others.retain(|record| record.name != *self.name());
         let inventory = agent.host.inventory(others).await?;
-        let own = agent.host.inspect([(path.clone(), wanted::Look::Plain)].into()).await?.remove(path);
+        let own = agent
+            .host
+            .inspect([(path.clone(), wanted::Look::Plain)].into())
+            .await?
+            .remove(path);
         let link = own.map_or_else(|| Link::unknown(path.clone()), |file| file.link);
-        Ok(inventory.claims().find(|claim| claim.link.is_same(&link)).map(|claim| claim.owner.to_string()))
+        Ok(inventory
+            .claims()
+            .find(|claim| claim.link.is_same(&link))
+            .map(|claim| claim.owner.to_string()))
     }
 
     async fn remove(&self, path: &HostPath) -> Result<(), Problem> {
@@ -341,10 +415,17 @@ impl Performance<'_> {
             }
             // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
             Some(user) if user == **self.name() => self.tell("kept for now: the domain still refers to it"),
-            Some(user) => self.execution.warn(format!("{path} is kept, because the domain `{user}` refers to it")),
+            Some(user) => self
+                .execution
+                .warn(format!("{path} is kept, because the domain `{user}` refers to it")),
             None => agent.host.remove(path).await?,
         }
-        let forgotten = self.execution.plan.changes().iter().any(|change| matches!(change, Change::Forget(_)));
+        let forgotten = self
+            .execution
+            .plan
+            .changes()
+            .iter()
+            .any(|change| matches!(change, Change::Forget(_)));
         if let Some(folder) = path.parent().filter(|_| forgotten) {
             agent.host.prune_folder(&folder).await;
         }

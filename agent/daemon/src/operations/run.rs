@@ -46,21 +46,35 @@ impl Agent {
     pub(super) async fn run(self: Arc<Self>, handle: Arc<Handle>, caller: Caller) {
         let (mut turns, dry_run) = (Vec::new(), handle.state.borrow().dry_run);
         let prepare = async {
-            let names =
-                if dry_run { self.targets(&handle.request) } else { self.queue(&handle, &caller, &mut turns).await? };
+            let names = if dry_run {
+                self.targets(&handle.request)
+            } else {
+                self.queue(&handle, &caller, &mut turns).await?
+            };
             for name in &names {
                 caller.check(handle.request.verb().as_str(), Some(name))?;
             }
             let plugins = self.plugins.current();
-            Ok((self.plan(&handle, &caller, names, &plugins, Some(&mut turns).filter(|_| !dry_run)).await?, plugins))
+            Ok((
+                self.plan(&handle, &caller, names, &plugins, Some(&mut turns).filter(|_| !dry_run))
+                    .await?,
+                plugins,
+            ))
         };
         let prepared = tokio::select! {
             prepared = prepare => prepared,
             () = handle.cancelled.cancelled() => Err(handle.cancellation().into()),
         };
         let mut operation = handle.snapshot();
-        if dry_run && operation.targets.iter().any(|target| self.running_on(&target.name).is_some()) {
-            operation.warnings.push("another operation is under way, so the real plan may differ".to_owned());
+        if dry_run
+            && operation
+                .targets
+                .iter()
+                .any(|target| self.running_on(&target.name).is_some())
+        {
+            operation
+                .warnings
+                .push("another operation is under way, so the real plan may differ".to_owned());
         }
         match prepared {
             Ok((plan, plugins)) if !dry_run && !plan.steps.is_empty() => {
@@ -71,7 +85,10 @@ impl Agent {
             }
             Ok((plan, _)) => {
                 operation.adopt_plan(&plan);
-                operation.targets.iter_mut().for_each(|target| target.state = target.state_before);
+                operation
+                    .targets
+                    .iter_mut()
+                    .for_each(|target| target.state = target.state_before);
                 operation.end(now());
                 self.conclude(&handle, operation, Vec::new()).await;
             }
@@ -82,9 +99,10 @@ impl Agent {
                         refused.problem
                     }
                     // A libvirt that does not answer is as good as absent, and nothing has changed.
-                    Unplanned::Unobserved(problem) if problem.reason == Reason::TimedOut => {
-                        Problem { reason: Reason::HostUnavailable, ..problem }
-                    }
+                    Unplanned::Unobserved(problem) if problem.reason == Reason::TimedOut => Problem {
+                        reason: Reason::HostUnavailable,
+                        ..problem
+                    },
                     Unplanned::Unobserved(problem) => problem,
                 };
                 operation.refuse(problem, now());
@@ -140,7 +158,10 @@ impl Agent {
             });
             let take = |name: &'_ Name| match awaited.take_if(|(held, _)| held == name) {
                 Some((_, turn)) => Ok(turn),
-                None => self.turns.try_exclusive(&workspace_key(name)).ok_or_else(|| name.clone()),
+                None => self
+                    .turns
+                    .try_exclusive(&workspace_key(name))
+                    .ok_or_else(|| name.clone()),
             };
             let busy = match names.iter().map(take).collect::<Result<Vec<Turn>, Name>>() {
                 Ok(all) => {
@@ -161,8 +182,11 @@ impl Agent {
             return turn;
         }
         if !handle.accepted.is_cancelled() {
-            let write =
-                Write { operation: Some(handle.snapshot()), request: Some(handle.request.clone()), ..Write::default() };
+            let write = Write {
+                operation: Some(handle.snapshot()),
+                request: Some(handle.request.clone()),
+                ..Write::default()
+            };
             // If this fails, so does the write that comes before the first change.
             let _ = self.journal.write(write).await;
             handle.accepted.cancel();
@@ -172,16 +196,29 @@ impl Agent {
 
     /// Cancels what is ahead of a forced Stop, but only if policy lets that Stop go ahead.
     async fn overtake(self: &Arc<Self>, handle: &Arc<Handle>, caller: &Caller) -> Result<(), Unplanned> {
-        let Some(name) = handle.request.subject() else { return Ok(()) };
+        let Some(name) = handle.request.subject() else {
+            return Ok(());
+        };
         let ahead = || -> Vec<Arc<Handle>> {
             let registry = lock(&self.registry);
             let earlier = registry.live.iter().take_while(|live| live.id != handle.id);
-            earlier.filter(|live| live.concerns(name) && !is_forced_stop(&live.request)).cloned().collect()
+            earlier
+                .filter(|live| live.concerns(name) && !is_forced_stop(&live.request))
+                .cloned()
+                .collect()
         };
         if ahead().is_empty() {
             return Ok(());
         }
-        let plan = match self.plan(handle, caller, BTreeSet::from([name.clone()]), &self.plugins.current(), None).await
+        let plan = match self
+            .plan(
+                handle,
+                caller,
+                BTreeSet::from([name.clone()]),
+                &self.plugins.current(),
+                None,
+            )
+            .await
         {
             // A workspace that is being created has no record yet, and nothing to stop but its creation.
             Err(Unplanned::Refused(refused)) if refused.problem.reason == Reason::NotFound => None,
@@ -189,14 +226,17 @@ impl Agent {
         };
         let mut actions = plan.iter().flat_map(|plan| &plan.steps).map(|step| &step.action);
         let verdict = match actions.find(|action| !matches!(action, Action::Commit(_))) {
-            Some(Action::Domain(DomainAction::PowerOff(_))) => {
-                plan.iter().flat_map(|plan| &plan.report.decisions).find(|decision| decision.force_permit().is_some())
-            }
+            Some(Action::Domain(DomainAction::PowerOff(_))) => plan
+                .iter()
+                .flat_map(|plan| &plan.report.decisions)
+                .find(|decision| decision.force_permit().is_some()),
             // Policy wants it done gently, and that can wait its turn.
             Some(_) => return Ok(()),
             None => None,
         };
-        ahead().iter().for_each(|earlier| earlier.overtake(name, verdict.cloned()));
+        ahead()
+            .iter()
+            .for_each(|earlier| earlier.overtake(name, verdict.cloned()));
         Ok(())
     }
 
@@ -251,7 +291,11 @@ impl Agent {
     /// The id of the operation that is changing the workspace.
     pub(super) fn running_on(&self, name: &str) -> Option<String> {
         let registry = lock(&self.registry);
-        registry.live.iter().find(|live| live.concerns(name)).map(|live| live.id.clone())
+        registry
+            .live
+            .iter()
+            .find(|live| live.concerns(name))
+            .map(|live| live.id.clone())
     }
 
     /// Records an operation that has ended, and only then lets its callers see that.
@@ -275,7 +319,9 @@ impl Agent {
             };
             if let Err(error) = self.journal.write(write).await {
                 tracing::error!(operation = %operation.id, "cannot record the operation: {error}");
-                operation.warnings.push(format!("this operation and its decisions could not be recorded: {error}"));
+                operation.warnings.push(format!(
+                    "this operation and its decisions could not be recorded: {error}"
+                ));
                 tokio::spawn(self.clone().settle_journal());
             }
             self.announce(&operation);

@@ -45,7 +45,9 @@ impl Performance<'_> {
             let asks = async {
                 if !matches!(self.state().await, Ok(State::Running)) {
                     // One that is down or on its way needs no request, unless it turns out to be running after all.
-                    let _ = host.wait_for_state(self.name(), deadline, |state| state == State::Running).await;
+                    let _ = host
+                        .wait_for_state(self.name(), deadline, |state| state == State::Running)
+                        .await;
                 }
                 self.ask_guest(how, deadline, &mut sent).await;
                 pending().await
@@ -68,14 +70,29 @@ impl Performance<'_> {
 
             let elapsed = Span(Duration::from_secs(started.elapsed().as_secs()));
             let methods = Some(sent.iter().map(ToString::to_string).collect());
-            let attempt =
-                Attempt { methods, elapsed_ms: Some(started.elapsed().as_millis() as u64), deadlines: Some(deadlines) };
-            let decision =
-                self.ask(Hook::Escalate, Snapshot { attempt: Some(attempt), ..in_state(facts, state) }).await;
+            let attempt = Attempt {
+                methods,
+                elapsed_ms: Some(started.elapsed().as_millis() as u64),
+                deadlines: Some(deadlines),
+            };
+            let decision = self
+                .ask(
+                    Hook::Escalate,
+                    Snapshot {
+                        attempt: Some(attempt),
+                        ..in_state(facts, state)
+                    },
+                )
+                .await;
             match (&decision.verdict, decision.force_permit()) {
                 (_, Some(permit)) => return self.cut_power(&permit).await,
                 (Answer::Wait { timeout: more }, _) if state != State::Crashed => timeout = *more,
-                _ => return Err(gave_up(&decision, format!("the guest did not shut down within {elapsed}"))),
+                _ => {
+                    return Err(gave_up(
+                        &decision,
+                        format!("the guest did not shut down within {elapsed}"),
+                    ));
+                }
             }
         }
         unreachable!("the deadlines never run out")
@@ -122,7 +139,9 @@ impl Performance<'_> {
     /// The verdict goes on record first. If it cannot, the reply and the log have it.
     async fn cut_power(&self, permit: &ForcePermit) -> Result<(), Problem> {
         tracing::warn!(operation = %self.execution.handle.id, workspace = %self.name(), "cutting the power, by {permit}");
-        self.execution.save_or_warn(&format!("the verdict to cut the power ({permit})")).await;
+        self.execution
+            .save_or_warn(&format!("the verdict to cut the power ({permit})"))
+            .await;
         self.execution.agent.host.power_off(self.name(), permit).await?;
         self.went_down_by("force");
         Ok(())
@@ -135,21 +154,46 @@ impl Performance<'_> {
             return self.cut_power(permit).await;
         }
         let asked = |decision: &&Decision| decision.hook == Hook::Shutdown && decision.workspace() == Some(self.name());
-        let facts = self
-            .execution
-            .read(|operation| operation.decisions.iter().find(asked).map(|it| in_state(&it.snapshot, state)));
-        let attempt = Some(Attempt { methods: Some(Vec::new()), elapsed_ms: Some(0), deadlines: Some(1) });
-        let decision = self.ask(Hook::Escalate, Snapshot { attempt, ..facts.unwrap_or_default() }).await;
+        let facts = self.execution.read(|operation| {
+            operation
+                .decisions
+                .iter()
+                .find(asked)
+                .map(|it| in_state(&it.snapshot, state))
+        });
+        let attempt = Some(Attempt {
+            methods: Some(Vec::new()),
+            elapsed_ms: Some(0),
+            deadlines: Some(1),
+        });
+        let decision = self
+            .ask(
+                Hook::Escalate,
+                Snapshot {
+                    attempt,
+                    ..facts.unwrap_or_default()
+                },
+            )
+            .await;
         match decision.force_permit() {
             Some(permit) => self.cut_power(&permit).await,
-            None => Err(gave_up(&decision, "the agent restarted before it cut the power".to_owned())),
+            None => Err(gave_up(
+                &decision,
+                "the agent restarted before it cut the power".to_owned(),
+            )),
         }
     }
 
     /// Takes down a guest that the operation booted and must now take back.
     pub(super) async fn stop_new_root(&self, facts: &Snapshot) -> Result<(), Problem> {
-        let Some(domain) =
-            self.execution.agent.host.libvirt.domain(self.name()).await?.filter(|it| it.state.is_active())
+        let Some(domain) = self
+            .execution
+            .agent
+            .host
+            .libvirt
+            .domain(self.name())
+            .await?
+            .filter(|it| it.state.is_active())
         else {
             return Ok(());
         };
@@ -173,7 +217,9 @@ impl Performance<'_> {
         let by_forced_stop = async {
             handle.overtaken.cancelled().await;
             let verdict = handle.forced(self.name()).flatten();
-            let Some(permit) = verdict.as_ref().and_then(Decision::force_permit) else { return pending().await };
+            let Some(permit) = verdict.as_ref().and_then(Decision::force_permit) else {
+                return pending().await;
+            };
             // The Stop will find the guest off, so this is the operation that has to hold its verdict.
             handle.update(|operation| operation.decisions.extend(verdict));
             permit

@@ -34,7 +34,14 @@ impl Agent {
         let listed = |record: Arc<Record>| {
             let domain = domains.get(&*record.name);
             let state = domain.map_or(State::Absent, |domain| domain.state);
-            (record, Listing { state, cpus: domain.map(|it| it.cpus), memory: domain.map(|it| it.memory.0) })
+            (
+                record,
+                Listing {
+                    state,
+                    cpus: domain.map(|it| it.cpus),
+                    memory: domain.map(|it| it.memory.0),
+                },
+            )
         };
         Ok(records.map(listed).collect())
     }
@@ -46,9 +53,16 @@ impl Agent {
             state: v1::WorkspaceState::from(listing.state).into(),
             adopted: record.origin == Origin::Adopted,
             uuid: record.uuid.clone(),
-            labels: record.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+            labels: record
+                .labels
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect(),
             cpus: listing.cpus.or(record.spec.cpus).unwrap_or(0),
-            memory_bytes: listing.memory.or(record.spec.memory.map(|memory| memory.0)).unwrap_or(0),
+            memory_bytes: listing
+                .memory
+                .or(record.spec.memory.map(|memory| memory.0))
+                .unwrap_or(0),
             image: image.map(|image| image.source.public()).unwrap_or_default(),
             create_time: Some(timestamp(record.created * 1000)),
             needs_repair: record.needs_repair.clone().unwrap_or_default(),
@@ -58,13 +72,24 @@ impl Agent {
     }
 
     pub async fn list(&self) -> Result<Vec<v1::Workspace>, Problem> {
-        Ok(self.listing().await?.iter().map(|(record, listing)| self.summary(record, listing)).collect())
+        Ok(self
+            .listing()
+            .await?
+            .iter()
+            .map(|(record, listing)| self.summary(record, listing))
+            .collect())
     }
 
     /// The workspace's record. One that is being created, or that a pattern would adopt, has a stand-in.
     pub async fn workspace(&self, name: Name, caller: &Caller) -> Result<(Record, Seen), Problem> {
         let seen = self.record_and_domain(name.clone()).await?;
-        let coming = || self.records_to_come().into_iter().find(|record| record.name == name).as_deref().cloned();
+        let coming = || {
+            self.records_to_come()
+                .into_iter()
+                .find(|record| record.name == name)
+                .as_deref()
+                .cloned()
+        };
         let adoptable = seen.domain.as_ref().filter(|_| self.host.site.adopts(&name));
         let stand_in = |uuid: &str| {
             Record::new(
@@ -88,24 +113,51 @@ impl Agent {
 
     pub async fn describe(&self, name: Name, caller: &Caller) -> Result<v1::Workspace, Problem> {
         let (record, mut seen) = self.workspace(name, caller).await?;
-        let own_root = seen.domain.as_ref().and_then(|domain| root_drive(&record, &domain.saved)).and_then(|drive| {
-            let (path, format) = (drive.path.clone()?, drive.known_format().unwrap_or(Format::Raw));
-            Some(Root { path, format, image: None, instance_id: None, ignition: None, element: None })
-        });
+        let own_root = seen
+            .domain
+            .as_ref()
+            .and_then(|domain| root_drive(&record, &domain.saved))
+            .and_then(|drive| {
+                let (path, format) = (drive.path.clone()?, drive.known_format().unwrap_or(Format::Raw));
+                Some(Root {
+                    path,
+                    format,
+                    image: None,
+                    instance_id: None,
+                    ignition: None,
+                    element: None,
+                })
+            });
         let root = record.root.clone().or(own_root);
-        let roots = root.iter().chain(&record.kept_roots).map(|root| (&root.path, root.format));
+        let roots = root
+            .iter()
+            .chain(&record.kept_roots)
+            .map(|root| (&root.path, root.format));
         let files = roots.chain(record.disks.iter().map(|disk| (&disk.path, disk.format)));
-        seen.files =
-            self.host.inspect(files.map(|(path, format)| (path.clone(), Look::Disk(format))).collect()).await?;
+        seen.files = self
+            .host
+            .inspect(files.map(|(path, format)| (path.clone(), Look::Disk(format))).collect())
+            .await?;
         let show_root = |root: &Root| v1::Root {
             path: root.path.to_string(),
-            image: root.image.as_ref().map(|image| image.source.public()).unwrap_or_default(),
-            image_sha256: root.image.as_ref().map(|image| image.digest.to_string()).unwrap_or_default(),
+            image: root
+                .image
+                .as_ref()
+                .map(|image| image.source.public())
+                .unwrap_or_default(),
+            image_sha256: root
+                .image
+                .as_ref()
+                .map(|image| image.digest.to_string())
+                .unwrap_or_default(),
             size_bytes: seen.file(&root.path).facts.size,
         };
         let current = seen.domain.as_ref().map(|domain| domain.current());
-        let listing =
-            Listing { state: seen.state(), cpus: current.map(|it| it.cpus), memory: current.map(|it| it.memory.0) };
+        let listing = Listing {
+            state: seen.state(),
+            cpus: current.map(|it| it.cpus),
+            memory: current.map(|it| it.memory.0),
+        };
         let mut spec = v1::Spec::from(&record.spec.redacted());
         spec.image = record.spec.image.as_ref().map(|image| image.public());
         let mut workspace = v1::Workspace {
@@ -124,7 +176,9 @@ impl Agent {
             rebuild_key: record.rebuild_key.clone().unwrap_or_default(),
             ..self.summary(&record, &listing)
         };
-        let Some(domain) = &seen.domain else { return Ok(workspace) };
+        let Some(domain) = &seen.domain else {
+            return Ok(workspace);
+        };
         let addresses = if domain.state == State::Running {
             self.host.addresses(&record.name, domain.current()).await
         } else {
@@ -142,10 +196,19 @@ impl Agent {
             })
             .collect();
         workspace.state_reason = domain.pause.map(|pause| pause.to_string()).unwrap_or_default();
-        let world = World { catalogue: self.journal.catalogue(), ..World::default() };
+        let world = World {
+            catalogue: self.journal.catalogue(),
+            ..World::default()
+        };
         let size_of = |path: &HostPath| seen.file(path).size();
-        let differences =
-            difference::find(&record, &domain.saved, domain.live.as_ref(), &self.host.site, &world, &size_of)?;
+        let differences = difference::find(
+            &record,
+            &domain.saved,
+            domain.live.as_ref(),
+            &self.host.site,
+            &world,
+            &size_of,
+        )?;
         workspace.differences = differences.iter().map(Into::into).collect();
         Ok(workspace)
     }
@@ -153,13 +216,22 @@ impl Agent {
     /// The names on a shelf, and for images also the files that have none. Blocks, briefly.
     pub fn artifacts(&self, shelf: Shelf, caller: &Caller) -> Vec<v1::Artifact> {
         let (stored, records) = (self.host.stored(), self.journal.records());
-        let entries: Vec<Entry> = self.journal.catalogue().into_iter().filter(|entry| entry.shelf == shelf).collect();
+        let entries: Vec<Entry> = self
+            .journal
+            .catalogue()
+            .into_iter()
+            .filter(|entry| entry.shelf == shelf)
+            .collect();
         let artifact = |digest: &Digest, entry: Option<&Entry>| {
             let uses = |record: &&Arc<Record>| match (shelf, entry) {
                 (Shelf::Isos, Some(entry)) => record.uses_iso(&entry.name),
                 _ => record.images().any(|image| image == digest),
             };
-            let users: Vec<_> = records.iter().filter(uses).filter(|record| caller.sees(&record.name)).collect();
+            let users: Vec<_> = records
+                .iter()
+                .filter(uses)
+                .filter(|record| caller.sees(&record.name))
+                .collect();
             let mut sources = users
                 .iter()
                 .flat_map(|record| record.roots())

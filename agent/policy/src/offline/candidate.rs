@@ -40,7 +40,10 @@ impl Candidate {
             Some(name) => {
                 let program = match BUNDLED.iter().find(|(bundled, _)| *bundled == name) {
                     Some((_, bytes)) => runtime.program(bytes),
-                    None => Err(format!("the bundled policies are {}", BUNDLED.map(|(name, _)| name).join(", "))),
+                    None => Err(format!(
+                        "the bundled policies are {}",
+                        BUNDLED.map(|(name, _)| name).join(", ")
+                    )),
                 };
                 (name.to_owned(), program)
             }
@@ -51,7 +54,11 @@ impl Candidate {
             }
         };
         let program = program.map_err(|why| unloadable(path, &why))?.into();
-        Ok(Self { path: path.to_owned(), name, program })
+        Ok(Self {
+            path: path.to_owned(),
+            name,
+            program,
+        })
     }
 
     /// What it would most likely be called in the agent's settings.
@@ -85,7 +92,9 @@ impl Candidate {
         if config.name.is_empty() {
             config.name = self.name.clone();
         }
-        Plugin::new(config, self.program.clone()).map(Configured).map_err(|why| unloadable(&self.path, &why))
+        Plugin::new(config, self.program.clone())
+            .map(Configured)
+            .map_err(|why| unloadable(&self.path, &why))
     }
 }
 

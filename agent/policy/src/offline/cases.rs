@@ -71,7 +71,11 @@ pub struct Outcome {
 impl Cases {
     pub fn parse(bytes: &[u8], syntax: Option<Syntax>) -> Result<Self, Invalid> {
         let file: Self = read::typed(read::document(bytes, syntax)?)?;
-        if file.cases.is_empty() { Err(Invalid::new("`cases` is empty, so nothing would be tested")) } else { Ok(file) }
+        if file.cases.is_empty() {
+            Err(Invalid::new("`cases` is empty, so nothing would be tested"))
+        } else {
+            Ok(file)
+        }
     }
 
     /// Adds a case that expects `answer` to the facts of a recorded decision.
@@ -84,7 +88,13 @@ impl Cases {
             _ => json!(answer.name()),
         };
         let facts = json!(decision.snapshot).as_object().cloned().unwrap_or_default();
-        self.cases.push(Case { name, hook: Some(decision.hook), settings: Table::new(), facts, expect });
+        self.cases.push(Case {
+            name,
+            hook: Some(decision.hook),
+            settings: Table::new(),
+            facts,
+            expect,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -107,7 +117,10 @@ impl Cases {
 
     fn run_case(&self, case: &Case, candidate: &Candidate, settings: &Table) -> Result<Outcome, Invalid> {
         let expected: Expected = match &case.expect {
-            Value::String(answer) => Expected { answer: answer.clone(), ..Expected::default() },
+            Value::String(answer) => Expected {
+                answer: answer.clone(),
+                ..Expected::default()
+            },
             table => read::typed(table.clone()).map_err(|why| why.at("expect"))?,
         };
         if expected.answer.is_empty() {
@@ -115,16 +128,30 @@ impl Cases {
         }
         let snapshot: Snapshot =
             read::typed(overlaid(&self.facts, &case.facts).into()).map_err(|why| why.at("facts"))?;
-        let config = PluginConfig { settings: overlaid(settings, &case.settings), ..PluginConfig::default() };
+        let config = PluginConfig {
+            settings: overlaid(settings, &case.settings),
+            ..PluginConfig::default()
+        };
         let name = printable(&case.name);
         Ok(match candidate.configure(config) {
             Ok(plugin) => {
                 let vote = plugin.vote(candidate.hook(case.hook.or(self.hook))?, &snapshot);
-                Outcome { name, mismatches: expected.mismatches(&vote)?, vote: Some(vote) }
+                Outcome {
+                    name,
+                    mismatches: expected.mismatches(&vote)?,
+                    vote: Some(vote),
+                }
             }
             Err(error) => {
-                let mismatches = expected.wrong_answer("invalid-settings", &error.to_string()).into_iter().collect();
-                Outcome { name, mismatches, vote: None }
+                let mismatches = expected
+                    .wrong_answer("invalid-settings", &error.to_string())
+                    .into_iter()
+                    .collect();
+                Outcome {
+                    name,
+                    mismatches,
+                    vote: None,
+                }
             }
         })
     }
@@ -148,7 +175,11 @@ impl Expected {
         };
         // A crash counts as a refusal in the agent, but it must not pass for one here.
         let answer = if vote.failed { "error" } else { vote.answer.name() };
-        let said: Vec<String> = findings.iter().map(ToString::to_string).chain([vote.reason.clone()]).collect();
+        let said: Vec<String> = findings
+            .iter()
+            .map(ToString::to_string)
+            .chain([vote.reason.clone()])
+            .collect();
         let mut mismatches = Vec::from_iter(self.wrong_answer(answer, &said.join("; ")));
         if self.answer != answer {
             return Ok(mismatches);
@@ -159,16 +190,32 @@ impl Expected {
             Some(text) => json!(text.parse::<Span>().map_err(|why| why.at("expect.resend"))?),
         };
         for (what, expected, got) in [
-            ("methods", json!(self.methods), json!(graceful.map(|graceful| &graceful.methods))),
-            ("resend", resend, json!(graceful.map(|it| it.resend.map_or("never".into(), |span| span.to_string())))),
+            (
+                "methods",
+                json!(self.methods),
+                json!(graceful.map(|graceful| &graceful.methods)),
+            ),
+            (
+                "resend",
+                resend,
+                json!(graceful.map(|it| it.resend.map_or("never".into(), |span| span.to_string()))),
+            ),
             ("timeout", json!(self.timeout), json!(timeout)),
-            ("findings", json!(self.findings), findings.iter().map(|finding| finding.code.as_str()).collect()),
+            (
+                "findings",
+                json!(self.findings),
+                findings.iter().map(|finding| finding.code.as_str()).collect(),
+            ),
         ] {
             if !expected.is_null() && expected != got {
                 mismatches.push(format!("expected {what} {expected}, got {got}"));
             }
         }
-        if let Some(part) = self.log.as_ref().filter(|part| !vote.logs.iter().any(|line| line.contains(*part))) {
+        if let Some(part) = self
+            .log
+            .as_ref()
+            .filter(|part| !vote.logs.iter().any(|line| line.contains(*part)))
+        {
             mismatches.push(format!("expected a log line with {part:?}"));
         }
         Ok(mismatches)

@@ -19,15 +19,25 @@ pub struct Replay {
 impl Replay {
     pub fn new(runtime: &Runtime, mut candidate: Configured) -> Result<Self, LoadError> {
         candidate.0.bundled = BUNDLED.iter().any(|(name, _)| *name == candidate.0.config.name);
-        Ok(Self { candidate, default_bundled: runtime.load(&[], &BundledSettings::default())? })
+        Ok(Self {
+            candidate,
+            default_bundled: runtime.load(&[], &BundledSettings::default())?,
+        })
     }
 
     /// The decision as it would have gone. `None` if neither the candidate nor the plugin it replaces has a say.
     pub fn again(&self, recorded: &Decision) -> Option<Decision> {
-        let replaces = recorded.votes.iter().any(|vote| vote.plugin == self.candidate.0.config.name);
+        let replaces = recorded
+            .votes
+            .iter()
+            .any(|vote| vote.plugin == self.candidate.0.config.name);
         (replaces || self.is_asked(recorded.hook, &recorded.snapshot)).then(|| Decision {
             preview: recorded.preview,
-            ..Decision::ask(&Rerun { replay: self, recorded }, recorded.hook, recorded.snapshot.clone())
+            ..Decision::ask(
+                &Rerun { replay: self, recorded },
+                recorded.hook,
+                recorded.snapshot.clone(),
+            )
         })
     }
 
@@ -41,7 +51,10 @@ impl Replay {
 
     /// Whether the candidate's call failed in a decision from [`Self::again`].
     pub fn failed_in(&self, again: &Decision) -> bool {
-        again.votes.iter().any(|vote| vote.failed && vote.plugin == self.candidate.0.config.name)
+        again
+            .votes
+            .iter()
+            .any(|vote| vote.failed && vote.plugin == self.candidate.0.config.name)
     }
 
     fn is_asked(&self, hook: Hook, snapshot: &Snapshot) -> bool {
@@ -57,12 +70,21 @@ struct Rerun<'a> {
 impl Policy for Rerun<'_> {
     fn votes(&self, hook: Hook, snapshot: &Snapshot, bundled: bool) -> Vec<Vote> {
         let candidate = &self.replay.candidate.0;
-        let mut votes: Vec<Vote> = self.recorded.votes.iter().filter(|vote| vote.bundled == bundled).cloned().collect();
+        let mut votes: Vec<Vote> = self
+            .recorded
+            .votes
+            .iter()
+            .filter(|vote| vote.bundled == bundled)
+            .cloned()
+            .collect();
         if bundled && votes.is_empty() {
             votes = self.replay.default_bundled.votes(hook, snapshot, true);
         }
         if bundled == candidate.bundled {
-            let vote = self.replay.is_asked(hook, snapshot).then(|| candidate.vote(hook, snapshot));
+            let vote = self
+                .replay
+                .is_asked(hook, snapshot)
+                .then(|| candidate.vote(hook, snapshot));
             match votes.iter().position(|vote| vote.plugin == candidate.config.name) {
                 Some(place) => drop(votes.splice(place..=place, vote)),
                 None => votes.extend(vote),

@@ -16,7 +16,13 @@ macro_rules! sdk {
     };
 }
 
-const SDK: [(&str, &str); 5] = sdk!("Cargo.toml", "src/lib.rs", "src/bindings.rs", "src/glue.rs", "src/units.rs");
+const SDK: [(&str, &str); 5] = sdk!(
+    "Cargo.toml",
+    "src/lib.rs",
+    "src/bindings.rs",
+    "src/glue.rs",
+    "src/units.rs"
+);
 
 const FILES: [(&str, &str); 9] = [
     ("sdk/wit/facts.wit", include_str!("../../../../wit/facts.wit")),
@@ -46,19 +52,32 @@ pub fn new_project(folder: &Path) -> Result<Project, Invalid> {
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(failed(error)),
         _ => fs::create_dir_all(folder).map_err(failed)?,
     }
-    let name = package_name(&folder.canonicalize().map_err(failed)?.file_name().unwrap_or_default().to_string_lossy());
+    let name = package_name(
+        &folder
+            .canonicalize()
+            .map_err(failed)?
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
+    );
     let plugin = format!("target/wasm32-unknown-unknown/release/{}.wasm", name.replace('-', "_"));
     for (path, text) in SDK.into_iter().chain(FILES) {
         let path = folder.join(path);
         fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(failed)?;
         fs::write(path, text.replace("@NAME@", &name).replace("@PLUGIN@", &plugin)).map_err(failed)?;
     }
-    Ok(Project { name, folder: folder.to_owned(), plugin })
+    Ok(Project {
+        name,
+        folder: folder.to_owned(),
+        plugin,
+    })
 }
 
 /// The nearest name that both Cargo and the agent accept.
 fn package_name(folder: &str) -> String {
-    let words = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = folder
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
     name.truncate(48);
     let taken = name == "hostler-sdk" || BUNDLED.iter().any(|(bundled, _)| *bundled == name);

@@ -23,12 +23,29 @@ pub fn shutdown(answer: exports::shutdown::Answer, snapshot: &Snapshot) -> Reply
         Wit::Hibernate(_) => Err("is hibernate, which only a stop can do".to_owned()),
         Wit::Graceful(graceful) => {
             if !(1..=METHODS).contains(&graceful.methods.len()) {
-                return Err(format!("lists {} methods, and must list 1 to {METHODS}", graceful.methods.len()));
+                return Err(format!(
+                    "lists {} methods, and must list 1 to {METHODS}",
+                    graceful.methods.len()
+                ));
             }
-            let methods = graceful.methods.iter().map(|name| method(name)).collect::<Result<_, _>>()?;
-            let resend = graceful.resend_ms.map(|millis| interval("resend", millis)).transpose()?;
+            let methods = graceful
+                .methods
+                .iter()
+                .map(|name| method(name))
+                .collect::<Result<_, _>>()?;
+            let resend = graceful
+                .resend_ms
+                .map(|millis| interval("resend", millis))
+                .transpose()?;
             let timeout = span("timeout", graceful.timeout_ms)?;
-            reply(Answer::Graceful(Graceful { methods, resend, timeout }), &graceful.reason)
+            reply(
+                Answer::Graceful(Graceful {
+                    methods,
+                    resend,
+                    timeout,
+                }),
+                &graceful.reason,
+            )
         }
         Wit::Force(reason) => reply(Answer::Force, &reason),
         Wit::Abstain(reason) => reply(Answer::Abstain, &reason),
@@ -39,7 +56,12 @@ pub fn escalate(answer: exports::escalate::Answer) -> Reply {
     use exports::escalate::Answer as Wit;
     match answer {
         Wit::GiveUp(reason) => reply(Answer::GiveUp, &reason),
-        Wit::Wait(wait) => reply(Answer::Wait { timeout: interval("timeout", wait.timeout_ms)? }, &wait.reason),
+        Wit::Wait(wait) => reply(
+            Answer::Wait {
+                timeout: interval("timeout", wait.timeout_ms)?,
+            },
+            &wait.reason,
+        ),
         Wit::Force(reason) => reply(Answer::Force, &reason),
         Wit::Abstain(reason) => reply(Answer::Abstain, &reason),
     }
@@ -83,7 +105,10 @@ fn reply(answer: Answer, reason: &str) -> Reply {
 
 fn text(text: &str) -> Result<String, String> {
     if text.len() > TEXT_BYTES {
-        return Err(format!("holds a text of {} bytes, and the limit is {TEXT_BYTES}", text.len()));
+        return Err(format!(
+            "holds a text of {} bytes, and the limit is {TEXT_BYTES}",
+            text.len()
+        ));
     }
     Ok(printable(text))
 }
@@ -98,14 +123,22 @@ fn finding(finding: &exports::storage::Finding) -> Result<Finding, String> {
 }
 
 fn method(name: &str) -> Result<Method, String> {
-    text(name)?.parse().map_err(|invalid| format!("has an unknown method: {invalid}"))
+    text(name)?
+        .parse()
+        .map_err(|invalid| format!("has an unknown method: {invalid}"))
 }
 
 fn span(what: &str, millis: u64) -> Result<Span, String> {
-    Some(Span::millis(millis)).filter(|span| *span <= Span::MAX).ok_or_else(|| format!("has a {what} of over a year"))
+    Some(Span::millis(millis))
+        .filter(|span| *span <= Span::MAX)
+        .ok_or_else(|| format!("has a {what} of over a year"))
 }
 
 /// A time after which something is repeated. At zero the agent would spin.
 fn interval(what: &str, millis: u64) -> Result<Span, String> {
-    if millis == 0 { Err(format!("has a {what} of zero")) } else { span(what, millis) }
+    if millis == 0 {
+        Err(format!("has a {what} of zero"))
+    } else {
+        span(what, millis)
+    }
 }

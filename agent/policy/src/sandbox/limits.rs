@@ -43,7 +43,10 @@ pub struct Memory {
 
 /// Growth past the cap traps: if it merely failed, the plugin's allocator would abort and hide the cause.
 fn grow(total: &mut usize, growth: usize, cap: usize, exceeded: Exceeded) -> Result<bool> {
-    *total = total.checked_add(growth).filter(|total| *total <= cap).ok_or(exceeded)?;
+    *total = total
+        .checked_add(growth)
+        .filter(|total| *total <= cap)
+        .ok_or(exceeded)?;
     Ok(true)
 }
 
@@ -78,7 +81,10 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(engine: &Engine) -> Self {
-        Self { spent: 0, engine: engine.clone() }
+        Self {
+            spent: 0,
+            engine: engine.clone(),
+        }
     }
 
     /// Pays for a host call that copies `bytes`.
@@ -96,6 +102,10 @@ impl Budget {
     }
 
     pub fn check(&self) -> Result<()> {
-        if self.spent > HOST_WORK { Err(Exceeded::HostWork.into()) } else { Ok(()) }
+        if self.spent > HOST_WORK {
+            Err(Exceeded::HostWork.into())
+        } else {
+            Ok(())
+        }
     }
 }

@@ -29,12 +29,17 @@ impl Log {
     }
 
     pub fn check(&self) -> Result<(), Exceeded> {
-        if self.count > FLOOD_LINES { Err(Exceeded::Log) } else { Ok(()) }
+        if self.count > FLOOD_LINES {
+            Err(Exceeded::Log)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn finish(mut self) -> Vec<String> {
         if self.count > LINES_KEPT + 1 {
-            self.lines.push(format!("({} lines left out)", self.count - LINES_KEPT - 1));
+            self.lines
+                .push(format!("({} lines left out)", self.count - LINES_KEPT - 1));
         }
         self.lines.extend(self.last);
         self.lines

@@ -47,9 +47,14 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Result<Self> {
         let mut config = Config::new();
-        config.consume_fuel(true).epoch_interruption(true).max_wasm_stack(limits::STACK);
+        config
+            .consume_fuel(true)
+            .epoch_interruption(true)
+            .max_wasm_stack(limits::STACK);
         // The same facts must get the same answer on every processor.
-        config.cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        config
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true);
         // Nothing shows a backtrace, and what is kept for one makes compiled code larger.
         config.wasm_backtrace_max_frames(None).generate_address_map(false);
 

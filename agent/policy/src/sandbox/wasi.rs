@@ -65,7 +65,9 @@ pub fn with_http_denied<'a>(linker: &'a Linker<Call>, component: &Component) -> 
     // An interface also lists the resources that it takes from earlier ones, and those must not be defined twice.
     let mut resources = Vec::new();
     for (interface, import) in shape.imports(engine) {
-        let ComponentItem::ComponentInstance(items) = import.ty else { continue };
+        let ComponentItem::ComponentInstance(items) = import.ty else {
+            continue;
+        };
         let http = interface.starts_with("wasi:http/");
         let mut stubs = http.then(|| linker.to_mut().instance(interface)).transpose()?;
         for (name, item) in items.exports(engine) {
@@ -91,17 +93,26 @@ impl WasiView for Call {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         self.budget.spend_or_interrupt(limits::TRANSFER / 4);
         let context = self.wasi.get_or_insert_with(|| Box::new(Context::new()));
-        WasiCtxView { ctx: &mut context.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut context.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl wall_clock::Host for Call {
     fn now(&mut self) -> Result<wall_clock::Datetime> {
-        self.budget.spend(0).map(|()| wall_clock::Datetime { seconds: self.time, nanoseconds: 0 })
+        self.budget.spend(0).map(|()| wall_clock::Datetime {
+            seconds: self.time,
+            nanoseconds: 0,
+        })
     }
 
     fn resolution(&mut self) -> Result<wall_clock::Datetime> {
-        self.budget.spend(0).map(|()| wall_clock::Datetime { seconds: 1, nanoseconds: 0 })
+        self.budget.spend(0).map(|()| wall_clock::Datetime {
+            seconds: 1,
+            nanoseconds: 0,
+        })
     }
 }
 

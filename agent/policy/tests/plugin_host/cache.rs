@@ -9,13 +9,20 @@ use hostler_core::policy::Hook;
 use hostler_policy::{BundledSettings, Runtime};
 
 fn start_with(folder: &Path) {
-    let set = Runtime::new(Some(folder.into())).unwrap().load(&[], &BundledSettings::default()).unwrap();
+    let set = Runtime::new(Some(folder.into()))
+        .unwrap()
+        .load(&[], &BundledSettings::default())
+        .unwrap();
     assert!(set.has_hook(Hook::Shutdown) && set.has_hook(Hook::Iso) && set.has_hook(Hook::Storage));
 }
 
 /// An entry that is written again is a new file.
 fn inodes(folder: &Path) -> BTreeMap<PathBuf, u64> {
-    fs::read_dir(folder).unwrap().flatten().map(|entry| (entry.path(), entry.metadata().unwrap().ino())).collect()
+    fs::read_dir(folder)
+        .unwrap()
+        .flatten()
+        .map(|entry| (entry.path(), entry.metadata().unwrap().ino()))
+        .collect()
 }
 
 #[test]

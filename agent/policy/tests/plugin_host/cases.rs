@@ -57,9 +57,18 @@ fn a_mistake_in_the_file_is_an_error_that_names_the_place() {
     for (cases, error) in [
         ("cases: []", "nothing would be tested"),
         ("cases: [{ name: a, expect: allow }]", "case `a`: say which hook"),
-        ("cases: [{ name: a, hook: admit, expect: { reason: x } }]", "names no answer"),
-        ("cases: [{ name: a, hook: admit, expect: { answer: allow, raeson: x } }]", "did you mean `reason`"),
-        ("cases: [{ name: a, hook: admit, facts: { disk: { seral: x } }, expect: allow }]", "facts: disk.seral"),
+        (
+            "cases: [{ name: a, hook: admit, expect: { reason: x } }]",
+            "names no answer",
+        ),
+        (
+            "cases: [{ name: a, hook: admit, expect: { answer: allow, raeson: x } }]",
+            "did you mean `reason`",
+        ),
+        (
+            "cases: [{ name: a, hook: admit, facts: { disk: { seral: x } }, expect: allow }]",
+            "facts: disk.seral",
+        ),
     ] {
         assert_contains(run(&built("scripted"), cases).unwrap_err(), error);
     }
@@ -73,6 +82,9 @@ fn a_recorded_decision_becomes_a_case_that_its_plugin_passes_and_another_fails()
     cases.record("recorded".into(), &decision, &decision.verdict);
     for text in [cases.to_yaml(), json!(cases).to_string()] {
         assert_eq!(run("bundled:shutdown".as_ref(), &text).unwrap()[0].mismatches, [""; 0]);
-        assert_contains(&run(&built("scripted"), &text).unwrap()[0].mismatches[0], "expected graceful, got abstain");
+        assert_contains(
+            &run(&built("scripted"), &text).unwrap()[0].mismatches[0],
+            "expected graceful, got abstain",
+        );
     }
 }

@@ -39,9 +39,15 @@ fn the_reference_names_every_fact() {
     let read = |path| fs::read_to_string(repository().join(path)).unwrap();
     let reference = read("docs/policy-reference.md");
     let wit = read("wit/facts.wit");
-    let getters: Vec<_> = wit.lines().filter_map(|line| line.trim().split_once(": func()")).collect();
+    let getters: Vec<_> = wit
+        .lines()
+        .filter_map(|line| line.trim().split_once(": func()"))
+        .collect();
     assert!(getters.len() > 60);
     for (getter, _) in getters {
-        assert!(reference.contains(&format!("`{}`", getter.replace('-', "_"))), "{getter} is not in the reference");
+        assert!(
+            reference.contains(&format!("`{}`", getter.replace('-', "_"))),
+            "{getter} is not in the reference"
+        );
     }
 }

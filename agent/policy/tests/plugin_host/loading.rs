@@ -11,13 +11,19 @@ use crate::support::*;
 fn error_for_file(bytes: &[u8]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
-    try_load(&[config("scripted", json!({ "path": file.path() }))]).unwrap_err().to_string()
+    try_load(&[config("scripted", json!({ "path": file.path() }))])
+        .unwrap_err()
+        .to_string()
 }
 
 #[test]
 fn with_no_settings_the_bundled_policies_cover_every_hook_but_admit() {
     let set = try_load(&[]).unwrap();
-    let plugins: Vec<_> = set.plugins().into_iter().map(|info| (info.name, info.hooks, info.bundled)).collect();
+    let plugins: Vec<_> = set
+        .plugins()
+        .into_iter()
+        .map(|info| (info.name, info.hooks, info.bundled))
+        .collect();
     assert_eq!(
         plugins,
         [
@@ -36,7 +42,10 @@ fn one_error_names_every_bad_plugin_and_why() {
         config("scripted", json!({ "name": "good" })),
         config("scripted", json!({ "name": "iso" })),
         config("scripted", json!({ "name": "two words" })),
-        config("scripted", json!({ "name": "absent", "path": "/nonexistent/plugin.wasm" })),
+        config(
+            "scripted",
+            json!({ "name": "absent", "path": "/nonexistent/plugin.wasm" }),
+        ),
         config("scripted", json!({ "name": "folder", "path": repository() })),
         config("scripted", json!({ "name": "pinned", "sha256": "00" })),
         config("scripted", json!({ "name": "typo", "settings": { "admitt": {} } })),
@@ -72,8 +81,14 @@ fn a_file_that_is_no_plugin_is_told_apart() {
     assert_contains(error_for_file(b"\0asm\x0d\0\x01\0"), "exports no hook");
     assert_contains(error_for_file(&plugin[..plugin.len() / 2]), "not a valid component");
     assert_contains(error_for_file(&vec![0; (64 << 20) + 1]), "larger than 64MiB");
-    assert_contains(error_for_file(&patched(&plugin, "policy/iso@", "policy/usb@")), "`usb` cannot be used");
-    assert_contains(error_for_file(&patched(&plugin, "policy/context", "policy/network")), "policy/network");
+    assert_contains(
+        error_for_file(&patched(&plugin, "policy/iso@", "policy/usb@")),
+        "`usb` cannot be used",
+    );
+    assert_contains(
+        error_for_file(&patched(&plugin, "policy/context", "policy/network")),
+        "policy/network",
+    );
 }
 
 #[test]
@@ -114,12 +129,22 @@ fn counts_survive_a_reload_while_the_name_and_the_digest_stay() {
     };
     let first = load(config("scripted", json!({}))).unwrap();
     for answer in ["allow", "allow", "allow", "refuse", "refuse", "trap"] {
-        vote(&first, Hook::Admit, json!({ "workspace": { "labels": { "scripted.admit": answer } } }));
+        vote(
+            &first,
+            Hook::Admit,
+            json!({ "workspace": { "labels": { "scripted.admit": answer } } }),
+        );
     }
     drop(first);
     load(config("scripted", json!({ "sha256": "00" }))).unwrap_err();
-    assert_eq!(counts(&load(config("scripted", json!({ "mode": "monitor" }))).unwrap()), (6, 2, 1));
-    assert_eq!(counts(&load(config("iso", json!({ "name": "scripted" }))).unwrap()), (0, 0, 0));
+    assert_eq!(
+        counts(&load(config("scripted", json!({ "mode": "monitor" }))).unwrap()),
+        (6, 2, 1)
+    );
+    assert_eq!(
+        counts(&load(config("iso", json!({ "name": "scripted" }))).unwrap()),
+        (0, 0, 0)
+    );
 }
 
 #[test]
@@ -130,6 +155,12 @@ fn a_reload_does_not_change_a_set_that_is_in_use() {
         runtime.load(&[plugin], &BundledSettings::default()).unwrap()
     };
     let (old, new) = (load("allow"), load("refuse"));
-    assert_eq!(Decision::ask(&old, Hook::Admit, snapshot(json!({}))).verdict, Answer::Allow);
-    assert_eq!(Decision::ask(&new, Hook::Admit, snapshot(json!({}))).verdict, Answer::Refuse);
+    assert_eq!(
+        Decision::ask(&old, Hook::Admit, snapshot(json!({}))).verdict,
+        Answer::Allow
+    );
+    assert_eq!(
+        Decision::ask(&new, Hook::Admit, snapshot(json!({}))).verdict,
+        Answer::Refuse
+    );
 }

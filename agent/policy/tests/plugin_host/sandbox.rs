@@ -46,7 +46,11 @@ fn each_kind_of_misbehaviour_ends_in_time_and_refuses() {
         assert_eq!((&vote.answer, vote.failed), (&Answer::Refuse, true), "{what}: {vote:?}");
         assert_contains(format!("{} {:?}", vote.reason, vote.logs), why);
         assert!(json!(vote).to_string().len() < 20_000, "{what} would bloat the history");
-        assert_eq!(tell(&unruly, "behave").answer, Answer::Allow, "{what} left something behind");
+        assert_eq!(
+            tell(&unruly, "behave").answer,
+            Answer::Allow,
+            "{what} left something behind"
+        );
     }
 }
 
@@ -77,7 +81,9 @@ fn a_plugin_sees_the_requests_time_and_nothing_else_of_the_world() {
 fn wasi_works_on_a_blocking_thread_of_tokio() {
     let tokio = tokio::runtime::Runtime::new().unwrap();
     let unruly = load("unruly", json!({}));
-    let vote = tokio.block_on(tokio.spawn_blocking(move || tell(&unruly, "look-around"))).unwrap();
+    let vote = tokio
+        .block_on(tokio.spawn_blocking(move || tell(&unruly, "look-around")))
+        .unwrap();
     assert_eq!((vote.answer, vote.logs.len()), (Answer::Allow, 5));
 }
 
@@ -97,7 +103,9 @@ fn with_memories(mut component: Vec<u8>, count: u8) -> Vec<u8> {
     while at < component.len() {
         modules += u8::from(component[at] == CORE_MODULE);
         let digits = component[at + 1..].iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
-        let length = component[at + 1..][..digits].iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
+        let length = component[at + 1..][..digits]
+            .iter()
+            .rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
         at += 1 + digits + length;
     }
     let module = b"\0asm\x01\0\0\0\x05\x04\x01\0\x80\x06";
@@ -115,6 +123,9 @@ fn the_memory_limit_is_on_all_memories_together() {
         let hungry = json!({ "admit": { "answer": "eat-memory" } });
         try_load(&[config("scripted", json!({ "path": file.path(), "settings": hungry }))])
     };
-    assert_contains(vote(&load_with(2).unwrap(), Hook::Admit, json!({})).reason, "ran out of memory");
+    assert_contains(
+        vote(&load_with(2).unwrap(), Hook::Admit, json!({})).reason,
+        "ran out of memory",
+    );
     assert_contains(load_with(3).unwrap_err(), "fails to start: it ran out of memory");
 }

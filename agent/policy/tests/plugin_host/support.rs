@@ -13,7 +13,11 @@ pub fn repository() -> &'static Path {
 
 pub fn built(name: &str) -> PathBuf {
     let path = repository().join(format!("target/plugins/{name}.wasm"));
-    assert!(path.exists(), "{} is missing: run scripts/build-plugins", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: run scripts/build-plugins",
+        path.display()
+    );
     path
 }
 
@@ -50,7 +54,11 @@ pub fn vote(set: &PluginSet, hook: Hook, facts: Value) -> Vote {
 /// A copy of `bytes` with every `from` replaced by `to`, which has the same length.
 pub fn patched(bytes: &[u8], from: &str, to: &str) -> Vec<u8> {
     let mut patched = bytes.to_vec();
-    for (at, _) in bytes.windows(from.len()).enumerate().filter(|(_, window)| *window == from.as_bytes()) {
+    for (at, _) in bytes
+        .windows(from.len())
+        .enumerate()
+        .filter(|(_, window)| *window == from.as_bytes())
+    {
         patched[at..at + from.len()].copy_from_slice(to.as_bytes());
     }
     assert_ne!(patched, bytes, "{from} is not in the file");

@@ -15,7 +15,10 @@ fn every_answer_of_every_hook_reaches_the_core() {
     let answers: [(Hook, &[&str]); 5] = [
         (Hook::Shutdown, &["refuse", "hibernate", "graceful", "force", "abstain"]),
         (Hook::Escalate, &["give-up", "wait", "force", "abstain"]),
-        (Hook::Iso, &["refuse", "next-boot", "live", "force-tray", "restart", "abstain"]),
+        (
+            Hook::Iso,
+            &["refuse", "next-boot", "live", "force-tray", "restart", "abstain"],
+        ),
         (Hook::Storage, &["fail", "pass"]),
         (Hook::Admit, &["refuse", "allow"]),
     ];
@@ -32,7 +35,11 @@ fn every_answer_of_every_hook_reaches_the_core() {
 #[test]
 fn a_graceful_answer_keeps_its_methods_in_order_and_its_times() {
     let script = json!({ "answer": "graceful", "methods": ["acpi", "agent"], "resend_ms": 250, "timeout_ms": 90_000 });
-    let vote = vote(&load("scripted", json!({ "settings": { "shutdown": script } })), Hook::Shutdown, json!({}));
+    let vote = vote(
+        &load("scripted", json!({ "settings": { "shutdown": script } })),
+        Hook::Shutdown,
+        json!({}),
+    );
     let expected = json!({ "answer": "graceful", "methods": ["acpi", "agent"], "resend": "250ms", "timeout": "90s" });
     assert_eq!(json!(vote.answer), expected);
 }
@@ -40,17 +47,45 @@ fn a_graceful_answer_keeps_its_methods_in_order_and_its_times() {
 #[test]
 fn nonsense_is_a_failed_vote() {
     for (hook, script, why) in [
-        (Hook::Shutdown, json!({ "answer": "graceful", "methods": ["ssh"] }), "unknown method: \"ssh\""),
-        (Hook::Shutdown, json!({ "answer": "graceful", "methods": [] }), "lists 0 methods"),
-        (Hook::Shutdown, json!({ "answer": "graceful", "resend_ms": 0 }), "resend of zero"),
-        (Hook::Shutdown, json!({ "answer": "graceful", "timeout_ms": u64::MAX }), "timeout of over a year"),
+        (
+            Hook::Shutdown,
+            json!({ "answer": "graceful", "methods": ["ssh"] }),
+            "unknown method: \"ssh\"",
+        ),
+        (
+            Hook::Shutdown,
+            json!({ "answer": "graceful", "methods": [] }),
+            "lists 0 methods",
+        ),
+        (
+            Hook::Shutdown,
+            json!({ "answer": "graceful", "resend_ms": 0 }),
+            "resend of zero",
+        ),
+        (
+            Hook::Shutdown,
+            json!({ "answer": "graceful", "timeout_ms": u64::MAX }),
+            "timeout of over a year",
+        ),
         (Hook::Shutdown, json!({ "answer": "hibernate" }), "only a stop can"),
-        (Hook::Escalate, json!({ "answer": "wait", "timeout_ms": 0 }), "timeout of zero"),
-        (Hook::Admit, json!({ "answer": "allow", "reason": "x".repeat(4097) }), "the limit is 4096"),
+        (
+            Hook::Escalate,
+            json!({ "answer": "wait", "timeout_ms": 0 }),
+            "timeout of zero",
+        ),
+        (
+            Hook::Admit,
+            json!({ "answer": "allow", "reason": "x".repeat(4097) }),
+            "the limit is 4096",
+        ),
     ] {
         let set = load("scripted", json!({ "settings": { hook.as_str(): script } }));
         let vote = vote(&set, hook, json!({ "request": { "purpose": "rebuild" } }));
-        assert_eq!((&vote.answer, vote.failed), (&Answer::on_failure(hook), true), "{vote:?}");
+        assert_eq!(
+            (&vote.answer, vote.failed),
+            (&Answer::on_failure(hook), true),
+            "{vote:?}"
+        );
         assert_contains(vote.reason, why);
     }
 }
@@ -71,7 +106,10 @@ fn on_error_abstain_holds_everywhere_but_at_storage() {
     let set = load("scripted", json!({ "on_error": "abstain" }));
     for &hook in Hook::ALL {
         let vote = vote(&set, hook, told(hook, "trap"));
-        assert_eq!((vote.answer.name(), vote.failed), (if hook == Hook::Storage { "fail" } else { "abstain" }, true));
+        assert_eq!(
+            (vote.answer.name(), vote.failed),
+            (if hook == Hook::Storage { "fail" } else { "abstain" }, true)
+        );
     }
 }
 
@@ -79,7 +117,10 @@ fn on_error_abstain_holds_everywhere_but_at_storage() {
 fn a_monitored_plugin_is_recorded_and_does_not_count() {
     let set = load("scripted", json!({ "mode": "monitor" }));
     let decision = Decision::ask(&set, Hook::Admit, snapshot(told(Hook::Admit, "refuse")));
-    assert_eq!((decision.verdict, &decision.votes[0].answer), (Answer::Allow, &Answer::Refuse));
+    assert_eq!(
+        (decision.verdict, &decision.votes[0].answer),
+        (Answer::Allow, &Answer::Refuse)
+    );
 }
 
 #[test]
@@ -91,22 +132,39 @@ fn only_the_listed_hooks_are_asked() {
 
 #[test]
 fn scope_needs_a_name_and_all_labels_before_or_after_the_plan() {
-    let set = load("scripted", json!({ "workspaces": ["db-*", "ci-?"], "labels": { "env": "prod", "tier": "1" } }));
+    let set = load(
+        "scripted",
+        json!({ "workspaces": ["db-*", "ci-?"], "labels": { "env": "prod", "tier": "1" } }),
+    );
     let covered = |facts| !set.votes(Hook::Admit, &snapshot(facts), false).is_empty();
     let inside = json!({ "name": "ci-7", "labels": { "env": "prod", "tier": "1", "team": "data" } });
     let outside = json!({ "name": "ci-7", "labels": { "env": "prod" } });
-    assert!(covered(json!({ "workspace": inside, "plan": { "workspace": outside } })));
-    assert!(covered(json!({ "workspace": outside, "plan": { "workspace": inside } })));
-    assert!(!covered(json!({ "workspace": outside, "plan": { "workspace": outside } })));
-    assert!(!covered(json!({ "workspace": { "name": "web", "labels": inside["labels"] } })));
+    assert!(covered(
+        json!({ "workspace": inside, "plan": { "workspace": outside } })
+    ));
+    assert!(covered(
+        json!({ "workspace": outside, "plan": { "workspace": inside } })
+    ));
+    assert!(!covered(
+        json!({ "workspace": outside, "plan": { "workspace": outside } })
+    ));
+    assert!(!covered(
+        json!({ "workspace": { "name": "web", "labels": inside["labels"] } })
+    ));
     assert!(!covered(json!({})));
 }
 
 #[test]
 fn a_plugins_text_cannot_drive_a_terminal() {
-    let set = load("scripted", json!({ "settings": { "storage": { "answer": "fail", "reason": "a\u{1b}[2J\nb" } } }));
+    let set = load(
+        "scripted",
+        json!({ "settings": { "storage": { "answer": "fail", "reason": "a\u{1b}[2J\nb" } } }),
+    );
     let decision = Decision::ask(&set, Hook::Storage, snapshot(json!({})));
     assert_eq!(decision.reason, "a\\u{1b}[2J\\nb");
     assert_eq!(decision.findings().next().unwrap().message, decision.reason);
-    assert_eq!(vote(&set, Hook::Admit, told(Hook::Admit, "\u{7}")).logs[0], "scripted admit: \\u{7}");
+    assert_eq!(
+        vote(&set, Hook::Admit, told(Hook::Admit, "\u{7}")).logs[0],
+        "scripted admit: \\u{7}"
+    );
 }

@@ -22,7 +22,10 @@ struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { label: "last-backup".into(), max_age: Span::seconds(24 * 3600) }
+        Self {
+            label: "last-backup".into(),
+            max_age: Span::seconds(24 * 3600),
+        }
     }
 }
 
@@ -38,11 +41,18 @@ fn admit(settings: &Settings, facts: &Snapshot) -> Answer {
 
     let Settings { label, max_age } = settings;
     let name = workspace.name().unwrap_or_default();
-    let refuse =
-        |why: &str| Answer::Refuse(format!("{why}; back it up, then run `hostler label {name} {label}=$(date +%s)`"));
-    let Some(stamp) = workspace.label(label) else { return refuse("it holds data and has no backup") };
+    let refuse = |why: &str| {
+        Answer::Refuse(format!(
+            "{why}; back it up, then run `hostler label {name} {label}=$(date +%s)`"
+        ))
+    };
+    let Some(stamp) = workspace.label(label) else {
+        return refuse("it holds data and has no backup");
+    };
     let now = facts.request().and_then(|request| request.time());
-    let age = now.zip(stamp.parse::<i64>().ok()).and_then(|(now, then)| now.checked_sub(then));
+    let age = now
+        .zip(stamp.parse::<i64>().ok())
+        .and_then(|(now, then)| now.checked_sub(then));
     let Some(age) = age.filter(|age| *age >= -CLOCK_SKEW_SECONDS) else {
         return refuse(&format!("{label}={stamp} is not a past time in seconds"));
     };

@@ -14,7 +14,10 @@ hostler_sdk::plugin! {
 }
 
 fn echo(facts: &Snapshot) -> String {
-    log!("team {:?}", facts.workspace().and_then(|workspace| workspace.label("team")));
+    log!(
+        "team {:?}",
+        facts.workspace().and_then(|workspace| workspace.label("team"))
+    );
     facts.json().to_string()
 }
 

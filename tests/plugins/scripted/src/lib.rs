@@ -48,7 +48,9 @@ impl Script {
 
     /// The answer and its reason, unless the script is to misbehave.
     fn play(&self, facts: &Snapshot, key: &str, default: &str) -> (String, String) {
-        let answer = Self::label(facts, key).or_else(|| self.answer.clone()).unwrap_or_else(|| default.into());
+        let answer = Self::label(facts, key)
+            .or_else(|| self.answer.clone())
+            .unwrap_or_else(|| default.into());
         log!("scripted {key}: {answer}");
         match answer.as_str() {
             "trap" => panic!("told to trap"),
@@ -60,12 +62,17 @@ impl Script {
             },
             _ => {}
         }
-        let reason = self.reason.clone().unwrap_or_else(|| format!("the script says {answer}"));
+        let reason = self
+            .reason
+            .clone()
+            .unwrap_or_else(|| format!("the script says {answer}"));
         (answer, reason)
     }
 
     fn timeout_ms(&self, facts: &Snapshot) -> u64 {
-        self.timeout_ms.or_else(|| facts.request()?.timeout_ms()).unwrap_or(5000)
+        self.timeout_ms
+            .or_else(|| facts.request()?.timeout_ms())
+            .unwrap_or(5000)
     }
 }
 
@@ -93,7 +100,10 @@ fn escalate(settings: &Settings, facts: &Snapshot) -> escalate::Answer {
     let (answer, reason) = settings.escalate.play(facts, "escalate", "abstain");
     match answer.as_str() {
         "give-up" => Answer::GiveUp(reason),
-        "wait" => Answer::Wait(Wait { timeout_ms: settings.escalate.timeout_ms(facts), reason }),
+        "wait" => Answer::Wait(Wait {
+            timeout_ms: settings.escalate.timeout_ms(facts),
+            reason,
+        }),
         "force" => Answer::Force(reason),
         "abstain" => Answer::Abstain(reason),
         other => panic!("escalate cannot answer {other}"),
@@ -125,8 +135,16 @@ fn storage(settings: &Settings, facts: &Snapshot) -> storage::Answer {
     let (answer, reason) = settings.storage.play(facts, "storage", "pass");
     match answer.as_str() {
         "fail" => {
-            let finding = Finding { code: "scripted".into(), message: reason.clone(), expected: None, observed: None };
-            Answer::Fail(Failure { findings: vec![finding], reason })
+            let finding = Finding {
+                code: "scripted".into(),
+                message: reason.clone(),
+                expected: None,
+                observed: None,
+            };
+            Answer::Fail(Failure {
+                findings: vec![finding],
+                reason,
+            })
         }
         "pass" => Answer::Pass(reason),
         other => panic!("storage cannot answer {other}"),

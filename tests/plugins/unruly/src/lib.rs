@@ -16,7 +16,12 @@ use wasip2::sockets::{tcp_create_socket, udp_create_socket};
 hostler_sdk::plugin! { settings: NoSettings, admit: admit }
 
 fn admit(_: &NoSettings, facts: &Snapshot) -> Answer {
-    match facts.workspace().and_then(|workspace| workspace.label("unruly")).unwrap_or_default().as_str() {
+    match facts
+        .workspace()
+        .and_then(|workspace| workspace.label("unruly"))
+        .unwrap_or_default()
+        .as_str()
+    {
         "loop" => forever(|| ()),
         "recurse" => recurse(),
         "eat-memory" => forever(|| Vec::<u8>::with_capacity(8 << 20).leak()),
@@ -33,7 +38,9 @@ fn admit(_: &NoSettings, facts: &Snapshot) -> Answer {
         "read-stdin" => drop(stdin::get_stdin().blocking_read(1).expect("standard input is closed")),
         "open-file" => {
             let (folder, _) = preopens::get_directories().pop().expect("no folder is open");
-            folder.open_at(PathFlags::empty(), ".", OpenFlags::empty(), DescriptorFlags::READ).expect("cannot open");
+            folder
+                .open_at(PathFlags::empty(), ".", OpenFlags::empty(), DescriptorFlags::READ)
+                .expect("cannot open");
         }
         "open-tcp" => drop(tcp_create_socket::create_tcp_socket(IpAddressFamily::Ipv4).expect("no TCP socket")),
         "open-udp" => drop(udp_create_socket::create_udp_socket(IpAddressFamily::Ipv4).expect("no UDP socket")),
@@ -70,5 +77,7 @@ fn look_around() {
         environment::get_arguments().len(),
         random::get_random_u64(),
     );
-    stdout::get_stdout().blocking_write_and_flush(seen.as_bytes()).expect("standard output is open");
+    stdout::get_stdout()
+        .blocking_write_and_flush(seen.as_bytes())
+        .expect("standard output is open");
 }

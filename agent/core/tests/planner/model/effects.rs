@@ -15,7 +15,10 @@ fn require(holds: bool, otherwise: &str) -> Effect {
 }
 
 fn edit_live(domain: &mut Domain, edit: Edit) -> Effect {
-    require(matches!(domain.state, State::Running | State::Paused), "the guest cannot change its devices")?;
+    require(
+        matches!(domain.state, State::Running | State::Paused),
+        "the guest cannot change its devices",
+    )?;
     domain.live = Some(domain.current().edited(&[edit]).unwrap());
     Ok(())
 }
@@ -28,12 +31,23 @@ impl Host {
             Action::Domain(action) => return self.apply_to_domain(name(), action),
             Action::ShutDown { .. } | Action::AwaitOff { .. } => {
                 let domain = self.domain(name())?;
-                require(matches!(domain.state, State::Running | State::ShuttingDown), "the guest hears nothing")?;
+                require(
+                    matches!(domain.state, State::Running | State::ShuttingDown),
+                    "the guest hears nothing",
+                )?;
                 enter(domain, State::Off);
             }
             Action::StopNewRoot { .. } => enter(self.domain(name())?, State::Off),
-            Action::ChangeMedium { target, file, element, tray } => {
-                require(file.as_ref().is_none_or(|file| self.exists(file)), "the medium is missing")?;
+            Action::ChangeMedium {
+                target,
+                file,
+                element,
+                tray,
+            } => {
+                require(
+                    file.as_ref().is_none_or(|file| self.exists(file)),
+                    "the medium is missing",
+                )?;
                 let locked = self.trays_locked && *tray != Tray::Force;
                 let domain = self.domain(name())?;
                 let drive = domain.current().drive(target).ok_or("there is no such drive")?;
@@ -50,7 +64,10 @@ impl Host {
                 }
             }
             Action::Unstore(shelf, digest) => {
-                let listed = self.catalogue.iter().any(|entry| (entry.shelf, &entry.digest) == (*shelf, digest));
+                let listed = self
+                    .catalogue
+                    .iter()
+                    .any(|entry| (entry.shelf, &entry.digest) == (*shelf, digest));
                 let used = match shelf {
                     Shelf::Isos => self.is_in_use(&self.site.iso_file(digest)),
                     Shelf::Images => self.images_in_use().contains(digest),
@@ -71,17 +88,28 @@ impl Host {
                 self.record(&Change::Unlist(entry.shelf, entry.name.clone()));
                 self.catalogue.push(entry.clone());
             }
-            Change::Unlist(shelf, name) => self.catalogue.retain(|entry| (entry.shelf, &entry.name) != (*shelf, name)),
+            Change::Unlist(shelf, name) => self
+                .catalogue
+                .retain(|entry| (entry.shelf, &entry.name) != (*shelf, name)),
         }
     }
 
     fn domain(&mut self, name: &Name) -> Result<&mut Domain, String> {
-        self.domains.get_mut(name).ok_or_else(|| "there is no such domain".to_owned())
+        self.domains
+            .get_mut(name)
+            .ok_or_else(|| "there is no such domain".to_owned())
     }
 
     fn make(&mut self, path: &HostPath, kind: Kind, size: Size) -> Effect {
-        require(kind == Kind::Folder || self.exists(&path.parent().unwrap()), "the folder is missing")?;
-        self.files.entry(path.clone()).or_insert(Node { kind, size, backing: None });
+        require(
+            kind == Kind::Folder || self.exists(&path.parent().unwrap()),
+            "the folder is missing",
+        )?;
+        self.files.entry(path.clone()).or_insert(Node {
+            kind,
+            size,
+            backing: None,
+        });
         Ok(())
     }
 
@@ -95,7 +123,10 @@ impl Host {
                 }
             }
             FileAction::CreateRoot { path, image, size, .. } => {
-                require(self.stored.contains_key(&(Shelf::Images, image.clone())), "the image is not stored")?;
+                require(
+                    self.stored.contains_key(&(Shelf::Images, image.clone())),
+                    "the image is not stored",
+                )?;
                 self.make(path, Kind::Disposable, size.unwrap_or(IMAGE_SIZE))?;
             }
             FileAction::CreateDisk { path, size, .. } => self.make(path, Kind::Data, *size)?,
@@ -109,9 +140,10 @@ impl Host {
     fn apply_to_domain(&mut self, name: &Name, action: &DomainAction) -> Effect {
         let state = self.state(name);
         match action {
-            DomainAction::Define { xml } => {
-                drop(self.domains.insert(name.clone(), defined(Definition::parse(xml).unwrap())))
-            }
+            DomainAction::Define { xml } => drop(
+                self.domains
+                    .insert(name.clone(), defined(Definition::parse(xml).unwrap())),
+            ),
             DomainAction::Redefine(edits) => {
                 let domain = self.domain(name)?;
                 domain.saved = domain.saved.edited(edits).unwrap();
@@ -125,15 +157,24 @@ impl Host {
                 let definition = self.domain(name)?.current().clone();
                 let mut files = definition.drives.iter().flat_map(|drive| &drive.path);
                 require(files.all(|path| self.exists(path)), "a file of the domain is missing")?;
-                require(root.as_ref().is_none_or(|root| definition.refers_to(root)), "it runs on another root")?;
+                require(
+                    root.as_ref().is_none_or(|root| definition.refers_to(root)),
+                    "it runs on another root",
+                )?;
                 enter(self.domain(name)?, State::Running);
             }
             DomainAction::Resume => {
-                require(matches!(state, State::Paused | State::Suspended), "there is nothing to resume")?;
+                require(
+                    matches!(state, State::Paused | State::Suspended),
+                    "there is nothing to resume",
+                )?;
                 enter(self.domain(name)?, State::Running);
             }
             DomainAction::Hibernate => {
-                require(matches!(state, State::Running | State::Paused), "the guest cannot be saved")?;
+                require(
+                    matches!(state, State::Running | State::Paused),
+                    "the guest cannot be saved",
+                )?;
                 enter(self.domain(name)?, State::Saved);
             }
             DomainAction::PowerOff(_) => enter(self.domain(name)?, State::Off),

@@ -65,6 +65,9 @@ impl Host {
         let domain = step.workspace.as_ref().and_then(|name| self.domains.get(name));
         let drive = |target: &str| domain.and_then(|domain| domain.current().drive(target));
         !step.unless_loaded.is_empty()
-            && step.unless_loaded.iter().all(|(target, file)| drive(target).is_some_and(|it| it.holds(file.as_ref())))
+            && step
+                .unless_loaded
+                .iter()
+                .all(|(target, file)| drive(target).is_some_and(|it| it.holds(file.as_ref())))
     }
 }

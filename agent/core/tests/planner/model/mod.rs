@@ -77,7 +77,15 @@ fn foreign_domain(name: &str, root: &str) -> Domain {
 }
 
 fn defined(saved: Definition) -> Domain {
-    Domain { state: State::Off, pause: None, saved, live: None, persistent: true, autostart: false, snapshots: 0 }
+    Domain {
+        state: State::Off,
+        pause: None,
+        saved,
+        live: None,
+        persistent: true,
+        autostart: false,
+        snapshots: 0,
+    }
 }
 
 fn enter(domain: &mut Domain, state: State) {
@@ -97,17 +105,28 @@ impl Host {
             kept_roots: 1,
             kvm: true,
         };
-        let theirs =
-            |backing: Option<&str>| Node { kind: Kind::Theirs, size: IMAGE_SIZE, backing: backing.map(parsed) };
+        let theirs = |backing: Option<&str>| Node {
+            kind: Kind::Theirs,
+            size: IMAGE_SIZE,
+            backing: backing.map(parsed),
+        };
         let plain = ["a.img", "b.img", "db.raw", "logs.raw", "theirs.iso"].map(|name| (name, theirs(None)));
         let roots = ["coder-1.qcow2", "ws.qcow2"].map(|name| (name, theirs(Some("/srv/a.img"))));
-        let pool = ("pool", Node { kind: Kind::Folder, ..theirs(None) });
+        let pool = (
+            "pool",
+            Node {
+                kind: Kind::Folder,
+                ..theirs(None)
+            },
+        );
         let files = plain.into_iter().chain(roots).chain([pool]);
         let digest = Digest::of("tools");
         let mut host = Self {
             site,
             domains: BTreeMap::new(),
-            files: files.map(|(name, node)| (parsed(&format!("/srv/{name}")), node)).collect(),
+            files: files
+                .map(|(name, node)| (parsed(&format!("/srv/{name}")), node))
+                .collect(),
             records: BTreeMap::new(),
             stored: [((Shelf::Isos, digest.clone()), IMAGE_SIZE)].into(),
             catalogue: vec![Entry {
@@ -143,14 +162,22 @@ impl Host {
                 edit(domain, Edit::remove(part));
             }
             (Event::SetMemory, Some(domain)) => {
-                edit(domain, Edit::new(Part::all("memory"), ["<memory unit='KiB'>524288</memory>"]));
+                edit(
+                    domain,
+                    Edit::new(Part::all("memory"), ["<memory unit='KiB'>524288</memory>"]),
+                );
             }
             (Event::DefineForeign, _) if matches!(state, State::Absent | State::Off) => {
                 self.define_foreign(name, &format!("/srv/{name}.qcow2"));
             }
             (Event::Undefine, Some(_)) => drop(self.domains.remove(name)),
             (Event::LoseFile(index), Some(domain)) => {
-                let paths: Vec<_> = domain.current().drives.iter().filter_map(|drive| drive.path.clone()).collect();
+                let paths: Vec<_> = domain
+                    .current()
+                    .drives
+                    .iter()
+                    .filter_map(|drive| drive.path.clone())
+                    .collect();
                 if let Some(path) = paths.get(index % paths.len().max(1)) {
                     self.lose(path);
                 }
@@ -168,26 +195,42 @@ impl Host {
 
     pub fn lose(&mut self, path: &HostPath) {
         self.files.remove(path);
-        self.stored.retain(|(shelf, digest), _| *shelf != Shelf::Isos || self.site.iso_file(digest) != *path);
+        self.stored
+            .retain(|(shelf, digest), _| *shelf != Shelf::Isos || self.site.iso_file(digest) != *path);
     }
 
     pub fn exists(&self, path: &HostPath) -> bool {
         self.files.contains_key(path)
-            || self.stored.keys().any(|(shelf, digest)| *shelf == Shelf::Isos && self.site.iso_file(digest) == *path)
+            || self
+                .stored
+                .keys()
+                .any(|(shelf, digest)| *shelf == Shelf::Isos && self.site.iso_file(digest) == *path)
     }
 
     /// Whether a definition of any domain has the file.
     pub fn is_in_use(&self, path: &HostPath) -> bool {
-        self.domains.values().flat_map(Domain::definitions).any(|definition| definition.refers_to(path))
+        self.domains
+            .values()
+            .flat_map(Domain::definitions)
+            .any(|definition| definition.refers_to(path))
     }
 
     /// The files that Hostler made and that no record accounts for.
     pub fn orphans(&self) -> Vec<&HostPath> {
         let tracks = |record: &Record, path| {
             let disks = record.disks.iter().map(|disk| &disk.path);
-            record.disposable_files().chain(&record.garbage).chain(disks).any(|known| known == path)
+            record
+                .disposable_files()
+                .chain(&record.garbage)
+                .chain(disks)
+                .any(|known| known == path)
         };
-        let made = self.files.iter().filter(|(_, node)| matches!(node.kind, Kind::Disposable | Kind::Data));
-        made.map(|(path, _)| path).filter(|path| !self.records.values().any(|record| tracks(record, *path))).collect()
+        let made = self
+            .files
+            .iter()
+            .filter(|(_, node)| matches!(node.kind, Kind::Disposable | Kind::Data));
+        made.map(|(path, _)| path)
+            .filter(|path| !self.records.values().any(|record| tracks(record, *path)))
+            .collect()
     }
 }

@@ -16,7 +16,11 @@ pub struct Answers {
 }
 
 pub fn graceful() -> Answer {
-    Answer::Graceful(Graceful { methods: vec![Method::Acpi], resend: None, timeout: Span::seconds(60) })
+    Answer::Graceful(Graceful {
+        methods: vec![Method::Acpi],
+        resend: None,
+        timeout: Span::seconds(60),
+    })
 }
 
 impl Default for Answers {
@@ -51,8 +55,16 @@ impl Policy for Answers {
             }
         };
         let (sha256, reason, logs) = Default::default();
-        let vote =
-            Vote { plugin: "scripted".into(), sha256, bundled, monitor: false, failed: false, answer, reason, logs };
+        let vote = Vote {
+            plugin: "scripted".into(),
+            sha256,
+            bundled,
+            monitor: false,
+            failed: false,
+            answer,
+            reason,
+            logs,
+        };
         Vec::from_iter(bundled.then_some(vote))
     }
 }

@@ -49,13 +49,23 @@ impl Chain {
             (link, stamp)
         });
         let files = stamped.collect();
-        Self { is_qcow2: disk.is_qcow2, files, is_settled }.needing(earlier.filter(|_| !whole))
+        Self {
+            is_qcow2: disk.is_qcow2,
+            files,
+            is_settled,
+        }
+        .needing(earlier.filter(|_| !whole))
     }
 
     /// Of a disk that does not answer.
     pub fn unknown(disk: &Disk, earlier: Option<&Self>) -> Self {
         let files = vec![(Link::unknown(disk.path.clone()), None)];
-        Self { is_qcow2: disk.is_qcow2, files, is_settled: false }.needing(earlier)
+        Self {
+            is_qcow2: disk.is_qcow2,
+            files,
+            is_settled: false,
+        }
+        .needing(earlier)
     }
 
     /// A disk that cannot be followed still needs what it needed.
@@ -81,7 +91,10 @@ impl Chain {
         self.is_settled
             && stamp(&link.path).is_ok_and(is_same)
             && below.all(|(link, then)| {
-                *images.entry(link.path.clone()).or_insert_with(|| stamp(&link.path).ok().flatten()) == *then
+                *images
+                    .entry(link.path.clone())
+                    .or_insert_with(|| stamp(&link.path).ok().flatten())
+                    == *then
             })
     }
 }
@@ -112,9 +125,19 @@ mod tests {
             ("absent", true, "ln top absent", false),
         ] {
             let folder = tempfile::tempdir().unwrap();
-            let sh = |script| Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success();
+            let sh = |script| {
+                Command::new("sh")
+                    .args(["-ec", script])
+                    .current_dir(&folder)
+                    .status()
+                    .unwrap()
+                    .success()
+            };
             assert!(sh(FILES));
-            let disk = Disk { path: HostPath::try_from(&*folder.path().join(file)).unwrap(), is_qcow2 };
+            let disk = Disk {
+                path: HostPath::try_from(&*folder.path().join(file)).unwrap(),
+                is_qcow2,
+            };
             let settled = |_| {
                 std::thread::sleep(Duration::from_millis(20));
                 Some(Chain::follow(&disk, None)).filter(|chain| chain.stands(&mut Images::new()))

@@ -57,20 +57,27 @@ impl Host {
         let (survey, standing) = tokio::join!(self.libvirt.survey(), self.check_files(&last));
         let (domains, volumes) = survey?;
 
-        let sources = domains.into_iter().map(Source::Domain).chain(records.into_iter().map(Source::Record));
+        let sources = domains
+            .into_iter()
+            .map(Source::Domain)
+            .chain(records.into_iter().map(Source::Record));
         let mut new: HashMap<usize, Source> = sources.map(|source| (source.address(), source)).collect();
         let (same_volumes, mut owners, mut outdated) = (volumes == last.volumes, Vec::new(), Vec::new());
         for (owner, stands) in last.owners.iter().zip(standing) {
             let same_sources = owner.sources.iter().all(|source| new.contains_key(&source.address()));
             if stands && same_sources && (same_volumes || !owner.has_volumes) {
-                owner.sources.iter().for_each(|source| drop(new.remove(&source.address())));
+                owner
+                    .sources
+                    .iter()
+                    .for_each(|source| drop(new.remove(&source.address())));
                 owners.push(owner.clone());
             } else {
                 outdated.push(&**owner);
             }
         }
         let mut changed: BTreeMap<Arc<str>, Vec<Source>> = BTreeMap::new();
-        new.into_values().for_each(|source| changed.entry(source.name()).or_default().push(source));
+        new.into_values()
+            .for_each(|source| changed.entry(source.name()).or_default().push(source));
         // An owner has also changed if it has gained a domain or a record.
         let mut earlier = Vec::new();
         for (name, sources) in &mut changed {
@@ -101,10 +108,15 @@ impl Host {
             };
             async move {
                 let key = format!("the known files from {start}");
-                self.stuck.run(&key, PATIENCE, work).await.unwrap_or_else(|_| vec![false; count])
+                self.stuck
+                    .run(&key, PATIENCE, work)
+                    .await
+                    .unwrap_or_else(|_| vec![false; count])
             }
         };
-        join_all((0..last.owners.len()).step_by(SHARE).map(check)).await.concat()
+        join_all((0..last.owners.len()).step_by(SHARE).map(check))
+            .await
+            .concat()
     }
 
     async fn take_stock(
@@ -113,11 +125,23 @@ impl Host {
         volumes: &VolumePaths,
         outdated: &[&Owner],
     ) -> Vec<Owner> {
-        let earlier: HashMap<&Disk, &Chain> =
-            outdated.iter().flat_map(|owner| &owner.chains).map(|(disk, chain)| (disk, chain)).collect();
-        let held: Vec<_> = changed.values().map(|sources| owner::held_by(sources, volumes)).collect();
+        let earlier: HashMap<&Disk, &Chain> = outdated
+            .iter()
+            .flat_map(|owner| &owner.chains)
+            .map(|(disk, chain)| (disk, chain))
+            .collect();
+        let held: Vec<_> = changed
+            .values()
+            .map(|sources| owner::held_by(sources, volumes))
+            .collect();
         let disks = held.iter().flat_map(BTreeMap::keys);
-        let chains = self.follow(disks.map(|disk| (disk.clone(), earlier.get(disk).copied().cloned())).collect()).await;
+        let chains = self
+            .follow(
+                disks
+                    .map(|disk| (disk.clone(), earlier.get(disk).copied().cloned()))
+                    .collect(),
+            )
+            .await;
         let new = |((name, sources), held)| Owner::new(name, sources, held, |disk| chains[disk].clone());
         changed.into_iter().zip(held).map(new).collect()
     }
@@ -128,12 +152,20 @@ impl Host {
         let state = &self.site.state_dir;
         let mut groups: HashMap<_, Vec<_>> = HashMap::new();
         for (disk, earlier) in disks {
-            let folder = disk.path.parent().filter(|folder| !folder.is_under(state)).unwrap_or(state.clone());
+            let folder = disk
+                .path
+                .parent()
+                .filter(|folder| !folder.is_under(state))
+                .unwrap_or(state.clone());
             groups.entry(folder).or_default().push((disk, earlier));
         }
         let calls = groups.into_iter().map(|(folder, disks)| async move {
             // The state folder may hold thousands of files, and if it hangs nothing works anyway.
-            let limit = if folder == *state { self.probe_timeout.max(PATIENCE) } else { PATIENCE };
+            let limit = if folder == *state {
+                self.probe_timeout.max(PATIENCE)
+            } else {
+                PATIENCE
+            };
             let (disks, mut images) = (Arc::new(disks), Images::new());
             let own = disks.clone();
             let work = move || {
@@ -143,9 +175,22 @@ impl Host {
                 };
                 own.iter().map(follow).collect::<Vec<_>>()
             };
-            let silent = |_| disks.iter().map(|(disk, earlier)| Chain::unknown(disk, earlier.as_ref())).collect();
-            let chains = self.stuck.run(&format!("{folder}/"), limit, work).await.unwrap_or_else(silent);
-            disks.iter().map(|(disk, _)| disk.clone()).zip(chains).collect::<Vec<_>>()
+            let silent = |_| {
+                disks
+                    .iter()
+                    .map(|(disk, earlier)| Chain::unknown(disk, earlier.as_ref()))
+                    .collect()
+            };
+            let chains = self
+                .stuck
+                .run(&format!("{folder}/"), limit, work)
+                .await
+                .unwrap_or_else(silent);
+            disks
+                .iter()
+                .map(|(disk, _)| disk.clone())
+                .zip(chains)
+                .collect::<Vec<_>>()
         });
         join_all(calls).await.into_iter().flatten().collect()
     }

@@ -81,7 +81,12 @@ impl Pool {
     pub fn new(uri: &str) -> Arc<Self> {
         start_event_loop();
         let (idle, losses) = Default::default();
-        Arc::new(Self { uri: uri.to_owned(), idle, losses, wakeups: broadcast::Sender::new(1024) })
+        Arc::new(Self {
+            uri: uri.to_owned(),
+            idle,
+            losses,
+            wakeups: broadcast::Sender::new(1024),
+        })
     }
 
     /// How often libvirtd has gone away.
@@ -90,7 +95,9 @@ impl Pool {
     }
 
     pub fn open(&self) -> Result<Open, HostError> {
-        Connect::open(Some(&self.uri)).map(Open).map_err(|error| HostError::Unreachable(printable(error.message())))
+        Connect::open(Some(&self.uri))
+            .map(Open)
+            .map_err(|error| HostError::Unreachable(printable(error.message())))
     }
 
     fn take(&self) -> Result<Open, HostError> {
@@ -133,15 +140,19 @@ impl Pool {
             };
             drop((idle, surplus));
             result.map_err(|failure| match failure {
-                Failure::Libvirt(error) => {
-                    HostError::Failed(format!("libvirt cannot {action}: {}", printable(error.message().trim())))
-                }
+                Failure::Libvirt(error) => HostError::Failed(format!(
+                    "libvirt cannot {action}: {}",
+                    printable(error.message().trim())
+                )),
                 Failure::Other(error) => error,
             })
         });
         match tokio::time::timeout(limit, call).await {
             Ok(result) => result.unwrap_or_else(|panic| Err(HostError::Failed(format!("cannot {what}: {panic}")))),
-            Err(_) => Err(HostError::TimedOut(format!("libvirt did not {what} within {}", Span(limit)))),
+            Err(_) => Err(HostError::TimedOut(format!(
+                "libvirt did not {what} within {}",
+                Span(limit)
+            ))),
         }
     }
 
@@ -150,8 +161,14 @@ impl Pool {
         let closed = Arc::new(Notify::new());
         let (wakeups, on_close) = (self.wakeups.clone(), closed.clone());
         let listener: &'static Listener = Box::leak(Box::new(Box::new(move |notice| match notice {
-            Notice::Lifecycle(name) => drop(wakeups.send(Wakeup { domain: Some(name), is_lifecycle: true })),
-            Notice::Detail(name) => drop(wakeups.send(Wakeup { domain: Some(name), is_lifecycle: false })),
+            Notice::Lifecycle(name) => drop(wakeups.send(Wakeup {
+                domain: Some(name),
+                is_lifecycle: true,
+            })),
+            Notice::Detail(name) => drop(wakeups.send(Wakeup {
+                domain: Some(name),
+                is_lifecycle: false,
+            })),
             Notice::Closed => on_close.notify_one(),
         }) as Listener));
         let mut failures = 0;
@@ -168,7 +185,10 @@ impl Pool {
                 Ok((open, listening)) => {
                     tracing::info!(uri = self.uri, "connected to libvirt");
                     failures = 0;
-                    let _ = self.wakeups.send(Wakeup { domain: None, is_lifecycle: false });
+                    let _ = self.wakeups.send(Wakeup {
+                        domain: None,
+                        is_lifecycle: false,
+                    });
                     closed.notified().await;
                     self.losses.fetch_add(1, Ordering::SeqCst);
                     tracing::warn!("lost the connection to libvirt");

@@ -39,7 +39,11 @@ unsafe fn tell(opaque: *mut c_void, domain: sys::virDomainPtr, notice: fn(String
 /// `pointer` is null or a C string.
 unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: as the caller promises.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+    }
 }
 
 unsafe extern "C" fn on_lifecycle(
@@ -117,14 +121,20 @@ impl Listening {
     pub fn end(self, connection: &Connect) {
         // SAFETY: the connection is open, and these are its own registrations.
         unsafe {
-            self.0.into_iter().for_each(|id| _ = sys::virConnectDomainEventDeregisterAny(connection.as_ptr(), id));
+            self.0
+                .into_iter()
+                .for_each(|id| _ = sys::virConnectDomainEventDeregisterAny(connection.as_ptr(), id));
             sys::virConnectUnregisterCloseCallback(connection.as_ptr(), Some(on_close));
         }
     }
 }
 
 fn checked(result: c_int) -> Result<c_int, Error> {
-    if result < 0 { Err(Error::last_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(Error::last_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// The definition inside a managed-save image.
@@ -132,7 +142,11 @@ pub fn saved_image_xml(domain: &Domain) -> Result<String, Error> {
     // SAFETY: the domain is valid, and the string that libvirt returns is the caller's to free.
     unsafe {
         let xml = sys::virDomainManagedSaveGetXMLDesc(domain.as_ptr(), 0);
-        let result = if xml.is_null() { Err(Error::last_error()) } else { Ok(text(xml)) };
+        let result = if xml.is_null() {
+            Err(Error::last_error())
+        } else {
+            Ok(text(xml))
+        };
         free(xml.cast());
         result
     }
@@ -148,8 +162,11 @@ pub fn ping(domain: &Domain) -> Result<(), Error> {
     let mut list = ptr::null_mut();
     // SAFETY: libvirt fills `list` with `count` entries, all the caller's to free, or leaves it null.
     unsafe {
-        let count =
-            checked(sys::virDomainGetIOThreadInfo(domain.as_ptr(), &raw mut list, sys::VIR_DOMAIN_AFFECT_LIVE))?;
+        let count = checked(sys::virDomainGetIOThreadInfo(
+            domain.as_ptr(),
+            &raw mut list,
+            sys::VIR_DOMAIN_AFFECT_LIVE,
+        ))?;
         (0..count as usize).for_each(|index| sys::virDomainIOThreadInfoFree(*list.add(index)));
         free(list.cast());
     }
@@ -164,7 +181,12 @@ pub fn addresses(
     let (mut list, mut found) = (ptr::null_mut(), Vec::new());
     // SAFETY: libvirt fills `list` with `count` interfaces of `naddrs` addresses each, all the caller's to free.
     unsafe {
-        let count = checked(sys::virDomainInterfaceAddresses(domain.as_ptr(), &raw mut list, source, 0))?;
+        let count = checked(sys::virDomainInterfaceAddresses(
+            domain.as_ptr(),
+            &raw mut list,
+            source,
+            0,
+        ))?;
         for interface in (0..count as usize).map(|index| *list.add(index)) {
             let each = (0..(*interface).naddrs as usize).map(|index| text((*(*interface).addrs.add(index)).addr));
             found.extend(each.map(|address| (text((*interface).hwaddr), address)));

@@ -24,8 +24,10 @@ const SAVE_IMAGE_START: u64 = 4 << 10;
 const LARGEST_DEFINITION: u64 = 10 << 20;
 
 /// Not each write: saving a guest's memory would fill the queue, and libvirt closes a file before it answers.
-const IMAGE_CHANGES: WatchFlags =
-    WatchFlags::CLOSE_WRITE.union(WatchFlags::CREATE).union(WatchFlags::DELETE).union(WatchFlags::MOVE);
+const IMAGE_CHANGES: WatchFlags = WatchFlags::CLOSE_WRITE
+    .union(WatchFlags::CREATE)
+    .union(WatchFlags::DELETE)
+    .union(WatchFlags::MOVE);
 /// A close is told only once no process has the file open, and an editor or a child of the writer may keep it.
 const DEFINITION_CHANGES: WatchFlags = IMAGE_CHANGES.union(WatchFlags::MODIFY);
 
@@ -51,12 +53,18 @@ pub struct Watch {
 }
 
 fn domain_of(file: &str) -> Option<String> {
-    file.strip_suffix(".xml").or(file.strip_suffix(".save")).map(str::to_owned)
+    file.strip_suffix(".xml")
+        .or(file.strip_suffix(".save"))
+        .map(str::to_owned)
 }
 
 /// `None` if there is no such file. One with another name elsewhere can change without a notice, so it is an error.
 fn read(file: &Path, limit: u64) -> io::Result<Option<String>> {
-    let file = match File::options().read(true).custom_flags(OFlags::NOFOLLOW.bits() as i32).open(file) {
+    let file = match File::options()
+        .read(true)
+        .custom_flags(OFlags::NOFOLLOW.bits() as i32)
+        .open(file)
+    {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
     };
@@ -65,7 +73,9 @@ fn read(file: &Path, limit: u64) -> io::Result<Option<String>> {
     }
     let mut bytes = Vec::with_capacity(32 << 10);
     file.take(limit).read_to_end(&mut bytes)?;
-    Ok(Some(String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into())))
+    Ok(Some(
+        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()),
+    ))
 }
 
 impl Folders {
@@ -81,8 +91,14 @@ impl Folders {
             }),
             "qemu:///session" | "qemu+unix:///session" => {
                 let saved = variable("XDG_CONFIG_HOME").or(in_home(".config"))?.join("libvirt/qemu");
-                let live = variable("XDG_RUNTIME_DIR").or(in_home(".cache"))?.join("libvirt/qemu/run");
-                Some(Self { save_images: saved.join("save"), saved, live })
+                let live = variable("XDG_RUNTIME_DIR")
+                    .or(in_home(".cache"))?
+                    .join("libvirt/qemu/run");
+                Some(Self {
+                    save_images: saved.join("save"),
+                    saved,
+                    live,
+                })
             }
             _ => None,
         }
@@ -95,7 +111,11 @@ impl Folders {
     /// Begins to watch, and gives the domains that have a definition's file by then.
     pub fn watch(&self) -> io::Result<(Watch, BTreeSet<String>)> {
         let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let watch = Watch { queue, folders: self.clone(), ids: self.ids()? };
+        let watch = Watch {
+            queue,
+            folders: self.clone(),
+            ids: self.ids()?,
+        };
         inotify::add_watch(&watch.queue, &self.saved, DEFINITION_CHANGES)?;
         inotify::add_watch(&watch.queue, &self.live, DEFINITION_CHANGES)?;
         let mut names = BTreeSet::new();
@@ -109,9 +129,17 @@ impl Folders {
 impl Watch {
     /// Reads a domain's files. Any later change of one is told by [`Watch::changed`].
     pub fn files(&self, name: &str, has_save_image: bool) -> io::Result<Files> {
-        let Folders { saved, live, save_images } = &self.folders;
+        let Folders {
+            saved,
+            live,
+            save_images,
+        } = &self.folders;
         let definition = |folder: &Path| read(&folder.join(format!("{name}.xml")), LARGEST_DEFINITION);
-        let mut files = Files { saved: definition(saved)?, live: definition(live)?, save_image: None };
+        let mut files = Files {
+            saved: definition(saved)?,
+            live: definition(live)?,
+            save_image: None,
+        };
         if has_save_image {
             inotify::add_watch(&self.queue, save_images, IMAGE_CHANGES)?;
             files.save_image = read(&save_images.join(format!("{name}.save")), SAVE_IMAGE_START)?;
@@ -125,7 +153,11 @@ impl Watch {
         let (mut notices, mut names) = (inotify::Reader::new(&self.queue, &mut buffer), BTreeSet::new());
         loop {
             match notices.next() {
-                Ok(notice) if !notice.events().intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::IGNORED) => {
+                Ok(notice)
+                    if !notice
+                        .events()
+                        .intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::IGNORED) =>
+                {
                     names.extend(notice.file_name().and_then(|file| domain_of(&file.to_string_lossy())));
                 }
                 Err(Errno::AGAIN) => break,
@@ -147,8 +179,14 @@ mod tests {
 
     fn folders(root: &Path) -> Folders {
         let [saved, live, save_images] = ["saved", "live", "images"].map(|name| root.join(name));
-        [&saved, &live, &save_images].iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        Folders { saved, live, save_images }
+        [&saved, &live, &save_images]
+            .iter()
+            .for_each(|folder| fs::create_dir(folder).unwrap());
+        Folders {
+            saved,
+            live,
+            save_images,
+        }
     }
 
     fn names<const N: usize>(names: [&str; N]) -> Option<BTreeSet<String>> {
@@ -157,14 +195,24 @@ mod tests {
 
     /// A file that this process wrote could pass to the child of another test, and be closed at any later time.
     fn sh(folder: &Path, script: &str) {
-        assert!(Command::new("sh").args(["-ec", script]).current_dir(folder).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-ec", script])
+                .current_dir(folder)
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     #[test]
     fn each_way_of_changing_a_file_names_its_domain_at_once_and_only_once() {
         let root = tempfile::tempdir().unwrap();
         let folders = folders(root.path());
-        sh(root.path(), "touch saved/gone.xml saved/edited.xml saved/same.xml images/asleep.save");
+        sh(
+            root.path(),
+            "touch saved/gone.xml saved/edited.xml saved/same.xml images/asleep.save",
+        );
         let (watch, present) = folders.watch().unwrap();
         assert_eq!(Some(present), names(["gone", "edited", "same"]));
         watch.files("asleep", true).unwrap();
@@ -203,13 +251,21 @@ mod tests {
     fn a_folder_that_is_replaced_or_a_queue_that_overflows_ends_the_watch() {
         let root = tempfile::tempdir().unwrap();
         let folders = folders(root.path());
-        let most: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
+        let most: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
         let removed = || fs::remove_dir(&folders.live).unwrap();
         let moved = || fs::rename(&folders.live, root.path().join("aside")).unwrap();
         // The kernel merges a notice into an equal one before it, so these take turns.
         let flooded = || {
             let files = ["one", "two"].map(|name| File::create(folders.saved.join(name)).unwrap());
-            files.iter().cycle().take(most + 1).for_each(|mut file| file.write_all(b".").unwrap());
+            files
+                .iter()
+                .cycle()
+                .take(most + 1)
+                .for_each(|mut file| file.write_all(b".").unwrap());
         };
         for upset in [&removed as &dyn Fn(), &moved, &flooded] {
             let watch = folders.watch().unwrap().0;

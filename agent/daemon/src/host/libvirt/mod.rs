@@ -44,7 +44,11 @@ pub struct Libvirt {
 
 impl Libvirt {
     pub fn new(uri: &str) -> Self {
-        Self { pool: Pool::new(uri), turns: KeyedLocks::default(), survey: survey::Survey::new(uri) }
+        Self {
+            pool: Pool::new(uri),
+            turns: KeyedLocks::default(),
+            survey: survey::Survey::new(uri),
+        }
     }
 
     /// Feeds [`Libvirt::wakeups`] for as long as it is polled.
@@ -65,7 +69,9 @@ impl Libvirt {
     ) -> Result<T, HostError> {
         let name = name.to_owned();
         self.pool
-            .call(what, limit, move |connection| work(connection, &Handle::lookup_by_name(connection, &name)?))
+            .call(what, limit, move |connection| {
+                work(connection, &Handle::lookup_by_name(connection, &name)?)
+            })
             .await
     }
 
@@ -84,7 +90,10 @@ impl Libvirt {
         work: impl FnOnce(&Connect, &Handle) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, HostError> {
         let turn = self.turn(name).await?;
-        self.on_domain(name, what, limit, move |connection, domain| (work(connection, domain), drop(turn)).0).await
+        self.on_domain(name, what, limit, move |connection, domain| {
+            (work(connection, domain), drop(turn)).0
+        })
+        .await
     }
 
     pub async fn define(&self, name: &str, xml: &str) -> Result<(), HostError> {
@@ -106,22 +115,40 @@ impl Libvirt {
 
     /// The NVRAM file always stays: libvirt would delete whatever path the XML names.
     pub async fn undefine(&self, name: &str, keep_tpm: bool) -> Result<(), HostError> {
-        let tpm = if keep_tpm { sys::VIR_DOMAIN_UNDEFINE_KEEP_TPM } else { sys::VIR_DOMAIN_UNDEFINE_TPM };
+        let tpm = if keep_tpm {
+            sys::VIR_DOMAIN_UNDEFINE_KEEP_TPM
+        } else {
+            sys::VIR_DOMAIN_UNDEFINE_TPM
+        };
         let flags = sys::VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | sys::VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA | tpm;
-        self.change(name, "undefine the domain", CHANGE, move |_, domain| Ok(domain.undefine_flags(flags)?)).await
+        self.change(name, "undefine the domain", CHANGE, move |_, domain| {
+            Ok(domain.undefine_flags(flags)?)
+        })
+        .await
     }
 
     pub async fn create(&self, name: &str, restoring: bool) -> Result<(), HostError> {
-        let (what, limit) = if restoring { ("restore the guest", MEMORY) } else { ("boot the guest", CHANGE * 5) };
-        self.change(name, what, limit, |_, domain| Ok(domain.create().map(drop)?)).await
+        let (what, limit) = if restoring {
+            ("restore the guest", MEMORY)
+        } else {
+            ("boot the guest", CHANGE * 5)
+        };
+        self.change(name, what, limit, |_, domain| Ok(domain.create().map(drop)?))
+            .await
     }
 
     pub async fn resume(&self, name: &str) -> Result<(), HostError> {
-        self.change(name, "resume the guest", CHANGE, |_, domain| Ok(domain.resume().map(drop)?)).await
+        self.change(name, "resume the guest", CHANGE, |_, domain| {
+            Ok(domain.resume().map(drop)?)
+        })
+        .await
     }
 
     pub async fn wake(&self, name: &str) -> Result<(), HostError> {
-        self.change(name, "wake the guest", CHANGE, |_, domain| Ok(domain.pm_wakeup(0).map(drop)?)).await
+        self.change(name, "wake the guest", CHANGE, |_, domain| {
+            Ok(domain.pm_wakeup(0).map(drop)?)
+        })
+        .await
     }
 
     pub async fn save(&self, name: &str) -> Result<(), HostError> {
@@ -131,7 +158,8 @@ impl Libvirt {
 
     /// Cuts the power. "Graceful" there would only mean a politer signal to QEMU.
     pub async fn destroy(&self, name: &str, _: &ForcePermit) -> Result<(), HostError> {
-        self.on_domain(name, "cut the power", CHANGE, |_, domain| Ok(domain.destroy()?)).await
+        self.on_domain(name, "cut the power", CHANGE, |_, domain| Ok(domain.destroy()?))
+            .await
     }
 
     pub async fn discard_memory(&self, name: &str, _: &ForcePermit) -> Result<(), HostError> {
@@ -156,10 +184,13 @@ impl Libvirt {
 
     /// Fails soon if QEMU is frozen, before a change is sent that could land at any later time.
     pub async fn check_responsive(&self, name: &str) -> Result<(), HostError> {
-        match self.on_domain(name, "reach QEMU", READ, |_, domain| Ok(ffi::ping(domain)?)).await {
-            Err(HostError::TimedOut(_)) => {
-                Err(HostError::TimedOut("QEMU does not answer; `stop --force` ends it".to_owned()))
-            }
+        match self
+            .on_domain(name, "reach QEMU", READ, |_, domain| Ok(ffi::ping(domain)?))
+            .await
+        {
+            Err(HostError::TimedOut(_)) => Err(HostError::TimedOut(
+                "QEMU does not answer; `stop --force` ends it".to_owned(),
+            )),
             other => other,
         }
     }
@@ -167,7 +198,9 @@ impl Libvirt {
     pub async fn attach(&self, name: &str, element: &str) -> Result<(), HostError> {
         let xml = element.to_owned();
         let attach = move |_: &Connect, domain: &Handle| {
-            Ok(domain.attach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE).map(drop)?)
+            Ok(domain
+                .attach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE)
+                .map(drop)?)
         };
         self.change(name, "hot-plug the disk", CHANGE, attach).await
     }
@@ -176,7 +209,9 @@ impl Libvirt {
     pub async fn detach(&self, name: &str, element: &str) -> Result<(), HostError> {
         let xml = element.to_owned();
         let detach = move |_: &Connect, domain: &Handle| {
-            Ok(domain.detach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE).map(drop)?)
+            Ok(domain
+                .detach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE)
+                .map(drop)?)
         };
         self.change(name, "unplug the disk", CHANGE, detach).await
     }
@@ -195,7 +230,9 @@ impl Libvirt {
     pub async fn resize(&self, name: &str, target: &str, bytes: u64) -> Result<(), HostError> {
         let target = target.to_owned();
         let resize = move |_: &Connect, domain: &Handle| {
-            Ok(domain.block_resize(&target, bytes, sys::VIR_DOMAIN_BLOCK_RESIZE_BYTES).map(drop)?)
+            Ok(domain
+                .block_resize(&target, bytes, sys::VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+                .map(drop)?)
         };
         self.change(name, "grow the disk", CHANGE, resize).await
     }
@@ -203,7 +240,9 @@ impl Libvirt {
     /// QEMU's own list of drives. Nothing else tells whether a tray is locked.
     pub async fn query_block(&self, name: &str) -> Result<Value, HostError> {
         let query = |_: &Connect, domain: &Handle| Ok(domain.qemu_monitor_command(r#"{"execute":"query-block"}"#, 0)?);
-        self.on_domain(name, "query QEMU", Duration::from_secs(5), query).await.map(|reply| returned(&reply))
+        self.on_domain(name, "query QEMU", Duration::from_secs(5), query)
+            .await
+            .map(|reply| returned(&reply))
     }
 
     /// Sends a command to the guest agent. The limit is kept here, since libvirt has waits of its own besides.
@@ -211,7 +250,9 @@ impl Libvirt {
         let seconds = limit.as_secs().max(1) as i32;
         let send =
             move |_: &Connect, domain: &Handle| Ok(domain.qemu_agent_command(&command.to_string(), seconds, 0)?);
-        self.on_domain(name, "reach the guest agent", limit, send).await.map(|reply| returned(&reply))
+        self.on_domain(name, "reach the guest agent", limit, send)
+            .await
+            .map(|reply| returned(&reply))
     }
 }
 

@@ -40,15 +40,31 @@ pub struct Surveyed {
 
 impl Outline {
     fn of(xml: &str) -> Result<Self, Failure> {
-        let Definition { cpus, memory, mut drives, interfaces, other_files, .. } = Definition::parse(xml)?;
+        let Definition {
+            cpus,
+            memory,
+            mut drives,
+            interfaces,
+            other_files,
+            ..
+        } = Definition::parse(xml)?;
         drives.shrink_to_fit();
-        Ok(Self { cpus, memory, drives, macs: interfaces.into_iter().map(|nic| nic.mac).collect(), other_files })
+        Ok(Self {
+            cpus,
+            memory,
+            drives,
+            macs: interfaces.into_iter().map(|nic| nic.mac).collect(),
+            other_files,
+        })
     }
 
     fn agrees_with(&self, other: &Self) -> bool {
         // libvirt may reorder drives and fill in their addresses as it loads a definition.
         let drives = |it: &Self| -> HashSet<_> {
-            it.drives.iter().map(|it| (it.path.clone(), it.volume.clone(), it.format.clone(), it.read_only)).collect()
+            it.drives
+                .iter()
+                .map(|it| (it.path.clone(), it.volume.clone(), it.format.clone(), it.read_only))
+                .collect()
         };
         (self.cpus, self.memory, &self.macs, &self.other_files, drives(self))
             == (other.cpus, other.memory, &other.macs, &other.other_files, drives(other))
@@ -66,9 +82,21 @@ impl Surveyed {
         };
         let xml = read::saved_xml(domain)?;
         let (saved, live) = (Outline::of(&xml)?, live.as_deref().map(Outline::of).transpose()?);
-        let has_volumes = live.iter().chain([&saved]).flat_map(|it| &it.drives).any(|drive| drive.volume.is_some());
-        let surveyed = Self { name: domain.get_name()?.into(), has_volumes, power, saved, live };
-        let Some(files) = files else { return Ok((surveyed, false)) };
+        let has_volumes = live
+            .iter()
+            .chain([&saved])
+            .flat_map(|it| &it.drives)
+            .any(|drive| drive.volume.is_some());
+        let surveyed = Self {
+            name: domain.get_name()?.into(),
+            has_volumes,
+            power,
+            saved,
+            live,
+        };
+        let Some(files) = files else {
+            return Ok((surveyed, false));
+        };
 
         let uuid = domain.get_uuid_string()?;
         let is_own = |file: &Option<String>| file.as_ref().is_some_and(|text| text.contains(&uuid));

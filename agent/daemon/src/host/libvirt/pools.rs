@@ -61,7 +61,11 @@ fn target_of(pool: &StoragePool, types: &[&str]) -> Option<HostPath> {
     let xml = pool.get_xml_desc(0).ok()?;
     let document = roxmltree::Document::parse(&xml).ok()?;
     let fits = types.contains(&document.root_element().attribute("type")?);
-    element_text(&document, "target", "path").next().filter(|_| fits)?.parse().ok()
+    element_text(&document, "target", "path")
+        .next()
+        .filter(|_| fits)?
+        .parse()
+        .ok()
 }
 
 impl Libvirt {
@@ -69,8 +73,9 @@ impl Libvirt {
     pub async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
         let pool = pool.to_owned();
         let find = move |connection: &Connect| {
-            let active =
-                StoragePool::lookup_by_name(connection, &pool).ok().filter(|it| it.is_active().unwrap_or(false));
+            let active = StoragePool::lookup_by_name(connection, &pool)
+                .ok()
+                .filter(|it| it.is_active().unwrap_or(false));
             Ok(active.and_then(|pool| target_of(&pool, BACKED_BY_A_FOLDER)))
         };
         self.pool.call("describe the pool", READ, find).await

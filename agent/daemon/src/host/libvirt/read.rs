@@ -59,8 +59,12 @@ pub fn state_by_name(connection: &Connect, name: &str) -> Result<(State, Option<
 fn parse(connection: &Connect, xml: &str) -> Result<Definition, Failure> {
     let definition = Definition::parse(xml)?;
     let find = |volume: &(String, String)| Some((volume.clone(), pools::volume_path(connection, volume)?));
-    let volumes: Volumes =
-        definition.drives.iter().filter_map(|drive| drive.volume.as_ref()).filter_map(find).collect();
+    let volumes: Volumes = definition
+        .drives
+        .iter()
+        .filter_map(|drive| drive.volume.as_ref())
+        .filter_map(find)
+        .collect();
     Ok(definition.with_volumes(volumes))
 }
 
@@ -77,7 +81,11 @@ fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Resul
     match state {
         State::Off | State::Absent => Ok(None),
         // A damaged image has no readable definition, and must not keep a Stop from discarding it.
-        State::Saved => parse(connection, &ffi::saved_image_xml(domain).or_else(|_| domain.get_xml_desc(0))?).map(Some),
+        State::Saved => parse(
+            connection,
+            &ffi::saved_image_xml(domain).or_else(|_| domain.get_xml_desc(0))?,
+        )
+        .map(Some),
         _ => parse(connection, &domain.get_xml_desc(0)?).map(Some),
     }
 }
@@ -112,7 +120,11 @@ pub fn element_text<'a>(document: &'a roxmltree::Document, parent: &str, name: &
 impl Libvirt {
     pub async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError> {
         let name = name.to_owned();
-        self.pool.call("describe the domain", READ, move |connection| unless_gone(observe(connection, &name))).await
+        self.pool
+            .call("describe the domain", READ, move |connection| {
+                unless_gone(observe(connection, &name))
+            })
+            .await
     }
 
     /// Two calls, where [`Libvirt::domain`] takes seven. Only the XML of an active domain has an id.
@@ -127,15 +139,22 @@ impl Libvirt {
 
     pub async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         let name = name.to_owned();
-        self.pool.call("tell the domain's state", READ, move |connection| state_by_name(connection, &name)).await
+        self.pool
+            .call("tell the domain's state", READ, move |connection| {
+                state_by_name(connection, &name)
+            })
+            .await
     }
 
     /// Whether each network is active. `None` if this libvirt has no network driver.
     pub async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {
         let list = |connection: &Connect| {
             let networks = connection.list_all_networks(0).ok();
-            Ok(networks
-                .map(|all| all.iter().filter_map(|it| Some((it.get_name().ok()?, it.is_active().ok()?))).collect()))
+            Ok(networks.map(|all| {
+                all.iter()
+                    .filter_map(|it| Some((it.get_name().ok()?, it.is_active().ok()?)))
+                    .collect()
+            }))
         };
         self.pool.call("list the networks", READ, list).await
     }
@@ -152,7 +171,11 @@ impl Libvirt {
     }
 
     pub async fn capabilities(&self) -> Result<String, HostError> {
-        self.pool.call("describe the host", READ * 4, |connection| Ok(connection.get_capabilities()?)).await
+        self.pool
+            .call("describe the host", READ * 4, |connection| {
+                Ok(connection.get_capabilities()?)
+            })
+            .await
     }
 
     /// The addresses that DHCP leases give the domain or, failing that, the host's neighbour table.
@@ -160,8 +183,14 @@ impl Libvirt {
         let name = name.to_owned();
         let read = move |connection: &Connect| {
             let domain = Handle::lookup_by_name(connection, &name)?;
-            let sources = [sys::VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE, sys::VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP];
-            Ok(sources.into_iter().flat_map(|source| ffi::addresses(&domain, source).unwrap_or_default()).collect())
+            let sources = [
+                sys::VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE,
+                sys::VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP,
+            ];
+            Ok(sources
+                .into_iter()
+                .flat_map(|source| ffi::addresses(&domain, source).unwrap_or_default())
+                .collect())
         };
         self.pool.call("tell the domain's addresses", READ, read).await
     }

@@ -33,10 +33,15 @@ impl Libvirt {
             let open = || {
                 let stream = Stream::new(&connection.0, 0)?;
                 let flags = sys::VIR_DOMAIN_CONSOLE_SAFE | if take_over { sys::VIR_DOMAIN_CONSOLE_FORCE } else { 0 };
-                Domain::lookup_by_name(&connection.0, &name)?.open_console(None, &stream, flags).map(|_| stream)
+                Domain::lookup_by_name(&connection.0, &name)?
+                    .open_console(None, &stream, flags)
+                    .map(|_| stream)
             };
             let stream = open().map_err(|error| HostError::Failed(printable(error.message())))?;
-            Ok::<_, HostError>(Arc::new(Attached { stream, _connection: connection }))
+            Ok::<_, HostError>(Arc::new(Attached {
+                stream,
+                _connection: connection,
+            }))
         };
         let port = crate::blocking(attach).await?;
         let ((input, mut typed), (written, output)) = (mpsc::channel::<Vec<u8>>(16), mpsc::channel(16));

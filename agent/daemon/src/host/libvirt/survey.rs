@@ -57,14 +57,23 @@ pub struct Survey {
 
 impl Survey {
     pub fn new(uri: &str) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { folders: Folders::of(uri), ..Self::default() }))
+        Arc::new(Mutex::new(Self {
+            folders: Folders::of(uri),
+            ..Self::default()
+        }))
     }
 
     /// Brings `domains` up to date with every change that libvirt has completed.
     fn refresh(&mut self, connection: &Connect) -> Result<(), Failure> {
-        let revertible =
-            names(connection, sys::VIR_CONNECT_LIST_DOMAINS_HAS_SNAPSHOT | sys::VIR_CONNECT_LIST_DOMAINS_INACTIVE)?;
-        let mut changed = self.watch.as_ref().and_then(Watch::changed).unwrap_or_else(|| self.begin_anew());
+        let revertible = names(
+            connection,
+            sys::VIR_CONNECT_LIST_DOMAINS_HAS_SNAPSHOT | sys::VIR_CONNECT_LIST_DOMAINS_INACTIVE,
+        )?;
+        let mut changed = self
+            .watch
+            .as_ref()
+            .and_then(Watch::changed)
+            .unwrap_or_else(|| self.begin_anew());
         // A revert that fails to boot the guest keeps the snapshot's definition, and writes no file.
         changed.extend(revertible.iter().cloned());
         changed.extend(std::mem::replace(&mut self.revertible, revertible));
@@ -101,7 +110,12 @@ impl Survey {
             tracing::debug!("cannot watch libvirt's folders, so every definition is fetched: {error}");
         }
         let (watch, names) = watch.and_then(Result::ok).unzip();
-        *self = Self { folders: self.folders.take(), watch, losses: self.losses, ..Self::default() };
+        *self = Self {
+            folders: self.folders.take(),
+            watch,
+            losses: self.losses,
+            ..Self::default()
+        };
         names.unwrap_or_default()
     }
 
@@ -109,17 +123,29 @@ impl Survey {
     fn update(&mut self, outdated: &[Named]) -> Result<(), Failure> {
         self.in_doubt.extend(outdated.iter().map(|(name, _)| name.clone()));
         tracing::debug!(domains = outdated.len(), "fetching definitions");
-        let look_at = |share: &[Named]| share.iter().map(|named| look(self.watch.as_ref(), named)).collect::<Vec<_>>();
+        let look_at = |share: &[Named]| {
+            share
+                .iter()
+                .map(|named| look(self.watch.as_ref(), named))
+                .collect::<Vec<_>>()
+        };
         let looks = std::thread::scope(|scope| {
             // A thread is worth starting only for a good many.
             let mut shares = outdated.chunks(outdated.len().div_ceil(FETCHERS).max(16));
             let own = shares.next().unwrap_or_default();
             let others: Vec<_> = shares.map(|share| scope.spawn(|| look_at(share))).collect();
             let join = |thread: ScopedJoinHandle<_>| thread.join().unwrap_or_else(|panic| resume_unwind(panic));
-            look_at(own).into_iter().chain(others.into_iter().flat_map(join)).collect::<Vec<_>>()
+            look_at(own)
+                .into_iter()
+                .chain(others.into_iter().flat_map(join))
+                .collect::<Vec<_>>()
         });
         for ((name, _), look) in outdated.iter().zip(looks) {
-            let Look { domain, matches, proves } = look?;
+            let Look {
+                domain,
+                matches,
+                proves,
+            } = look?;
             match domain {
                 Some(domain) => self.domains.insert(domain.name.clone(), domain.into()),
                 None => self.domains.remove(&**name),
@@ -142,12 +168,24 @@ struct Look {
 
 fn look(watch: Option<&Watch>, (name, found): &Named) -> Result<Look, Failure> {
     let files = watch.and_then(|watch| watch.files(name, matches!(found, Some((_, Power::Saved)))).ok());
-    let count = files.as_ref().map(|files| files.saved.iter().chain(&files.live).count());
-    let fetched = found.as_ref().map(|(domain, power)| Surveyed::fetch(domain, *power, files.as_ref()));
+    let count = files
+        .as_ref()
+        .map(|files| files.saved.iter().chain(&files.live).count());
+    let fetched = found
+        .as_ref()
+        .map(|(domain, power)| Surveyed::fetch(domain, *power, files.as_ref()));
     Ok(match read::unless_gone(fetched.transpose())?.flatten() {
-        Some((domain, matches)) => Look { domain: Some(domain), matches, proves: matches && count == Some(2) },
+        Some((domain, matches)) => Look {
+            domain: Some(domain),
+            matches,
+            proves: matches && count == Some(2),
+        },
         // libvirtd loads any definition that it finds, under the name that is written inside.
-        None => Look { domain: None, matches: count == Some(0), proves: false },
+        None => Look {
+            domain: None,
+            matches: count == Some(0),
+            proves: false,
+        },
     })
 }
 
@@ -165,7 +203,11 @@ fn find(connection: &Connect, name: &str) -> Result<(Handle, Power), Failure> {
 }
 
 fn names(connection: &Connect, filter: u32) -> Result<HashSet<String>, Failure> {
-    Ok(connection.list_all_domains(filter)?.iter().map(Handle::get_name).collect::<Result<_, _>>()?)
+    Ok(connection
+        .list_all_domains(filter)?
+        .iter()
+        .map(Handle::get_name)
+        .collect::<Result<_, _>>()?)
 }
 
 impl Libvirt {
@@ -192,8 +234,13 @@ impl Libvirt {
     /// Every domain, and where the volumes lie that they name. A domain that has not changed is the same `Arc`.
     pub async fn survey(&self) -> Result<(Vec<Arc<Surveyed>>, VolumePaths), HostError> {
         let take = |connection: &Connect, all: Vec<Arc<Surveyed>>| {
-            let outlines = all.iter().filter(|domain| domain.has_volumes).flat_map(|domain| domain.outlines());
-            let volumes = outlines.flat_map(|outline| &outline.drives).filter_map(|drive| drive.volume.as_ref());
+            let outlines = all
+                .iter()
+                .filter(|domain| domain.has_volumes)
+                .flat_map(|domain| domain.outlines());
+            let volumes = outlines
+                .flat_map(|outline| &outline.drives)
+                .filter_map(|drive| drive.volume.as_ref());
             let volumes = VolumePaths::find(connection, volumes);
             Ok((all, volumes))
         };
@@ -210,9 +257,17 @@ impl Libvirt {
                     Power::Active if running.contains(&*domain.name) => State::Running,
                     Power::Active => read::state_by_name(connection, &domain.name)?.0,
                 };
-                let Outline { cpus, memory, .. } =
-                    *domain.live.as_ref().filter(|_| state.is_active()).unwrap_or(&domain.saved);
-                Ok(Listed { name: domain.name.clone(), state, cpus, memory })
+                let Outline { cpus, memory, .. } = *domain
+                    .live
+                    .as_ref()
+                    .filter(|_| state.is_active())
+                    .unwrap_or(&domain.saved);
+                Ok(Listed {
+                    name: domain.name.clone(),
+                    state,
+                    cpus,
+                    memory,
+                })
             };
             all.iter().map(describe).collect()
         };
