@@ -11,11 +11,11 @@ use crate::Lab;
 /// Serves what it was given, and 404 for the rest, until it is dropped.
 pub struct HttpServer {
     address: SocketAddr,
-    site: Arc<Mutex<Site>>,
+    site: Arc<Mutex<HostConfig>>,
 }
 
 #[derive(Default)]
-struct Site {
+struct HostConfig {
     pages: HashMap<String, Page>,
     requests: Vec<String>,
 }
@@ -77,7 +77,7 @@ impl HttpServer {
     }
 }
 
-fn answer(mut stream: TcpStream, site: &Mutex<Site>) -> io::Result<()> {
+fn answer(mut stream: TcpStream, site: &Mutex<HostConfig>) -> io::Result<()> {
     // Closing a socket with unread headers would reset the connection.
     let head: Vec<_> = BufReader::new(&stream)
         .lines()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{Definition, Drive, XmlError};
 use crate::names::{Digest, HostPath};
-use crate::observed::{Site, World};
+use crate::observed::{HostConfig, World};
 use crate::record::{Disk, Origin, Record, Shelf};
 use crate::spec::{Flavor, ImageSource};
 use crate::units::Size;
@@ -108,7 +108,7 @@ pub fn find(
     record: &Record,
     saved: &Definition,
     live: Option<&Definition>,
-    site: &Site,
+    site: &HostConfig,
     world: &World,
     size_of: &dyn Fn(&HostPath) -> Option<Size>,
 ) -> Result<Vec<Difference>, XmlError> {

@@ -12,7 +12,7 @@ use crate::units::Size;
 
 /// The agent's settings, as far as plans depend on them.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct HostConfig {
     pub hostname: String,
     /// After symlinks, like `allowed_paths`.
     pub state_dir: HostPath,
@@ -23,7 +23,7 @@ pub struct Site {
     pub kvm: bool,
 }
 
-impl Site {
+impl HostConfig {
     pub fn default_folder(&self, name: &Name) -> HostPath {
         self.state_dir.join("workspaces").join(name)
     }
@@ -196,7 +196,7 @@ impl Inventory {
 
 /// One workspace.
 #[derive(Clone, Debug)]
-pub struct Seen {
+pub struct ObservedWorkspace {
     pub name: Name,
     pub record: Option<Record>,
     pub domain: Option<Domain>,
@@ -211,7 +211,7 @@ pub struct Seen {
     pub locked_trays: Option<BTreeSet<String>>,
 }
 
-impl Seen {
+impl ObservedWorkspace {
     pub fn new(name: Name, record: Option<Record>, domain: Option<Domain>) -> Self {
         let files = BTreeMap::new();
         Self {
@@ -247,7 +247,7 @@ impl Seen {
 #[derive(Clone, Debug, Default)]
 pub struct World {
     /// The plan's targets.
-    pub workspaces: Vec<Seen>,
+    pub workspaces: Vec<ObservedWorkspace>,
     pub inventory: Inventory,
     pub catalogue: Vec<Entry>,
     /// The files in the ISO catalogue's folder and the image store, with the size that a guest sees.

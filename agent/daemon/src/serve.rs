@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hostler_core::names::HostPath;
-use hostler_core::observed::Site;
+use hostler_core::observed::HostConfig;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -36,7 +36,7 @@ pub fn make_folders(path: &Path, mode: u32) -> anyhow::Result<()> {
 /// The host as the settings describe it. It touches nothing.
 pub fn host_for(settings: &Settings) -> Host {
     let real = |path: HostPath| host::link(path.clone()).resolved.unwrap_or(path);
-    let site = Site {
+    let site = HostConfig {
         hostname: rustix::system::uname().nodename().to_string_lossy().into_owned(),
         state_dir: real(settings.state_dir()),
         allowed_paths: settings.allowed_paths().into_iter().map(real).collect(),

@@ -7,14 +7,14 @@ use super::{Context, Report, rules, wanted};
 use crate::difference::Difference;
 use crate::domain::{Definition, Domain, render};
 use crate::names::{Mac, Name};
-use crate::observed::Seen;
+use crate::observed::ObservedWorkspace;
 use crate::problem::{Problem, Reason};
 use crate::record::{Disk, Origin, Record};
 use crate::spec::Spec;
 use crate::{limits, text};
 
 /// `known` are the workspaces that the name may be a slip for.
-pub fn not_found(seen: &Seen, known: &[Name]) -> Problem {
+pub fn not_found(seen: &ObservedWorkspace, known: &[Name]) -> Problem {
     let name = &seen.name;
     let kept: Vec<&str> = seen
         .record
@@ -38,7 +38,7 @@ pub fn not_found(seen: &Seen, known: &[Name]) -> Problem {
 }
 
 /// A record for a new or newly adopted workspace. It takes over what an earlier one of that name left behind.
-fn new_record(cx: &Context, seen: &Seen, origin: Origin, uuid: &str) -> Record {
+fn new_record(cx: &Context, seen: &ObservedWorkspace, origin: Origin, uuid: &str) -> Record {
     let record = Record::new(
         seen.name.clone(),
         origin,
@@ -65,7 +65,7 @@ fn new_record(cx: &Context, seen: &Seen, origin: Origin, uuid: &str) -> Record {
     }
 }
 
-fn adopted(cx: &Context, seen: &Seen, domain: &Domain) -> Result<Record, Problem> {
+fn adopted(cx: &Context, seen: &ObservedWorkspace, domain: &Domain) -> Result<Record, Problem> {
     if !domain.persistent {
         return Err(Problem::wrong_state(format!(
             "`{}` is a transient domain; define it first",
@@ -81,7 +81,12 @@ fn adopted(cx: &Context, seen: &Seen, domain: &Domain) -> Result<Record, Problem
 
 impl<'a> Draft<'a> {
     /// A draft for a workspace whose domain exists. `adopt` takes on a domain that no pattern matches.
-    pub fn open(cx: &'a Context<'a>, seen: &'a Seen, report: &'a mut Report, adopt: bool) -> Result<Self, Problem> {
+    pub fn open(
+        cx: &'a Context<'a>,
+        seen: &'a ObservedWorkspace,
+        report: &'a mut Report,
+        adopt: bool,
+    ) -> Result<Self, Problem> {
         let name = &seen.name;
         let (mut record, domain) = match (seen.current_record(), &seen.domain) {
             (Some(record), Some(domain)) => (record.clone(), domain),
@@ -115,7 +120,7 @@ impl<'a> Draft<'a> {
     /// A draft for a workspace that libvirt has no domain for.
     pub fn without_domain(
         cx: &'a Context<'a>,
-        seen: &'a Seen,
+        seen: &'a ObservedWorkspace,
         report: &'a mut Report,
         record: Record,
     ) -> Result<Self, Problem> {
@@ -125,7 +130,7 @@ impl<'a> Draft<'a> {
     /// A draft for a domain that is to be defined: a new workspace's, or one that libvirt has lost.
     pub fn create_domain(
         cx: &'a Context<'a>,
-        seen: &'a Seen,
+        seen: &'a ObservedWorkspace,
         report: &'a mut Report,
         spec: Option<&Spec>,
     ) -> Result<Self, Problem> {

@@ -10,7 +10,7 @@ use crate::difference::{self, Difference};
 use crate::domain::{Definition, Edit, State};
 use crate::facts::Snapshot;
 use crate::names::{HostPath, Serial, Target as DriveTarget};
-use crate::observed::Seen;
+use crate::observed::ObservedWorkspace;
 use crate::operation::{Outcome, Target};
 use crate::policy::{Decision, Hook};
 use crate::problem::Problem;
@@ -42,7 +42,7 @@ pub enum Phase {
 
 pub struct Draft<'a> {
     pub cx: &'a Context<'a>,
-    pub seen: &'a Seen,
+    pub seen: &'a ObservedWorkspace,
     pub report: &'a mut Report,
     pub record: Record,
     pub saved: Definition,
@@ -68,7 +68,7 @@ pub struct Draft<'a> {
 /// Plans one workspace with `plan`, and enters it in the report whether or not it is refused.
 pub fn run(
     cx: &Context,
-    seen: &Seen,
+    seen: &ObservedWorkspace,
     report: &mut Report,
     plan: impl FnOnce(&mut Report) -> Result<Parts, Problem>,
 ) -> Parts {
@@ -102,7 +102,13 @@ impl Report {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(cx: &'a Context<'a>, seen: &'a Seen, report: &'a mut Report, record: Record, saved: Definition) -> Self {
+    pub fn new(
+        cx: &'a Context<'a>,
+        seen: &'a ObservedWorkspace,
+        report: &'a mut Report,
+        record: Record,
+        saved: Definition,
+    ) -> Self {
         Self {
             cx,
             seen,

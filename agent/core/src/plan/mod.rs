@@ -35,7 +35,7 @@ pub use self::root::{root_among, root_drive};
 pub use self::storage::check_before_boot;
 use crate::facts::Snapshot;
 use crate::names::{HostPath, Name};
-use crate::observed::{Site, World};
+use crate::observed::{HostConfig, World};
 use crate::operation::Target;
 use crate::policy::{Decision, Policy};
 use crate::problem::Problem;
@@ -44,7 +44,7 @@ use crate::request::{Command, Disruption, Request};
 
 /// All that planning depends on.
 pub struct Context<'a> {
-    pub site: &'a Site,
+    pub site: &'a HostConfig,
     pub world: &'a World,
     pub request: &'a Request,
     pub policy: &'a dyn Policy,

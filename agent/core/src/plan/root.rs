@@ -6,7 +6,7 @@ use crate::difference;
 use crate::domain::render::{self, Slot};
 use crate::domain::{Definition, Drive, Edit, Part};
 use crate::names::{Digest, HostPath, Serial};
-use crate::observed::Seen;
+use crate::observed::ObservedWorkspace;
 use crate::problem::{Problem, Reason};
 use crate::record::{IgnitionFile, Image, Origin, Record, Root, Shelf};
 use crate::request::Disruption;
@@ -39,7 +39,7 @@ pub fn root_among<'a>(record: &Record, drives: &'a [Drive]) -> Option<&'a Drive>
 }
 
 /// The backing file of an adopted domain's own root, which is its image when the spec names none.
-pub fn base_of_own_root(seen: &Seen) -> Option<HostPath> {
+pub fn base_of_own_root(seen: &ObservedWorkspace) -> Option<HostPath> {
     let saved = &seen.domain.as_ref()?.saved;
     let drive = seen.record.as_ref().map_or_else(
         || boot_disk(&saved.drives, |_| false),

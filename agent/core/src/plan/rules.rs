@@ -1,7 +1,7 @@
 //! The host rules about paths and sharing. No plugin and no flag loosens them.
 
 use crate::names::HostPath;
-use crate::observed::{File, Inventory, Link, Site};
+use crate::observed::{File, HostConfig, Inventory, Link};
 use crate::problem::Problem;
 
 fn resolved<'a>(link: &'a Link, file: &File) -> Result<&'a HostPath, Problem> {
@@ -12,7 +12,7 @@ fn resolved<'a>(link: &'a Link, file: &File) -> Result<&'a HostPath, Problem> {
 }
 
 /// A path from a client, with its backing and data files, lies in an allowed place and is none of Hostler's own.
-pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Result<(), Problem> {
+pub fn check_client_path(site: &HostConfig, inventory: &Inventory, file: &File) -> Result<(), Problem> {
     for (index, link) in [&file.link].into_iter().chain(&file.chain).enumerate() {
         let real = resolved(link, file)?;
         let subject = match (index, *real == link.path) {
@@ -46,7 +46,12 @@ pub fn check_client_path(site: &Site, inventory: &Inventory, file: &File) -> Res
 }
 
 /// A shared folder also contains nothing of Hostler's: a guest could otherwise rewrite it.
-pub fn check_share(site: &Site, inventory: &Inventory, own_folder: &HostPath, share: &File) -> Result<(), Problem> {
+pub fn check_share(
+    site: &HostConfig,
+    inventory: &Inventory,
+    own_folder: &HostPath,
+    share: &File,
+) -> Result<(), Problem> {
     check_client_path(site, inventory, share)?;
     let real = resolved(&share.link, share)?;
     let folders = inventory.folders().map(|(_, folder)| folder);

@@ -4,7 +4,7 @@ use super::draft::Draft;
 use super::{Context, Parts, highest, root};
 use crate::domain::{Definition, Drive, State};
 use crate::facts::{self, Snapshot};
-use crate::observed::Seen;
+use crate::observed::ObservedWorkspace;
 use crate::record::{Change, Disk, Origin, Record};
 use crate::request::{Command, Force, Task};
 
@@ -133,7 +133,7 @@ impl Draft<'_> {
     }
 }
 
-pub(super) fn for_admit(cx: &Context, seen: Option<&Seen>, parts: &Parts) -> Snapshot {
+pub(super) fn for_admit(cx: &Context, seen: Option<&ObservedWorkspace>, parts: &Parts) -> Snapshot {
     let steps = parts.before.iter().chain(&parts.after);
     let mut snapshot = base(cx, None);
     let mut planned = None;
@@ -174,7 +174,7 @@ pub(super) fn for_admit(cx: &Context, seen: Option<&Seen>, parts: &Parts) -> Sna
     snapshot
 }
 
-fn as_planned(record: &Record, seen: &Seen, parts: &Parts) -> facts::Workspace {
+fn as_planned(record: &Record, seen: &ObservedWorkspace, parts: &Parts) -> facts::Workspace {
     let state = parts
         .before
         .iter()

@@ -5,7 +5,7 @@ use super::{Context, Report, rules, snapshot};
 use crate::domain::{Definition, Drive, State};
 use crate::facts::{self, Snapshot};
 use crate::names::HostPath;
-use crate::observed::{File, Seen};
+use crate::observed::{File, ObservedWorkspace};
 use crate::policy::{Answer, Decision, Hook};
 use crate::problem::Problem;
 use crate::record::{Disk, Record};
@@ -14,7 +14,7 @@ use crate::spec::Format;
 /// Checks the disks again, for a boot by an undo or by recovery. `amend` says which of the two it is.
 pub fn check_before_boot(
     cx: &Context,
-    seen: &Seen,
+    seen: &ObservedWorkspace,
     record: Record,
     amend: &dyn Fn(&mut Snapshot),
 ) -> (Vec<Decision>, Result<(), Problem>) {

@@ -5,12 +5,12 @@ use super::delete::retired;
 use super::draft::Draft;
 use super::{Context, Parts, Report};
 use crate::limits;
-use crate::observed::Seen;
+use crate::observed::ObservedWorkspace;
 use crate::problem::{Problem, Reason};
 use crate::record::Origin;
 use crate::request::Task;
 
-pub fn plan(cx: &Context, seen: &Seen, task: &Task, report: &mut Report) -> Result<Parts, Problem> {
+pub fn plan(cx: &Context, seen: &ObservedWorkspace, task: &Task, report: &mut Report) -> Result<Parts, Problem> {
     let known = seen.current_record().is_some() || (seen.domain.is_some() && cx.site.adopts(&seen.name));
     let lost = seen.domain.is_none();
     let name = &seen.name;

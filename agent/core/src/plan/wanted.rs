@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::root;
 use crate::domain::State;
 use crate::names::HostPath;
-use crate::observed::{Seen, Site};
+use crate::observed::{HostConfig, ObservedWorkspace};
 use crate::record::{Origin, Record};
 use crate::request::{Disruption, Request, Task};
 use crate::spec::{Format, ImageSource};
@@ -32,7 +32,7 @@ pub fn needs_no_files(request: &Request) -> bool {
 }
 
 /// Whether the planner needs to know what all other domains hold. It does not for a Start that adds nothing.
-pub fn needs_inventory(request: &Request, seen: &Seen) -> bool {
+pub fn needs_inventory(request: &Request, seen: &ObservedWorkspace) -> bool {
     let complete = |record: &Record| {
         let definitions = || seen.domain.iter().flat_map(|domain| domain.definitions());
         record
@@ -48,7 +48,7 @@ pub fn needs_inventory(request: &Request, seen: &Seen) -> bool {
 }
 
 /// Whether the task is a Start whose key asks for a Rebuild.
-pub fn has_new_key(task: &Task, seen: &Seen) -> bool {
+pub fn has_new_key(task: &Task, seen: &ObservedWorkspace) -> bool {
     let Task::Start {
         rebuild_key: Some(key), ..
     } = task
@@ -62,7 +62,7 @@ pub fn has_new_key(task: &Task, seen: &Seen) -> bool {
 }
 
 /// The folder under which the request's spec wants the workspace's own.
-pub fn storage_parent<'a>(request: &'a Request, seen: &'a Seen) -> Option<&'a HostPath> {
+pub fn storage_parent<'a>(request: &'a Request, seen: &'a ObservedWorkspace) -> Option<&'a HostPath> {
     request
         .task()?
         .spec()?
@@ -74,12 +74,12 @@ pub fn storage_parent<'a>(request: &'a Request, seen: &'a Seen) -> Option<&'a Ho
 }
 
 /// Where the files go of a workspace whose storage is `parent`.
-pub fn folder_under(parent: &HostPath, seen: &Seen) -> HostPath {
+pub fn folder_under(parent: &HostPath, seen: &ObservedWorkspace) -> HostPath {
     parent.join(&format!("hostler-{}", seen.name))
 }
 
 /// The files to inspect, given the record and the domain. Without a request: those that the workspace has now.
-pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<HostPath, Look> {
+pub fn files(site: &HostConfig, request: Option<&Request>, seen: &ObservedWorkspace) -> BTreeMap<HostPath, Look> {
     let mut wanted = BTreeMap::new();
     let mut want = |path: &HostPath, look: Look| {
         let closest = wanted.entry(path.clone()).or_insert(look);
@@ -173,7 +173,7 @@ pub fn files(site: &Site, request: Option<&Request>, seen: &Seen) -> BTreeMap<Ho
 
 /// The file that a new root would be made from, given the files above. It is inspected and, if the host rules allow
 /// it, hashed.
-pub fn image_file(request: &Request, seen: &Seen) -> Option<HostPath> {
+pub fn image_file(request: &Request, seen: &ObservedWorkspace) -> Option<HostPath> {
     let task = request.task()?;
     let record = seen.current_record();
     let makes_root = match task {

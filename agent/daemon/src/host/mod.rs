@@ -21,7 +21,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hostler_core::observed::Site;
+use hostler_core::observed::HostConfig;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::units::Size;
 
@@ -71,7 +71,7 @@ impl<T> Doing<T> for std::io::Result<T> {
 }
 
 pub struct Host {
-    pub site: Arc<Site>,
+    pub site: Arc<HostConfig>,
     pub libvirt: Libvirt,
     /// How long one disk may take to be inspected.
     probe_timeout: Duration,
@@ -84,7 +84,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn new(site: Arc<Site>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
+    pub fn new(site: Arc<HostConfig>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
         let (stuck, digests, last_inventory, qemu_user) = Default::default();
         Self {
             site,

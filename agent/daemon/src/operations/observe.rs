@@ -6,7 +6,7 @@ use futures_util::future::{join_all, try_join_all};
 use hostler_core::domain::State;
 use hostler_core::facts;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Inventory, Seen, World};
+use hostler_core::observed::{Inventory, ObservedWorkspace, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{rules, snapshot};
 use hostler_core::policy::Hook;
@@ -32,7 +32,7 @@ impl Agent {
         turns: Option<&mut Vec<Turn>>,
     ) -> Result<World, Problem> {
         let observed = try_join_all(names.into_iter().map(|name| self.observe_workspace(request, name))).await?;
-        let (workspaces, looks): (Vec<Seen>, Vec<Looks>) = observed.into_iter().unzip();
+        let (workspaces, looks): (Vec<ObservedWorkspace>, Vec<Looks>) = observed.into_iter().unzip();
         let mut world = World {
             workspaces,
             ..World::default()
@@ -95,13 +95,13 @@ impl Agent {
             .collect()
     }
 
-    pub(super) async fn record_and_domain(&self, name: Name) -> Result<Seen, Problem> {
+    pub(super) async fn record_and_domain(&self, name: Name) -> Result<ObservedWorkspace, Problem> {
         let (record, domain) = (self.journal.record(&name), self.host.libvirt.domain(&name).await?);
-        Ok(Seen::new(name, record.as_deref().cloned(), domain))
+        Ok(ObservedWorkspace::new(name, record.as_deref().cloned(), domain))
     }
 
     /// All but the filesystems of its disks, which are read while the inventory is taken.
-    async fn observe_workspace(&self, request: &Request, name: Name) -> Result<(Seen, Looks), Problem> {
+    async fn observe_workspace(&self, request: &Request, name: Name) -> Result<(ObservedWorkspace, Looks), Problem> {
         let mut seen = self.record_and_domain(name).await?;
         if wanted::needs_no_files(request) {
             return Ok((seen, Looks::new()));
@@ -137,7 +137,12 @@ impl Agent {
         Ok((seen, looks))
     }
 
-    async fn observe_image(&self, request: &Request, seen: &mut Seen, inventory: &Inventory) -> Result<(), Problem> {
+    async fn observe_image(
+        &self,
+        request: &Request,
+        seen: &mut ObservedWorkspace,
+        inventory: &Inventory,
+    ) -> Result<(), Problem> {
         let Some(path) = wanted::image_file(request, seen) else {
             return Ok(());
         };
@@ -220,7 +225,7 @@ impl Agent {
 
 /// The keys of the external disks and MAC addresses that the workspace does not have yet, and whether each may be
 /// shared. They are sorted, so that two operations cannot each hold what the other wants.
-fn new_claims(request: &Request, seen: &Seen) -> BTreeMap<String, bool> {
+fn new_claims(request: &Request, seen: &ObservedWorkspace) -> BTreeMap<String, bool> {
     let Some(task) = request.task() else {
         return BTreeMap::new();
     };

@@ -8,7 +8,7 @@ use hostler_api::{timestamp, v1};
 use hostler_core::difference;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Seen, World};
+use hostler_core::observed::{ObservedWorkspace, World};
 use hostler_core::plan::wanted::Look;
 use hostler_core::plan::{self, root_drive};
 use hostler_core::problem::Problem;
@@ -81,7 +81,7 @@ impl Agent {
     }
 
     /// The workspace's record. One that is being created, or that a pattern would adopt, has a stand-in.
-    pub async fn workspace(&self, name: Name, caller: &Caller) -> Result<(Record, Seen), Problem> {
+    pub async fn workspace(&self, name: Name, caller: &Caller) -> Result<(Record, ObservedWorkspace), Problem> {
         let seen = self.record_and_domain(name.clone()).await?;
         let coming = || {
             self.records_to_come()
@@ -265,7 +265,7 @@ impl Agent {
     }
 }
 
-fn disks(record: &Record, seen: &Seen) -> Vec<v1::Disk> {
+fn disks(record: &Record, seen: &ObservedWorkspace) -> Vec<v1::Disk> {
     let describe = |disk: &hostler_core::record::Disk| {
         let facts = seen.file(&disk.path).facts;
         v1::Disk {

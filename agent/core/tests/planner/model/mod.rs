@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use hostler_core::domain::{Definition, Domain, Edit, Part, Pause, State};
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::Site;
+use hostler_core::observed::HostConfig;
 use hostler_core::record::{Entry, Record, Shelf};
 use hostler_core::units::Size;
 
@@ -37,7 +37,7 @@ pub struct Node {
 
 #[derive(Clone)]
 pub struct Host {
-    pub site: Site,
+    pub site: HostConfig,
     pub domains: BTreeMap<Name, Domain>,
     pub files: BTreeMap<HostPath, Node>,
     pub records: BTreeMap<Name, Record>,
@@ -97,7 +97,7 @@ fn enter(domain: &mut Domain, state: State) {
 impl Host {
     /// No workspace yet. `coder-1` is a foreign domain that a pattern adopts, and the catalogue has the ISO `tools`.
     pub fn new() -> Self {
-        let site = Site {
+        let site = HostConfig {
             hostname: "model".into(),
             state_dir: parsed("/state"),
             allowed_paths: vec![parsed("/srv")],

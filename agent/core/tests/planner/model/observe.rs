@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hostler_core::facts;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Access, Claim, File, Holdings, Inventory, Link, Seen, World};
+use hostler_core::observed::{Access, Claim, File, Holdings, Inventory, Link, ObservedWorkspace, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{self, Approved, Context, Refused};
 use hostler_core::record::Record;
@@ -54,7 +54,7 @@ impl Host {
                 .collect(),
             Command::PutImage { .. } | Command::PruneImages { .. } => Vec::new(),
         };
-        let workspaces: Vec<Seen> = names.into_iter().map(|name| self.see(name, request)).collect();
+        let workspaces: Vec<ObservedWorkspace> = names.into_iter().map(|name| self.see(name, request)).collect();
         let needs_inventory = workspaces.iter().any(|seen| wanted::needs_inventory(request, seen));
         World {
             workspaces,
@@ -81,8 +81,8 @@ impl Host {
         self.records.values().flat_map(Record::images).cloned().collect()
     }
 
-    fn see(&self, name: &Name, request: &Request) -> Seen {
-        let mut seen = Seen::new(
+    fn see(&self, name: &Name, request: &Request) -> ObservedWorkspace {
+        let mut seen = ObservedWorkspace::new(
             name.clone(),
             self.records.get(name).cloned(),
             self.domains.get(name).cloned(),
