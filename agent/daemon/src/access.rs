@@ -10,7 +10,7 @@ use hostler_core::request::Verb;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::lock;
+use crate::sync::lock;
 
 /// What a rule can allow besides the verbs of operations.
 const OTHER_VERBS: [&str; 11] = [

@@ -11,7 +11,7 @@ use hostler_core::plan::wanted::Look;
 use hostler_core::text::printable;
 
 use crate::grpc::listen;
-use crate::host::{Host, tool};
+use crate::host::real::{Host, tool};
 use crate::policy::Plugins;
 use crate::settings::{Accelerator, Settings};
 
@@ -301,7 +301,7 @@ fn listeners(report: &mut Report, settings: &Settings) {
             let (_, pem) = x509_parser::pem::parse_x509_pem(&bytes).ok()?;
             Some(pem.parse_x509().ok()?.validity().not_after.timestamp())
         });
-        match end.map(|end| (end - crate::now() / 1000).div_euclid(24 * 3600)) {
+        match end.map(|end| (end - crate::clock::now() / 1000).div_euclid(24 * 3600)) {
             Some(days) if days >= EXPIRY_DAYS => report.ok(
                 "certificates",
                 format_args!("{} is valid for {days} days", path.display()),

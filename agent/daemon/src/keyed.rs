@@ -1,14 +1,16 @@
-//! Locks by name, first come first served. A lock exists only while somebody holds it or waits for it.
+//! Locks by key, first come first served. A lock exists only while somebody holds it or waits for it.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
-use crate::lock;
+use crate::sync::lock;
 
-#[derive(Default)]
-pub struct KeyedLocks(Mutex<HashMap<String, Weak<RwLock<()>>>>);
+pub struct KeyedLocks<K> {
+    locks: Mutex<HashMap<K, Weak<RwLock<()>>>>,
+}
 
 /// Holds a lock until it is dropped.
 pub enum Turn {
@@ -16,34 +18,39 @@ pub enum Turn {
     Exclusive { _guard: OwnedRwLockWriteGuard<()> },
 }
 
-impl KeyedLocks {
-    fn get(&self, key: &str) -> Arc<RwLock<()>> {
-        let mut locks = lock(&self.0);
+impl<K> Default for KeyedLocks<K> {
+    fn default() -> Self {
+        Self {
+            locks: Mutex::default(),
+        }
+    }
+}
+
+impl<K: Eq + Hash> KeyedLocks<K> {
+    fn get(&self, key: K) -> Arc<RwLock<()>> {
+        let mut locks = lock(&self.locks);
         locks.retain(|_, held| held.strong_count() > 0);
-        locks.get(key).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let new = Arc::default();
-            locks.insert(key.to_owned(), Arc::downgrade(&new));
-            new
-        })
-    }
-
-    pub async fn exclusive(&self, key: &str) -> Turn {
-        Turn::Exclusive {
-            _guard: self.get(key).write_owned().await,
+        if let Some(existing) = locks.get(&key).and_then(Weak::upgrade) {
+            return existing;
         }
+        let new = Arc::default();
+        locks.insert(key, Arc::downgrade(&new));
+        new
     }
 
-    /// `None` if somebody holds it or waits for it.
-    pub fn try_exclusive(&self, key: &str) -> Option<Turn> {
-        self.get(key)
-            .try_write_owned()
-            .ok()
-            .map(|_guard| Turn::Exclusive { _guard })
+    pub async fn exclusive(&self, key: K) -> Turn {
+        let guard = self.get(key).write_owned().await;
+        Turn::Exclusive { _guard: guard }
     }
 
-    pub async fn shared(&self, key: &str) -> Turn {
-        Turn::Shared {
-            _guard: self.get(key).read_owned().await,
-        }
+    /// `None` if somebody holds the lock or waits for it.
+    pub fn try_exclusive(&self, key: K) -> Option<Turn> {
+        let guard = self.get(key).try_write_owned().ok()?;
+        Some(Turn::Exclusive { _guard: guard })
+    }
+
+    pub async fn shared(&self, key: K) -> Turn {
+        let guard = self.get(key).read_owned().await;
+        Turn::Shared { _guard: guard }
     }
 }

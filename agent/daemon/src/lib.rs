@@ -5,8 +5,10 @@
 
 mod access;
 mod check;
+mod clock;
+mod errors;
 mod grpc;
-mod host;
+pub mod host;
 mod journal;
 mod keyed;
 mod logging;
@@ -17,10 +19,10 @@ mod operations;
 mod policy;
 mod serve;
 mod settings;
+mod sync;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -112,27 +114,4 @@ pub fn main(effects: Box<dyn Effects>) -> ExitCode {
     // A call that libvirt or a hung mount never answers must not keep the agent from ending.
     runtime.shutdown_timeout(Duration::from_secs(1));
     ExitCode::from(code)
-}
-
-/// A panic while a lock was held ends one operation, not every later one.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs `work` off the async runtime.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work)
-        .await
-        .map_err(tokio::task::JoinError::try_into_panic)
-    {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is ending, and drops this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
-
-/// Milliseconds since the Unix epoch.
-fn now() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
 }

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use hostler_policy::{LoadError, PluginSet, Runtime};
 
+use crate::memory;
 use crate::settings::Settings;
-use crate::{lock, memory};
+use crate::sync::lock;
 
 pub struct Plugins {
     runtime: Runtime,

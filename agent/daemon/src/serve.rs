@@ -15,8 +15,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::grpc::listen;
-use crate::host::libvirt::Libvirt;
-use crate::host::{self, Host};
+use crate::host::real::libvirt::Libvirt;
+use crate::host::real::{self as host, Host};
 use crate::journal::{Journal, Retention};
 use crate::metrics;
 use crate::operations::{Agent, Effects};

@@ -17,8 +17,8 @@ use hostler_core::record::Shelf;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::Caller;
-use crate::blocking;
 use crate::operations::{Agent, Found};
+use crate::sync::blocking;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Stream<T> = BoxStream<'static, Result<T, Status>>;

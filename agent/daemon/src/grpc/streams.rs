@@ -15,9 +15,9 @@ use tonic::{Status, Streaming};
 
 use super::{Service, Stream, error, parse_name};
 use crate::access::Caller;
-use crate::blocking;
-use crate::host::{HostError, console};
+use crate::host::real::{HostError, console};
 use crate::operations::{Event, Found};
+use crate::sync::blocking;
 
 const CHUNK: usize = 256 << 10;
 
@@ -132,7 +132,7 @@ impl Service {
                         Err(RecvError::Lagged(count)) => {
                             let message = format!("{count} events were lost, because they were not read in time");
                             break Event {
-                                time: crate::now(),
+                                time: crate::clock::now(),
                                 kind: "lost",
                                 workspace: None,
                                 operation_id: String::new(),

@@ -30,7 +30,7 @@ impl Retention {
         transaction
             .prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?
             .execute([kept])?;
-        let expired = crate::now().saturating_sub_unsigned(self.request_ids.as_millis());
+        let expired = crate::clock::now().saturating_sub_unsigned(self.request_ids.as_millis());
         let expire = "DELETE FROM requests WHERE remains IS NOT NULL AND created < ?";
         transaction.prepare_cached(expire)?.execute([expired]).map(drop)
     }

@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::history::Retention;
-use crate::{blocking, lock};
+use crate::sync::{blocking, lock};
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {

@@ -27,7 +27,7 @@ impl Agent {
     pub(super) fn emit(&self, kind: &'static str, workspace: Option<&Name>, operation_id: &str, message: &str) {
         let (workspace, operation_id) = (workspace.cloned(), operation_id.to_owned());
         let _ = self.events.send(Event {
-            time: crate::now(),
+            time: crate::clock::now(),
             kind,
             workspace,
             operation_id,

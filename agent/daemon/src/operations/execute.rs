@@ -16,8 +16,8 @@ use hostler_policy::PluginSet;
 use tokio::time::Instant;
 
 use super::{Agent, Handle, Performance};
+use crate::clock::now;
 use crate::journal::Write;
-use crate::now;
 
 /// How long a step waits for libvirtd to come back. Recovery and undo wait for as long as it takes.
 const OUTAGE: Duration = Duration::from_secs(60);

@@ -13,7 +13,7 @@ use hostler_core::request::Request;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::lock;
+use crate::sync::lock;
 
 /// Dry runs are in no journal, and a full disk keeps others out of it.
 const RECENT: usize = 32;

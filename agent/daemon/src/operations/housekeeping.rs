@@ -15,8 +15,9 @@ use super::execute::Execution;
 use super::run::workspace_key;
 use super::{Agent, Handle};
 use crate::access::Caller;
+use crate::clock::now;
 use crate::journal::{JournalError, Unfinished};
-use crate::{lock, now};
+use crate::sync::lock;
 
 impl Agent {
     /// Takes up what an earlier run left unfinished. When this returns, each such operation holds its workspaces' turns.
@@ -55,7 +56,7 @@ impl Agent {
             lock(&self.registry).live.push(handle.clone());
             let mut turns = Vec::new();
             for key in &keys {
-                turns.push(self.turns.exclusive(key).await);
+                turns.push(self.turns.exclusive(key.to_owned()).await);
             }
             let (agent, own) = (self.clone(), handle.clone());
             self.supervise(handle, async move {
@@ -123,7 +124,7 @@ impl Agent {
 
     /// Keeps trying to write what a full disk kept out of the journal.
     pub(super) async fn settle_journal(self: Arc<Self>) {
-        let _turn = self.turns.exclusive("settle").await;
+        let _turn = self.turns.exclusive("settle".to_owned()).await;
         while self.journal.settle().await {
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
@@ -176,7 +177,7 @@ impl Agent {
     /// Whether any domain or backing chain refers to the stored file. A disk that cannot be inspected may be built on
     /// any image.
     pub(super) fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
-        let file = self.host.stored_file(shelf, digest).map(crate::host::link);
+        let file = self.host.stored_file(shelf, digest).map(crate::host::real::link);
         let may_need = |link: &Link| shelf == Shelf::Images && link.resolved.is_none();
         file.is_some_and(|file| {
             inventory

@@ -31,13 +31,13 @@ pub use self::handle::Handle;
 use self::handle::Registry;
 pub use self::perform::{Direct, Effects, Performance};
 use crate::access::{Caller, Rules};
-use crate::host::Host;
+use crate::host::real::Host;
 use crate::journal::Journal;
 use crate::keyed::KeyedLocks;
 use crate::metrics::Metrics;
 use crate::policy::Plugins;
 use crate::settings::Settings;
-use crate::{blocking, lock};
+use crate::sync::{blocking, lock};
 
 /// Operations that run or wait, over all workspaces.
 const MOST_OPERATIONS: usize = 4096;
@@ -53,7 +53,7 @@ pub struct Agent {
     settings_file: Option<PathBuf>,
     effects: Box<dyn Effects>,
     registry: Mutex<Registry>,
-    turns: KeyedLocks,
+    turns: KeyedLocks<String>,
     /// Held shared from listing the store until a plan's needs are pinned, and alone to remove a stored file.
     store_gate: RwLock<()>,
     events: broadcast::Sender<Event>,
@@ -100,7 +100,7 @@ impl Agent {
 
         let mut _turn = None;
         if let Some(id) = request_id.as_deref().filter(|_| !dry_run) {
-            _turn = Some(self.turns.exclusive(&format!("request {id}")).await);
+            _turn = Some(self.turns.exclusive(format!("request {id}")).await);
             let reused = || {
                 Problem::invalid(format!(
                     "the request id {id:?} was used for another request; choose a new one"
@@ -131,7 +131,7 @@ impl Agent {
             &request,
             caller.to_string(),
             dry_run,
-            crate::now(),
+            crate::clock::now(),
         );
         let mut registry = lock(&self.registry);
         let waiting = registry
@@ -170,7 +170,7 @@ impl Agent {
                 let operation = Operation {
                     status: Status::Failed,
                     problem: Some(problem),
-                    ended: Some(crate::now()),
+                    ended: Some(crate::clock::now()),
                     ..handle.snapshot()
                 };
                 agent.conclude(&handle, operation, Vec::new()).await;
@@ -207,7 +207,7 @@ impl Agent {
 
     /// Reads the settings again, and puts their access rules and plugins in force.
     pub async fn reload(self: &Arc<Self>) -> Result<(), Problem> {
-        let _turn = self.turns.exclusive("reload").await;
+        let _turn = self.turns.exclusive("reload".to_owned()).await;
         let agent = self.clone();
         let reload = move || {
             let settings = Settings::load(agent.settings_file.as_deref()).map_err(|error| error.0)?;

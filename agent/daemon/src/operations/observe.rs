@@ -41,9 +41,9 @@ impl Agent {
             // Two operations that want one disk or address take turns, so the second finds the first in the inventory.
             for (key, shared) in new_claims(request, seen) {
                 turns.push(if shared {
-                    self.turns.shared(&key).await
+                    self.turns.shared(key.to_owned()).await
                 } else {
-                    self.turns.exclusive(&key).await
+                    self.turns.exclusive(key.to_owned()).await
                 });
             }
         }

@@ -17,10 +17,11 @@ use hostler_core::units::Span;
 use tokio::time::Instant;
 
 use super::execute::Execution;
-use crate::host::Swap;
-use crate::host::store::Transfer;
+use crate::clock::now;
+use crate::host::real::Swap;
+use crate::host::real::store::Transfer;
 use crate::journal::Write;
-use crate::{blocking, now};
+use crate::sync::blocking;
 
 /// Every effect on the host passes through here, so that a test can fail, repeat or cut off any step.
 #[async_trait]

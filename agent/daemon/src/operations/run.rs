@@ -17,9 +17,10 @@ use hostler_policy::PluginSet;
 use super::execute::Execution;
 use super::{Agent, Handle};
 use crate::access::Caller;
+use crate::clock::now;
 use crate::journal::Write;
 use crate::keyed::Turn;
-use crate::{blocking, lock, now};
+use crate::sync::{blocking, lock};
 
 pub fn is_forced_stop(request: &Request) -> bool {
     request.verb() == Verb::Stop && request.force == Force::Now
@@ -160,7 +161,7 @@ impl Agent {
                 Some((_, turn)) => Ok(turn),
                 None => self
                     .turns
-                    .try_exclusive(&workspace_key(name))
+                    .try_exclusive(workspace_key(name))
                     .ok_or_else(|| name.clone()),
             };
             let busy = match names.iter().map(take).collect::<Result<Vec<Turn>, Name>>() {
@@ -176,7 +177,7 @@ impl Agent {
     }
 
     async fn wait_for_turn(&self, handle: &Handle, key: &str) -> Turn {
-        let mut turn = pin!(self.turns.exclusive(key));
+        let mut turn = pin!(self.turns.exclusive(key.to_owned()));
         // The first poll takes a place in the line, so an operation that is accepted later comes later.
         if let Some(turn) = tokio::task::unconstrained(turn.as_mut()).now_or_never() {
             return turn;

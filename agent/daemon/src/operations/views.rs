@@ -96,7 +96,7 @@ impl Agent {
                 name.clone(),
                 Origin::Adopted,
                 uuid.to_owned(),
-                crate::now() / 1000,
+                crate::clock::now() / 1000,
                 self.host.site.default_folder(&name),
             )
         };

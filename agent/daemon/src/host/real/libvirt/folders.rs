@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::host::probe;
+use crate::host::real::probe;
 
 /// A save image names its domain within this much, and goes on with the guest's memory.
 const SAVE_IMAGE_START: u64 = 4 << 10;

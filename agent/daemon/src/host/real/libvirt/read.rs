@@ -10,7 +10,7 @@ use virt::sys;
 
 use super::connection::Failure;
 use super::{Libvirt, READ, ffi, pools};
-use crate::host::HostError;
+use crate::host::real::HostError;
 
 /// A domain may vanish between any two calls.
 pub fn unless_gone<T>(result: Result<T, Failure>) -> Result<Option<T>, Failure> {

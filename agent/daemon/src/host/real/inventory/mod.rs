@@ -19,7 +19,7 @@ use self::chain::{Chain, Disk, Images};
 use self::owner::{Owner, Source};
 use super::libvirt::VolumePaths;
 use super::{Host, HostError};
-use crate::lock;
+use crate::sync::lock;
 
 /// Somebody else's hung disk holds an operation up for this long at each of the two looks, once.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -11,7 +11,7 @@ use hostler_core::units::Span;
 use tokio::task::AbortHandle;
 
 use super::HostError;
-use crate::lock;
+use crate::sync::lock;
 
 #[derive(Clone, Default)]
 pub struct Stuck(Arc<Mutex<HashMap<String, AbortHandle>>>);

@@ -13,8 +13,8 @@ use virt::connect::Connect;
 use virt::error::{Error, ErrorDomain, ErrorNumber};
 
 use super::ffi::{self, Listener, Notice};
-use crate::host::HostError;
-use crate::lock;
+use crate::host::real::HostError;
+use crate::sync::lock;
 
 const MOST_IDLE: usize = 8;
 
@@ -181,7 +181,7 @@ impl Pool {
                     .map_err(|error| HostError::Unreachable(printable(error.message())))?;
                 Ok::<_, HostError>((open, listening))
             };
-            match crate::blocking(connect).await {
+            match crate::sync::blocking(connect).await {
                 Ok((open, listening)) => {
                     tracing::info!(uri = self.uri, "connected to libvirt");
                     failures = 0;
@@ -192,7 +192,7 @@ impl Pool {
                     closed.notified().await;
                     self.losses.fetch_add(1, Ordering::SeqCst);
                     tracing::warn!("lost the connection to libvirt");
-                    crate::blocking(move || listening.end(&open.0)).await;
+                    crate::sync::blocking(move || listening.end(&open.0)).await;
                 }
                 Err(error) => {
                     if failures == 0 {

@@ -9,7 +9,7 @@ use virt::storage_vol::StorageVol;
 
 use super::read::element_text;
 use super::{Libvirt, READ};
-use crate::host::HostError;
+use crate::host::real::HostError;
 
 const BACKED_BY_A_FOLDER: &[&str] = &["dir", "fs", "netfs"];
 /// libvirt finds a volume of these pools under its own name in the pool's target.

@@ -10,7 +10,7 @@ use virt::sys;
 
 use super::Libvirt;
 use super::connection::Open;
-use crate::host::HostError;
+use crate::host::real::HostError;
 
 /// An open serial port. Dropping `input` closes it, and `output` ends when it has closed.
 pub struct SerialPort {
@@ -43,7 +43,7 @@ impl Libvirt {
                 _connection: connection,
             }))
         };
-        let port = crate::blocking(attach).await?;
+        let port = crate::sync::blocking(attach).await?;
         let ((input, mut typed), (written, output)) = (mpsc::channel::<Vec<u8>>(16), mpsc::channel(16));
         let reader = port.clone();
         std::thread::spawn(move || {

@@ -23,7 +23,7 @@ use super::files::{COPY, publish, remove_if_present};
 use super::header::{self, Qcow2};
 use super::stamp::Stamp;
 use super::{Doing, Host, HostError, probe, tool};
-use crate::lock;
+use crate::sync::lock;
 
 const UPLOAD_LIFETIME: Duration = Duration::from_secs(3600);
 /// A source that gives nothing for this long has failed.

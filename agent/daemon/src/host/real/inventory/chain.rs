@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use hostler_core::names::HostPath;
 use hostler_core::observed::Link;
 
-use crate::host::probe;
-use crate::host::stamp::Stamp;
+use crate::host::real::probe;
+use crate::host::real::stamp::Stamp;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Disk {

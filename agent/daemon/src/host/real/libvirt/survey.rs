@@ -24,7 +24,7 @@ use super::folders::{Folders, Watch};
 use super::outline::{Outline, Power, Surveyed};
 use super::pools::VolumePaths;
 use super::{Libvirt, READ, read};
-use crate::host::HostError;
+use crate::host::real::HostError;
 
 const LIMIT: Duration = READ.saturating_mul(4);
 /// How many definitions are fetched at a time. libvirtd serves five calls of one connection.

@@ -10,7 +10,7 @@ use hostler_core::record::Record;
 use hostler_core::spec::Format;
 
 use super::chain::{Chain, Disk};
-use crate::host::libvirt::{Surveyed, VolumePaths};
+use crate::host::real::libvirt::{Surveyed, VolumePaths};
 
 /// Neither ever changes, and a new version is a new `Arc`. So while one is held, its address stands for its content.
 #[derive(Clone)]

@@ -38,7 +38,7 @@ const MEMORY: Duration = Duration::from_secs(3600);
 
 pub struct Libvirt {
     pool: Arc<Pool>,
-    turns: KeyedLocks,
+    turns: KeyedLocks<String>,
     survey: Arc<Mutex<survey::Survey>>,
 }
 
@@ -77,7 +77,7 @@ impl Libvirt {
 
     /// Waits until no earlier change of the domain is under way.
     pub async fn turn(&self, name: &str) -> Result<Turn, HostError> {
-        (tokio::time::timeout(READ, self.turns.exclusive(name)).await).map_err(|_| {
+        (tokio::time::timeout(READ, self.turns.exclusive(name.to_owned())).await).map_err(|_| {
             HostError::TimedOut("an earlier change of the domain has not ended; `stop --force` ends it".to_owned())
         })
     }

@@ -1,0 +1,222 @@
+//! The one trait through which the agent observes and changes its host.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use hostler_core::domain::{Definition, Domain, Pause, State};
+use hostler_core::names::{Digest, HostPath};
+use hostler_core::observed::{File, HostConfig, Inventory, Link};
+use hostler_core::plan::wanted::Look;
+use hostler_core::plan::{DomainAction, FileAction};
+use hostler_core::policy::Method;
+use hostler_core::record::{Record, Shelf};
+use hostler_core::spec::Ready;
+use hostler_core::units::Size;
+use tokio::sync::{broadcast, mpsc, watch};
+
+use super::error::HostError;
+
+/// A host: libvirt, its guests, their files and the stores. It observes and acts, and decides nothing.
+///
+/// No method blocks the async runtime or waits without a limit. Every change looks before it acts, so it is safe to
+/// repeat, and looks again before it reports success. A conformance suite holds the real host and the tests' fake one
+/// to the same behaviour.
+#[async_trait]
+pub trait Host: Send + Sync {
+    fn config(&self) -> &HostConfig;
+
+    /// Differs for each boot of the host.
+    async fn boot_id(&self) -> String;
+
+    // Observing domains.
+
+    /// Feeds [`Host::wakeups`] for as long as it is polled. It never returns.
+    async fn listen(&self);
+
+    /// Hints that something has changed. They may come late or not at all, so a receiver always looks for itself.
+    fn wakeups(&self) -> broadcast::Receiver<Wakeup>;
+
+    async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError>;
+
+    async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError>;
+
+    /// The definition of the guest that has a QEMU process, if one does. It is cheaper than [`Host::domain`].
+    async fn running(&self, name: &str) -> Result<Option<Definition>, HostError>;
+
+    /// Every domain, in the order of the names.
+    async fn list(&self) -> Result<Vec<ListedDomain>, HostError>;
+
+    /// Whether each network is active. `None` if this libvirt has no network driver.
+    async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError>;
+
+    /// The folder of an active pool that has one.
+    async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError>;
+
+    /// The drives whose trays the guest holds shut. `None` if QEMU does not say.
+    async fn locked_trays(&self, name: &str, live: &Definition) -> Option<BTreeSet<String>>;
+
+    /// What all domains and these records hold at this moment.
+    async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError>;
+
+    // Changing domains.
+
+    async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError>;
+
+    /// Only asks. With the guest agent, it may return only once the guest is down.
+    async fn ask_to_shut_down(&self, name: &str, method: Method) -> Result<(), HostError>;
+
+    /// Swaps the medium in a running guest. With no guest, there is nothing to do.
+    async fn change_medium(&self, name: &str, change: &MediumChange<'_>) -> Result<Swap, HostError>;
+
+    // Inside a guest.
+
+    async fn agent_answers(&self, name: &str) -> bool;
+
+    async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress>;
+
+    /// Says which readiness check does not hold now. `None` means that all of them hold.
+    async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError>;
+
+    /// Has the guest agent run the script that reads the secrets CD again. The error says why it did not.
+    async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError>;
+
+    /// A port has one user at a time. `take_over` ends the present one's session.
+    async fn open_serial_port(&self, name: &str, take_over: bool) -> Result<SerialPort, HostError>;
+
+    async fn read_console_log(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError>;
+
+    // Files.
+
+    /// Looks at all paths at once, and leaves their filesystems out. What cannot be read stays unknown.
+    async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError>;
+
+    /// The slow half of a look: adds the filesystems to the files that were wanted with them.
+    async fn add_filesystems(&self, wanted: &BTreeMap<HostPath, Look>, files: &mut BTreeMap<HostPath, File>);
+
+    async fn change_files(&self, action: &FileAction, progress: Progress) -> Result<(), HostError>;
+
+    /// Removes a file that Hostler made, a stored one too. The caller has seen that nothing refers to it.
+    async fn remove_file(&self, path: &HostPath) -> Result<(), HostError>;
+
+    /// Removes a folder if it is empty.
+    async fn prune_folder(&self, folder: &HostPath);
+
+    /// Whether no guest has written to a managed disk. One that is missing is blank.
+    async fn is_blank(&self, path: &HostPath) -> Result<bool, HostError>;
+
+    /// The text of [`DESCRIPTION_FILE`] in a workspace's folder. `None` if there is none, or if it does not count:
+    /// the agent's user must own both the folder and the file, nobody else may write to either, and the file is no link.
+    async fn read_description(&self, folder: &HostPath) -> Result<Option<String>, HostError>;
+
+    /// Replaces the description in one step, or with `None` removes it. It never makes the folder.
+    async fn write_description(&self, folder: &HostPath, text: Option<String>) -> Result<(), HostError>;
+
+    // The image store and the ISO catalogue.
+
+    /// All that is on the two shelves.
+    async fn stored(&self) -> BTreeMap<(Shelf, Digest), StoredFile>;
+
+    /// Where a stored image or ISO lies, if it is there.
+    async fn stored_link(&self, shelf: Shelf, digest: &Digest) -> Option<Link>;
+
+    /// The digest of an image at `path`. For one that is built on others, it covers them all.
+    async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError>;
+
+    /// Keeps what `content` yields as an upload, if it has that digest. `content` may block.
+    async fn receive_upload(&self, digest: Digest, content: Box<dyn Read + Send>) -> Result<(), HostError>;
+
+    async fn has_upload(&self, digest: &Digest) -> bool;
+
+    async fn discard_upload(&self, digest: &Digest);
+
+    async fn clear_scratch(&self, what: Scratch);
+}
+
+/// The file in which a managed workspace's folder describes it.
+pub const DESCRIPTION_FILE: &str = "workspace.json";
+
+/// Something happened to a domain or, with no name, to the connection.
+#[derive(Clone, Debug)]
+pub struct Wakeup {
+    pub domain: Option<String>,
+    /// The domain started, stopped, was paused or the like.
+    pub is_lifecycle: bool,
+}
+
+pub struct ListedDomain {
+    pub name: Arc<str>,
+    pub state: State,
+    pub cpus: u32,
+    pub memory: Size,
+}
+
+/// What undefining a domain does with its TPM's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TpmState {
+    Keep,
+    Delete,
+}
+
+pub struct MediumChange<'a> {
+    pub drive: &'a str,
+    /// `None` ejects.
+    pub file: Option<&'a HostPath>,
+    /// The drive's whole element, with the new file.
+    pub element: &'a str,
+    /// Opens a tray that the guest has locked.
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Swap {
+    Done,
+    TrayLocked,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GuestAddress {
+    pub mac: String,
+    pub address: IpAddr,
+}
+
+/// An open serial port. Dropping `input` closes it, and `output` ends when it has closed.
+pub struct SerialPort {
+    pub input: mpsc::Sender<Vec<u8>>,
+    pub output: mpsc::Receiver<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum LogPart {
+    ThisBoot,
+    PreviousBoot,
+    /// What the log has gained since an earlier [`LogText::end`].
+    Since(u64),
+}
+
+pub struct LogText {
+    pub bytes: Vec<u8>,
+    /// The offset to go on from.
+    pub end: u64,
+}
+
+/// Where a copy reports its bytes done, and their total or 0.
+pub type Progress = watch::Sender<(u64, u64)>;
+
+pub struct StoredFile {
+    /// The size that a guest sees.
+    pub size: Size,
+    pub created: SystemTime,
+}
+
+/// Which temporary files to remove.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scratch {
+    /// Uploads that no operation has used for an hour.
+    OldUploads,
+    /// Those, and all that an earlier run of the agent left half written. Only for start-up.
+    Leftovers,
+}
