@@ -26,6 +26,7 @@ mod policy;
 mod power;
 mod rebuild;
 mod recovery;
+mod released;
 mod remote;
 mod rig;
 mod secrecy;

@@ -6,6 +6,8 @@
 mod access;
 mod check;
 mod clock;
+#[cfg(test)]
+mod compatibility;
 mod errors;
 mod grpc;
 pub mod host;

@@ -299,6 +299,12 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "policy-tools")]
+    fn every_released_command_and_flag_is_still_there() {
+        hostler_gates::command_line(Cli::command()).assert_keeps_released("hostler.txt");
+    }
+
+    #[test]
     fn every_command_has_an_example_that_parses() {
         Cli::command().debug_assert();
         check_examples(&Cli::command());

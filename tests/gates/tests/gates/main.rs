@@ -1,0 +1,3 @@
+//! The gates that need only the repository's files.
+
+mod released;
