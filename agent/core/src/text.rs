@@ -4,20 +4,12 @@ use crate::problem::Invalid;
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark, as Windows tools save it. The mark is dropped.
 pub fn decode(bytes: &[u8]) -> Result<String, Invalid> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = units.as_chunks::<2>();
-        char::decode_utf16(pairs.iter().copied().map(unit))
-            .collect::<Result<_, _>>()
-            .ok()
-            .filter(|_| odd.is_empty())
-    };
-    let text: Option<String> = match bytes {
-        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0'))
-        .ok_or_else(|| Invalid::new("the file is not UTF-8 text; save it as UTF-8"))
+    let (text, _encoding, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-32, and UTF-16 without a mark, decode without an error, but to text that is full of NULs.
+    if had_errors || text.contains('\0') {
+        return Err(Invalid::new("the file is not UTF-8 text; save it as UTF-8"));
+    }
+    Ok(text.into_owned())
 }
 
 /// Replaces what a terminal or a log would act on (control and text-direction characters) with its escape.
@@ -47,6 +39,34 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_byte_order_mark_chooses_the_encoding_and_is_dropped() {
+        let files: [&[u8]; 4] = [
+            b"a\xc3\xa9",
+            b"\xef\xbb\xbfa\xc3\xa9",
+            b"\xff\xfea\0\xe9\0",
+            b"\xfe\xff\0a\0\xe9",
+        ];
+        for bytes in files {
+            assert_eq!(decode(bytes).unwrap(), "aé", "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn other_encodings_and_broken_text_are_refused() {
+        let files: [(&str, &[u8]); 5] = [
+            ("Latin-1", b"a\xe9"),
+            ("UTF-16 without a mark", b"a\0b\0"),
+            ("UTF-16 that is cut short", b"\xff\xfea\0b"),
+            ("half a surrogate pair", b"\xff\xfe\0\xd8a\0"),
+            ("UTF-32", b"\xff\xfe\0\0a\0\0\0"),
+        ];
+        for (what, bytes) in files {
+            let message = decode(bytes).expect_err(what).to_string();
+            assert_eq!(message, "the file is not UTF-8 text; save it as UTF-8");
+        }
+    }
 
     #[test]
     fn escapes_and_line_breaks_are_shown_not_obeyed() {

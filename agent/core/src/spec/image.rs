@@ -3,21 +3,38 @@
 use std::fmt;
 use std::str::FromStr;
 
+use url::Position;
+
 use crate::names::{HostPath, Line, Name};
 use crate::problem::Invalid;
 use crate::units::serde_as_text;
 
+const SCHEMES: [&str; 2] = ["http://", "https://"];
+
 /// An http or https URL. Its `Display` is whole; what is shown to people is [`Url::public`].
+///
+/// It is kept as it was typed. A parser would change its spelling, and would refuse some that records already hold.
 #[derive(Clone, PartialEq)]
 pub struct Url(Line);
 
 impl Url {
-    /// Without the user, password and query, which often are credentials.
+    /// Without the user, password, query and fragment, which often are credentials.
     pub fn public(&self) -> String {
-        let (scheme, rest) = self.0.split_once("://").unwrap_or_default();
-        let rest = rest.split(['?', '#']).next().unwrap_or_default();
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+        let may_hold_credentials = self.0.contains(['@', '?', '#']);
+        if !may_hold_credentials {
+            return self.to_string();
+        }
+        // The parser takes a backslash for a slash, which would make `DOMAIN\user:password` a host and a path.
+        let Ok(whole) = url::Url::parse(&self.0.replace('\\', "%5C")) else {
+            return "(a malformed URL, which may hold credentials)".to_owned();
+        };
+        let host = &whole[Position::BeforeHost..Position::AfterPort];
+        let public = format!("{}://{host}{}", whole.scheme(), whole.path());
+        if public == whole.as_str() {
+            self.to_string()
+        } else {
+            public
+        }
     }
 }
 
@@ -25,15 +42,14 @@ impl FromStr for Url {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let has_scheme = text.split_once("://").is_some_and(|(scheme, rest)| {
-            matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") && !rest.is_empty()
-        });
-        (text
-            .parse()
-            .ok()
-            .filter(|_| has_scheme && !text.contains(' '))
-            .map(Self))
-        .ok_or_else(|| Invalid::new("a URL starts with http:// or https:// and has no spaces"))
+        let invalid = || Invalid::new("a URL starts with http:// or https:// and has no spaces");
+        let lowercase = text.to_ascii_lowercase();
+        let after_scheme = SCHEMES.iter().find_map(|scheme| lowercase.strip_prefix(scheme));
+        if after_scheme.is_none_or(str::is_empty) || text.contains(' ') {
+            return Err(invalid());
+        }
+        let line = text.parse().map_err(|_| invalid())?;
+        Ok(Self(line))
     }
 }
 
@@ -104,5 +120,51 @@ mod tests {
     fn a_url_is_shown_without_its_credentials() {
         let url: Url = "https://me:pw@example.org/a@b/disk.img?signature=x".parse().unwrap();
         assert_eq!(url.public(), "https://example.org/a@b/disk.img");
+    }
+
+    #[test]
+    fn credentials_stay_hidden_however_they_are_spelt() {
+        for text in [
+            "https://hunter2@example.org/disk.img",
+            "https://me:hunter2@x@example.org:8443/disk.img",
+            "https://me:hunter2/x@example.org/disk.img",
+            "https://me:hunter2#x@example.org/disk.img",
+            r"https://DOMAIN\me:hunter2@example.org/disk.img",
+            "https://me:hunter2@example.org:99999/disk.img",
+            "https://example.org?hunter2",
+            "https://example.org/disk.img#hunter2",
+        ] {
+            let url: Url = text.parse().unwrap();
+            let shown = format!("{} {url:?}", url.public());
+            assert!(!shown.contains("hunter2"), "{text} is shown as {shown}");
+            assert_eq!(url.to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_stored_url_loads_and_is_shown_as_it_was_typed_even_if_it_is_malformed() {
+        for text in [
+            "HTTPS://Example.ORG:443/a/../é.img",
+            "https://Example.org/disk@2.img",
+            "http://example.org",
+            "http://example.org:99999/disk.img",
+            "http://[::1/disk.img",
+        ] {
+            let url: Url = serde_json::from_value(text.into()).unwrap();
+            assert_eq!(url.to_string(), text);
+            assert_eq!(url.public(), text);
+        }
+    }
+
+    #[test]
+    fn only_http_and_https_without_spaces_are_urls() {
+        for text in [
+            "ftp://example.org/a",
+            "https://",
+            "https://example.org/a b",
+            "https://a\n",
+        ] {
+            assert!(text.parse::<Url>().is_err(), "{text}");
+        }
     }
 }

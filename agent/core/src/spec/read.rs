@@ -266,14 +266,17 @@ fn inline_cloud_init(table: &mut Map<String, Value>, key: &str, files: &dyn File
         return Ok(());
     };
     let bytes = files.read(&path)?;
-    let (name, text) = match String::from_utf8(bytes) {
-        Ok(text) if key == "user_data" => (key, text),
-        Ok(text) => (key, text.trim_start_matches('\u{feff}').to_owned()),
-        Err(binary) if key == "user_data" => (
-            "user_data_base64",
-            base64::engine::general_purpose::STANDARD.encode(binary.as_bytes()),
-        ),
-        Err(other) => (key, text::decode(other.as_bytes())?),
+    // User-data reaches the guest byte for byte, since it may be compressed.
+    let (name, text) = if key == "user_data" {
+        match String::from_utf8(bytes) {
+            Ok(text) => (key, text),
+            Err(binary) => (
+                "user_data_base64",
+                base64::engine::general_purpose::STANDARD.encode(binary.as_bytes()),
+            ),
+        }
+    } else {
+        (key, text::decode(&bytes)?)
     };
     match table.insert(name.to_owned(), text.into()) {
         Some(_) => Err(Invalid::new(format!("`{name}` is given too"))),
