@@ -1,11 +1,14 @@
 //! The agent as a service: `hostlerd check`, metrics, systemd's protocols, and a start with no settings.
 
+use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::Duration;
 
-use hostler_tests::{Agent, Guest, Lab, Outcome, run, spawn};
+use hostler_tests::{Agent, Guest, Lab, Outcome, Running, run, spawn};
 
 use crate::pages::repository;
 use crate::support::{Host, assert_has, between, scripted_plugin, word};
@@ -106,7 +109,7 @@ for family in parse(urllib.request.urlopen(sys.argv[1]).read().decode()):
 }
 
 #[test]
-fn systemd_is_told_when_the_agent_serves_and_stops_and_gets_priorities_in_the_log() {
+fn systemd_is_told_when_the_agent_serves_and_stops() {
     let lab = Lab::session();
     let path = lab.files().join("notify");
     let systemd = UnixDatagram::bind(&path).unwrap();
@@ -119,17 +122,105 @@ fn systemd_is_told_when_the_agent_serves_and_stops_and_gets_priorities_in_the_lo
     };
 
     let mut agent = Agent::new(&lab, "");
-    agent
-        .env("NOTIFY_SOCKET", &word(path))
-        .env("JOURNAL_STREAM", "1:1")
-        .launch();
+    agent.env("NOTIFY_SOCKET", &word(path)).launch();
     assert_eq!(told(), "READY=1");
+    agent.terminate().ok();
+    assert_eq!(told(), "STOPPING=1");
+}
+
+/// The fields of one entry of the journal.
+type Entry = BTreeMap<String, String>;
+
+/// Reads journald's native protocol: `NAME=value`, or a name, a length and a value, each with a line break after it.
+fn journal_entry(mut datagram: &[u8]) -> Entry {
+    let mut entry = Entry::new();
+    while let Some(end) = datagram.iter().position(|byte| *byte == b'\n') {
+        let line = String::from_utf8_lossy(&datagram[..end]);
+        datagram = &datagram[end + 1..];
+        if let Some((name, value)) = line.split_once('=') {
+            entry.insert(name.to_owned(), value.to_owned());
+        } else {
+            let (length, rest) = datagram.split_first_chunk().unwrap();
+            let (value, rest) = rest.split_at(u64::from_le_bytes(*length) as usize);
+            entry.insert(line.into_owned(), String::from_utf8_lossy(value).into_owned());
+            datagram = &rest[1..];
+        }
+    }
+    entry
+}
+
+/// Stands in for journald in a system lab, whose /run is its own.
+struct Journal(Receiver<Entry>);
+
+impl Journal {
+    fn listen(lab: &Lab) -> Self {
+        let folder = lab.mkdir(lab.dir().join("run/systemd/journal"));
+        let socket = UnixDatagram::bind(folder.join("socket")).unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        let (sender, entries) = mpsc::channel();
+        // The agent blocks when the socket's short queue is full, so it is read all the time.
+        thread::spawn(move || {
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length) = socket.recv(&mut buffer) {
+                let _ = sender.send(journal_entry(&buffer[..length]));
+            }
+        });
+        Self(entries)
+    }
+
+    /// Skips to the next entry whose message starts with `text`.
+    #[track_caller]
+    fn next(&self, text: &str) -> Entry {
+        let matches = |entry: &Entry| entry.get("MESSAGE").is_some_and(|message| message.starts_with(text));
+        self.0.iter().find(matches).expect(text)
+    }
+}
+
+/// Starts the agent as systemd does, with a variable that names its standard error.
+fn start_as_a_service(lab: &Lab, agent: &Agent) -> Running {
+    let script = r#"export JOURNAL_STREAM=$(stat -L -c %d:%i /proc/$$/fd/2); exec "$0" --config "$1""#;
+    let mut command = lab.command("sh");
+    command.args(["-c", script]);
+    spawn(command.arg(lab.install("hostlerd")).arg(agent.config_path()))
+}
+
+#[test]
+fn journald_gets_priorities_and_fields_and_a_message_that_stands_alone() {
+    let lab = Lab::system();
+    let journal = Journal::listen(&lab);
+    let agent = Agent::new(&lab, "");
+    let service = start_as_a_service(&lab, &agent);
+
+    let listening = journal.next("listening socket=");
+    assert_eq!(listening["PRIORITY"], "6");
+    assert_eq!(listening["SYSLOG_IDENTIFIER"], "hostlerd");
+    assert_eq!(listening["HOSTLER_SOCKET"], word(agent.socket()));
+
+    lab.define(lab.domain("dev", Guest::Deaf));
+    let reply = agent.run("adopt dev --json").ok().json();
+    let id = reply["operation"]["id"].as_str().unwrap();
+    let began = journal.next("began");
+    assert_eq!(began["HOSTLER_OPERATION"], id);
+    assert_has(&began["MESSAGE"], &format!(" operation={id}"));
+    assert_has(&began["MESSAGE"], " verb=adopt");
+
     agent.configure("unknown = 1");
     agent.run("policy reload").exits(2);
-    let log = agent.terminate().ok().stderr;
-    assert_eq!(told(), "STOPPING=1");
-    assert_has(&log, "<6>listening socket=");
-    assert_has(&log, "\n<3>the reload failed");
+    assert_eq!(journal.next("the reload failed")["PRIORITY"], "3");
+    service.interrupt().ok().never_says("listening");
+}
+
+#[test]
+fn the_log_stays_on_standard_error_if_that_is_redirected_or_journald_has_no_socket() {
+    let lab = Lab::system();
+    let mut agent = Agent::new(&lab, "");
+    let mut service = start_as_a_service(&lab, &agent);
+    service.wait_for_output("listening socket=");
+    service.interrupt().ok().says("cannot reach journald's socket");
+
+    let _journal = Journal::listen(&lab);
+    agent.env("JOURNAL_STREAM", "1:1").launch();
+    agent.wait_for_log("listening socket=");
 }
 
 #[test]
