@@ -15,7 +15,7 @@ use tonic_health::pb::health_client::HealthClient;
 
 use crate::args::Globals;
 use crate::failure::{self, Exit, Failure};
-use crate::input;
+use crate::input::limited;
 
 pub type Client = WorkspaceServiceClient<Channel>;
 
@@ -222,23 +222,20 @@ fn pem(flag: &str, label: &str, value: &Option<String>) -> Result<Option<String>
         let variable = flag.replace("--", "HOSTLER_").replace('-', "_").to_uppercase();
         Failure::usage(format!("{flag} or {variable}: {why}"))
     };
-    let text = if value.contains("-----BEGIN") {
-        value.to_owned()
+    let bytes = if value.contains("-----BEGIN") {
+        value.as_bytes().to_vec()
     } else {
-        let bytes = input::read_file(Path::new(value), Size::mib(1))
-            .map_err(|error| bad(format!("it is neither PEM nor a file that can be read: {error}")))?;
-        String::from_utf8_lossy(&bytes).into_owned()
+        limited::read_file(Path::new(value), Size::mib(1))
+            .map_err(|error| bad(format!("it is neither PEM nor a file that can be read: {error}")))?
     };
+    // Bytes that do not decode are let through, since the text around a PEM block may be in any encoding.
+    let (text, _encoding, _had_errors) = encoding_rs::UTF_8.decode(&bytes);
     if !text.contains(&format!("{label}-----")) {
         return Err(bad(format!("it holds no {} in PEM form", label.to_lowercase())));
     }
     // An indented block in Terraform or YAML leaves spaces that a PEM reader rejects.
-    Ok(Some(
-        text.trim_start_matches('\u{feff}')
-            .lines()
-            .flat_map(|line| [line.trim(), "\n"])
-            .collect(),
-    ))
+    let unindented = text.lines().flat_map(|line| [line.trim(), "\n"]).collect();
+    Ok(Some(unindented))
 }
 
 #[cfg(test)]
@@ -274,6 +271,20 @@ mod tests {
             "/a",
         ] {
             assert_eq!(host_and_port(address), None, "{address}");
+        }
+    }
+
+    #[test]
+    fn a_certificate_that_windows_saved_is_read() {
+        let block = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n";
+        let marked = format!("\u{feff}{}", block.replace('\n', "\r\n"));
+        let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, utf16).unwrap();
+
+        for value in [marked, file.path().display().to_string()] {
+            let text = pem("--tls-ca", "CERTIFICATE", &Some(value)).unwrap();
+            assert_eq!(text.as_deref(), Some(block));
         }
     }
 

@@ -16,9 +16,9 @@ use hostler_core::units::Span;
 use tokio::time::{Instant, sleep, timeout_at};
 use tonic::{Code, Status};
 
-use super::has_ended;
 use super::progress::Progress;
 use super::request::Request;
+use super::state::has_ended;
 use crate::connect::{Agent, Client};
 use crate::failure::{self, Exit, Failure};
 use crate::output::words::shell_quoted;

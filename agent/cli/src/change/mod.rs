@@ -3,12 +3,14 @@
 mod follow;
 mod progress;
 mod request;
+mod state;
 
 use hostler_api::v1::{self, OperationState};
 use hostler_core::limits;
 
 use self::follow::Follower;
 pub use self::request::Request;
+use self::state::has_ended;
 use crate::args::{ChangeFlags, Globals};
 use crate::connect::{self, Agent};
 use crate::failure::{Exit, Failure};
@@ -75,15 +77,6 @@ pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
     match Failure::of_operation(&operation) {
         Some(failure) if operation.state() == OperationState::UndoFailed => Err(failure),
         _ => printed,
-    }
-}
-
-/// A state that this release does not know has ended if the agent gave it an end time.
-fn has_ended(operation: &v1::Operation) -> bool {
-    match operation.state() {
-        OperationState::Queued | OperationState::Running | OperationState::Undoing => false,
-        OperationState::Unspecified => operation.end_time.is_some(),
-        _ => true,
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use hostler_api::v1::{self, OperationState, StepState};
 
+use super::state::has_ended;
 use crate::output::meter::Meter;
 use crate::output::{self, Page, operation as describe};
 
@@ -24,7 +25,7 @@ impl Progress {
             output::eprint(&news);
         }
         match operation.steps.iter().find(|step| is_active(step)) {
-            _ if super::has_ended(operation) => self.meter.clear(),
+            _ if has_ended(operation) => self.meter.clear(),
             Some(step) => {
                 let undoing = if step.state() == StepState::Undoing {
                     "undoing: "

@@ -6,6 +6,7 @@ pub mod history;
 mod inspect;
 mod manual;
 mod stores;
+mod upload;
 mod workspace;
 
 use crate::args::{Command, Globals};

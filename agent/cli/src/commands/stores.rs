@@ -3,11 +3,11 @@
 use hostler_api::v1;
 use hostler_core::names::Target;
 
+use super::upload::{self, Staged};
 use crate::args::{Globals, Image, Iso};
 use crate::change::submit;
 use crate::connect::connect;
 use crate::failure::Failure;
-use crate::input::upload::{self, Staged};
 use crate::output::{self, workspace::artifacts};
 
 fn drive(target: Option<Target>) -> String {

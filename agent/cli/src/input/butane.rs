@@ -11,6 +11,7 @@ use hostler_core::limits;
 use hostler_core::problem::Invalid;
 use hostler_core::units::Span;
 
+use super::limited;
 use crate::output;
 
 pub struct Butane {
@@ -86,7 +87,7 @@ impl Butane {
 
 fn read_in_background(pipe: impl Read + Send + 'static) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || sender.send(super::read_all(pipe, limits::GUEST_TEXT)));
+    thread::spawn(move || sender.send(limited::read_all(pipe, limits::GUEST_TEXT)));
     receiver
 }
 

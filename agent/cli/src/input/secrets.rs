@@ -12,6 +12,8 @@ use hostler_core::limits;
 use hostler_core::names::SecretName;
 use hostler_core::problem::Invalid;
 
+use super::limited;
+
 pub enum Source<'a> {
     Variable(&'a str),
     File(&'a Path),
@@ -39,7 +41,7 @@ impl<'a> Source<'a> {
                 .ok_or("the variable is not set; export it, and write its name after `env:` without a `$`")?
                 .into_vec(),
             Self::File(path) => {
-                super::read_file(path, limits::SECRETS).map_err(|error| format!("cannot read the file: {error}"))?
+                limited::read_file(path, limits::SECRETS).map_err(|error| format!("cannot read the file: {error}"))?
             }
         };
         String::from_utf8(bytes).map_err(|_| "the value is not UTF-8 text; encode it, for example as base64".into())

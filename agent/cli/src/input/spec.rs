@@ -9,16 +9,17 @@ use hostler_core::problem::Invalid;
 use hostler_core::spec::read::{self, Files, Syntax};
 
 use super::butane::Butane;
+use super::limited;
 
 /// Reads the spec at `path`, or on standard input if that is `-`.
 pub fn load(path: &Path) -> Result<v1::Spec, Invalid> {
     let (bytes, name) = if path == Path::new("-") {
         (
-            super::read_all(io::stdin(), limits::MESSAGE),
+            limited::read_all(io::stdin(), limits::MESSAGE),
             "the spec on standard input".to_owned(),
         )
     } else {
-        (super::read_file(path, limits::MESSAGE), path.display().to_string())
+        (limited::read_file(path, limits::MESSAGE), path.display().to_string())
     };
     let bytes = bytes.map_err(|error| Invalid::new(format!("cannot read {name}: {error}")))?;
     let syntax = path
@@ -46,7 +47,7 @@ impl Files for Folder {
             ));
         }
         let path = self.0.join(path);
-        super::read_file(&path, limits::GUEST_TEXT)
+        limited::read_file(&path, limits::GUEST_TEXT)
             .map_err(|error| Invalid::new(format!("cannot read {}: {error}", path.display())))
     }
 

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use hostler_core::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{Page, Tone, words};
+use super::page::Page;
+use super::tone::Tone;
+use super::{stream, words};
 
 const PIPE_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -50,7 +52,7 @@ impl Meter {
             _ => doing.to_owned(),
         };
         if line != self.last_line {
-            super::eprint(&Page::for_stderr().line(1, Tone::Faint, "...", &line).text);
+            stream::eprint(&Page::for_stderr().line(1, Tone::Faint, "...", &line).text);
             (self.last_line, self.last_time) = (line, Instant::now());
         }
     }

@@ -2,8 +2,10 @@
 
 use hostler_api::v1;
 
+use super::page::Page;
 use super::table::Table;
-use super::{Page, Tone, words};
+use super::tone::Tone;
+use super::words;
 
 /// What a dry run found.
 pub fn plan(page: &mut Page, operation: &v1::Operation) {

@@ -3,7 +3,7 @@
 use console::{Term, measure_text_width, truncate_str};
 use hostler_core::text::printable;
 
-use super::Tone;
+use super::tone::{Destination, Tone};
 
 const GAP: usize = 2;
 /// A column that is narrower says nothing, so the line is left to wrap.
@@ -74,7 +74,7 @@ impl Table {
                     truncate_str(content, width, "…")
                 };
                 text += &" ".repeat(padding);
-                text += &tone.paint(&shown, false);
+                text += &tone.paint(&shown, Destination::Stdout);
                 padding = width.saturating_sub(measure_text_width(&shown)) + GAP;
             }
             text.push('\n');

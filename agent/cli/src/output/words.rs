@@ -8,7 +8,7 @@ use hostler_core::units::Size;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Tone;
+use super::tone::Tone;
 
 /// `WORKSPACE_STATE_SHUTTING_DOWN` is `shutting-down`. A value from a newer agent is `unknown`.
 fn word(name: &str, prefix: &str) -> String {

@@ -2,8 +2,10 @@
 
 use hostler_api::v1;
 
+use super::page::Page;
 use super::table::{Cell, Table};
-use super::{Page, Tone, operation, words};
+use super::tone::Tone;
+use super::{operation, words};
 
 pub fn list(workspaces: &[v1::Workspace]) -> Table {
     let rows = workspaces.iter().map(|workspace| {

@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 use super::args::{Eval, Plugin, Test};
 use crate::args::Globals;
 use crate::failure::{Exit, Failure};
-use crate::input;
+use crate::input::limited;
 use crate::output::{self, Page, Tone, words};
 
 const LARGEST_FILE: Size = Size::mib(64);
@@ -76,8 +76,8 @@ fn settings(flag: &str) -> Result<Map<String, Value>, Invalid> {
 
 fn parse_file<T>(path: &Path, parse: impl Fn(&[u8], Option<Syntax>) -> Result<T, Invalid>) -> Result<T, Invalid> {
     let bytes = match path.to_str() {
-        Some("-") => input::read_all(std::io::stdin(), LARGEST_FILE),
-        _ => input::read_file(path, LARGEST_FILE),
+        Some("-") => limited::read_all(std::io::stdin(), LARGEST_FILE),
+        _ => limited::read_file(path, LARGEST_FILE),
     };
     let syntax = path
         .extension()

@@ -1,0 +1,12 @@
+//! Reads an operation's state in a way that also suits a newer agent.
+
+use hostler_api::v1::{self, OperationState};
+
+/// A state that this release does not know has ended if the agent gave it an end time.
+pub fn has_ended(operation: &v1::Operation) -> bool {
+    match operation.state() {
+        OperationState::Queued | OperationState::Running | OperationState::Undoing => false,
+        OperationState::Unspecified => operation.end_time.is_some(),
+        _ => true,
+    }
+}
