@@ -30,7 +30,7 @@ pub fn in_parallel(names: &[String], threads: usize, work: impl Fn(&str) + Sync)
 
 impl Rig {
     pub fn new(settings: &str) -> Self {
-        let lab = Lab::session();
+        let lab = Lab::stock_session();
         let rig = Self {
             agent: Agent::start_with(&lab, settings),
             hostler: lab.install("hostler"),

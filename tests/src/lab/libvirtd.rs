@@ -24,10 +24,27 @@ cgroup_controllers = []
 max_core = 0
 ";
 
+/// At each start libvirt asks QEMU for every CPU feature by itself, which is two thirds of the processor time that a
+/// small guest's start takes. Without this capability it gets the same answer from one question.
+const QUICK_START_CONF: &str = "capability_filters = [\"cpu-unavailable-features\"]\n";
+
+/// How a lab's libvirtd starts a guest.
+#[derive(Clone, Copy)]
+pub(super) enum GuestStart {
+    /// As on any host.
+    Stock,
+    /// With `QUICK_START_CONF`.
+    Quick,
+}
+
 impl Lab {
-    pub(super) fn first_start(&self) {
+    pub(super) fn first_start(&self, guest_start: GuestStart) {
+        let qemu_conf = match guest_start {
+            GuestStart::Stock => QEMU_CONF.to_owned(),
+            GuestStart::Quick => format!("{QEMU_CONF}{QUICK_START_CONF}"),
+        };
         self.write(self.dir().join("cfg/libvirt/libvirtd.conf"), LIBVIRTD_CONF);
-        self.write(self.dir().join("cfg/libvirt/qemu.conf"), QEMU_CONF);
+        self.write(self.dir().join("cfg/libvirt/qemu.conf"), qemu_conf);
 
         // Probing QEMU is most of a cold start. libvirt checks what it is handed, and probes again if that is stale.
         let shared = cache::dir(&format!("capabilities-{}", self.0.kind.name()));

@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use files::Filesystem;
 use keeper::Keeper;
+use libvirtd::GuestStart;
 
 use crate::process::{Outcome, run, tail};
 
@@ -60,7 +61,14 @@ impl Lab {
     /// An unprivileged libvirtd, with no networks.
     pub fn session() -> Self {
         let lab = Self::empty(Kind::Session);
-        lab.first_start();
+        lab.first_start(GuestStart::Quick);
+        lab
+    }
+
+    /// As `session`, but a guest takes as long to start as on any host. This is for measuring.
+    pub fn stock_session() -> Self {
+        let lab = Self::empty(Kind::Session);
+        lab.first_start(GuestStart::Stock);
         lab
     }
 

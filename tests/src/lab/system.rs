@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::libvirtd::exists;
+use super::libvirtd::{GuestStart, exists};
 use super::{Kind, Lab, is_root, require};
 use crate::process::run;
 use crate::wait::wait_until;
@@ -55,7 +55,7 @@ impl Lab {
         wait_until("virtlogd listens", || {
             lab.dir().join("run/libvirt/virtlogd-sock").exists()
         });
-        lab.first_start();
+        lab.first_start(GuestStart::Stock);
         let network = lab.write(lab.dir().join("default.xml"), DEFAULT_NETWORK);
         lab.virsh(&[&format!(
             "net-define {}; net-autostart default; net-start default",
