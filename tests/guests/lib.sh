@@ -59,6 +59,8 @@ make_disk() {
     local disk=$1 size=$2 root=$3 boot=$WORK/boot boot_size=40
     # The checks left out take seconds under emulation, and the timer check fails at random on a busy host.
     local arguments="console=ttyS0 quiet no_timer_check cryptomgr.notests mitigations=off nokaslr edd=off $4"
+    # QEMU reuses translated code best at fixed addresses, and is slow at the features that are turned off here.
+    arguments+=" norandmaps no5lvl noxsave clearcpuid=smap,erms,fsrm init_on_alloc=0"
 
     unpack systemd-boot-efi
     mkdir -p "$boot"/{EFI/BOOT,loader/entries}
