@@ -14,7 +14,7 @@ fn process(pid: u32) -> PathBuf {
     format!("/proc/{pid}").into()
 }
 
-fn shut_down(lab: &Lab, name: &str, mode: &str) {
+pub fn shut_down(lab: &Lab, name: &str, mode: &str) {
     lab.virsh(&["shutdown", name, "--mode", mode]).ok();
     lab.wait_for_state(name, "shut off");
     lab.wait_for_console(name, CLEAN_SHUTDOWN);
@@ -247,32 +247,4 @@ fn the_file_server_can_cut_a_download_short() {
     );
     fetch(server.url("absent")).exits(22);
     assert_eq!(server.requests(), ["whole", "cut", "absent"]);
-}
-
-#[test]
-fn debian_runs_real_cloud_init() {
-    let lab = Lab::system();
-    let user_data = "#cloud-config\nruncmd: [echo configured >/etc/proof]\n";
-    let seed = lab.iso(
-        "cidata",
-        &[
-            ("meta-data", "instance-id: one\nlocal-hostname: seeded\n"),
-            ("user-data", user_data),
-        ],
-    );
-    lab.boot(lab.domain("vm", Guest::Debian).cdrom(&seed).network());
-    lab.guest_sh(
-        "vm",
-        "until [ -e /run/cloud-init/result.json ]; do sleep 1; done; cloud-init status --long",
-    );
-    assert_eq!(
-        lab.guest_sh("vm", "cat /etc/proof; hostname; systemctl is-active ssh"),
-        "configured\nseeded\nactive"
-    );
-    lab.guest_sh("vm", "test -b /dev/disk/by-id/virtio-root");
-    assert_eq!(lab.guest_sh("vm", "sed -n /WARNING/p /var/log/cloud-init.log"), "");
-    lab.virsh(&["domifaddr", "vm", "--source", "agent"])
-        .says("192.168.122.");
-    lab.wait_for_console("vm", READY);
-    shut_down(&lab, "vm", "acpi");
 }

@@ -4,6 +4,7 @@ mod adopt;
 mod cli;
 mod concurrency;
 mod console;
+mod debian;
 mod disks;
 mod drift;
 mod examples;

@@ -32,7 +32,7 @@ pub fn wait_for_coder_agent(lab: &Lab, name: &str, token: &str) {
 }
 
 #[track_caller]
-fn start(agent: &Agent, token: &str, more: &str) -> Outcome {
+pub fn start(agent: &Agent, token: &str, more: &str) -> Outcome {
     let line = format!("start dev --secret CODER_AGENT_TOKEN=env:TOKEN --secret CODER_INIT_SCRIPT=env:INIT {more}");
     run(agent
         .command(line.split_whitespace())
@@ -49,53 +49,6 @@ fn instance_id(lab: &Lab) -> String {
         .find(|line| line.starts_with("instance-id"))
         .expect("an instance id")
         .to_owned()
-}
-
-#[test]
-fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_until_a_rebuild() {
-    let lab = Lab::session();
-    let agent = Agent::start(&lab);
-    lab.copy_in(examples().join("guest/cloud-config.yaml"), "user-data");
-    let extra = "ready = { cloud_init = true, timeout = '12m' }\ncloud_init = { user_data_file = 'user-data' }";
-    lab.spec("dev.toml", Guest::Debian, extra);
-    let host_key = || lab.guest_sh("dev", "cat /etc/ssh/ssh_host_ed25519_key.pub");
-
-    start(&agent, "token-a", "--spec dev.toml");
-    wait_for_coder_agent(&lab, "dev", "token-a");
-    let first_key = host_key();
-    assert_eq!(lab.guest_sh("dev", "find /run/hostler ! -user root -o -perm /077"), "");
-
-    agent.run("stop dev").ok();
-    start(&agent, "token-b", "");
-    wait_for_coder_agent(&lab, "dev", "token-b");
-
-    let qemu = lab.qemu_pid("dev");
-    start(&agent, "token-c", "").never_says("pending");
-    wait_for_coder_agent(&lab, "dev", "token-c");
-    assert_eq!(lab.qemu_pid("dev"), qemu);
-    let process = || {
-        lab.guest_sh(
-            "dev",
-            "/etc/hostler/refresh; systemctl show -p MainPID -p Job coder-agent",
-        )
-    };
-    assert_eq!(
-        lab.guest_sh("dev", "systemctl show -p MainPID -p Job coder-agent"),
-        process()
-    );
-
-    lab.guest_sh("dev", "rm /dev/shm/agent");
-    lab.guest_spawn("dev", "systemctl reboot");
-    wait_until("the guest goes down", || {
-        lab.xml("dev").contains("state='disconnected'")
-    });
-    wait_for_coder_agent(&lab, "dev", "token-c");
-    assert_eq!(host_key(), first_key);
-    assert!(!lab.console("dev").contains("token-") && !agent.log().contains("token-"));
-
-    agent.run("rebuild dev").ok();
-    wait_for_coder_agent(&lab, "dev", "token-c");
-    assert_ne!(host_key(), first_key);
 }
 
 #[test]
