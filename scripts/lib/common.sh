@@ -14,6 +14,15 @@ say() {
     printf '==> %s\n' "$*" >&2
 }
 
+# The time since the script began.
+elapsed() {
+    printf '%dm%02ds' $((SECONDS / 60)) $((SECONDS % 60))
+}
+
+stage() {
+    say "[$(elapsed)] $*"
+}
+
 die() {
     printf 'error: %s\n' "$*" >&2
     exit 1
@@ -21,6 +30,12 @@ die() {
 
 have() {
     command -v "$1" >/dev/null
+}
+
+# Builds hostler, hostlerd and the programs that the tests run beside them. The examples bring in the dev-dependencies,
+# without which cargo would pick other features than for the tests, and build many dependencies a second time.
+build_programs() {
+    cargo build --locked --workspace --bins --examples
 }
 
 # conda_install NAME PACKAGE...: installs conda-forge packages into target/tools/NAME, unless they are there.

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
-# Installs the tools that only the examples need, into target/tools.
+# Installs the tools that only the examples need, and builds the example clients, in target/tools.
 
+# shellcheck source=scripts/lib/install.sh
+source "$(dirname "${BASH_SOURCE[0]}")/install.sh"
 # shellcheck source=scripts/lib/plugins.sh
 source "$(dirname "${BASH_SOURCE[0]}")/plugins.sh"
 
@@ -20,6 +22,9 @@ unpack_release() {
 }
 
 use_go() {
+    # The programs run for seconds, so optimising them would cost more than it saves. With the same flags for all of
+    # them, they share their compiled packages.
+    export CGO_ENABLED=0 GOFLAGS="'-gcflags=all=-N -l -dwarf=false' -ldflags=-w"
     # Debian 12's Go is too old for gRPC.
     have go && [[ $(go env GOVERSION) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 26)) && return
     if have micromamba; then
@@ -51,7 +56,8 @@ install_coder_provider() {
     local stamp=$HOSTLER_TOOLS/coder-provider.installed
     [[ $(cat "$stamp" 2>/dev/null) == "$CODER_PROVIDER" ]] && return
     say "Building into $HOSTLER_TOOLS/bin: $CODER_PROVIDER"
-    CGO_ENABLED=0 GOBIN=$HOSTLER_TOOLS/bin go install "$CODER_PROVIDER"
+    use_go
+    GOBIN=$HOSTLER_TOOLS/bin go install "$CODER_PROVIDER"
     echo "$CODER_PROVIDER" >"$stamp"
 }
 
@@ -61,3 +67,28 @@ enter_copy() {
     cp --recursive --dereference "$HOSTLER_ROOT/$1"/* "$HOSTLER_TOOLS/$2"
     cd "$HOSTLER_TOOLS/$2" || exit
 }
+
+enter_python_client() {
+    enter_copy examples/grpc/python grpc-python
+    unless_unchanged .installed requirements.txt -- install_python_tools
+    PATH=$PWD/.venv/bin:$PATH
+}
+
+build_python_client() (
+    say "Building examples/grpc/python"
+    enter_python_client
+    ./generate.sh "$HOSTLER_ROOT/proto"
+)
+
+enter_go_client() {
+    use_go
+    enter_copy examples/grpc/go grpc-go
+}
+
+build_go_client() (
+    say "Building examples/grpc/go"
+    install_tool buf
+    enter_go_client
+    buf generate "$HOSTLER_ROOT/proto"
+    go build -buildvcs=false -o workspace .
+)

@@ -1,42 +1,64 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034  # The scripts that source this file use its variables.
 # Installs what the demo and the tests need on Debian 12, given Rust. It names each thing first, and skips what is there.
 # No package here starts a service or configures the host's libvirt.
 
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-DEMO_PACKAGES=(
-    # To build Hostler.
+BUILD_PACKAGES=(
     build-essential pkg-config libvirt-dev
+    # The programs that the agent runs. Some tests without a guest run them too.
+    qemu-utils xorriso
+)
+DEMO_PACKAGES=(
+    "${BUILD_PACKAGES[@]}"
     # To run a session lab.
-    libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86 qemu-utils xorriso tini procps
+    libvirt-daemon libvirt-daemon-driver-qemu libvirt-clients qemu-system-x86 tini procps
     # To build the small guests.
     cpio e2fsprogs fdisk kmod mtools syslinux syslinux-common
 )
-TEST_PACKAGES=(
+DOWNLOAD_PACKAGES=(ca-certificates curl)
+# jq reads from cargo where the test programs are.
+SUITE_PACKAGES=("${DOWNLOAD_PACKAGES[@]}" git jq)
+LAB_PACKAGES=(
+    "${DEMO_PACKAGES[@]}"
     # For compressed images.
     bzip2 xz-utils zstd
     # For a system lab.
     dnsmasq-base iproute2 iptables
-    # For UEFI, TPMs, XFS disks and the Debian guest.
-    ovmf swtpm swtpm-tools xfsprogs mmdebstrap
-    # Prometheus's own parser, for the metrics.
-    python3-prometheus-client
-    ca-certificates curl git shellcheck
+    # For UEFI, TPMs and XFS disks.
+    ovmf swtpm swtpm-tools xfsprogs
 )
+DEBIAN_GUEST_PACKAGES=(mmdebstrap)
+# Prometheus's own parser, for the metrics.
+PROMETHEUS_PACKAGES=(python3-prometheus-client)
 
 BUF_VERSION=1.66.0
 GRPCURL_VERSION=1.9.3
 TOFU_VERSION=1.11.5
 
 install_for_demo() {
-    install_packages "${DEMO_PACKAGES[@]}"
+    install_for_guests "${DEMO_PACKAGES[@]}"
 }
 
-install_for_tests() {
-    install_packages "${DEMO_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-    install_rust_components
-    install_tools
+install_for_build() {
+    install_packages "${SUITE_PACKAGES[@]}" "${BUILD_PACKAGES[@]}"
+}
+
+install_for_lab() {
+    install_for_guests "${SUITE_PACKAGES[@]}" "${LAB_PACKAGES[@]}"
+}
+
+# install_for_guests PACKAGE...: as install_packages, and leaves apt's lists fit to build a guest from.
+install_for_guests() {
+    local guests=${CARGO_TARGET_DIR:-$HOSTLER_ROOT/target}/lab/guests
+    if [[ $(missing_packages "$@") ]]; then
+        install_packages "$@"
+    elif ! compgen -G "$guests/tiny-linux-*/disk" >/dev/null; then
+        say "Updating apt's lists, since the guests are built from Debian's current packages"
+        update_package_lists
+    fi
 }
 
 as_root() {
@@ -54,17 +76,13 @@ install_packages() {
     have apt-get || die "this script installs Debian 12 packages, and there is no apt-get. It needs: $*"
     local missing
     mapfile -t missing < <(missing_packages "$@")
-    if ((${#missing[@]})); then
-        say "Installing with apt: ${missing[*]}"
-        update_package_lists
-        apt_install "${missing[@]}"
-        # Installing QEMU removes a qemu-utils of another version, which was not missing a moment ago.
-        mapfile -t missing < <(missing_packages "$@")
-        ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
-    elif ! compgen -G "${CARGO_TARGET_DIR:-$HOSTLER_ROOT/target}/lab/guests/tiny-linux-*/disk" >/dev/null; then
-        say "Updating apt's lists, since the guests are built from Debian's current packages"
-        update_package_lists
-    fi
+    ((${#missing[@]})) || return 0
+    say "Installing with apt: ${missing[*]}"
+    update_package_lists
+    apt_install "${missing[@]}"
+    # Installing QEMU removes a qemu-utils of another version, which was not missing a moment ago.
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
 missing_packages() {
@@ -91,19 +109,29 @@ install_rust_components() {
     rustup component add rustfmt clippy
 }
 
-# Puts buf, grpcurl and tofu, which Debian lacks, into target/tools/bin.
-install_tools() {
-    local bin=$HOSTLER_TOOLS/bin tool
-    mkdir -p "$bin"
+# install_tool NAME: puts a program that Debian lacks into target/tools/bin.
+install_tool() {
+    mkdir -p "$HOSTLER_TOOLS/bin"
+    case $1 in
+    buf) install_tool_from "buf=$BUF_VERSION" bufbuild/buf buf-Linux-x86_64.tar.gz buf/bin/buf ;;
+    grpcurl)
+        install_tool_from "grpcurl=$GRPCURL_VERSION" fullstorydev/grpcurl \
+            "grpcurl_${GRPCURL_VERSION}_linux_x86_64.tar.gz" grpcurl
+        ;;
+    tofu) install_tool_from "opentofu=$TOFU_VERSION" opentofu/opentofu "tofu_${TOFU_VERSION}_linux_amd64.tar.gz" tofu ;;
+    *) die "there is no tool $1" ;;
+    esac
+}
+
+# install_tool_from CONDA_PACKAGE=VERSION REPOSITORY ARCHIVE MEMBER: from conda-forge, or else from its makers.
+install_tool_from() {
+    local package=$1 repository=$2 archive=$3 member=$4
+    local tool=${member##*/} version=${package#*=}
     if have micromamba; then
-        conda_install conda "buf=$BUF_VERSION" "grpcurl=$GRPCURL_VERSION" "opentofu=$TOFU_VERSION"
-        for tool in buf grpcurl tofu; do
-            ln -sf "../conda/bin/$tool" "$bin/$tool"
-        done
+        conda_install "$tool" "$package"
+        ln -sf "../$tool/bin/$tool" "$HOSTLER_TOOLS/bin/$tool"
     else
-        install_release bufbuild/buf $BUF_VERSION buf-Linux-x86_64.tar.gz buf/bin/buf
-        install_release fullstorydev/grpcurl $GRPCURL_VERSION "grpcurl_${GRPCURL_VERSION}_linux_x86_64.tar.gz" grpcurl
-        install_release opentofu/opentofu $TOFU_VERSION "tofu_${TOFU_VERSION}_linux_amd64.tar.gz" tofu
+        install_release "$repository" "$version" "$archive" "$member"
     fi
 }
 

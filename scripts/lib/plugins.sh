@@ -32,6 +32,49 @@ plugin_cargo() (
         --target "$WASM_TARGET" --target-dir "$WASM_TARGET_DIR" "$@"
 )
 
+# update_file FROM TO: leaves an unchanged file alone, so that nothing that embeds it is rebuilt, and never shows a
+# reader half of one.
+update_file() {
+    cmp --silent "$1" "$2" && return
+    install -D -m 644 "$1" "$2.new"
+    mv "$2.new" "$2"
+}
+
+# Builds the bundled policies, the tests' plugins and the Rust example into $PLUGINS_OUT.
+build_rust_plugins() {
+    local workspace built name
+    for workspace in "${RUST_PLUGIN_WORKSPACES[@]}"; do
+        say "Building $workspace"
+        plugin_cargo "$workspace" build
+    done
+    for built in "$WASM_TARGET_DIR/$WASM_TARGET"/release/*.wasm; do
+        name=$(basename "$built")
+        update_file "$built" "$PLUGINS_OUT/${name//_/-}"
+    done
+}
+
+# This build and the next differ every time, and a new digest means compiling the plugin again, so they run only when
+# their sources have changed.
+build_python_plugin() (
+    say "Building examples/plugins/maintenance-window"
+    enter_python_example
+    unless_unchanged .built window.py requirements.txt wit/* -- \
+        componentize-py --quiet --wit-path wit --world admit-policy componentize window --output maintenance-window.wasm
+    update_file maintenance-window.wasm "$PLUGINS_OUT/maintenance-window.wasm"
+)
+
+build_js_plugin() (
+    say "Building examples/plugins/quota"
+    enter_js_example
+    unless_unchanged .built quota.js package*.json wit/* -- npm run --silent build
+    update_file quota.wasm "$PLUGINS_OUT/quota.wasm"
+)
+
+# The built client, which keeps the plugins that it compiles where the end-to-end tests look for them.
+caching_hostler() {
+    XDG_CACHE_HOME=$PLUGINS_OUT/cache "${CARGO_TARGET_DIR:-$HOSTLER_ROOT/target}/debug/hostler" "$@"
+}
+
 # The Python and JavaScript examples are built and checked in copies, which keeps their tools and litter in target/.
 PYTHON_EXAMPLE=$HOSTLER_TOOLS/maintenance-window
 JS_EXAMPLE=$HOSTLER_TOOLS/quota

@@ -16,7 +16,7 @@ use crate::support::{Host, assert_has, column, item, sha256, word};
 fn plugin(host: &Host, name: &str, extra: &str) -> String {
     let file = format!("{name}.wasm");
     let path = host.copy_in(repository().join("target/plugins").join(&file), &file);
-    // Python takes minutes to compile in a debug build, and scripts/test-plugins has done that already.
+    // Python takes a minute to compile in a debug build, and scripts/test has done that already.
     let (digest, compiled) = (
         host.sha256(&path),
         repository().join("target/plugins/cache/hostler/plugins"),
@@ -58,9 +58,9 @@ fn the_guide_leads_from_an_empty_folder_to_a_refusal() {
     host.create("dev", Guest::boot_sector("one"), "");
     let folder = tempfile::tempdir().unwrap();
     let project = folder.path().join("hold");
-    // The author works outside the lab, with a Rust that has the target. scripts/test-plugins built the dependencies.
+    // The author works outside the lab, with a Rust that has the target, and reuses what the other plugins have built.
     let prelude = r#"source "$1/scripts/lib/wasm.sh"
-        cargo() { mkdir -p "$HOSTLER_ROOT/target/wasm-new-project"; ln -s "$_" target; pinned_wasm_cargo "$@"; }
+        cargo() { mkdir -p "$HOSTLER_ROOT/target/wasm"; ln -s "$_" target; pinned_wasm_cargo "$@"; }
         client=$2
         hostler() { XDG_CACHE_HOME=$PLUGIN_CACHE "$client" "$@"; }"#;
     let follow = |commands: &str| -> Outcome {

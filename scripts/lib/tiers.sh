@@ -1,0 +1,115 @@
+# shellcheck shell=bash
+# Says which tier each test is in, and what it needs.
+#
+# A test is known here as TARGET::NAME, where TARGET is cargo's name for the program that holds it. Every test is in
+# exactly one tier, and one that no list here names is in the first or the last:
+#
+#   fast       it needs no lab
+#   standard   it needs a lab, and STANDARD_TESTS names it
+#   full       it needs a lab, and STANDARD_TESTS does not name it
+
+# The tests that need a lab: the end-to-end ones, and the conformance suite on the real host.
+LAB_TESTS=('e2e::*' 'conformance::real::*')
+
+# The exceptions: end-to-end tests that only read the checkout.
+FAST_TESTS=(
+    'e2e::guarantees::*'
+    'e2e::secrets::the_cloud_config_holds_*'
+)
+
+# Between them, these run every verb on real guests. They may need nothing but a lab and the Rust plugins.
+STANDARD_TESTS=(
+    # start, stop, rebuild, rollback, attach-disk, label, delete, get, list, history and logs.
+    'e2e::getting_started::*'
+    'e2e::lifecycle::*'
+    'e2e::rebuild::*'
+    'e2e::power::a_deaf_guest_is_forced_*'
+    'e2e::power::a_hibernated_guest_keeps_*'
+    # detach-disk and resize-disk.
+    'e2e::disks::a_managed_disk_that_was_detached_*'
+    'e2e::disks::managed_disks_and_the_root_grow_*'
+    # adopt and release.
+    'e2e::adopt::a_domain_is_touched_only_once_*'
+    'e2e::adopt::after_all_four_verbs_*'
+    # iso put, insert, eject, ls and rm.
+    'e2e::isos::an_iso_is_not_deleted_while_*'
+    'e2e::isos::the_bundled_policy_swaps_live_*'
+    # image put, ls and prune.
+    'e2e::images::prune_spares_*'
+    # console, events, wait and cancel.
+    'e2e::console::*'
+    'e2e::cli::ctrl_c_leaves_*'
+    'e2e::cli::lists_filter_by_label_*'
+    # policy list and reload, and a plugin at each hook.
+    'e2e::policy::monitor_mode_*'
+    'e2e::hooks::a_plugin_decides_*'
+    'e2e::hooks::a_plugin_fails_a_disk_*'
+    'e2e::hooks::a_plugin_refuses_to_admit_*'
+    # The state that each release has left.
+    'e2e::fixture::*'
+    # A system libvirtd, where QEMU is another user.
+    'e2e::secrecy::*'
+)
+
+# Each row is a need that `provide` knows, then the tests that have it. Only `scripts/test NAME` reads this: a tier
+# provides all that its tests need.
+NEEDS=(
+    'rust-plugins plugin_host::* e2e::hooks::* e2e::host_rules::* e2e::isos::* e2e::limits::* e2e::policy::*'
+    'rust-plugins e2e::remote::* e2e::secrecy::* e2e::service::*'
+    'python-plugin e2e::policy::the_python_example_*'
+    'js-plugin e2e::policy::the_javascript_example_*'
+    'debian-guest e2e::debian::* e2e::examples::the_linux_template_*'
+    'prometheus e2e::service::prometheus_*'
+    'grpcurl e2e::grpc::* e2e::examples::the_grpcurl_*'
+    'tofu e2e::terraform::* e2e::examples::* e2e::remote::one_apply_*'
+    'coder-provider e2e::examples::*_template_*'
+    'python-client e2e::examples::the_python_client_*'
+    'go-client e2e::examples::the_go_client_*'
+)
+
+# matches TEST PATTERN...
+matches() {
+    local test=$1 pattern
+    shift
+    for pattern; do
+        # shellcheck disable=SC2053 # It is a pattern.
+        [[ $test == $pattern ]] && return
+    done
+    return 1
+}
+
+needs_lab() {
+    matches "$1" "${LAB_TESTS[@]}" && ! matches "$1" "${FAST_TESTS[@]}"
+}
+
+# in_tier TIER TEST
+in_tier() {
+    local tier=full
+    if ! needs_lab "$2"; then
+        tier=fast
+    elif matches "$2" "${STANDARD_TESTS[@]}"; then
+        tier=standard
+    fi
+    [[ $tier == "$1" ]]
+}
+
+# is_named TEXT TEST: as with `cargo test TEXT`, the target is no part of the name.
+is_named() {
+    [[ ${2#*::} == *"$1"* ]]
+}
+
+# Reads tests, one on a line, and prints what they need. The lab comes first, since it builds the programs.
+needs_of_tests() {
+    local test row words
+    while read -r test; do
+        if needs_lab "$test"; then
+            echo lab
+        fi
+        for row in "${NEEDS[@]}"; do
+            read -ra words <<<"$row"
+            if matches "$test" "${words[@]:1}"; then
+                echo "${words[0]}"
+            fi
+        done
+    done | awk '!seen[$0]++'
+}
