@@ -1,0 +1,190 @@
+//! The tree of files and folders.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use hostler_core::names::HostPath;
+use hostler_core::observed::{FileId, Link};
+use hostler_core::units::Size;
+use hostlerd::host::HostError;
+use tokio::time::Instant;
+
+use crate::file::FakeFile;
+
+/// A file with what the filesystem knows about it.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub file: FakeFile,
+    pub inode: u64,
+    pub created: SystemTime,
+    /// The same moment on tokio's clock, which tests can advance.
+    pub created_at: Instant,
+    /// The agent's user owns it, and nobody else may write to it.
+    pub is_trusted: bool,
+}
+
+#[derive(Clone)]
+pub struct FileSystem {
+    nodes: BTreeMap<HostPath, Arc<Node>>,
+    last_inode: u64,
+    free: Size,
+}
+
+impl Default for FileSystem {
+    fn default() -> Self {
+        Self {
+            nodes: BTreeMap::new(),
+            last_inode: 0,
+            free: Size::mib(100 << 10),
+        }
+    }
+}
+
+impl FileSystem {
+    pub fn node(&self, path: &str) -> Option<&Node> {
+        self.nodes.get(path).map(|node| &**node)
+    }
+
+    pub fn get(&self, path: &str) -> Option<&FakeFile> {
+        self.node(path).map(|node| &node.file)
+    }
+
+    pub fn get_mut(&mut self, path: &str) -> Option<&mut FakeFile> {
+        self.nodes.get_mut(path).map(|node| &mut Arc::make_mut(node).file)
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.nodes.contains_key(path)
+    }
+
+    /// The file at `path`, or the error of opening it.
+    pub fn open(&self, path: &str) -> Result<&FakeFile, HostError> {
+        match self.get(path) {
+            None => Err(failure("read", path, NOT_FOUND)),
+            Some(file) if file.is_folder() => Err(failure("read", path, "it is neither a file nor a block device")),
+            Some(file) => Ok(file),
+        }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&HostPath, &Node)> {
+        self.nodes.iter().map(|(path, node)| (path, &**node))
+    }
+
+    /// All that lies below `folder`, at any depth.
+    pub fn below<'a>(&'a self, folder: &'a HostPath) -> impl Iterator<Item = (&'a HostPath, &'a Node)> {
+        self.all()
+            .filter(move |(path, _)| *path != folder && path.is_under(folder))
+    }
+
+    pub fn link(&self, path: &HostPath) -> Link {
+        let id = self.node(path).map(|node| FileId::Inode {
+            device: 1,
+            inode: node.inode,
+        });
+        Link {
+            path: path.clone(),
+            resolved: Some(path.clone()),
+            id,
+        }
+    }
+
+    /// The backing files below `path`, the nearest first. The last one may be missing.
+    pub fn chain(&self, path: &str) -> Vec<&HostPath> {
+        let mut chain = Vec::new();
+        let mut next = self.get(path).and_then(FakeFile::backing);
+        while let Some(backing) = next.filter(|backing| !chain.contains(backing)) {
+            chain.push(backing);
+            next = self.get(backing).and_then(FakeFile::backing);
+        }
+        chain
+    }
+
+    /// The file at the bottom of the chain of `path`, or the error of opening a file on the way.
+    pub fn base(&self, path: &str) -> Result<&FakeFile, HostError> {
+        match self.chain(path).last() {
+            Some(base) => self.open(base),
+            None => self.open(path),
+        }
+    }
+
+    pub fn free(&self) -> Size {
+        self.free
+    }
+
+    pub fn set_free(&mut self, free: Size) {
+        self.free = free;
+    }
+
+    /// Makes or replaces a file in a folder that exists.
+    pub fn write(&mut self, path: &HostPath, file: FakeFile) -> Result<(), HostError> {
+        let folder = path.parent().and_then(|folder| self.get(&folder));
+        if !folder.is_some_and(FakeFile::is_folder) {
+            return Err(failure("write", path, NOT_FOUND));
+        }
+        if self.free == Size(0) {
+            return Err(failure("write", path, "No space left on device (os error 28)"));
+        }
+        self.insert(path, file);
+        Ok(())
+    }
+
+    /// Makes or replaces a file, with the folders above it, even on a full disk.
+    pub fn put(&mut self, path: &HostPath, file: FakeFile) {
+        if let Some(folder) = path.parent() {
+            self.make_folders(&folder);
+        }
+        self.insert(path, file);
+    }
+
+    pub fn make_folders(&mut self, folder: &HostPath) {
+        if !self.exists(folder) {
+            self.put(folder, FakeFile::folder());
+        }
+    }
+
+    pub fn set_trusted(&mut self, path: &str, is_trusted: bool) {
+        if let Some(node) = self.nodes.get_mut(path) {
+            Arc::make_mut(node).is_trusted = is_trusted;
+        }
+    }
+
+    /// Removes a file if it is there. A folder is an error.
+    pub fn remove_file(&mut self, path: &str) -> Result<(), HostError> {
+        if self.get(path).is_some_and(FakeFile::is_folder) {
+            return Err(failure("remove", path, "Is a directory (os error 21)"));
+        }
+        self.nodes.remove(path);
+        Ok(())
+    }
+
+    pub fn remove_folder_if_empty(&mut self, folder: &HostPath) {
+        let is_folder = self.get(folder).is_some_and(FakeFile::is_folder);
+        if is_folder && self.below(folder).next().is_none() {
+            self.nodes.remove(folder);
+        }
+    }
+
+    /// Removes a file, or a folder with all that is in it.
+    pub fn remove_all(&mut self, top: &HostPath) {
+        self.nodes.retain(|path, _| !path.is_under(top));
+    }
+
+    fn insert(&mut self, path: &HostPath, file: FakeFile) {
+        self.last_inode += 1;
+        let node = Node {
+            file,
+            inode: self.last_inode,
+            created: SystemTime::now(),
+            created_at: Instant::now(),
+            is_trusted: true,
+        };
+        self.nodes.insert(path.clone(), Arc::new(node));
+    }
+}
+
+const NOT_FOUND: &str = "No such file or directory (os error 2)";
+
+fn failure(verb: &str, path: &str, cause: &'static str) -> HostError {
+    HostError::failed(format!("cannot {verb} {path}")).caused_by(cause)
+}

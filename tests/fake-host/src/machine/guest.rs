@@ -1,0 +1,184 @@
+//! One boot of a guest. It lasts while it has a QEMU process or its memory is saved.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hostler_core::domain::{Definition, Edit, Part, Pause, State};
+use hostlerd::host::{HostError, SerialPort};
+use tokio::time::Instant;
+
+use super::console;
+use super::filesystem::FileSystem;
+use super::serial::Serial;
+use crate::behaviour::{Behaviour, READY};
+
+#[derive(Clone)]
+pub struct Guest {
+    definition: Arc<Definition>,
+    behaviour: Behaviour,
+    state: State,
+    pause: Option<Pause>,
+    /// libvirt's id of the QEMU process.
+    run: u32,
+    is_ready: bool,
+    ready_at: Option<Instant>,
+    off_at: Option<Instant>,
+    /// The drives that it has been asked to let go of.
+    unplugging: BTreeSet<String>,
+    serial: Serial,
+}
+
+impl Guest {
+    pub fn boot(definition: Arc<Definition>, behaviour: Behaviour, run: u32) -> Self {
+        Self {
+            definition,
+            behaviour,
+            state: State::Running,
+            pause: None,
+            run,
+            is_ready: false,
+            ready_at: behaviour.becomes_ready.deadline(),
+            off_at: None,
+            unplugging: BTreeSet::new(),
+            serial: Serial::default(),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    pub fn pause(&self) -> Option<Pause> {
+        self.pause
+    }
+
+    pub fn behaviour(&self) -> Behaviour {
+        self.behaviour
+    }
+
+    /// Its devices, without what libvirt adds about the process.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    /// The live definition as libvirt reports it.
+    pub fn report(&self) -> Definition {
+        let mut live = (*self.definition).clone();
+        let is_active = self.state.is_active();
+        live.run = is_active.then_some(self.run);
+        live.agent_connected = is_active && self.has_started_agent();
+        live
+    }
+
+    /// Whether it has finished booting, and runs.
+    pub fn is_up(&self) -> bool {
+        self.is_ready && self.state == State::Running
+    }
+
+    pub fn agent_answers(&self) -> bool {
+        self.is_up() && self.has_started_agent()
+    }
+
+    fn has_started_agent(&self) -> bool {
+        self.is_ready && self.behaviour.has_agent && self.definition.has_agent_channel
+    }
+
+    pub fn locked_trays(&self) -> BTreeSet<String> {
+        let drives = self.definition.drives.iter();
+        let locked = drives.filter(|drive| self.behaviour.locks_trays && drive.is_cdrom && drive.has_source);
+        locked.map(|drive| drive.target.clone()).collect()
+    }
+
+    /// A guest that is not ready yet starts its wait again.
+    pub fn set_behaviour(&mut self, behaviour: Behaviour) {
+        if !self.is_ready && behaviour.becomes_ready != self.behaviour.becomes_ready {
+            self.ready_at = behaviour.becomes_ready.deadline();
+        }
+        self.behaviour = behaviour;
+    }
+
+    pub fn enter(&mut self, state: State, pause: Option<Pause>) {
+        self.state = state;
+        self.pause = pause;
+        if !state.is_active() {
+            self.serial.close();
+        }
+    }
+
+    pub fn restore(&mut self, run: u32) {
+        self.run = run;
+        self.enter(State::Running, None);
+    }
+
+    /// Further requests do not hurry it.
+    pub fn hear_shutdown_request(&mut self) {
+        self.off_at = self.off_at.or_else(|| self.behaviour.shuts_down.deadline());
+    }
+
+    pub fn hear_unplug_request(&mut self, target: &str) {
+        self.unplugging.insert(target.to_owned());
+    }
+
+    pub fn edit(&mut self, edit: Edit) -> Result<(), HostError> {
+        self.definition = Arc::new(self.definition.edited(&[edit])?);
+        Ok(())
+    }
+
+    pub fn open_serial_port(&mut self, take_over: bool) -> Result<SerialPort, HostError> {
+        self.serial.open(take_over)
+    }
+
+    pub fn print_line(&self, files: &mut FileSystem, line: &str) {
+        if let Some(log) = &self.definition.console_log {
+            console::print_line(files, log, line);
+        }
+    }
+
+    /// When it next does something by itself.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let deadlines = self.ready_at.into_iter().chain(self.off_at);
+        deadlines.min().filter(|_| self.state == State::Running)
+    }
+
+    pub fn is_due_to_power_off(&self) -> bool {
+        self.is_due(self.off_at)
+    }
+
+    fn is_due(&self, deadline: Option<Instant>) -> bool {
+        self.state == State::Running && deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Does what is due, short of powering off. Says whether libvirt would send an event about it.
+    pub fn catch_up(&mut self, files: &mut FileSystem) -> bool {
+        if self.state != State::Running {
+            return false;
+        }
+        let mut is_noticed = false;
+        if self.is_due(self.ready_at) {
+            self.ready_at = None;
+            self.is_ready = true;
+            self.print_line(files, READY);
+            is_noticed = self.has_started_agent();
+        }
+        if self.behaviour.releases_disks {
+            while let Some(target) = self.unplugging.pop_first() {
+                let removed = self.edit(Edit::remove(Part::drive(&target)));
+                removed.expect("a definition without one drive is well-formed");
+                is_noticed = true;
+            }
+        }
+        if self.behaviour.writes_to_disks {
+            self.write_to_blank_disks(files);
+        }
+        is_noticed
+    }
+
+    fn write_to_blank_disks(&self, files: &mut FileSystem) {
+        let writable = self.definition.disks().filter(|drive| !drive.read_only);
+        for path in writable.filter_map(|drive| drive.path.as_ref()) {
+            if let Some(disk) = files.get_mut(path).filter(|disk| disk.is_blank()) {
+                disk.append(b"written by the guest");
+            }
+        }
+    }
+}
