@@ -70,6 +70,10 @@ fn is_line(text: &str, longest: usize) -> bool {
             .any(|c| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
 }
 
+fn is_host_path(text: &str, longest: usize) -> bool {
+    text.starts_with('/') && is_line(text, longest) && !text.split('/').any(|part| part == "..")
+}
+
 checked!(
     /// The name of a workspace, an ISO or an image.
     Name,
@@ -101,7 +105,7 @@ checked!(
     HostPath,
     "a path on the host",
     "an absolute path with no `..` and no control characters",
-    |text: &str| text.starts_with('/') && is_line(text, 4000) && !text.split('/').any(|part| part == ".."),
+    |text| is_host_path(text, 4000),
     |text: &str| Path::new(text)
         .components()
         .collect::<std::path::PathBuf>()
@@ -165,6 +169,11 @@ impl From<Name> for Arc<str> {
 }
 
 impl HostPath {
+    /// A path that the agent stored. It may be longer than any that a caller can give, since [`HostPath::join`] made it.
+    pub fn restore(text: &str) -> Option<Self> {
+        is_host_path(text, usize::MAX).then(|| Self(text.into()))
+    }
+
     /// `file` in this folder. `file` is a name that Hostler chose.
     pub fn join(&self, file: &str) -> Self {
         Self(format!("{}/{file}", self.0.trim_end_matches('/')).into())

@@ -242,6 +242,19 @@ pub struct ForcePermit {
     reason: String,
 }
 
+impl ForcePermit {
+    /// The plugin that gave the verdict, and its reason.
+    pub fn into_parts(self) -> (String, String) {
+        let Self { plugin, reason } = self;
+        (plugin, reason)
+    }
+
+    /// Only for the journal, which reads back the permit of a stored plan.
+    pub fn restore(plugin: String, reason: String) -> Self {
+        Self { plugin, reason }
+    }
+}
+
 impl fmt::Display for ForcePermit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "policy `{}`: {}", self.plugin, self.reason)

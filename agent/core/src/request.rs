@@ -209,9 +209,4 @@ impl Request {
             Delete => Disruption::Destroy,
         }
     }
-
-    /// Equal for two requests that ask the same, secrets aside.
-    pub fn fingerprint(&self) -> Digest {
-        Digest::of(serde_json::to_vec(self).expect("a request is plain data"))
-    }
 }

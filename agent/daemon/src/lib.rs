@@ -11,7 +11,7 @@ mod compatibility;
 mod errors;
 mod grpc;
 pub mod host;
-mod journal;
+pub mod journal;
 mod keyed;
 mod logging;
 mod manual;

@@ -92,9 +92,10 @@ pub async fn serve(
     let database = state.join("hostler.db");
     let retention = Retention {
         operations: settings.history.operations,
+        size: settings.history.size,
         request_ids: settings.history.request_id_lifetime,
     };
-    let journal = Journal::open(database.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
+    let journal = Journal::open(state.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
     let plugins =
         tokio::task::block_in_place(|| Plugins::load(&settings, Some(state.join("cache").as_path().to_owned())))?;
     let host = host_for(&settings);

@@ -86,6 +86,7 @@ pub struct Storage {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub struct History {
     pub operations: u64,
+    pub size: Size,
     pub request_id_lifetime: Span,
 }
 
@@ -114,6 +115,7 @@ impl Default for History {
     fn default() -> Self {
         Self {
             operations: 100_000,
+            size: Size::mib(1024),
             request_id_lifetime: Span::seconds(7 * 24 * 3600),
         }
     }

@@ -41,6 +41,17 @@ impl Part {
         }
     }
 
+    /// The path, and the child, attribute and value that narrow it.
+    pub fn into_parts(self) -> (String, Option<(String, String, String)>) {
+        let Self { path, only } = self;
+        (path, only)
+    }
+
+    /// The reverse of [`Part::into_parts`].
+    pub fn restore(path: String, only: Option<(String, String, String)>) -> Self {
+        Self { path, only }
+    }
+
     fn find<'a, 'x>(&self, domain: Node<'a, 'x>) -> Vec<Node<'a, 'x>> {
         let mut nodes = domain.all(&self.path);
         if let Some((child, attribute, value)) = &self.only {
@@ -76,6 +87,12 @@ impl Edit {
             part,
             xml: Sensitive::default(),
         }
+    }
+
+    /// What it is about, and the elements that it puts there.
+    pub fn parts(&self) -> (&Part, &Sensitive) {
+        let Self { part, xml } = self;
+        (part, xml)
     }
 
     fn apply(&self, xml: &str) -> Result<String, XmlError> {

@@ -14,6 +14,13 @@ use crate::problem::{Problem, Reason};
 #[serde(transparent)]
 pub struct Approved(Plan);
 
+impl Approved {
+    /// Only for the journal, which stores a plan once it is approved and reads it back after a restart.
+    pub fn restore(plan: Plan) -> Self {
+        Self(plan)
+    }
+}
+
 impl Deref for Approved {
     type Target = Plan;
 

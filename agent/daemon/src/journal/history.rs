@@ -1,96 +1,109 @@
-//! Reading past operations, and keeping their number bounded.
+//! Looks operations up. A row that cannot be read is left out of the answer, and noted so that it can be set aside.
 
-use hostler_core::names::Name;
+use hostler_core::names::{Digest, Name};
 use hostler_core::operation::Operation;
-use hostler_core::units::Span;
-use rusqlite::{OptionalExtension, Transaction, params};
+use rusqlite::{Connection, params};
 
-use super::{Journal, JournalError, Write, parse};
+use super::error::JournalError;
+use super::schema::FORMAT;
+use super::tables::operations::{self, Folded};
+use super::tables::requests::{self, Known};
+use super::tables::rows::{Readable, Unreadable, sift};
+use super::tables::unfinished;
+use super::write::Unfinished;
 
 /// A page of history ends once it holds this much.
 const PAGE_BYTES: usize = 2 << 20;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Retention {
-    pub operations: u64,
-    /// How long a request id is remembered at least, even if history has dropped its operation.
-    pub request_ids: Span,
+pub struct History<'a> {
+    connection: &'a Connection,
+    unreadable: Vec<Unreadable>,
 }
 
-impl Retention {
-    /// Drops the oldest operations that are over the limit, and the request ids that have had their time.
-    pub(super) fn prune(self, transaction: &Transaction) -> rusqlite::Result<()> {
-        let old = "seq <= (SELECT max(seq) FROM operations) - ?1 AND seq NOT IN (SELECT seq FROM unfinished)";
-        let kept = i64::try_from(self.operations).unwrap_or(i64::MAX);
-        let remains = format!(
-            "UPDATE requests SET remains = (SELECT json_set(operation, '$.decisions', json('[]')) FROM operations WHERE id = operation_id)
-             WHERE operation_id IN (SELECT id FROM operations WHERE {old})"
-        );
-        transaction.prepare_cached(&remains)?.execute([kept])?;
-        transaction
-            .prepare_cached(&format!("DELETE FROM operations WHERE {old}"))?
-            .execute([kept])?;
-        let expired = crate::clock::now().saturating_sub_unsigned(self.request_ids.as_millis());
-        let expire = "DELETE FROM requests WHERE remains IS NOT NULL AND created < ?";
-        transaction.prepare_cached(expire)?.execute([expired]).map(drop)
-    }
-}
-
-impl Journal {
-    /// The latest operation with that request id, and its request's fingerprint.
-    pub async fn by_request_id(&self, id: &str) -> Result<Option<(Operation, String)>, JournalError> {
-        let id = id.to_owned();
-        self.with(move |database| {
-            let owed = database.owed.iter().rev().filter_map(|write| write.operation.as_ref().zip(write.request.as_ref()));
-            if let Some((operation, request)) = owed.into_iter().find(|(it, _)| it.request_id.as_ref() == Some(&id)) {
-                return Ok(Some((operation.clone(), request.fingerprint().to_string())));
-            }
-            let query = "SELECT coalesce(operation, remains), fingerprint FROM requests LEFT JOIN operations ON id = operation_id WHERE request_id = ?";
-            let row = database.connection.prepare_cached(query)?.query_row([id], |row| <(String, String)>::try_from(row)).optional()?;
-            row.map(|(operation, fingerprint)| Ok((parse(&operation)?, fingerprint))).transpose()
-        })
-        .await
+impl<'a> History<'a> {
+    pub fn new(connection: &'a Connection) -> Self {
+        Self {
+            connection,
+            unreadable: Vec::new(),
+        }
     }
 
-    pub async fn by_id(&self, id: &str) -> Result<Option<Operation>, JournalError> {
-        let id = id.to_owned();
-        self.with(move |database| {
-            let query = "SELECT operation FROM operations WHERE id = ?1 UNION ALL SELECT remains FROM requests WHERE operation_id = ?1 AND remains IS NOT NULL";
-            let text: Option<String> = database.connection.prepare_cached(query)?.query_row([id], |row| row.get(0)).optional()?;
-            text.as_deref().map(parse).transpose()
-        })
-        .await
+    pub fn into_unreadable(self) -> Vec<Unreadable> {
+        self.unreadable
     }
 
-    /// Up to `count` operations older than `before`, the newest first, and where the next page starts if there is one.
-    pub async fn page(
-        &self,
-        name: Option<Name>,
+    pub fn unfinished(&mut self) -> Result<Vec<Unfinished>, JournalError> {
+        let rows = unfinished::read_all(self.connection, FORMAT)?;
+        Ok(sift(rows, &mut self.unreadable))
+    }
+
+    pub fn by_id(&mut self, id: &str) -> Result<Option<Operation>, JournalError> {
+        if let Some(operation) = self.in_history(id)? {
+            return Ok(Some(operation));
+        }
+        let row = requests::by_operation_id(self.connection, id)?;
+        match row.and_then(|row| self.readable(row)) {
+            Some(Known::Remains { operation, .. }) => Ok(Some(*operation)),
+            Some(Known::InHistory { .. } | Known::Lost) | None => Ok(None),
+        }
+    }
+
+    pub fn by_request_id(&mut self, request_id: &str) -> Result<Option<(Operation, Digest)>, JournalError> {
+        let Some(row) = requests::by_request_id(self.connection, request_id)? else {
+            return Ok(None);
+        };
+        let found = match self.readable(row) {
+            Some(Known::InHistory { id, fingerprint }) => self.in_history(&id)?.zip(Some(fingerprint)),
+            Some(Known::Remains { operation, fingerprint }) => Some((*operation, fingerprint)),
+            Some(Known::Lost) | None => None,
+        };
+        match found {
+            Some(found) => Ok(Some(found)),
+            None => Err(JournalError::UnknownOutcome(request_id.to_owned())),
+        }
+    }
+
+    pub fn page(
+        &mut self,
+        name: Option<&Name>,
         before: i64,
         count: u32,
     ) -> Result<(Vec<Operation>, Option<i64>), JournalError> {
-        self.with(move |database| {
-            let mut query = database.connection.prepare_cached(match name {
-                Some(_) => "SELECT seq, operation FROM targets JOIN operations USING (seq) WHERE name = ?1 AND seq < ?2 ORDER BY seq DESC",
-                None => "SELECT seq, operation FROM operations WHERE ?1 IS NULL AND seq < ?2 ORDER BY seq DESC",
-            })?;
-            let (mut page, mut bytes) = (Vec::new(), 0);
-            for row in query.query_map(params![name.as_deref(), before], |row| <(i64, String)>::try_from(row))? {
-                let (seq, text) = row?;
-                if page.len() >= count as usize || bytes >= PAGE_BYTES {
-                    return Ok((page, Some(seq + 1)));
-                }
-                bytes += text.len();
-                page.push(parse(&text)?);
+        let mut query = self.connection.prepare_cached(match name {
+            Some(_) => {
+                "SELECT seq FROM targets JOIN operations USING (seq) WHERE name = ?1 AND seq < ?2 ORDER BY seq DESC"
             }
-            Ok((page, None))
-        })
-        .await
+            None => "SELECT seq FROM operations WHERE ?1 IS NULL AND seq < ?2 ORDER BY seq DESC",
+        })?;
+        let name = name.map(|name| &**name);
+        let mut page = Vec::new();
+        let mut bytes = 0;
+        for seq in query.query_map(params![name, before], |row| row.get::<_, i64>(0))? {
+            let seq = seq?;
+            if page.len() >= count as usize || bytes >= PAGE_BYTES {
+                return Ok((page, Some(seq + 1)));
+            }
+            if let Some(folded) = self.read(seq)? {
+                bytes += folded.bytes;
+                page.push(folded.operation);
+            }
+        }
+        Ok((page, None))
     }
 
-    /// Tries again what could not be written, and says whether any of it is still owed.
-    pub async fn settle(&self) -> bool {
-        self.with(|database| !database.owed.is_empty() && database.commit(&Write::default(), None).is_err())
-            .await
+    fn in_history(&mut self, id: &str) -> rusqlite::Result<Option<Operation>> {
+        let Some(seq) = operations::find(self.connection, id)? else {
+            return Ok(None);
+        };
+        Ok(self.read(seq)?.map(|folded| folded.operation))
+    }
+
+    fn read(&mut self, seq: i64) -> rusqlite::Result<Option<Folded>> {
+        let row = operations::read(self.connection, FORMAT, seq)?;
+        Ok(self.readable(row))
+    }
+
+    fn readable<T>(&mut self, row: Readable<T>) -> Option<T> {
+        row.map_err(|unreadable| self.unreadable.push(unreadable)).ok()
     }
 }

@@ -2,10 +2,15 @@
 
 use rusqlite::Connection;
 
-use super::JournalError;
+use super::error::JournalError;
 
-/// Each entry takes the database from the version of its index to the next. A released entry never changes.
-const MIGRATIONS: &[&str] = &["
+/// The format that this agent writes.
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
+
+/// Each entry takes the database from the format of its index to the next. A released entry never changes.
+const MIGRATIONS: &[&str] = &[TO_FORMAT_1, TO_FORMAT_2];
+
+const TO_FORMAT_1: &str = "
     CREATE TABLE workspaces (name TEXT PRIMARY KEY, record TEXT NOT NULL) STRICT;
     CREATE TABLE catalogue (shelf TEXT NOT NULL, name TEXT NOT NULL, entry TEXT NOT NULL, PRIMARY KEY (shelf, name)) STRICT;
 
@@ -30,23 +35,71 @@ const MIGRATIONS: &[&str] = &["
         remains TEXT
     ) STRICT;
     CREATE INDEX requests_to_expire ON requests (created) WHERE remains IS NOT NULL;
-"];
+";
 
-pub fn migrate(connection: &mut Connection) -> Result<(), JournalError> {
+/// It rewrites no row, so it takes the same time and room however long the history is. An operation of format 1 is
+/// simply one that has no updates.
+const TO_FORMAT_2: &str = "
+    ALTER TABLE workspaces ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
+
+    -- From here on `operations.operation` is written once, and each later write appends a row here.
+    CREATE TABLE updates (
+        number INTEGER PRIMARY KEY,
+        seq INTEGER NOT NULL REFERENCES operations ON DELETE CASCADE,
+        change TEXT NOT NULL
+    ) STRICT;
+    CREATE INDEX updates_by_operation ON updates (seq);
+
+    -- The size of each operation that ended in this format, and their sum.
+    CREATE TABLE sizes (seq INTEGER PRIMARY KEY REFERENCES operations ON DELETE CASCADE, bytes INTEGER NOT NULL) STRICT;
+    CREATE TABLE total_size (bytes INTEGER NOT NULL) STRICT;
+    INSERT INTO total_size VALUES (0);
+    CREATE TRIGGER size_added AFTER INSERT ON sizes BEGIN UPDATE total_size SET bytes = bytes + new.bytes; END;
+    CREATE TRIGGER size_removed AFTER DELETE ON sizes BEGIN UPDATE total_size SET bytes = bytes - old.bytes; END;
+
+    -- The ISO files that a plan has released, and that wait to be removed.
+    CREATE TABLE released_isos (digest TEXT NOT NULL PRIMARY KEY) STRICT;
+
+    -- The rows that could not be read, their values as they were, and the workspaces whose files they may need.
+    CREATE TABLE set_aside (
+        id INTEGER PRIMARY KEY,
+        subject TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        since INTEGER NOT NULL
+    ) STRICT;
+    CREATE TABLE set_aside_values (
+        id INTEGER NOT NULL REFERENCES set_aside ON DELETE CASCADE,
+        source TEXT NOT NULL,
+        value ANY
+    ) STRICT;
+    CREATE TABLE set_aside_pins (
+        id INTEGER NOT NULL REFERENCES set_aside ON DELETE CASCADE,
+        workspace TEXT NOT NULL
+    ) STRICT;
+";
+
+/// The database's format, which is 0 for one that has nothing in it yet. It fails for a format that is not known.
+pub fn format_of(connection: &Connection) -> Result<u32, JournalError> {
     let found: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let known = MIGRATIONS.len() as u32;
-    if found > known {
-        return Err(JournalError::Newer { found, known });
+    if found > FORMAT {
+        return Err(JournalError::Newer { found, known: FORMAT });
     }
-    // `secure_delete` wipes the pages of replaced secrets.
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;",
-    )?;
-    for (version, migration) in (1..).zip(MIGRATIONS).skip(found as usize) {
-        let transaction = connection.transaction()?;
+    let has_tables: bool = connection.query_row("SELECT count(*) > 0 FROM sqlite_schema", [], |row| row.get(0))?;
+    if found == 0 && has_tables {
+        return Err(JournalError::Damaged("it has tables, and no format".into()));
+    }
+    Ok(found)
+}
+
+/// Takes the database from the format `found` to [`FORMAT`], in one transaction.
+pub fn migrate(connection: &mut Connection, found: u32) -> Result<(), JournalError> {
+    if found == FORMAT {
+        return Ok(());
+    }
+    let transaction = connection.transaction()?;
+    for migration in &MIGRATIONS[found as usize..] {
         transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", version)?;
-        transaction.commit()?;
     }
-    Ok(())
+    transaction.pragma_update(None, "user_version", FORMAT)?;
+    Ok(transaction.commit()?)
 }

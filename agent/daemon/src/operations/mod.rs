@@ -32,7 +32,7 @@ use self::handle::Registry;
 pub use self::perform::{Direct, Effects, Performance};
 use crate::access::{Caller, Rules};
 use crate::host::real::Host;
-use crate::journal::Journal;
+use crate::journal::{Journal, fingerprint};
 use crate::keyed::KeyedLocks;
 use crate::metrics::Metrics;
 use crate::policy::Plugins;
@@ -108,14 +108,14 @@ impl Agent {
             };
             let live = lock(&self.registry).by_request_id(id, false);
             if let Some(handle) = live {
-                return if handle.request.fingerprint() == request.fingerprint() {
+                return if fingerprint(&handle.request) == fingerprint(&request) {
                     Ok(handle)
                 } else {
                     Err(reused())
                 };
             }
             match self.journal.by_request_id(id).await? {
-                Some((_, fingerprint)) if *fingerprint != *request.fingerprint() => return Err(reused()),
+                Some((_, stored)) if stored != fingerprint(&request) => return Err(reused()),
                 Some((operation, _)) if operation.status == Status::Succeeded => {
                     let handle = Handle::new(operation, request);
                     handle.accepted.cancel();

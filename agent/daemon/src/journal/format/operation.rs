@@ -1,0 +1,174 @@
+//! The stored operation, as its first write leaves it.
+
+use hostler_core::{difference, domain, operation, problem, request};
+
+use super::convert::{NotStored, stored_enum, stored_struct};
+use super::policy::{Decision, Finding};
+use super::request::Disruption;
+use super::values::Name;
+
+stored_struct! {
+    Operation for operation::Operation {
+        id: String,
+        request_id: Option<String>,
+        verb: Verb,
+        subject: Option<Name>,
+        caller: String,
+        status: Status,
+        dry_run: bool,
+        disruption: Option<Disruption>,
+        ceiling: Option<Disruption>,
+        created: i64,
+        ended: Option<i64>,
+        targets: Vec<Target>,
+        steps: Vec<Step>,
+        decisions: Vec<Decision>,
+        warnings: Vec<String>,
+        problem: Option<Problem>,
+        recovered: bool,
+    }
+}
+
+stored_struct! {
+    Target for operation::Target {
+        name: Name,
+        outcome: Option<Outcome>,
+        disruption: Disruption,
+        state_before: Option<State>,
+        state: Option<State>,
+        shutdown_method: Option<String>,
+        unverified: bool,
+        deferred: bool,
+        device_path: Option<String>,
+        addresses: Vec<String>,
+        pending: Vec<Difference>,
+        notes: Vec<String>,
+    }
+}
+
+stored_struct! {
+    Step for operation::StepRecord {
+        workspace: Option<Name>,
+        kind: String,
+        summary: String,
+        disruption: Disruption,
+        status: StepStatus,
+        detail: String,
+        millis: Option<u64>,
+        #[serde(skip)]
+        progress: NotStored<(u64, u64)>,
+    }
+}
+
+stored_struct! {
+    Difference for difference::Difference {
+        key: String,
+        declared: String,
+        saved: String,
+        live: Option<String>,
+        remedy: String,
+    }
+}
+
+stored_struct! {
+    Problem for problem::Problem {
+        reason: Reason,
+        message: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        findings: Vec<Finding>,
+    }
+}
+
+stored_enum! {
+    Verb for request::Verb {
+        Start = "start",
+        Stop = "stop",
+        Rebuild = "rebuild",
+        Rollback = "rollback",
+        AttachDisk = "attach-disk",
+        DetachDisk = "detach-disk",
+        ResizeDisk = "resize-disk",
+        Delete = "delete",
+        Label = "label",
+        Adopt = "adopt",
+        Release = "release",
+        IsoPut = "iso-put",
+        IsoRm = "iso-rm",
+        IsoInsert = "iso-insert",
+        IsoEject = "iso-eject",
+        ImagePut = "image-put",
+        ImagePrune = "image-prune",
+    }
+}
+
+stored_enum! {
+    Status for operation::Status {
+        Queued = "queued",
+        Running = "running",
+        Undoing = "undoing",
+        Succeeded = "succeeded",
+        Refused = "refused",
+        Failed = "failed",
+        Undone = "undone",
+        UndoFailed = "undo-failed",
+        Cancelled = "cancelled",
+    }
+}
+
+stored_enum! {
+    StepStatus for operation::StepStatus {
+        Planned = "planned",
+        Running = "running",
+        Done = "done",
+        Failed = "failed",
+        Undoing = "undoing",
+        Undone = "undone",
+        UndoFailed = "undo-failed",
+    }
+}
+
+stored_enum! {
+    Outcome for operation::Outcome {
+        Unchanged = "unchanged",
+        Changed = "changed",
+        Deferred = "deferred",
+        Refused = "refused",
+        Failed = "failed",
+        Undone = "undone",
+    }
+}
+
+stored_enum! {
+    State for domain::State {
+        Absent = "absent",
+        Off = "off",
+        Saved = "saved",
+        Running = "running",
+        Paused = "paused",
+        Suspended = "suspended",
+        Crashed = "crashed",
+        ShuttingDown = "shutting-down",
+    }
+}
+
+stored_enum! {
+    Reason for problem::Reason {
+        InvalidInput = "invalid-input",
+        NotFound = "not-found",
+        PolicyRefused = "policy-refused",
+        PluginFailed = "plugin-failed",
+        StorageCheckFailed = "storage-check-failed",
+        HostRule = "host-rule",
+        AboveCeiling = "above-ceiling",
+        WrongState = "wrong-state",
+        NotAuthorized = "not-authorized",
+        Busy = "busy",
+        LimitExceeded = "limit-exceeded",
+        HostUnavailable = "host-unavailable",
+        StepFailed = "step-failed",
+        TimedOut = "timed-out",
+        Cancelled = "cancelled",
+        UndoFailed = "undo-failed",
+        Internal = "internal",
+    }
+}

@@ -1,0 +1,83 @@
+//! The stored request, which is also what a fingerprint is taken of.
+//!
+//! The order of the fields is part of the format. A field that is added must be optional and left out when unset, or
+//! every request id from before the upgrade would seem to have been used for another request.
+
+use hostler_core::{names, record, request};
+
+use super::convert::{NotStored, stored_enum, stored_struct};
+use super::json::encode;
+use super::spec::{DiskSpec, Spec};
+use super::values::{Digest, DriveName, LabelKey, Labels, Name, Serial, Size, Span, Url};
+
+/// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
+pub fn fingerprint(request: &request::Request) -> names::Digest {
+    names::Digest::of(encode::<Request>(request))
+}
+
+stored_enum! {
+    Disruption for request::Disruption {
+        None = "none",
+        Live = "live",
+        Shutdown = "shutdown",
+        Reimage = "reimage",
+        Destroy = "destroy",
+    }
+}
+
+stored_enum! {
+    Force for request::Force {
+        ByPolicy = "by-policy",
+        Now = "now",
+        Never = "never",
+    }
+}
+
+stored_enum! {
+    Disposal for request::Disposal {
+        Delete = "delete",
+        Keep = "keep",
+    }
+}
+
+stored_struct! {
+    Request for request::Request {
+        command: Command,
+        ceiling: Option<Disruption>,
+        force: Force,
+        timeout: Option<Span>,
+    }
+}
+
+stored_enum! {
+    Command for request::Command {
+        Workspace(name: Name, task: Box<Task>) = "workspace",
+        PutIso { name: Name, digest: Digest, url: Option<Url> } = "put-iso",
+        RemoveIso { name: Name, eject: bool } = "remove-iso",
+        PutImage { name: Name, digest: Digest, url: Option<Url> } = "put-image",
+        PruneImages { all: bool } = "prune-images",
+    }
+}
+
+stored_enum! {
+    Task for request::Task {
+        Start {
+            spec: Option<Spec>,
+            #[serde(skip)]
+            secrets: NotStored<record::Secrets>,
+            rebuild_key: Option<String>,
+        } = "start",
+        Stop { hibernate: bool, if_exists: bool } = "stop",
+        Rebuild { spec: Option<Spec> } = "rebuild",
+        Rollback = "rollback",
+        AttachDisk { disk: DiskSpec, next_boot: bool } = "attach-disk",
+        DetachDisk { serial: Serial, next_boot: bool, delete: bool } = "detach-disk",
+        ResizeDisk { serial: Serial, size: Size } = "resize-disk",
+        Delete { disks: Option<Disposal> } = "delete",
+        Label { set: Labels, remove: Vec<LabelKey> } = "label",
+        Adopt = "adopt",
+        Release = "release",
+        InsertIso { iso: Name, target: Option<DriveName> } = "insert-iso",
+        EjectIso { target: Option<DriveName> } = "eject-iso",
+    }
+}

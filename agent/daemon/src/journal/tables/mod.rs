@@ -1,0 +1,9 @@
+//! The SQL for each group of tables. Nothing here begins or ends a transaction.
+
+pub mod operations;
+pub mod records;
+pub mod requests;
+pub mod retention;
+pub mod rows;
+pub mod set_aside;
+pub mod unfinished;
