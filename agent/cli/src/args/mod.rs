@@ -1,6 +1,10 @@
 //! The command line. Its help texts are also the man pages and docs/cli.md.
 
 mod flags;
+mod help;
+pub mod policy;
+#[cfg(feature = "policy-tools")]
+pub mod policy_tools;
 mod stores;
 mod workspace;
 
@@ -12,41 +16,12 @@ use hostler_core::names::Name;
 use hostler_core::text::printable;
 
 pub use self::flags::*;
+pub use self::help::EXIT_CODES;
+use self::help::{examples, overview};
 pub use self::stores::*;
 pub use self::workspace::*;
 use crate::failure::Failure;
 use crate::input::secrets;
-
-/// The text below a command's help. A test parses every line, so none can go stale.
-pub fn examples(lines: &[&str]) -> String {
-    lines
-        .iter()
-        .fold("Examples:".to_owned(), |text, line| format!("{text}\n  {line}"))
-}
-
-pub const EXIT_CODES: [&str; 7] = [
-    "done, or nothing to do",
-    "tried and failed, timed out or was cancelled; the message says what state the workspace is in",
-    "bad usage or input",
-    "refused by policy, a host rule or the ceiling",
-    "the agent or libvirt is unreachable or busy",
-    "no such workspace, ISO or operation",
-    "outcome unknown: the agent stayed out of reach, or the wait was interrupted; the message gives the request id",
-];
-
-fn overview() -> String {
-    let codes: String = EXIT_CODES
-        .iter()
-        .enumerate()
-        .map(|(code, meaning)| format!("\n  {code}  {meaning}"))
-        .collect();
-    let examples = examples(&[
-        "hostler start dev --spec dev.toml",
-        "hostler stop dev --dry-run",
-        "hostler list",
-    ]);
-    format!("{examples}\n\nExit codes (with 2 to 5, nothing has changed):{codes}")
-}
 
 /// Runs virtual-machine workspaces on a libvirt host, through its agent hostlerd
 #[derive(Parser)]
@@ -121,7 +96,7 @@ pub enum Command {
     },
     /// Write, test and roll out policy plugins
     #[command(subcommand, after_help = examples(&["hostler policy list", "hostler policy reload"]))]
-    Policy(crate::policy::Command),
+    Policy(policy::Command),
     Certs(Certs),
     /// Print a shell's completion script
     #[command(after_help = examples(&["hostler completions bash > ~/.local/share/bash-completion/completions/hostler"]))]
@@ -215,29 +190,37 @@ pub struct Certs {
 
 /// Parses the command line, or exits with help or a usage error.
 pub fn parse(words: Vec<OsString>) -> Result<Cli, Failure> {
-    Cli::try_parse_from(&words).or_else(|error| {
-        if error.use_stderr() {
-            keep_quiet_about_secrets(&words)?;
-            // clap quotes a word as it is, and a terminal would act on its escapes.
-            let mut text = error.to_string();
-            let odd = words
-                .iter()
-                .map(|word| word.to_string_lossy())
-                .filter(|word| printable(word) != *word);
-            let parts: Vec<String> = odd
-                .flat_map(|word| word.split('=').map(str::to_owned).collect::<Vec<_>>())
-                .collect();
-            if !parts.is_empty() {
-                parts
-                    .iter()
-                    .for_each(|part| text = text.replace(part, &printable(part)));
-                return Err(Failure::usage(
-                    text.lines().next().unwrap_or_default().trim_start_matches("error: "),
-                ));
-            }
+    let error = match Cli::try_parse_from(&words) {
+        Ok(cli) => return Ok(cli),
+        Err(error) => error,
+    };
+    // Help and the version also come as errors, which are meant for standard output.
+    if error.use_stderr() {
+        keep_quiet_about_secrets(&words)?;
+        if let Some(message) = escaped_message(&error, &words) {
+            return Err(Failure::usage(message));
         }
-        error.exit()
-    })
+    }
+    error.exit()
+}
+
+/// clap quotes a word as it is, and a terminal would act on its escapes. If a word has any, this is a safe message.
+fn escaped_message(error: &clap::Error, words: &[OsString]) -> Option<String> {
+    let unsafe_words: Vec<_> = words
+        .iter()
+        .map(|word| word.to_string_lossy())
+        .filter(|word| printable(word) != *word)
+        .collect();
+    if unsafe_words.is_empty() {
+        return None;
+    }
+    let mut text = error.to_string();
+    // clap quotes the two halves of `--flag=value` apart.
+    for part in unsafe_words.iter().flat_map(|word| word.split('=')) {
+        text = text.replace(part, &printable(part));
+    }
+    let first_line = text.lines().next().unwrap_or_default();
+    Some(first_line.trim_start_matches("error: ").to_owned())
 }
 
 /// clap quotes the word that it rejects, and after `--secret TOKEN value` or `--tls-key "$KEY"` that is a secret.

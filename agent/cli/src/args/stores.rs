@@ -3,8 +3,8 @@
 use clap::{Args, Subcommand};
 use hostler_core::names::{Digest, Name, Target};
 
-use super::examples;
 use super::flags::{ChangeFlags, ShutdownFlags};
+use super::help::examples;
 
 #[derive(Subcommand)]
 pub enum Iso {

@@ -7,8 +7,8 @@ use hostler_core::names::{Digest, HostPath, Line, Name, Serial, Target};
 use hostler_core::spec::{Bus, Cache, Format, ImageSource};
 use hostler_core::units::Size;
 
-use super::examples;
 use super::flags::{ChangeFlags, ShutdownFlags, keyword};
+use super::help::examples;
 
 /// Create a workspace if it is absent, boot or resume it, and wait until it is ready
 ///

@@ -7,9 +7,9 @@ use hostler_policy::offline::{self, Cases};
 use serde::Serialize;
 use serde_json::json;
 
-use super::args::{Replay, Save};
 use super::tools::{self, Opened};
 use crate::args::Globals;
+use crate::args::policy_tools::{Replay, Save};
 use crate::connect::connect;
 use crate::failure::{Exit, Failure};
 use crate::output::{self, Page, Tone, words};

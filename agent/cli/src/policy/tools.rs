@@ -13,8 +13,8 @@ use hostler_policy::{LoadError, PluginConfig, Runtime};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::args::{Eval, Plugin, Test};
 use crate::args::Globals;
+use crate::args::policy_tools::{Eval, Plugin, Test};
 use crate::failure::{Exit, Failure};
 use crate::input::limited;
 use crate::output::{self, Page, Tone, words};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use hostler_core::policy::Hook;
 
-use crate::args::examples;
+use super::help::examples;
 
 #[derive(Subcommand)]
 pub enum Tool {
