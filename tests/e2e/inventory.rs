@@ -194,6 +194,49 @@ fn a_definition_that_was_edited_or_added_by_hand_counts_once_libvirtd_has_loaded
     rivals.after("true", Some("renamed"));
 }
 
+/// The domain that `agent` names as the holder of each disk, when it is asked to attach that disk to `dev`.
+fn holders(lab: &Lab, agent: &Agent) -> [String; 3] {
+    ["top", "data", "spare"].map(|disk| {
+        let path = word(lab.files().join(format!("{disk}.qcow2")));
+        let outcome = agent.run(&format!(
+            "attach-disk dev --serial new --path {path} --format qcow2 --dry-run"
+        ));
+        let holder = between(&outcome.stderr, "the domain `", "`").concat();
+        outcome.exits(if holder.is_empty() { 0 } else { 3 });
+        holder
+    })
+}
+
+#[test]
+fn the_cached_inventory_agrees_with_a_fresh_look_after_each_change() {
+    let host = Host::new(Lab::session(), "adopt = ['dev']");
+    host.sh("for name in top data spare; do qemu-img create -f qcow2 $name.qcow2 1M; done; ln -s spare.qcow2 link")
+        .ok();
+    host.define(host.domain("dev", Guest::Deaf));
+    host.define(host.domain("other", Guest::Deaf));
+    // With a guest that runs, the agent relies on libvirt's folders to tell what has changed.
+    host.boot(host.domain("anchor", Guest::Deaf));
+    let mut before = holders(&host, &host.agent);
+    for change in [
+        "virsh attach-disk other $PWD/top.qcow2 vdb --subdriver qcow2 --config",
+        "qemu-img rebase -u -F qcow2 -b $PWD/data.qcow2 top.qcow2",
+        "qemu-img rebase -u -F qcow2 -b $PWD/link top.qcow2",
+        "ln -sf data.qcow2 link",
+        "virsh domrename other renamed",
+        "qemu-img rebase -u -b '' top.qcow2",
+        "virsh attach-disk anchor $PWD/spare.qcow2 vdb --subdriver qcow2 --config",
+        "virsh undefine renamed",
+    ] {
+        host.sh(change).ok();
+        // Starting an agent takes long enough for the changed file to settle, so the cache keeps what it finds next.
+        let newcomer = Agent::start_with(&host, "adopt = ['dev']");
+        let fresh = holders(&host, &newcomer);
+        assert_ne!(fresh, before, "nothing came of `{change}`");
+        assert_eq!(holders(&host, &host.agent), fresh, "after `{change}`");
+        before = fresh;
+    }
+}
+
 #[test]
 fn a_file_stays_while_a_disk_that_was_once_seen_to_need_it_cannot_be_read() {
     let host = Host::new(Lab::session(), "storage.kept_roots = 0");

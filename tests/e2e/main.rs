@@ -1,6 +1,7 @@
 //! The end-to-end tests: real binaries, a real libvirtd and real guests. Each module covers one subject.
 
 mod adopt;
+mod check;
 mod cli;
 mod concurrency;
 mod console;
@@ -33,6 +34,7 @@ mod rig;
 mod secrecy;
 mod secrets;
 mod service;
+mod silent_libvirt;
 mod soak;
 mod storage;
 mod support;

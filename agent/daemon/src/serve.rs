@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use hostler_core::names::HostPath;
-use hostler_core::observed::HostConfig;
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,8 +14,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::grpc::listen;
-use crate::host::real::libvirt::Libvirt;
-use crate::host::real::{self as host, Host};
+use crate::host::real::{self, RealHost};
 use crate::journal::{Journal, Retention};
 use crate::metrics;
 use crate::operations::{Agent, Effects};
@@ -25,31 +23,7 @@ use crate::settings::Settings;
 
 /// Makes `path` and the folders above it that are missing.
 pub fn make_folders(path: &Path, mode: u32) -> anyhow::Result<()> {
-    let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
-    missing
-        .into_iter()
-        .rev()
-        .try_for_each(|folder| host::make_folder(folder, mode))
-        .with_context(|| format!("cannot make {}", path.display()))
-}
-
-/// The host as the settings describe it. It touches nothing.
-pub fn host_for(settings: &Settings) -> Host {
-    let real = |path: HostPath| host::link(path.clone()).resolved.unwrap_or(path);
-    let site = HostConfig {
-        hostname: rustix::system::uname().nodename().to_string_lossy().into_owned(),
-        state_dir: real(settings.state_dir()),
-        allowed_paths: settings.allowed_paths().into_iter().map(real).collect(),
-        adopt: settings.adopt.clone(),
-        kept_roots: settings.storage.kept_roots,
-        kvm: settings.uses_kvm(),
-    };
-    Host::new(
-        Arc::new(site),
-        Libvirt::new(settings.uri()),
-        settings.storage.probe_timeout.0,
-        settings.limits.file_size,
-    )
+    real::make_folders(path, mode).with_context(|| format!("cannot make {}", path.display()))
 }
 
 /// Makes the state folder, and takes the lock that keeps a second agent out of it.
@@ -98,7 +72,7 @@ pub async fn serve(
     let journal = Journal::open(state.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
     let plugins =
         tokio::task::block_in_place(|| Plugins::load(&settings, Some(state.join("cache").as_path().to_owned())))?;
-    let host = host_for(&settings);
+    let host = Arc::new(RealHost::new(settings.host_options()));
 
     // Everything that can fail comes before recovery changes anything, and the socket that clients wait for comes last.
     let tcp = match settings.listen.tcp.zip(settings.tls.as_ref()) {
@@ -132,7 +106,7 @@ pub async fn serve(
         tracing::info!(address = %listener.local_addr()?, "serving metrics");
         tokio::spawn(metrics::serve(listener, agent.clone()));
     }
-    tracing::info!(%socket, %state, kvm = agent.host.site.kvm, version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!(%socket, %state, kvm = agent.host.config().kvm, version = env!("CARGO_PKG_VERSION"), "listening");
     let _ = sd_notify::notify(false, &[NotifyState::Ready]);
 
     let result = loop {

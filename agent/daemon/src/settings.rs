@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use hostler_core::names::{HostPath, Line};
+use hostler_core::observed::HostConfig;
 use hostler_core::spec::{Nic, read};
 use hostler_core::units::{Size, Span};
 use hostler_policy::{BundledSettings, PluginConfig};
@@ -12,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::access::ClientRule;
+use crate::host::real::RealHostOptions;
 
 /// Every mistake that was found.
 #[derive(Debug, thiserror::Error)]
@@ -353,6 +355,24 @@ impl Settings {
             }),
             "auto" => on("default"),
             name => on(name),
+        }
+    }
+
+    /// The host as these settings describe it. Blocks, briefly.
+    pub fn host_options(&self) -> RealHostOptions {
+        let config = HostConfig {
+            hostname: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+            state_dir: self.state_dir(),
+            allowed_paths: self.allowed_paths(),
+            adopt: self.adopt.clone(),
+            kept_roots: self.storage.kept_roots,
+            kvm: self.uses_kvm(),
+        };
+        RealHostOptions {
+            config,
+            uri: self.uri().to_owned(),
+            probe_timeout: self.storage.probe_timeout.0,
+            largest_file: self.limits.file_size,
         }
     }
 

@@ -18,7 +18,6 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::access::Caller;
 use crate::operations::{Agent, Found};
-use crate::sync::blocking;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Stream<T> = BoxStream<'static, Result<T, Status>>;
@@ -121,7 +120,7 @@ impl Service {
 
     async fn artifacts<T>(&self, request: Request<T>, shelf: Shelf) -> Result<Vec<v1::Artifact>, Status> {
         let (caller, agent) = (self.allow(&request, &format!("{shelf}-ls"), None)?, self.agent.clone());
-        Ok(blocking(move || agent.artifacts(shelf, &caller)).await)
+        Ok(agent.artifacts(shelf, &caller).await)
     }
 
     fn plugins(&self) -> Vec<v1::Plugin> {

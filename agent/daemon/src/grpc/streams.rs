@@ -15,9 +15,9 @@ use tonic::{Status, Streaming};
 
 use super::{Service, Stream, error, parse_name};
 use crate::access::Caller;
-use crate::host::real::{HostError, console};
+use crate::errors::with_causes;
+use crate::host::{HostError, HostErrorKind, LogPart, LogText, Scratch};
 use crate::operations::{Event, Found};
-use crate::sync::blocking;
 
 const CHUNK: usize = 256 << 10;
 
@@ -72,7 +72,7 @@ impl Service {
             self.agent.settings.limits.file_size,
         )
         .map_err(error)?;
-        self.agent.host.clear_scratch(false);
+        self.agent.host.clear_scratch(Scratch::OldUploads).await;
         let (sender, channel) = mpsc::channel(1);
         let forward = async move {
             let (mut next, mut left) = (Some(first.data), first.size_bytes);
@@ -88,12 +88,12 @@ impl Service {
             Ok::<(), Status>(())
         };
         // What was cut short has another digest, and is discarded.
-        let store = self.agent.host.receive(
+        let store = self.agent.host.receive_upload(
             digest.clone(),
-            Chunks {
+            Box::new(Chunks {
                 channel,
                 current: io::Cursor::default(),
-            },
+            }),
         );
         let (forwarded, stored) = self.until_ending(async { tokio::join!(forward, store) }).await?;
         forwarded.and(stored.map_err(error))?;
@@ -189,14 +189,13 @@ impl Service {
         let port = self
             .agent
             .host
-            .libvirt
             .open_serial_port(&name, first.take_over)
             .await
-            .map_err(|why| match why {
-                HostError::Failed(why) => error(Problem::wrong_state(format!(
+            .map_err(|why| match why.kind() {
+                HostErrorKind::Failed => error(Problem::wrong_state(format!(
                     "{why}; if somebody else has the console, pass --take-over"
                 ))),
-                other => error(other),
+                _ => error(why),
             })?;
         tracing::info!(workspace = %name, %caller, "joined the serial console");
         let allowed = move || caller.check("console", Some(&name)).map_err(error);
@@ -233,33 +232,28 @@ impl Service {
                 "`{name}` has no serial console that is logged to a file"
             )))
         })?;
-        let unreadable = |why: io::Error| {
-            error(Problem::new(
-                Reason::Internal,
-                format!("cannot read the console log: {why}"),
-            ))
+        let unreadable = |why: HostError| error(Problem::new(Reason::Internal, with_causes(&why)));
+        let part = if previous {
+            LogPart::PreviousBoot
+        } else {
+            LogPart::ThisBoot
         };
-        let path = log.clone();
-        let read = move || {
-            if previous {
-                console::previous_boot(path.as_path()).map(|all| (all, 0))
-            } else {
-                console::this_boot(path.as_path())
-            }
-        };
-        let (all, offset) = blocking(read).await.map_err(unreadable)?;
+        let host = self.agent.host.clone();
+        let LogText {
+            bytes: all,
+            end: offset,
+        } = host.read_console_log(&log, part).await.map_err(unreadable)?;
         let so_far: Vec<_> = all
             .chunks(CHUNK)
             .map(|data| Ok(v1::ReadLogsResponse { data: data.to_vec() }))
             .collect();
         let more = stream::unfold(
-            (offset, log, name, caller),
-            move |(mut offset, log, name, caller)| async move {
+            (offset, log, name, caller, host),
+            move |(mut offset, log, name, caller, host)| async move {
                 let data = loop {
                     tokio::time::sleep(Duration::from_millis(100)).await;
-                    let path = log.clone();
-                    match blocking(move || console::read_from(path.as_path(), offset)).await {
-                        Ok((data, end)) => {
+                    match host.read_console_log(&log, LogPart::Since(offset)).await {
+                        Ok(LogText { bytes: data, end }) => {
                             offset = end;
                             if !data.is_empty() {
                                 break caller.check("logs", Some(&name)).map(|()| data).map_err(error);
@@ -270,7 +264,7 @@ impl Service {
                 };
                 Some((
                     data.map(|data| v1::ReadLogsResponse { data }),
-                    (offset, log, name, caller),
+                    (offset, log, name, caller, host),
                 ))
             },
         );

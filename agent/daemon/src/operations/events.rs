@@ -58,7 +58,7 @@ impl Agent {
 
     /// Reports each change of a workspace's state, whoever caused it.
     pub(super) async fn follow_states(self: Arc<Self>) {
-        let (mut wakeups, mut last) = (self.host.libvirt.wakeups(), None);
+        let (mut wakeups, mut last) = (self.host.wakeups(), None);
         loop {
             let record = match wakeups.recv().await {
                 Ok(wakeup) if wakeup.is_lifecycle && self.events.receiver_count() > 0 => {
@@ -70,7 +70,7 @@ impl Agent {
             let Some(record) = record.filter(|record| record.is_current()) else {
                 continue;
             };
-            if let Ok((state, _)) = self.host.libvirt.state(&record.name).await
+            if let Ok((state, _)) = self.host.state(&record.name).await
                 && last.replace((record.name.clone(), state)) != Some((record.name.clone(), state))
             {
                 self.emit("state", Some(&record.name), "", state.as_str());

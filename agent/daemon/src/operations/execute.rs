@@ -55,14 +55,7 @@ impl<'a> Execution<'a> {
         }
         let mut operation = self.handle.snapshot();
         for target in &mut operation.targets {
-            target.state = self
-                .agent
-                .host
-                .libvirt
-                .state(&target.name)
-                .await
-                .ok()
-                .map(|(state, _)| state);
+            target.state = self.agent.host.state(&target.name).await.ok().map(|(state, _)| state);
         }
         let journal = &self.agent.journal;
         let changes = operation.records_after_failed_undo(&self.plan, &|name| journal.record(name).as_deref().cloned());
@@ -230,7 +223,7 @@ impl<'a> Execution<'a> {
             }
             self.handle
                 .update(|operation| operation.steps[index].detail = "waiting for libvirt".to_owned());
-            let mut wakeups = self.agent.host.libvirt.wakeups();
+            let mut wakeups = self.agent.host.wakeups();
             let _ = tokio::time::timeout(Duration::from_millis(500), wakeups.recv()).await;
             self.handle.update(|operation| operation.steps[index].detail.clear());
         }

@@ -16,15 +16,17 @@ use super::run::workspace_key;
 use super::{Agent, Handle};
 use crate::access::Caller;
 use crate::clock::now;
+use crate::host::Scratch;
 use crate::journal::{JournalError, Unfinished};
 use crate::sync::lock;
 
 impl Agent {
     /// Takes up what an earlier run left unfinished. When this returns, each such operation holds its workspaces' turns.
     pub async fn wake_up(self: &Arc<Self>) -> Result<(), JournalError> {
-        self.host.clear_scratch(true);
+        self.host.clear_scratch(Scratch::Leftovers).await;
         tokio::spawn(self.clone().follow_states());
-        tokio::spawn(self.host.libvirt.listen());
+        let host = self.host.clone();
+        tokio::spawn(async move { host.listen().await });
         for Unfinished {
             mut operation,
             request,
@@ -51,7 +53,7 @@ impl Agent {
                 .into_iter()
                 .chain(workspaces)
                 .collect();
-            handle.pin(&plan, self.host.stored().into_keys().map(|(_, digest)| digest));
+            handle.pin(&plan, self.host.stored().await.into_keys().map(|(_, digest)| digest));
             handle.accepted.cancel();
             lock(&self.registry).live.push(handle.clone());
             let mut turns = Vec::new();
@@ -69,14 +71,14 @@ impl Agent {
         tokio::spawn(self.clone().autostart());
         // The first inventory fetches every definition, and no request should have to wait for that.
         let agent = self.clone();
-        tokio::spawn(async move { agent.host.prepare_inventory(&agent.journal.records()).await });
+        tokio::spawn(async move { agent.host.inventory(agent.journal.records()).await });
         Ok(())
     }
 
     /// Once for each boot of the host, so that a restart of the agent starts nothing that somebody stopped.
     async fn autostart(self: Arc<Self>) {
-        let note = self.host.site.state_dir.join("boot-id");
-        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let note = self.host.config().state_dir.join("boot-id");
+        let boot = self.host.boot_id().await;
         if std::fs::read_to_string(&note).is_ok_and(|seen| seen == boot) {
             return;
         }
@@ -87,7 +89,7 @@ impl Agent {
             .iter()
             .filter(|record| record.is_current() && record.spec.autostart == Some(true))
         {
-            while self.host.libvirt.state(&record.name).await.is_err() {
+            while self.host.state(&record.name).await.is_err() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             let request = Request::plain(
@@ -135,16 +137,14 @@ impl Agent {
         if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = &handle.request.command
             && operation.status == Status::Succeeded
         {
-            self.host.discard_upload(digest);
-            self.host.clear_scratch(false);
+            self.host.discard_upload(digest).await;
+            self.host.clear_scratch(Scratch::OldUploads).await;
         }
         if !operation.steps.is_empty() {
-            for digest in self
-                .host
-                .stored_isos()
-                .iter()
-                .filter(|digest| !self.journal.is_listed(Shelf::Isos, digest))
-            {
+            for (shelf, digest) in self.host.stored().await.keys() {
+                if *shelf != Shelf::Isos || self.journal.is_listed(Shelf::Isos, digest) {
+                    continue;
+                }
                 let _ = self.unstore(Shelf::Isos, digest, &handle.id).await;
             }
         }
@@ -176,8 +176,8 @@ impl Agent {
 
     /// Whether any domain or backing chain refers to the stored file. A disk that cannot be inspected may be built on
     /// any image.
-    pub(super) fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
-        let file = self.host.stored_file(shelf, digest).map(crate::host::real::link);
+    pub(super) async fn is_claimed(&self, shelf: Shelf, digest: &Digest, inventory: &Inventory) -> bool {
+        let file = self.host.stored_link(shelf, digest).await;
         let may_need = |link: &Link| shelf == Shelf::Images && link.resolved.is_none();
         file.is_some_and(|file| {
             inventory
@@ -188,19 +188,23 @@ impl Agent {
 
     /// Removes a stored file unless something needs it, and says whether it is gone.
     pub(super) async fn unstore(&self, shelf: Shelf, digest: &Digest, own: &str) -> Result<bool, Problem> {
-        let Some(file) = self.host.stored_file(shelf, digest) else {
+        let Some(file) = self.host.stored_link(shelf, digest).await else {
             return Ok(true);
         };
         let needed = || self.is_promised(shelf, digest, own) || self.journal.is_listed(shelf, digest);
         // Asked on both sides of the look at the domains, which is too slow to hold the gate for.
-        if needed() || self.is_claimed(shelf, digest, &self.host.inventory(self.journal.records()).await?) {
+        if needed()
+            || self
+                .is_claimed(shelf, digest, &self.host.inventory(self.journal.records()).await?)
+                .await
+        {
             return Ok(false);
         }
         let _gate = self.store_gate.write().await;
         if needed() {
             return Ok(false);
         }
-        self.host.unstore(&file).await?;
+        self.host.remove_file(&file.path).await?;
         Ok(true)
     }
 }

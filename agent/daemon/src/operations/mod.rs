@@ -31,7 +31,7 @@ pub use self::handle::Handle;
 use self::handle::Registry;
 pub use self::perform::{Direct, Effects, Performance};
 use crate::access::{Caller, Rules};
-use crate::host::real::Host;
+use crate::host::Host;
 use crate::journal::{Journal, fingerprint};
 use crate::keyed::KeyedLocks;
 use crate::metrics::Metrics;
@@ -45,7 +45,7 @@ const MOST_OPERATIONS: usize = 4096;
 pub struct Agent {
     /// As they were at start-up. A reload changes only `plugins` and `rules`.
     pub settings: Settings,
-    pub host: Host,
+    pub host: Arc<dyn Host>,
     pub journal: Journal,
     pub plugins: Plugins,
     pub rules: Rules,
@@ -63,7 +63,7 @@ impl Agent {
     pub fn new(
         settings: Settings,
         settings_file: Option<PathBuf>,
-        host: Host,
+        host: Arc<dyn Host>,
         journal: Journal,
         plugins: Plugins,
         effects: Box<dyn Effects>,

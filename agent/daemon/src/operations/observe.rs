@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::{join_all, try_join_all};
 use hostler_core::domain::State;
 use hostler_core::facts;
-use hostler_core::names::{Digest, HostPath, Name};
+use hostler_core::names::{HostPath, Name};
 use hostler_core::observed::{Inventory, ObservedWorkspace, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{rules, snapshot};
@@ -64,14 +64,14 @@ impl Agent {
                 world.inventory = self.host.inventory(records).await?;
             }
             if needs_networks {
-                world.networks = self.host.libvirt.networks().await?;
+                world.networks = self.host.networks().await?;
                 world.default_nic = self.settings.default_nic(world.networks.as_ref());
             }
             Ok::<(), Problem>(())
         };
         let insides = world.workspaces.iter_mut().zip(&looks);
         let insides: Vec<_> = insides
-            .map(|(seen, looks)| self.host.inspect_inside(looks, &mut seen.files))
+            .map(|(seen, looks)| self.host.add_filesystems(looks, &mut seen.files))
             .collect();
         tokio::join!(others, join_all(insides)).0?;
         for seen in &mut world.workspaces {
@@ -96,7 +96,7 @@ impl Agent {
     }
 
     pub(super) async fn record_and_domain(&self, name: Name) -> Result<ObservedWorkspace, Problem> {
-        let (record, domain) = (self.journal.record(&name), self.host.libvirt.domain(&name).await?);
+        let (record, domain) = (self.journal.record(&name), self.host.domain(&name).await?);
         Ok(ObservedWorkspace::new(name, record.as_deref().cloned(), domain))
     }
 
@@ -108,10 +108,10 @@ impl Agent {
         }
         let spec = request.task().and_then(Task::spec);
         if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
-            seen.pool_folder = self.host.libvirt.pool_folder(pool).await?;
+            seen.pool_folder = self.host.pool_folder(pool).await?;
         }
-        let looks = wanted::files(&self.host.site, Some(request), &seen);
-        seen.files = self.host.inspect_outside(&looks).await?;
+        let looks = wanted::files(self.host.config(), Some(request), &seen);
+        seen.files = self.host.inspect(&looks).await?;
 
         let Some(live) = seen
             .domain
@@ -148,7 +148,7 @@ impl Agent {
         };
         let Some(mut file) = self
             .host
-            .inspect(BTreeMap::from([(path.clone(), Look::Image)]))
+            .inspect(&BTreeMap::from([(path.clone(), Look::Image)]))
             .await?
             .remove(&path)
         else {
@@ -156,18 +156,17 @@ impl Agent {
         };
         let usable = file.facts.problem.is_none() && file.facts.exists == Some(true);
         // A file that the caller may not name is not read either.
-        if usable && rules::check_client_path(&self.host.site, inventory, &file).is_ok() {
+        if usable && rules::check_client_path(self.host.config(), inventory, &file).is_ok() {
             match self.host.digest_of(&path).await {
                 Ok(digest) => seen.image_digest = Some(digest),
-                Err(error) => file.facts.problem = Some(error.to_string()),
+                Err(error) => file.facts.problem = Some(crate::errors::with_causes(&error)),
             }
         }
         seen.files.insert(path, file);
         Ok(())
     }
 
-    /// Blocks, briefly.
-    pub(super) fn observe_store(&self, handle: &Handle, world: &mut World) {
+    pub(super) async fn observe_store(&self, handle: &Handle, world: &mut World) {
         if wanted::needs_no_files(&handle.request) {
             return;
         }
@@ -175,12 +174,13 @@ impl Agent {
         world.stored = self
             .host
             .stored()
+            .await
             .into_iter()
             .map(|(key, stored)| (key, stored.size))
             .collect();
         match &handle.request.command {
             Command::PutIso { digest, .. } | Command::PutImage { digest, .. } => {
-                world.uploaded = self.host.has_upload(digest)
+                world.uploaded = self.host.has_upload(digest).await
             }
             Command::PruneImages { .. } => {
                 let images = world
@@ -188,11 +188,13 @@ impl Agent {
                     .keys()
                     .filter(|(shelf, _)| *shelf == Shelf::Images)
                     .map(|(_, digest)| digest);
-                let in_use = |digest: &&Digest| {
-                    self.is_promised(Shelf::Images, digest, &handle.id)
-                        || self.is_claimed(Shelf::Images, digest, &world.inventory)
-                };
-                world.images_in_use = images.filter(in_use).cloned().collect();
+                for digest in images {
+                    if self.is_promised(Shelf::Images, digest, &handle.id)
+                        || self.is_claimed(Shelf::Images, digest, &world.inventory).await
+                    {
+                        world.images_in_use.insert(digest.clone());
+                    }
+                }
             }
             _ => {}
         }

@@ -13,13 +13,14 @@ use hostler_core::plan::{self, Action, DomainAction, FileAction, Tray, wanted};
 use hostler_core::policy::{Answer, Decision, Hook};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record};
+use hostler_core::spec::Ready;
 use hostler_core::units::Span;
 use tokio::time::Instant;
 
 use super::execute::Execution;
 use crate::clock::now;
-use crate::host::real::Swap;
-use crate::host::real::store::Transfer;
+use crate::errors::with_causes;
+use crate::host::{HostError, MediumChange, Progress, Swap, TpmState, wait};
 use crate::journal::Write;
 use crate::sync::blocking;
 
@@ -75,8 +76,7 @@ impl Performance<'_> {
             } => self.change_medium(target, file.as_ref(), element, tray).await,
             Action::DeliverSecrets { windows } => self.deliver_secrets(*windows).await,
             Action::AwaitReady(ready) => {
-                host.await_ready(self.name(), ready, &|missing| self.tell(missing))
-                    .await?;
+                self.await_ready(ready).await?;
                 self.tell("");
                 Ok(())
             }
@@ -164,13 +164,8 @@ impl Performance<'_> {
 
     async fn is_not_needed(&self, loads: &[(String, Option<HostPath>)]) -> Result<bool, Problem> {
         for (target, file) in loads {
-            if !self
-                .execution
-                .agent
-                .host
-                .is_loaded(self.name(), target, file.as_ref())
-                .await?
-            {
+            let live = self.execution.agent.host.running(self.name()).await?;
+            if live.is_some_and(|live| !live.drive(target).is_some_and(|drive| drive.holds(file.as_ref()))) {
                 return Ok(false);
             }
         }
@@ -186,7 +181,7 @@ impl Performance<'_> {
             ));
             return Ok(());
         }
-        let transfer = Transfer::default();
+        let transfer = Progress::default();
         let mut progress = transfer.subscribe();
         let show = async {
             while progress.changed().await.is_ok() {
@@ -198,7 +193,7 @@ impl Performance<'_> {
             std::future::pending().await
         };
         tokio::select! {
-            result = self.execution.agent.host.apply_to_files(action, transfer) => Ok(result?),
+            result = self.execution.agent.host.change_files(action, transfer) => Ok(result?),
             never = show => never,
         }
     }
@@ -206,12 +201,13 @@ impl Performance<'_> {
     async fn change_domain(&self, action: &DomainAction) -> Result<(), Problem> {
         let agent = self.execution.agent;
         let name = self.name();
-        let boots = matches!(action, DomainAction::Boot { .. }) && !agent.host.libvirt.state(name).await?.0.is_active();
+        let boots = matches!(action, DomainAction::Boot { .. }) && !agent.host.state(name).await?.0.is_active();
         if boots && (self.undoing || self.is_recovering()) {
             self.check_storage_again().await?;
         }
         let lives_on = self.undoing && agent.journal.record(name).is_some_and(|record| record.is_current());
-        agent.host.apply_to_domain(name, action, lives_on).await?;
+        let tpm = if lives_on { TpmState::Keep } else { TpmState::Delete };
+        agent.host.change_domain(name, action, tpm).await?;
         match action {
             DomainAction::Hibernate => self.report(|target| target.shutdown_method = Some("hibernate".to_owned())),
             // What waited for a boot has had it.
@@ -239,7 +235,9 @@ impl Performance<'_> {
             return Ok(());
         };
         seen.record = Some(record.clone());
-        seen.files = agent.host.inspect(wanted::files(&agent.host.site, None, &seen)).await?;
+        let looks = wanted::files(agent.host.config(), None, &seen);
+        seen.files = agent.host.inspect(&looks).await?;
+        agent.host.add_filesystems(&looks, &mut seen.files).await;
         let world = World {
             inventory: agent.host.inventory(agent.journal.records()).await?,
             ..World::default()
@@ -255,15 +253,55 @@ impl Performance<'_> {
         result
     }
 
+    /// Waits until every check holds. `tell` hears what is still missing.
+    async fn await_ready(&self, ready: &Ready) -> Result<(), HostError> {
+        let host = &self.execution.agent.host;
+        let name = self.name();
+        let (started, mut wakeups) = (Instant::now(), host.wakeups());
+        let deadline = started + ready.timeout().0;
+        let mut missing = "it could not be asked in time".to_owned();
+        loop {
+            let Some(domain) = host.domain(name).await? else {
+                return Err(HostError::failed("the domain has been undefined".to_owned()));
+            };
+            wait::check_running(domain.state, domain.pause)?;
+            // Even the shortest timeout allows one whole look.
+            match tokio::time::timeout_at(
+                deadline.max(started + Duration::from_secs(5)),
+                host.not_ready(name, domain.current(), ready),
+            )
+            .await
+            {
+                Ok(Ok(None)) => return Ok(()),
+                Ok(found) => missing = found?.unwrap_or_default(),
+                Err(_) => {}
+            }
+            if Instant::now() >= deadline {
+                return Err(HostError::timed_out(format!(
+                    "the guest was not ready within {}: {missing}; see `hostler logs {name}`",
+                    ready.timeout()
+                )));
+            }
+            self.tell(&missing);
+            // Asking cloud-init costs the guest a few processes each time.
+            let least = Duration::from_millis(if ready.cloud_init == Some(true) { 1000 } else { 25 });
+            wait::for_wakeup(
+                &mut wakeups,
+                name,
+                deadline.min(Instant::now() + (started.elapsed() / 20).clamp(least, Duration::from_secs(2))),
+            )
+            .await;
+        }
+    }
+
     async fn await_off(&self, timeout: Span) -> Result<(), Problem> {
-        match self
-            .execution
-            .agent
-            .host
-            .wait_for_state(self.name(), Instant::now() + timeout.0, |state| {
-                state != State::ShuttingDown
-            })
-            .await?
+        match wait::for_state(
+            &*self.execution.agent.host,
+            self.name(),
+            Instant::now() + timeout.0,
+            |state| state != State::ShuttingDown,
+        )
+        .await?
         {
             true => Ok(()),
             false => Err(Problem::new(
@@ -280,11 +318,14 @@ impl Performance<'_> {
         element: &str,
         tray: &Tray,
     ) -> Result<(), Problem> {
-        let swap = |force| {
-            self.execution
-                .agent
-                .host
-                .change_medium(self.name(), target, file, element, force)
+        let swap = |force| async move {
+            let change = MediumChange {
+                drive: target,
+                file,
+                element,
+                force,
+            };
+            self.execution.agent.host.change_medium(self.name(), &change).await
         };
         if let Swap::Done = swap(*tray == Tray::Force).await? {
             return Ok(());
@@ -331,8 +372,16 @@ impl Performance<'_> {
             .steps
             .iter()
             .any(|step| matches!(step.action.kind(), "boot" | "resume"));
+        if woken {
+            let is_connected = || async {
+                let live = agent.host.running(self.name()).await.ok().flatten();
+                Ok(live.is_some_and(|live| live.agent_connected))
+            };
+            let deadline = Instant::now() + Duration::from_secs(10);
+            wait::until(agent.host.wakeups(), self.name(), deadline, is_connected).await?;
+        }
         match (
-            agent.host.refresh_secrets(self.name(), windows, woken).await,
+            agent.host.refresh_secrets(self.name(), windows).await,
             agent.journal.record(self.name()),
         ) {
             (Ok(()), Some(record)) => {
@@ -352,7 +401,7 @@ impl Performance<'_> {
                 Ok(())
             }
             (result, _) => {
-                let why = result.err().unwrap_or_default();
+                let why = result.err().map(|error| with_causes(&error)).unwrap_or_default();
                 self.tell(&why);
                 self.report(|target| target.notes.push(format!("the new secrets are pending: {why}")));
                 Ok(())
@@ -393,7 +442,7 @@ impl Performance<'_> {
         let inventory = agent.host.inventory(others).await?;
         let own = agent
             .host
-            .inspect([(path.clone(), wanted::Look::Plain)].into())
+            .inspect(&[(path.clone(), wanted::Look::Plain)].into())
             .await?
             .remove(path);
         let link = own.map_or_else(|| Link::unknown(path.clone()), |file| file.link);
@@ -419,7 +468,7 @@ impl Performance<'_> {
             Some(user) => self
                 .execution
                 .warn(format!("{path} is kept, because the domain `{user}` refers to it")),
-            None => agent.host.remove(path).await?,
+            None => agent.host.remove_file(path).await?,
         }
         let forgotten = self
             .execution

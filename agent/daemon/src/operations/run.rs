@@ -252,9 +252,9 @@ impl Agent {
     ) -> Result<Approved, Unplanned> {
         let mut world = self.observe(&handle.request, names, caller, plugins, turns).await?;
         let _gate = self.store_gate.read().await;
+        self.observe_store(handle, &mut world).await;
         let (agent, handle, plugins) = (self.clone(), handle.clone(), plugins.clone());
         let decide = move || {
-            agent.observe_store(&handle, &mut world);
             let approved = agent.with_context(&handle, &world, &plugins, |cx| plan::approve(plan::plan(cx), cx))?;
             if !approved.steps.is_empty() && !handle.state.borrow().dry_run {
                 handle.pin(&approved, world.stored.into_keys().map(|(_, digest)| digest));
@@ -278,7 +278,7 @@ impl Agent {
         };
         let nonce = uuid::Uuid::new_v4().to_string();
         work(&Context {
-            site: &self.host.site,
+            site: self.host.config(),
             world,
             request: &handle.request,
             policy,
@@ -346,7 +346,7 @@ impl Agent {
                     .addresses(&target.name, &live)
                     .await
                     .iter()
-                    .map(|(_, address)| address.to_string())
+                    .map(|found| found.address.to_string())
                     .collect();
             }
         }

@@ -18,6 +18,7 @@ use hostler_core::units::Span;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Performance;
+use crate::host::{TpmState, wait};
 
 fn is_down(state: State) -> bool {
     !state.is_active()
@@ -25,7 +26,7 @@ fn is_down(state: State) -> bool {
 
 impl Performance<'_> {
     async fn state(&self) -> Result<State, Problem> {
-        Ok(self.execution.agent.host.libvirt.state(self.name()).await?.0)
+        Ok(self.execution.agent.host.state(self.name()).await?.0)
     }
 
     fn went_down_by(&self, method: &str) {
@@ -41,13 +42,13 @@ impl Performance<'_> {
         for deadlines in 1.. {
             let deadline = Instant::now() + timeout.0;
             // A crashed guest hears nothing, so there is no point in waiting for it.
-            let ends = host.wait_for_state(self.name(), deadline, |state| is_down(state) || state == State::Crashed);
+            let ends = wait::for_state(&**host, self.name(), deadline, |state| {
+                is_down(state) || state == State::Crashed
+            });
             let asks = async {
                 if !matches!(self.state().await, Ok(State::Running)) {
                     // One that is down or on its way needs no request, unless it turns out to be running after all.
-                    let _ = host
-                        .wait_for_state(self.name(), deadline, |state| state == State::Running)
-                        .await;
+                    let _ = wait::for_state(&**host, self.name(), deadline, |state| state == State::Running).await;
                 }
                 self.ask_guest(how, deadline, &mut sent).await;
                 pending().await
@@ -118,7 +119,7 @@ impl Performance<'_> {
                 let before = sent.clone();
                 sent.retain(|earlier| *earlier != method);
                 sent.push(method);
-                heard = host.libvirt.ask_to_shut_down(name, method).await.is_ok();
+                heard = host.ask_to_shut_down(name, method).await.is_ok();
                 // The call may also fail because the guest did go down.
                 if !heard && matches!(self.state().await, Ok(State::Running)) {
                     if method == Method::Agent && !is_last {
@@ -142,7 +143,11 @@ impl Performance<'_> {
         self.execution
             .save_or_warn(&format!("the verdict to cut the power ({permit})"))
             .await;
-        self.execution.agent.host.power_off(self.name(), permit).await?;
+        self.execution
+            .agent
+            .host
+            .change_domain(self.name(), &DomainAction::PowerOff(permit.clone()), TpmState::Keep)
+            .await?;
         self.went_down_by("force");
         Ok(())
     }
@@ -190,7 +195,6 @@ impl Performance<'_> {
             .execution
             .agent
             .host
-            .libvirt
             .domain(self.name())
             .await?
             .filter(|it| it.state.is_active())

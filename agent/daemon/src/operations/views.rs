@@ -29,7 +29,7 @@ impl Agent {
     /// In the order of the names.
     pub(super) async fn listing(&self) -> Result<Vec<(Arc<Record>, Listing)>, Problem> {
         let records = self.journal.records().into_iter().filter(|record| record.is_current());
-        let domains = self.host.libvirt.list().await?;
+        let domains = self.host.list().await?;
         let domains: HashMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
         let listed = |record: Arc<Record>| {
             let domain = domains.get(&*record.name);
@@ -90,14 +90,14 @@ impl Agent {
                 .as_deref()
                 .cloned()
         };
-        let adoptable = seen.domain.as_ref().filter(|_| self.host.site.adopts(&name));
+        let adoptable = seen.domain.as_ref().filter(|_| self.host.config().adopts(&name));
         let stand_in = |uuid: &str| {
             Record::new(
                 name.clone(),
                 Origin::Adopted,
                 uuid.to_owned(),
                 crate::clock::now() / 1000,
-                self.host.site.default_folder(&name),
+                self.host.config().default_folder(&name),
             )
         };
         if let Some(record) = seen
@@ -136,7 +136,7 @@ impl Agent {
         let files = roots.chain(record.disks.iter().map(|disk| (&disk.path, disk.format)));
         seen.files = self
             .host
-            .inspect(files.map(|(path, format)| (path.clone(), Look::Disk(format))).collect())
+            .inspect(&files.map(|(path, format)| (path.clone(), Look::Disk(format))).collect())
             .await?;
         let show_root = |root: &Root| v1::Root {
             path: root.path.to_string(),
@@ -190,8 +190,8 @@ impl Agent {
                 source: nic.source.clone(),
                 addresses: addresses
                     .iter()
-                    .filter(|(mac, _)| *mac == nic.mac)
-                    .map(|(_, address)| address.to_string())
+                    .filter(|found| found.mac == nic.mac)
+                    .map(|found| found.address.to_string())
                     .collect(),
             })
             .collect();
@@ -205,7 +205,7 @@ impl Agent {
             &record,
             &domain.saved,
             domain.live.as_ref(),
-            &self.host.site,
+            self.host.config(),
             &world,
             &size_of,
         )?;
@@ -213,9 +213,9 @@ impl Agent {
         Ok(workspace)
     }
 
-    /// The names on a shelf, and for images also the files that have none. Blocks, briefly.
-    pub fn artifacts(&self, shelf: Shelf, caller: &Caller) -> Vec<v1::Artifact> {
-        let (stored, records) = (self.host.stored(), self.journal.records());
+    /// The names on a shelf, and for images also the files that have none.
+    pub async fn artifacts(&self, shelf: Shelf, caller: &Caller) -> Vec<v1::Artifact> {
+        let (stored, records) = (self.host.stored().await, self.journal.records());
         let entries: Vec<Entry> = self
             .journal
             .catalogue()

@@ -1,92 +1,179 @@
 //! The serial console's log.
 //!
 //! libvirt empties it whenever QEMU starts, and rotates it when it grows. Hostler keeps the log of the boot before,
-//! and, for a guest restored from saved memory, what it wrote before it was saved. All of this blocks.
+//! and, for a guest restored from saved memory, what it wrote before it was saved.
 
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::files::remove_if_present;
+use hostler_core::names::HostPath;
 
-/// The files of a managed workspace's log. The first five are one boot's, the oldest first.
-pub const FILES: [&str; 7] = [
-    "console.log.earlier",
-    "console.log.2",
-    "console.log.1",
-    "console.log.0",
-    "console.log",
-    "console.log.previous",
-    "console.log.ready",
-];
+use super::bounded::{BoundedCalls, FILE_LIMIT, Subject};
+use super::disk;
+use super::files::{remove_if_present, with_suffix};
+use super::io_context::IoContext;
+use crate::host::contract::{LogPart, LogText};
+use crate::host::error::HostError;
+
+/// The name of a managed workspace's log. The other files add a suffix to it.
+const LOG_FILE: &str = "console.log";
+/// The files that libvirt has rotated the log to, the oldest first, and then the log itself.
+const SINCE_QEMU_STARTED: [&str; 4] = [".2", ".1", ".0", ""];
+/// What this boot wrote before its memory was saved.
+const BEFORE_HIBERNATION: &str = ".earlier";
+const PREVIOUS_BOOT: &str = ".previous";
+/// Says which run of QEMU has printed which text.
+const READY_NOTE: &str = ".ready";
 
 /// How much of one file is read or kept, from its end.
-const TAIL: u64 = 4 << 20;
+const TAIL_BYTES: u64 = 4 << 20;
 
-fn beside(log: &Path, suffix: &str) -> PathBuf {
-    let mut name = log.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
+/// How QEMU is about to start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    ColdBoot,
+    /// From saved memory, which continues the same boot.
+    Restore,
 }
 
-/// What the file has gained since `offset`, and the offset to go on from. A file that shrank is read from its start.
-pub fn read_from(path: &Path, offset: u64) -> io::Result<(Vec<u8>, u64)> {
-    let mut file = match super::probe::open_disk(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((Vec::new(), 0)),
-        file => file?,
+#[derive(Clone)]
+pub struct ConsoleLogs {
+    calls: BoundedCalls,
+    state_dir: HostPath,
+}
+
+impl ConsoleLogs {
+    pub fn new(calls: BoundedCalls, state_dir: HostPath) -> Self {
+        Self { calls, state_dir }
+    }
+
+    pub async fn read(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError> {
+        let subject = Subject::Path(log.clone());
+        let log = log.clone();
+        let work = move || read_part(log.as_path(), part);
+        let text = self.calls.run(subject, FILE_LIMIT, work).await?;
+        text.cannot("read the console log")
+    }
+
+    /// Keeps what the log of the domain `name` holds, before QEMU starts and libvirt empties it.
+    pub async fn set_aside(&self, name: &str, log: &HostPath, start: Start) {
+        if self.is_own(name, log) {
+            // A full disk is no reason not to boot.
+            let _ = self.calls.on_file("keep", log, move |log| set_aside(log, start)).await;
+        }
+    }
+
+    /// Whether this boot has printed `text`. `run` is libvirt's number for the QEMU process.
+    pub async fn has_printed(
+        &self,
+        name: &str,
+        log: &HostPath,
+        text: &str,
+        run: Option<u32>,
+    ) -> Result<bool, HostError> {
+        let text = text.to_owned();
+        let run = run.filter(|_| self.is_own(name, log));
+        let look = move |log: &Path| match run {
+            Some(run) => has_printed_in_run(log, &text, run),
+            None => has_printed(log, &text),
+        };
+        self.calls.on_file("read", log, look).await
+    }
+
+    /// Whether the log lies in a folder that Hostler made. No other folder is written to.
+    fn is_own(&self, name: &str, log: &HostPath) -> bool {
+        let in_own_folder = Path::new(&format!("hostler-{name}")).join(LOG_FILE);
+        log.is_under(&self.state_dir) || log.as_path().ends_with(in_own_folder)
+    }
+}
+
+/// Removes all files of the log in a managed workspace's folder. Blocks.
+pub fn remove_logs_in(folder: &Path) -> io::Result<()> {
+    let log = folder.join(LOG_FILE);
+    for suffix in SINCE_QEMU_STARTED
+        .into_iter()
+        .chain([BEFORE_HIBERNATION, PREVIOUS_BOOT, READY_NOTE])
+    {
+        remove_if_present(&with_suffix(&log, suffix))?;
+    }
+    Ok(())
+}
+
+fn read_part(log: &Path, part: LogPart) -> io::Result<LogText> {
+    match part {
+        LogPart::ThisBoot => this_boot(log),
+        LogPart::Since(offset) => read_from(log, offset),
+        LogPart::PreviousBoot => {
+            let previous = read_from(&with_suffix(log, PREVIOUS_BOOT), 0)?;
+            Ok(LogText { end: 0, ..previous })
+        }
+    }
+}
+
+/// What the file has gained since `offset`. A file that shrank is read from its start.
+fn read_from(path: &Path, offset: u64) -> io::Result<LogText> {
+    let mut bytes = Vec::new();
+    let mut file = match disk::open(path) {
+        Ok(file) => file,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(LogText { bytes, end: 0 }),
+        Err(error) => return Err(error),
     };
     let length = file.metadata()?.len();
-    let start = file.seek(SeekFrom::Start(
-        if offset > length { 0 } else { offset }.max(length.saturating_sub(TAIL)),
-    ))?;
-    let mut bytes = Vec::new();
-    file.take(TAIL).read_to_end(&mut bytes)?;
+    let offset = if offset > length { 0 } else { offset };
+    let start = offset.max(length.saturating_sub(TAIL_BYTES));
+    file.seek(SeekFrom::Start(start))?;
+    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     let end = start + bytes.len() as u64;
-    Ok((bytes, end))
+    Ok(LogText { bytes, end })
 }
 
-/// All that is left of this boot's output, and the offset in `log` to go on from.
-pub fn this_boot(log: &Path) -> io::Result<(Vec<u8>, u64)> {
-    let mut all = (Vec::new(), 0);
-    for suffix in [".earlier", ".2", ".1", ".0", ""] {
-        let (bytes, end) = read_from(&beside(log, suffix), 0)?;
-        all.0.extend(bytes);
-        all.1 = end;
+/// All that is left of this boot's output.
+fn this_boot(log: &Path) -> io::Result<LogText> {
+    let mut all = read_from(&with_suffix(log, BEFORE_HIBERNATION), 0)?;
+    for suffix in SINCE_QEMU_STARTED {
+        let part = read_from(&with_suffix(log, suffix), 0)?;
+        all.bytes.extend(part.bytes);
+        all.end = part.end;
     }
     Ok(all)
 }
 
-pub fn previous_boot(log: &Path) -> io::Result<Vec<u8>> {
-    Ok(read_from(&beside(log, ".previous"), 0)?.0)
-}
-
-/// Sets the log aside before QEMU starts. `restoring` continues the same boot.
-pub fn set_aside(log: &Path, restoring: bool) -> io::Result<()> {
-    let (bytes, _) = this_boot(log)?;
+fn set_aside(log: &Path, start: Start) -> io::Result<()> {
+    let bytes = this_boot(log)?.bytes;
     if !bytes.is_empty() {
-        fs::write(
-            beside(log, if restoring { ".earlier" } else { ".previous" }),
-            &bytes[bytes.len().saturating_sub(TAIL as usize)..],
-        )?;
+        let suffix = match start {
+            Start::ColdBoot => PREVIOUS_BOOT,
+            Start::Restore => BEFORE_HIBERNATION,
+        };
+        let tail = &bytes[bytes.len().saturating_sub(TAIL_BYTES as usize)..];
+        fs::write(with_suffix(log, suffix), tail)?;
     }
-    let stale = [".2", ".1", ".0", "", ".ready"]
-        .into_iter()
-        .chain((!restoring).then_some(".earlier"));
-    stale
-        .map(|suffix| beside(log, suffix))
-        .try_for_each(|path| remove_if_present(&path))
+    for suffix in SINCE_QEMU_STARTED.into_iter().chain([READY_NOTE]) {
+        remove_if_present(&with_suffix(log, suffix))?;
+    }
+    if start == Start::ColdBoot {
+        remove_if_present(&with_suffix(log, BEFORE_HIBERNATION))?;
+    }
+    Ok(())
 }
 
-/// Whether this boot has printed `text`. With a `run` of QEMU the answer is remembered, since rotation drops old lines.
-pub fn has_printed(log: &Path, text: &str, run: Option<u32>) -> io::Result<bool> {
-    let (note, seen) = (beside(log, ".ready"), run.map(|run| format!("{run} {text}")));
-    if seen.is_some() && fs::read_to_string(&note).ok() == seen {
+fn has_printed(log: &Path, text: &str) -> io::Result<bool> {
+    let bytes = this_boot(log)?.bytes;
+    Ok(String::from_utf8_lossy(&bytes).contains(text))
+}
+
+/// Remembers the answer for this run of QEMU, since rotation drops old lines.
+fn has_printed_in_run(log: &Path, text: &str, run: u32) -> io::Result<bool> {
+    let note_file = with_suffix(log, READY_NOTE);
+    let note = format!("{run} {text}");
+    if fs::read_to_string(&note_file).is_ok_and(|noted| noted == note) {
         return Ok(true);
     }
-    let found = String::from_utf8_lossy(&this_boot(log)?.0).contains(text);
-    if let Some(seen) = seen.filter(|_| found) {
+    let is_printed = has_printed(log, text)?;
+    if is_printed {
         // On a full disk the log itself still tells.
-        let _ = fs::write(note, seen);
+        let _ = fs::write(note_file, note);
     }
-    Ok(found)
+    Ok(is_printed)
 }

@@ -6,36 +6,136 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-/// What `start`, the first bytes of a file, suggest that it is.
-pub fn sniff(start: &[u8]) -> &'static str {
-    const MAGIC: &[(usize, &[u8], &str)] = &[
-        (0, b"QFI\xfb", "qcow2"),
-        (0, b"QED\0", "qed"),
-        (0, b"KDMV", "vmdk"),
-        (0, b"# Disk DescriptorFile", "vmdk"),
-        (0, b"vhdxfile", "vhdx"),
-        (0, b"conectix", "vhd"),
-        (64, b"\x7f\x10\xda\xbe", "vdi"),
-        (0, b"\x1f\x8b\x08", "gzip"),
-        (0, b"\xfd7zXZ\0", "xz"),
-        (4, b"1AY&SY", "bzip2"),
-        (0, b"\x28\xb5\x2f\xfd", "zstd"),
-        // The skippable frame that pzstd begins with.
-        (0, b"\x50\x2a\x4d\x18", "zstd"),
-        (0, b"PK\x03\x04", "zip"),
-        (257, b"ustar", "tar"),
-    ];
-    let found = MAGIC
-        .iter()
-        .find(|(offset, magic, _)| start.get(*offset..).is_some_and(|rest| rest.starts_with(magic)));
-    found.map_or("raw", |(_, _, name)| name)
-}
+use hostler_core::spec::Format;
 
 /// Enough for the magic numbers, and for any qcow2 header with its extensions and backing file's name.
+const START_BYTES: usize = 8192;
+
+/// What the first bytes of a file suggest that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    /// Nothing was recognised.
+    Raw,
+    Qcow2,
+    Qed,
+    Vmdk,
+    Vhdx,
+    Vhd,
+    Vdi,
+    Gzip,
+    Xz,
+    Bzip2,
+    Zstd,
+    Zip,
+    Tar,
+}
+
+/// The offset and the bytes by which each kind of content is known.
+const MAGIC_NUMBERS: &[(usize, &[u8], Content)] = &[
+    (0, b"QFI\xfb", Content::Qcow2),
+    (0, b"QED\0", Content::Qed),
+    (0, b"KDMV", Content::Vmdk),
+    (0, b"# Disk DescriptorFile", Content::Vmdk),
+    (0, b"vhdxfile", Content::Vhdx),
+    (0, b"conectix", Content::Vhd),
+    (64, b"\x7f\x10\xda\xbe", Content::Vdi),
+    (0, b"\x1f\x8b\x08", Content::Gzip),
+    (0, b"\xfd7zXZ\0", Content::Xz),
+    (4, b"1AY&SY", Content::Bzip2),
+    (0, b"\x28\xb5\x2f\xfd", Content::Zstd),
+    // The skippable frame that pzstd begins with.
+    (0, b"\x50\x2a\x4d\x18", Content::Zstd),
+    (0, b"PK\x03\x04", Content::Zip),
+    (257, b"ustar", Content::Tar),
+];
+
+impl Content {
+    pub fn of(start: &[u8]) -> Self {
+        for &(offset, magic, content) in MAGIC_NUMBERS {
+            if start.get(offset..).is_some_and(|rest| rest.starts_with(magic)) {
+                return content;
+            }
+        }
+        Self::Raw
+    }
+
+    /// `None` for what Hostler gives no guest as a disk.
+    pub fn disk_format(self) -> Option<Format> {
+        match self {
+            Self::Raw => Some(Format::Raw),
+            Self::Qcow2 => Some(Format::Qcow2),
+            _ => None,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Raw => "raw",
+            Self::Qcow2 => "qcow2",
+            Self::Qed => "qed",
+            Self::Vmdk => "vmdk",
+            Self::Vhdx => "vhdx",
+            Self::Vhd => "vhd",
+            Self::Vdi => "vdi",
+            Self::Gzip => "gzip",
+            Self::Xz => "xz",
+            Self::Bzip2 => "bzip2",
+            Self::Zstd => "zstd",
+            Self::Zip => "zip",
+            Self::Tar => "tar",
+        }
+    }
+}
+
+/// Blocks.
 pub fn first_bytes(file: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(8192);
-    file.take(8192).read_to_end(&mut bytes)?;
+    let mut bytes = Vec::with_capacity(START_BYTES);
+    file.take(START_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// The offsets and numbers of the qcow2 format.
+mod layout {
+    pub const VERSION: u64 = 4;
+    pub const BACKING_NAME_OFFSET: u64 = 8;
+    pub const BACKING_NAME_LENGTH: u64 = 16;
+    pub const SIZE: u64 = 24;
+    pub const L1_ENTRIES: u64 = 36;
+    pub const L1_OFFSET: u64 = 40;
+    /// Version 3 has this field, and the header of version 2 has one length.
+    pub const HEADER_LENGTH: u64 = 100;
+    pub const LENGTH_OF_VERSION_2: u64 = 72;
+
+    pub const END_OF_EXTENSIONS: u64 = 0;
+    pub const BACKING_FORMAT_EXTENSION: u64 = 0xe279_2aca;
+    pub const DATA_FILE_EXTENSION: u64 = 0x4441_5441;
+    /// QEMU opens no file with a larger table.
+    pub const MOST_L1_ENTRIES: u64 = 1 << 22;
+}
+
+/// Reads big-endian fields. One that lies beyond the bytes is `None`.
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn bytes(&self, offset: u64, length: u64) -> Option<&[u8]> {
+        let start = usize::try_from(offset).ok()?;
+        let end = usize::try_from(offset.checked_add(length)?).ok()?;
+        self.0.get(start..end)
+    }
+
+    fn u32(&self, offset: u64) -> Option<u64> {
+        let bytes = self.bytes(offset, 4)?.try_into().ok()?;
+        Some(u32::from_be_bytes(bytes).into())
+    }
+
+    fn u64(&self, offset: u64) -> Option<u64> {
+        let bytes = self.bytes(offset, 8)?.try_into().ok()?;
+        Some(u64::from_be_bytes(bytes))
+    }
+
+    fn text(&self, offset: u64, length: u64) -> Option<String> {
+        String::from_utf8(self.bytes(offset, length)?.to_vec()).ok()
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -44,55 +144,66 @@ pub struct Qcow2 {
     pub backing_file: Option<String>,
     pub backing_format: Option<String>,
     pub data_file: Option<String>,
-    first_table: (u64, u64),
+    l1_offset: u64,
+    l1_entries: u64,
 }
 
 impl Qcow2 {
-    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
-        let header = Self::fields(bytes).filter(|_| sniff(bytes) == "qcow2");
-        header.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, "it has no valid qcow2 header"))
+    /// Blocks.
+    pub fn read(file: &File) -> io::Result<Self> {
+        Self::parse(&first_bytes(file)?)
     }
 
-    fn fields(bytes: &[u8]) -> Option<Self> {
-        let slice =
-            |at: u64, length: u64| bytes.get(usize::try_from(at).ok()?..usize::try_from(at.checked_add(length)?).ok()?);
-        let number = |at, length| {
-            Some(
-                slice(at, length)?
-                    .iter()
-                    .fold(0u64, |sum, byte| sum << 8 | u64::from(*byte)),
-            )
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        if Content::of(bytes) == Content::Qcow2
+            && let Some(header) = Self::from_fields(&Fields(bytes))
+        {
+            return Ok(header);
+        }
+        Err(io::Error::new(
+            io::ErrorKind::InvalidData,
+            "it has no valid qcow2 header",
+        ))
+    }
+
+    fn from_fields(fields: &Fields<'_>) -> Option<Self> {
+        let mut extension = match fields.u32(layout::VERSION)? {
+            2 => layout::LENGTH_OF_VERSION_2,
+            3 => fields.u32(layout::HEADER_LENGTH)?,
+            _ => return None,
         };
-        let text = |at, length| String::from_utf8(slice(at, length)?.to_vec()).ok();
-        let version = number(4, 4).filter(|version| matches!(version, 2 | 3))?;
-        let backing_at = number(8, 8)?;
         let mut header = Self {
-            size: number(24, 8)?,
-            first_table: (number(40, 8)?, number(36, 4)?),
+            size: fields.u64(layout::SIZE)?,
+            l1_offset: fields.u64(layout::L1_OFFSET)?,
+            l1_entries: fields.u32(layout::L1_ENTRIES)?,
             ..Self::default()
         };
-        if backing_at != 0 {
-            header.backing_file = Some(text(backing_at, number(16, 4)?)?).filter(|name| !name.is_empty());
+        let name_offset = fields.u64(layout::BACKING_NAME_OFFSET)?;
+        if name_offset != 0 {
+            let name = fields.text(name_offset, fields.u32(layout::BACKING_NAME_LENGTH)?)?;
+            header.backing_file = Some(name).filter(|name| !name.is_empty());
         }
-        let mut at = if version == 2 { 72 } else { number(100, 4)? };
-        while backing_at == 0 || at < backing_at {
-            let (kind, length) = (number(at, 4)?, number(at + 4, 4)?);
+        // The extensions end with a mark, or where the backing file's name begins.
+        while name_offset == 0 || extension < name_offset {
+            let kind = fields.u32(extension)?;
+            let length = fields.u32(extension + 4)?;
+            let data = extension + 8;
             match kind {
-                0 => break,
-                0xe279_2aca => header.backing_format = Some(text(at + 8, length)?),
-                0x4441_5441 => header.data_file = Some(text(at + 8, length)?),
+                layout::END_OF_EXTENSIONS => break,
+                layout::BACKING_FORMAT_EXTENSION => header.backing_format = Some(fields.text(data, length)?),
+                layout::DATA_FILE_EXTENSION => header.data_file = Some(fields.text(data, length)?),
                 _ => {}
             }
-            at += 8 + length.next_multiple_of(8);
+            extension = data + length.next_multiple_of(8);
         }
         Some(header)
     }
 
-    /// Whether nothing was ever written to it.
+    /// Whether nothing was ever written to it. Blocks.
     pub fn is_blank(&self, file: &File) -> io::Result<bool> {
-        let (offset, entries) = self.first_table;
-        let mut table = vec![0; entries.min(1 << 22) as usize * 8];
-        file.read_exact_at(&mut table, offset)?;
+        let entries = self.l1_entries.min(layout::MOST_L1_ENTRIES) as usize;
+        let mut table = vec![0; entries * size_of::<u64>()];
+        file.read_exact_at(&mut table, self.l1_offset)?;
         Ok(table.iter().all(|byte| *byte == 0))
     }
 }

@@ -1,100 +1,44 @@
-//! The host: libvirt, disks, the image store and the guests. It observes and acts, and decides nothing.
+//! The real host: libvirt, QEMU's tools and the file system. It observes and acts, and decides nothing.
 //!
-//! Nothing here waits without a limit, and nothing blocks the async runtime.
+//! [`RealHost`] only delegates. Each of its parts is a type in a module of its own:
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `domains` | Changes a domain, and sees that the change has happened |
+//! | `volumes`, `description` | Makes and removes a workspace's files |
+//! | `store` | Keeps images and ISOs under their digests |
+//! | `guest_agent`, `readiness` | Learns what goes on inside a guest |
+//! | `console` | Reads and keeps the serial console's log |
+//! | `inspector` | Finds the facts about a path |
+//! | `inventory` | Finds what all domains and records hold |
+//! | `capabilities` | Knows what libvirt can run, and as which user |
+//! | `libvirt` | Makes the calls to libvirt for all of them |
+//!
+//! Nothing here blocks the async runtime. A function whose comment says "Blocks" is called only on a blocking thread.
 
 mod bounded;
-pub mod console;
-mod contents;
+mod capabilities;
+mod console;
+mod description;
+mod disk;
 mod domains;
 mod files;
-mod guest;
+mod guest_agent;
 mod header;
+mod host;
+mod inspector;
 mod inventory;
-pub mod libvirt;
-mod probe;
-mod reach;
+mod io_context;
+mod libvirt;
+mod paths;
+mod qemu_user;
+mod readiness;
+mod scratch;
 mod stamp;
-pub mod store;
-pub mod tool;
+mod store;
+mod tool;
+mod volumes;
 
-use std::fmt::Display;
-use std::sync::Arc;
-use std::time::Duration;
-
-use hostler_core::observed::HostConfig;
-use hostler_core::problem::{Problem, Reason};
-use hostler_core::units::Size;
-
-pub use self::domains::Swap;
-pub use self::files::make_folder;
-use self::libvirt::Libvirt;
-pub use self::probe::link;
-pub use self::reach::QemuUser;
-
-#[derive(Debug, thiserror::Error)]
-pub enum HostError {
-    /// The call may or may not have happened.
-    #[error("libvirt cannot be reached: {0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    TimedOut(String),
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<HostError> for Problem {
-    fn from(error: HostError) -> Self {
-        let reason = match error {
-            HostError::Unreachable(_) => Reason::HostUnavailable,
-            HostError::TimedOut(_) => Reason::TimedOut,
-            HostError::Failed(_) => Reason::StepFailed,
-        };
-        Self::new(reason, error.to_string())
-    }
-}
-
-impl From<hostler_core::domain::XmlError> for HostError {
-    fn from(error: hostler_core::domain::XmlError) -> Self {
-        Self::Failed(error.to_string())
-    }
-}
-
-/// Names the action and its subject in an error.
-trait Doing<T> {
-    fn doing(self, what: impl Display) -> Result<T, HostError>;
-}
-
-impl<T> Doing<T> for std::io::Result<T> {
-    fn doing(self, what: impl Display) -> Result<T, HostError> {
-        self.map_err(|error| HostError::Failed(format!("cannot {what}: {error}")))
-    }
-}
-
-pub struct Host {
-    pub site: Arc<HostConfig>,
-    pub libvirt: Libvirt,
-    /// How long one disk may take to be inspected.
-    probe_timeout: Duration,
-    /// Of an upload or a download, and of an image once it is decompressed.
-    largest_file: Size,
-    stuck: bounded::Stuck,
-    digests: store::Digests,
-    last_inventory: inventory::Last,
-    qemu_user: tokio::sync::OnceCell<QemuUser>,
-}
-
-impl Host {
-    pub fn new(site: Arc<HostConfig>, libvirt: Libvirt, probe_timeout: Duration, largest_file: Size) -> Self {
-        let (stuck, digests, last_inventory, qemu_user) = Default::default();
-        Self {
-            site,
-            libvirt,
-            probe_timeout,
-            largest_file,
-            stuck,
-            digests,
-            last_inventory,
-            qemu_user,
-        }
-    }
-}
+pub use self::files::make_folders;
+pub use self::host::{RealHost, RealHostOptions};
+pub use self::tool::find_tool;

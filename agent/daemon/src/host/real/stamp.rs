@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use hostler_core::observed::FileId;
 
-use super::probe;
+use super::paths;
 
 /// A file may change again within one tick of the clock that stamps it.
 const TICK: Duration = Duration::from_millis(50);
@@ -14,7 +14,7 @@ const TICK: Duration = Duration::from_millis(50);
 /// Which file a path led to, and when it was last changed. No program can set that time back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
-    pub id: FileId,
+    id: FileId,
     size: u64,
     changed: SystemTime,
 }
@@ -23,10 +23,14 @@ impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         let since_epoch = Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
         Self {
-            id: probe::id_of(metadata),
+            id: paths::id_of(metadata),
             size: metadata.len(),
             changed: SystemTime::UNIX_EPOCH + since_epoch,
         }
+    }
+
+    pub fn id(&self) -> FileId {
+        self.id
     }
 
     /// Whether any change from `time` on gives another stamp. A block device is written without a new time.

@@ -1,6 +1,6 @@
 //! Runs a host tool: an argument list and never a shell, with a limit on its time and its output.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -8,25 +8,103 @@ use std::time::Duration;
 use hostler_core::text::printable;
 use hostler_core::units::Span;
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::{Child, Command};
 
-use super::{Doing, HostError};
+use super::io_context::IoContext;
+use crate::host::error::HostError;
+use crate::sync::blocking;
 
+/// The limit for work whose time grows with the size of an image.
+pub const COPY_LIMIT: Duration = Duration::from_secs(12 * 3600);
 const OUTPUT_BYTES: u64 = 1 << 20;
+/// How much of a tool's complaint an error quotes, from its last lines.
+const QUOTED_LINES: usize = 3;
+const QUOTED_BYTES: usize = 600;
 
-pub struct Output {
-    pub code: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-/// Looks in `PATH`, and in the folders that an ordinary user's lacks.
-pub fn find(tool: &str) -> Option<PathBuf> {
+/// Looks in `PATH`, and in the folders that an ordinary user's lacks. Blocks.
+pub fn find_tool(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin", "/sbin", "/usr/bin"].map(PathBuf::from));
-    folders.map(|folder| folder.join(tool)).find(|file| file.is_file())
+    folders.map(|folder| folder.join(name)).find(|file| file.is_file())
 }
 
-async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
+/// One command line.
+pub struct Tool {
+    name: &'static str,
+    arguments: Vec<OsString>,
+}
+
+impl Tool {
+    pub fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            arguments: Vec::new(),
+        }
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.arguments.push(argument.as_ref().to_owned());
+        self
+    }
+
+    pub fn args<const N: usize>(mut self, arguments: [&str; N]) -> Self {
+        self.arguments.extend(arguments.map(OsString::from));
+        self
+    }
+
+    /// Runs the tool, which must succeed, and gives its standard output.
+    pub async fn run(self, limit: Duration) -> Result<String, HostError> {
+        let output = self.output(limit).await?;
+        if output.code != Some(0) {
+            return Err(output.into_error());
+        }
+        Ok(output.stdout)
+    }
+
+    /// Runs the tool to its end, whatever its exit code. Dropping the future kills it.
+    pub async fn output(self, limit: Duration) -> Result<Output, HostError> {
+        let tool = self.name;
+        let mut child = blocking(move || self.spawn()).await?;
+        let stdout = read_text(child.stdout.take());
+        let stderr = read_text(child.stderr.take());
+        let ended = async { tokio::join!(stdout, stderr, child.wait()) };
+        let Ok((stdout, stderr, status)) = tokio::time::timeout(limit, ended).await else {
+            return Err(HostError::timed_out(format!(
+                "{tool} did not finish within {}",
+                Span(limit)
+            )));
+        };
+        let status = status.cannot(format_args!("wait for {tool}"))?;
+        Ok(Output {
+            tool,
+            code: status.code(),
+            stdout,
+            stderr,
+        })
+    }
+
+    /// Blocks.
+    fn spawn(self) -> Result<Child, HostError> {
+        let tool = self.name;
+        let Some(program) = find_tool(tool) else {
+            return Err(HostError::failed(format!(
+                "`{tool}` is not installed; see `hostlerd check`"
+            )));
+        };
+        Command::new(program)
+            .args(self.arguments)
+            .env_clear()
+            .env("LC_ALL", "C.UTF-8")
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .cannot(format_args!("run {tool}"))
+    }
+}
+
+async fn read_text(pipe: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
         // Dropping the pipe ends a tool that writes more.
@@ -35,57 +113,19 @@ async fn read(pipe: Option<impl AsyncRead + Unpin>) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// Runs `tool` to its end, whatever its exit code. Dropping the future kills it.
-pub async fn output(tool: &str, arguments: &[&dyn AsRefOsStr], limit: Duration) -> Result<Output, HostError> {
-    let program =
-        find(tool).ok_or_else(|| HostError::Failed(format!("`{tool}` is not installed; see `hostlerd check`")))?;
-    let mut child = tokio::process::Command::new(program)
-        .args(arguments.iter().map(|argument| argument.as_ref()))
-        .env_clear()
-        .env("LC_ALL", "C.UTF-8")
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true)
-        .spawn()
-        .doing(format_args!("run {tool}"))?;
-    let run = async { tokio::join!(read(child.stdout.take()), read(child.stderr.take()), child.wait()) };
-    let (stdout, stderr, status) = (tokio::time::timeout(limit, run).await)
-        .map_err(|_| HostError::TimedOut(format!("{tool} did not finish within {}", Span(limit))))?;
-    Ok(Output {
-        code: status.doing(format_args!("wait for {tool}"))?.code(),
-        stdout,
-        stderr,
-    })
-}
-
-/// Runs `tool`, which must succeed, and gives its standard output.
-pub async fn run(tool: &str, arguments: &[&dyn AsRefOsStr], limit: Duration) -> Result<String, HostError> {
-    let output = output(tool, arguments, limit).await?;
-    if output.code == Some(0) {
-        Ok(output.stdout)
-    } else {
-        Err(output.into_error(tool))
-    }
+pub struct Output {
+    tool: &'static str,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Output {
-    pub fn into_error(self, tool: &str) -> HostError {
-        let said: Vec<&str> = self
-            .stderr
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-            .collect();
-        let last = said[said.len().saturating_sub(3)..].join("; ");
-        HostError::Failed(format!(
-            "{tool} failed: {}",
-            printable(&last[..last.floor_char_boundary(600)])
-        ))
+    pub fn into_error(self) -> HostError {
+        let lines = self.stderr.lines().map(str::trim);
+        let lines: Vec<&str> = lines.filter(|line| !line.is_empty()).collect();
+        let last_lines = lines[lines.len().saturating_sub(QUOTED_LINES)..].join("; ");
+        let quoted = &last_lines[..last_lines.floor_char_boundary(QUOTED_BYTES)];
+        HostError::failed(format!("{} failed: {}", self.tool, printable(quoted)))
     }
 }
-
-/// An argument that can be held across an `await`.
-pub trait AsRefOsStr: AsRef<OsStr> + Sync {}
-
-impl<T: AsRef<OsStr> + Sync> AsRefOsStr for T {}

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use hostler_core::names::HostPath;
 use hostler_core::observed::Link;
 
-use crate::host::real::probe;
 use crate::host::real::stamp::Stamp;
+use crate::host::real::{disk, paths};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Disk {
@@ -17,85 +17,106 @@ pub struct Disk {
 }
 
 #[derive(Clone)]
+struct StampedFile {
+    link: Link,
+    /// `None` if the file is missing.
+    stamp: Option<Stamp>,
+}
+
+#[derive(Clone)]
 pub struct Chain {
     is_qcow2: bool,
-    /// The disk itself first. One that is missing has no stamp.
-    files: Vec<(Link, Option<Stamp>)>,
-    /// Any change to it changes a stamp.
+    /// The disk itself first.
+    files: Vec<StampedFile>,
+    /// Any change to the chain changes a stamp.
     is_settled: bool,
 }
 
-/// Spares looking twice at an image that many roots share.
-pub type Images = HashMap<HostPath, Option<Stamp>>;
+/// The stamps that one pass has taken of backing files. It spares looking twice at an image that many roots share.
+pub type SharedStamps = HashMap<HostPath, Option<Stamp>>;
 
-fn stamp(path: &HostPath) -> io::Result<Option<Stamp>> {
-    Ok(probe::metadata(path.as_path())?.as_ref().map(Stamp::of))
+fn stamp_of(path: &HostPath) -> io::Result<Option<Stamp>> {
+    let metadata = paths::metadata(path.as_path())?;
+    Ok(metadata.as_ref().map(Stamp::of))
 }
 
 impl Chain {
-    /// Blocks. `earlier` is what was found of the disk last time.
+    /// `earlier` is what was found of the disk last time. Blocks.
     pub fn follow(disk: &Disk, earlier: Option<&Self>) -> Self {
         let began = SystemTime::now();
-        let mut links = vec![probe::link(disk.path.clone())];
-        let is_missing = links[0].resolved.is_some() && links[0].id.is_none();
+        let top = paths::link(disk.path.clone());
+        let is_missing = top.resolved.is_some() && top.id.is_none();
+        let mut links = vec![top];
         // Whatever part of the chain can be followed counts.
-        let whole = !disk.is_qcow2 || is_missing || probe::follow_chain(disk.path.as_path(), &mut links).is_ok();
-        let mut is_settled = whole;
-        let stamped = links.into_iter().map(|link| {
-            let stamp = stamp(&link.path).ok().flatten();
-            is_settled &= link.resolved.is_some()
-                && stamp.map(|stamp| stamp.id) == link.id
-                && stamp.is_none_or(|stamp| !disk.is_qcow2 || stamp.is_settled(began));
-            (link, stamp)
-        });
-        let files = stamped.collect();
-        Self {
+        let is_whole = !disk.is_qcow2 || is_missing || disk::follow_chain(disk.path.as_path(), &mut links).is_ok();
+        let mut chain = Self {
             is_qcow2: disk.is_qcow2,
-            files,
-            is_settled,
+            files: Vec::with_capacity(links.len()),
+            is_settled: is_whole,
+        };
+        for link in links {
+            let stamp = stamp_of(&link.path).ok().flatten();
+            let is_the_file_that_was_read = link.resolved.is_some() && stamp.map(|stamp| stamp.id()) == link.id;
+            let may_change_unseen = disk.is_qcow2 && stamp.is_some_and(|stamp| !stamp.is_settled(began));
+            chain.is_settled &= is_the_file_that_was_read && !may_change_unseen;
+            chain.files.push(StampedFile { link, stamp });
         }
-        .needing(earlier.filter(|_| !whole))
+        if !is_whole {
+            chain.keep_files_below(earlier);
+        }
+        chain
     }
 
-    /// Of a disk that does not answer.
+    /// The chain of a disk that does not answer.
     pub fn unknown(disk: &Disk, earlier: Option<&Self>) -> Self {
-        let files = vec![(Link::unknown(disk.path.clone()), None)];
-        Self {
+        let top = StampedFile {
+            link: Link::unknown(disk.path.clone()),
+            stamp: None,
+        };
+        let mut chain = Self {
             is_qcow2: disk.is_qcow2,
-            files,
+            files: vec![top],
             is_settled: false,
-        }
-        .needing(earlier)
+        };
+        chain.keep_files_below(earlier);
+        chain
     }
 
     /// A disk that cannot be followed still needs what it needed.
-    fn needing(mut self, earlier: Option<&Self>) -> Self {
+    fn keep_files_below(&mut self, earlier: Option<&Self>) {
         for file in earlier.iter().flat_map(|earlier| &earlier.files[1..]) {
-            if self.links().all(|link| link.path != file.0.path) {
+            if self.links().all(|link| link.path != file.link.path) {
                 self.files.push(file.clone());
             }
         }
-        self
     }
 
+    /// The disk itself first.
     pub fn links(&self) -> impl Iterator<Item = &Link> {
-        self.files.iter().map(|(link, _)| link)
+        self.files.iter().map(|file| &file.link)
     }
 
     /// Whether following it again would find the same. Blocks, unless the disk did not answer last time.
-    pub fn stands(&self, images: &mut Images) -> bool {
-        let (link, then) = &self.files[0];
+    pub fn is_unchanged(&self, shared: &mut SharedStamps) -> bool {
+        if !self.is_settled || !self.is_top_unchanged() {
+            return false;
+        }
+        self.files[1..].iter().all(|file| {
+            let path = &file.link.path;
+            let stamp = shared
+                .entry(path.clone())
+                .or_insert_with(|| stamp_of(path).ok().flatten());
+            *stamp == file.stamp
+        })
+    }
+
+    fn is_top_unchanged(&self) -> bool {
+        let top = &self.files[0];
+        let Ok(stamp) = stamp_of(&top.link.path) else {
+            return false;
+        };
         // What a guest writes to a raw disk leads to no other file.
-        let is_same = |now: Option<Stamp>| now == *then || (!self.is_qcow2 && probe::link(link.path.clone()) == *link);
-        let mut below = self.files[1..].iter();
-        self.is_settled
-            && stamp(&link.path).is_ok_and(is_same)
-            && below.all(|(link, then)| {
-                *images
-                    .entry(link.path.clone())
-                    .or_insert_with(|| stamp(&link.path).ok().flatten())
-                    == *then
-            })
+        stamp == top.stamp || (!self.is_qcow2 && paths::link(top.link.path.clone()) == top.link)
     }
 }
 
@@ -140,11 +161,15 @@ mod tests {
             };
             let settled = |_| {
                 std::thread::sleep(Duration::from_millis(20));
-                Some(Chain::follow(&disk, None)).filter(|chain| chain.stands(&mut Images::new()))
+                Some(Chain::follow(&disk, None)).filter(|chain| chain.is_unchanged(&mut SharedStamps::new()))
             };
             let chain = (0..100).find_map(settled).unwrap();
             assert!(sh(change));
-            assert_eq!(chain.stands(&mut Images::new()), stands, "{file} after {change}");
+            assert_eq!(
+                chain.is_unchanged(&mut SharedStamps::new()),
+                stands,
+                "{file} after {change}"
+            );
         }
     }
 }

@@ -4,194 +4,154 @@
 //! for the owners whose domain, records or files have changed since the last one.
 
 mod chain;
+mod follower;
 mod owner;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use hostler_core::names::HostPath;
 use hostler_core::observed::Inventory;
 use hostler_core::record::Record;
 use tokio::sync::OnceCell;
 
-use self::chain::{Chain, Disk, Images};
-use self::owner::{Owner, Source};
-use super::libvirt::VolumePaths;
-use super::{Host, HostError};
+use self::chain::{Chain, Disk};
+use self::follower::ChainFollower;
+use self::owner::{Owner, PendingOwner, Source, Version};
+use super::bounded::BoundedCalls;
+use super::libvirt::{Survey, Surveyor, VolumePaths};
+use crate::host::error::HostError;
 use crate::sync::lock;
 
-/// Somebody else's hung disk holds an operation up for this long at each of the two looks, once.
-const PATIENCE: Duration = Duration::from_secs(2);
-/// How many owners' files one thread checks.
-const SHARE: usize = 512;
-
-/// The last inventory. Nothing in it is used unchecked, so it does not matter which of two at once is kept.
-#[derive(Default)]
-pub struct Last {
-    taken: Mutex<Arc<Taken>>,
-    first_try: OnceCell<()>,
+pub struct InventoryCache {
+    surveyor: Surveyor,
+    follower: ChainFollower,
+    /// Nothing in it is used unchecked, so it does not matter which of two inventories at once is kept.
+    previous: Mutex<Arc<Findings>>,
+    first_attempt: OnceCell<()>,
 }
 
+/// What one inventory found.
 #[derive(Default)]
-struct Taken {
-    owners: Vec<Arc<Owner>>,
+struct Findings {
+    /// In the order of the names.
+    owners: Arc<Vec<Arc<Owner>>>,
     volumes: VolumePaths,
 }
 
-impl Host {
-    /// Takes the first inventory, or waits for it. It follows every chain, and others beside it would do so again.
-    pub async fn prepare_inventory(&self, records: &[Arc<Record>]) {
-        // What fails here fails again for whoever needs an inventory.
-        let take = || async { drop(self.take_inventory(records.to_vec()).await) };
-        self.last_inventory.first_try.get_or_init(take).await;
+/// How the present domains, records and files differ from the previous findings.
+#[derive(Default)]
+struct Comparison {
+    /// The owners that can be used as they are, in the order of the names.
+    unchanged: Vec<Arc<Owner>>,
+    /// The others. Some of their chains may still hold.
+    outdated: Vec<Arc<Owner>>,
+    /// The sources of each owner that must be worked out again.
+    changed: BTreeMap<Arc<str>, Vec<Source>>,
+}
+
+impl InventoryCache {
+    pub fn new(surveyor: Surveyor, calls: BoundedCalls, state_dir: HostPath, probe_timeout: Duration) -> Self {
+        Self {
+            surveyor,
+            follower: ChainFollower::new(calls, state_dir, probe_timeout),
+            previous: Mutex::default(),
+            first_attempt: OnceCell::new(),
+        }
     }
 
-    pub async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
-        self.prepare_inventory(&records).await;
-        self.take_inventory(records).await
+    /// What is held at this moment. It is what a first look would find, except that a disk which can no longer be read
+    /// keeps the backing files that it was seen to have.
+    pub async fn current(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
+        // The first inventory follows every chain. Others beside it would do so again, so they wait for it.
+        let mut own_first = None;
+        let take_first = async { own_first = Some(self.take(&records).await) };
+        self.first_attempt.get_or_init(|| take_first).await;
+        match own_first {
+            Some(result) => result,
+            // That one may have looked before this call began, so its result is not good enough.
+            None => self.take(&records).await,
+        }
     }
 
-    async fn take_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
-        let last = lock(&self.last_inventory.taken).clone();
-        let (survey, standing) = tokio::join!(self.libvirt.survey(), self.check_files(&last));
-        let (domains, volumes) = survey?;
+    async fn take(&self, records: &[Arc<Record>]) -> Result<Inventory, HostError> {
+        let previous = lock(&self.previous).clone();
+        let (survey, files_unchanged) =
+            tokio::join!(self.surveyor.survey(), self.follower.are_unchanged(&previous.owners));
+        let Survey { domains, volumes } = survey?;
 
-        let sources = domains
-            .into_iter()
-            .map(Source::Domain)
-            .chain(records.into_iter().map(Source::Record));
-        let mut new: HashMap<usize, Source> = sources.map(|source| (source.address(), source)).collect();
-        let (same_volumes, mut owners, mut outdated) = (volumes == last.volumes, Vec::new(), Vec::new());
-        for (owner, stands) in last.owners.iter().zip(standing) {
-            let same_sources = owner.sources.iter().all(|source| new.contains_key(&source.address()));
-            if stands && same_sources && (same_volumes || !owner.has_volumes) {
-                owner
-                    .sources
-                    .iter()
-                    .for_each(|source| drop(new.remove(&source.address())));
-                owners.push(owner.clone());
-            } else {
-                outdated.push(&**owner);
-            }
-        }
-        let mut changed: BTreeMap<Arc<str>, Vec<Source>> = BTreeMap::new();
-        new.into_values()
-            .for_each(|source| changed.entry(source.name()).or_default().push(source));
-        // An owner has also changed if it has gained a domain or a record.
-        let mut earlier = Vec::new();
-        for (name, sources) in &mut changed {
-            if let Ok(index) = owners.binary_search_by(|owner| owner.name.cmp(name)) {
-                sources.extend(owners[index].sources.iter().cloned());
-                earlier.push(owners.remove(index));
-            }
-        }
-        outdated.extend(earlier.iter().map(|owner| &**owner));
-        for owner in self.take_stock(changed, &volumes, &outdated).await {
-            owners.insert(owners.partition_point(|other| other.name < owner.name), owner.into());
+        let domains = domains.into_iter().map(Source::Domain);
+        let sources = domains.chain(records.iter().cloned().map(Source::Record));
+        let comparison = compare(&previous, &files_unchanged, sources, &volumes);
+        let mut owners = comparison.unchanged;
+        for owner in self.work_out(comparison.changed, &comparison.outdated, &volumes).await {
+            let place = owners.partition_point(|other| other.name() < owner.name());
+            owners.insert(place, Arc::new(owner));
         }
 
-        let inventory = Inventory::new(owners.iter().map(|owner| owner.holdings.clone()));
-        *lock(&self.last_inventory.taken) = Arc::new(Taken { owners, volumes });
+        let inventory = Inventory::new(owners.iter().map(|owner| owner.holdings()));
+        let owners = Arc::new(owners);
+        *lock(&self.previous) = Arc::new(Findings { owners, volumes });
         Ok(inventory)
     }
 
-    /// Whether each owner's files are as they were. If a mount hangs, none of that thread's share counts as that.
-    async fn check_files(&self, last: &Arc<Taken>) -> Vec<bool> {
-        let check = |start: usize| {
-            let (last, share) = (last.clone(), start..last.owners.len().min(start + SHARE));
-            let count = share.len();
-            let work = move || {
-                let mut images = Images::new();
-                let stands = |owner: &Arc<Owner>| owner.chains.iter().all(|(_, chain)| chain.stands(&mut images));
-                last.owners[share].iter().map(stands).collect()
-            };
-            async move {
-                let key = format!("the known files from {start}");
-                self.stuck
-                    .run(&key, PATIENCE, work)
-                    .await
-                    .unwrap_or_else(|_| vec![false; count])
-            }
-        };
-        join_all((0..last.owners.len()).step_by(SHARE).map(check))
-            .await
-            .concat()
-    }
-
-    async fn take_stock(
+    async fn work_out(
         &self,
         changed: BTreeMap<Arc<str>, Vec<Source>>,
+        outdated: &[Arc<Owner>],
         volumes: &VolumePaths,
-        outdated: &[&Owner],
     ) -> Vec<Owner> {
-        let earlier: HashMap<&Disk, &Chain> = outdated
-            .iter()
-            .flat_map(|owner| &owner.chains)
-            .map(|(disk, chain)| (disk, chain))
-            .collect();
-        let held: Vec<_> = changed
-            .values()
-            .map(|sources| owner::held_by(sources, volumes))
-            .collect();
-        let disks = held.iter().flat_map(BTreeMap::keys);
-        let chains = self
-            .follow(
-                disks
-                    .map(|disk| (disk.clone(), earlier.get(disk).copied().cloned()))
-                    .collect(),
-            )
-            .await;
-        let new = |((name, sources), held)| Owner::new(name, sources, held, |disk| chains[disk].clone());
-        changed.into_iter().zip(held).map(new).collect()
-    }
-
-    /// Follows each disk, given what was found of it earlier. There is one call for each folder, so that a hung mount
-    /// takes only its own files with it.
-    async fn follow(&self, disks: HashMap<Disk, Option<Chain>>) -> HashMap<Disk, Chain> {
-        let state = &self.site.state_dir;
-        let mut groups: HashMap<_, Vec<_>> = HashMap::new();
-        for (disk, earlier) in disks {
-            let folder = disk
-                .path
-                .parent()
-                .filter(|folder| !folder.is_under(state))
-                .unwrap_or(state.clone());
-            groups.entry(folder).or_default().push((disk, earlier));
+        let earlier: HashMap<&Disk, &Chain> = outdated.iter().flat_map(|owner| owner.chains()).collect();
+        let mut pending = Vec::with_capacity(changed.len());
+        let mut disks = HashMap::new();
+        for (name, sources) in changed {
+            let owner = PendingOwner::new(name, sources, volumes);
+            for disk in owner.disks() {
+                disks.insert(disk.clone(), earlier.get(disk).copied().cloned());
+            }
+            pending.push(owner);
         }
-        let calls = groups.into_iter().map(|(folder, disks)| async move {
-            // The state folder may hold thousands of files, and if it hangs nothing works anyway.
-            let limit = if folder == *state {
-                self.probe_timeout.max(PATIENCE)
-            } else {
-                PATIENCE
-            };
-            let (disks, mut images) = (Arc::new(disks), Images::new());
-            let own = disks.clone();
-            let work = move || {
-                let follow = |(disk, earlier): &(Disk, Option<Chain>)| match earlier {
-                    Some(chain) if chain.stands(&mut images) => chain.clone(),
-                    _ => Chain::follow(disk, earlier.as_ref()),
-                };
-                own.iter().map(follow).collect::<Vec<_>>()
-            };
-            let silent = |_| {
-                disks
-                    .iter()
-                    .map(|(disk, earlier)| Chain::unknown(disk, earlier.as_ref()))
-                    .collect()
-            };
-            let chains = self
-                .stuck
-                .run(&format!("{folder}/"), limit, work)
-                .await
-                .unwrap_or_else(silent);
-            disks
-                .iter()
-                .map(|(disk, _)| disk.clone())
-                .zip(chains)
-                .collect::<Vec<_>>()
-        });
-        join_all(calls).await.into_iter().flatten().collect()
+        let chains = self.follower.follow(disks).await;
+        pending.into_iter().map(|owner| owner.complete(&chains)).collect()
     }
+}
+
+/// `files_unchanged` has an entry for each of the previous owners.
+fn compare(
+    previous: &Findings,
+    files_unchanged: &[bool],
+    sources: impl Iterator<Item = Source>,
+    volumes: &VolumePaths,
+) -> Comparison {
+    let mut unplaced: HashMap<Version, Source> = sources.map(|source| (source.version(), source)).collect();
+    let volumes_moved = *volumes != previous.volumes;
+    let mut comparison = Comparison::default();
+    for (owner, &has_same_files) in previous.owners.iter().zip(files_unchanged) {
+        let has_same_sources = owner
+            .sources()
+            .iter()
+            .all(|source| unplaced.contains_key(&source.version()));
+        let has_same_volumes = !(volumes_moved && owner.has_volumes());
+        if has_same_files && has_same_sources && has_same_volumes {
+            for source in owner.sources() {
+                unplaced.remove(&source.version());
+            }
+            comparison.unchanged.push(owner.clone());
+        } else {
+            comparison.outdated.push(owner.clone());
+        }
+    }
+    for source in unplaced.into_values() {
+        comparison.changed.entry(source.name()).or_default().push(source);
+    }
+    // An owner has also changed if it has gained a domain or a record.
+    for (name, sources) in &mut comparison.changed {
+        if let Ok(index) = comparison.unchanged.binary_search_by(|owner| owner.name().cmp(name)) {
+            let owner = comparison.unchanged.remove(index);
+            sources.extend(owner.sources().iter().cloned());
+            comparison.outdated.push(owner);
+        }
+    }
+    comparison
 }

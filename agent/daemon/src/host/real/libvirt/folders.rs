@@ -16,7 +16,7 @@ use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::host::real::probe;
+use crate::host::real::paths;
 
 /// A save image names its domain within this much, and goes on with the guest's memory.
 const SAVE_IMAGE_START: u64 = 4 << 10;
@@ -46,6 +46,13 @@ pub struct Files {
     pub save_image: Option<String>,
 }
 
+impl Files {
+    /// How many of the two folders of definitions have a file for the domain.
+    pub fn definition_count(&self) -> usize {
+        self.saved.iter().chain(&self.live).count()
+    }
+}
+
 pub struct Watch {
     queue: OwnedFd,
     folders: Folders,
@@ -73,9 +80,8 @@ fn read(file: &Path, limit: u64) -> io::Result<Option<String>> {
     }
     let mut bytes = Vec::with_capacity(32 << 10);
     file.take(limit).read_to_end(&mut bytes)?;
-    Ok(Some(
-        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()),
-    ))
+    let text = String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into());
+    Ok(Some(text))
 }
 
 impl Folders {
@@ -105,7 +111,7 @@ impl Folders {
     }
 
     fn ids(&self) -> io::Result<[FileId; 2]> {
-        Ok([self.saved.metadata()?, self.live.metadata()?].map(|folder| probe::id_of(&folder)))
+        Ok([self.saved.metadata()?, self.live.metadata()?].map(|folder| paths::id_of(&folder)))
     }
 
     /// Begins to watch, and gives the domains that have a definition's file by then.
@@ -150,19 +156,21 @@ impl Watch {
     /// The domains whose files have changed since the last call. `None` if that cannot be told, now or later.
     pub fn changed(&self) -> Option<BTreeSet<String>> {
         let mut buffer = [MaybeUninit::uninit(); 8192];
-        let (mut notices, mut names) = (inotify::Reader::new(&self.queue, &mut buffer), BTreeSet::new());
+        let mut notices = inotify::Reader::new(&self.queue, &mut buffer);
+        let mut names = BTreeSet::new();
         loop {
-            match notices.next() {
-                Ok(notice)
-                    if !notice
-                        .events()
-                        .intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::IGNORED) =>
-                {
-                    names.extend(notice.file_name().and_then(|file| domain_of(&file.to_string_lossy())));
-                }
+            let notice = match notices.next() {
+                Ok(notice) => notice,
                 Err(Errno::AGAIN) => break,
-                _ => return None,
+                Err(_) => return None,
+            };
+            let some_are_lost = notice
+                .events()
+                .intersects(ReadFlags::QUEUE_OVERFLOW | ReadFlags::IGNORED);
+            if some_are_lost {
+                return None;
             }
+            names.extend(notice.file_name().and_then(|file| domain_of(&file.to_string_lossy())));
         }
         // A folder that is moved aside or mounted over sends no notice.
         self.folders.ids().is_ok_and(|ids| ids == self.ids).then_some(names)

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use hostler_core::domain::{Definition, Drive};
+use hostler_core::domain::{Definition, Drive, State};
 use hostler_core::names::HostPath;
 use hostler_core::units::Size;
 use virt::domain::Domain as Handle;
 
-use super::connection::Failure;
+use super::failure::Failure;
 use super::folders::Files;
 use super::{ffi, read};
 
@@ -29,13 +29,13 @@ pub enum Power {
     Active,
 }
 
-pub struct Surveyed {
-    pub name: Arc<str>,
-    pub has_volumes: bool,
-    pub power: Power,
-    pub saved: Outline,
+pub struct SurveyedDomain {
+    name: Arc<str>,
+    has_volumes: bool,
+    power: Power,
+    saved: Outline,
     /// Of the guest that runs, or whose memory is saved.
-    pub live: Option<Outline>,
+    live: Option<Outline>,
 }
 
 impl Outline {
@@ -60,59 +60,90 @@ impl Outline {
 
     fn agrees_with(&self, other: &Self) -> bool {
         // libvirt may reorder drives and fill in their addresses as it loads a definition.
-        let drives = |it: &Self| -> HashSet<_> {
-            it.drives
-                .iter()
-                .map(|it| (it.path.clone(), it.volume.clone(), it.format.clone(), it.read_only))
-                .collect()
+        let drives_of = |outline: &Self| -> HashSet<_> {
+            let essentials = |drive: &Drive| {
+                let source = (drive.path.clone(), drive.volume.clone());
+                (source, drive.format.clone(), drive.read_only)
+            };
+            outline.drives.iter().map(essentials).collect()
         };
-        (self.cpus, self.memory, &self.macs, &self.other_files, drives(self))
-            == (other.cpus, other.memory, &other.macs, &other.other_files, drives(other))
+        self.cpus == other.cpus
+            && self.memory == other.memory
+            && self.macs == other.macs
+            && self.other_files == other.other_files
+            && drives_of(self) == drives_of(other)
+    }
+
+    fn has_volumes(&self) -> bool {
+        self.drives.iter().any(|drive| drive.volume.is_some())
     }
 }
 
-impl Surveyed {
-    /// Also says whether `files` hold what libvirt gave, so that it cannot change while they do not.
+impl SurveyedDomain {
+    /// Also says whether `files` hold what libvirt gave, so that it cannot change while they do not. Blocks.
     pub(super) fn fetch(domain: &Handle, power: Power, files: Option<&Files>) -> Result<(Self, bool), Failure> {
-        let live = match power {
+        let live_xml = match power {
             Power::Off => None,
             // A damaged image has no readable definition, and must not stop all other work.
             Power::Saved => ffi::saved_image_xml(domain).ok(),
             Power::Active => Some(domain.get_xml_desc(0)?),
         };
-        let xml = read::saved_xml(domain)?;
-        let (saved, live) = (Outline::of(&xml)?, live.as_deref().map(Outline::of).transpose()?);
-        let has_volumes = live
-            .iter()
-            .chain([&saved])
-            .flat_map(|it| &it.drives)
-            .any(|drive| drive.volume.is_some());
+        let saved_xml = read::saved_xml(domain)?;
+        let saved = Outline::of(&saved_xml)?;
+        let live = live_xml.as_deref().map(Outline::of).transpose()?;
         let surveyed = Self {
             name: domain.get_name()?.into(),
-            has_volumes,
+            has_volumes: saved.has_volumes() || live.as_ref().is_some_and(Outline::has_volumes),
             power,
             saved,
             live,
         };
-        let Some(files) = files else {
-            return Ok((surveyed, false));
+        let files_match = match files {
+            Some(files) => surveyed.matches(files, domain, &saved_xml)?,
+            None => false,
         };
+        Ok((surveyed, files_match))
+    }
 
+    fn matches(&self, files: &Files, domain: &Handle, saved_xml: &str) -> Result<bool, Failure> {
         let uuid = domain.get_uuid_string()?;
         let is_own = |file: &Option<String>| file.as_ref().is_some_and(|text| text.contains(&uuid));
         // A file that was edited by hand differs. When libvirtd loads it, the definition changes and no file does.
         let saved_matches = match &files.saved {
-            Some(text) if text.ends_with(&xml) => true,
-            Some(text) => is_own(&files.saved) && Outline::of(text).is_ok_and(|it| it.agrees_with(&surveyed.saved)),
+            Some(text) if text.ends_with(saved_xml) => true,
+            Some(text) => {
+                is_own(&files.saved) && Outline::of(text).is_ok_and(|outline| outline.agrees_with(&self.saved))
+            }
             // A transient domain that is off is about to vanish, with no file to tell of it.
-            None => power == Power::Active && !domain.is_persistent()?,
+            None => self.power == Power::Active && !domain.is_persistent()?,
         };
-        let live_matches = match power {
+        let live_matches = match self.power {
             Power::Off => files.live.is_none(),
-            Power::Saved => files.live.is_none() && is_own(&files.save_image) && surveyed.live.is_some(),
+            Power::Saved => files.live.is_none() && is_own(&files.save_image) && self.live.is_some(),
             Power::Active => is_own(&files.live),
         };
-        Ok((surveyed, saved_matches && live_matches))
+        Ok(saved_matches && live_matches)
+    }
+
+    pub fn name(&self) -> &Arc<str> {
+        &self.name
+    }
+
+    /// Whether a drive names a storage volume, whose path depends on its pool.
+    pub fn has_volumes(&self) -> bool {
+        self.has_volumes
+    }
+
+    pub(super) fn power(&self) -> Power {
+        self.power
+    }
+
+    /// The outline that describes the domain while it is in `state`.
+    pub(super) fn outline_in(&self, state: State) -> &Outline {
+        match &self.live {
+            Some(live) if state.is_active() => live,
+            _ => &self.saved,
+        }
     }
 
     pub fn outlines(&self) -> impl Iterator<Item = &Outline> {

@@ -1,0 +1,75 @@
+//! `hostlerd check`: every problem of the host and the settings at once, each with its remedy.
+//!
+//! An error stops the agent or every workspace. A warning stops only those that use the thing it names. Nothing is
+//! changed, so it can run beside the agent.
+
+mod certificates;
+mod folders;
+mod libvirt;
+mod listeners;
+mod machine;
+mod permissions;
+mod report;
+mod state;
+mod tools;
+
+use std::path::Path;
+
+use self::report::Report;
+use crate::host::Host;
+use crate::host::real::RealHost;
+use crate::policy::Plugins;
+use crate::settings::Settings;
+
+/// Prints the report, and says whether it has no error.
+///
+/// It blocks its own thread at will. That is the main thread, on which no task runs.
+pub async fn check(settings_file: Option<&Path>) -> bool {
+    let mut report = Report::default();
+    let settings = load_settings(&mut report, settings_file);
+    tools::check(&mut report);
+    if let Some(settings) = &settings {
+        let host = RealHost::new(settings.host_options());
+        machine::check_accelerator(&mut report, settings);
+        let libvirt_answers = libvirt::check(&mut report, settings, &host).await;
+        if libvirt_answers {
+            folders::check(&mut report, &host).await;
+        }
+        let agent = state::check(&mut report, &host.config().state_dir);
+        machine::check_apparmor(&mut report, host.config());
+        listeners::check(&mut report, settings, agent);
+        certificates::check(&mut report, settings);
+        check_plugins(&mut report, settings);
+    }
+    report.finish()
+}
+
+fn load_settings(report: &mut Report, file: Option<&Path>) -> Option<Settings> {
+    match Settings::load(file) {
+        Ok(settings) => {
+            report.ok("settings", file.map_or("the defaults".into(), Path::to_string_lossy));
+            Some(settings)
+        }
+        Err(error) => {
+            for mistake in &error.0 {
+                report.error("settings", mistake, "correct it");
+            }
+            None
+        }
+    }
+}
+
+fn check_plugins(report: &mut Report, settings: &Settings) {
+    match Plugins::load(settings, None) {
+        Ok(plugins) => {
+            let loaded = plugins.current().plugins();
+            let names: Vec<&str> = loaded.iter().map(|plugin| &*plugin.name).collect();
+            report.ok("plugins", names.join(", "));
+        }
+        Err(error) => {
+            for problem in &error.problems {
+                report.error("plugins", problem, "correct it, or take it out of [[plugins]]");
+            }
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What is learned from inside a guest: its addresses, and how its scripts end.
+//!
+//! A guest may say anything, or nothing. Only parsed addresses and exit codes are taken from it.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use hostler_core::domain::Definition;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::libvirt::{Monitor, Queries};
+use crate::host::contract::GuestAddress;
+use crate::host::error::{HostError, HostErrorKind};
+
+const PING_LIMIT: Duration = Duration::from_secs(5);
+const ADDRESSES_LIMIT: Duration = Duration::from_secs(2);
+/// For the agent to start a program, or to say how it is doing.
+const EXEC_LIMIT: Duration = Duration::from_secs(10);
+/// For the program to end.
+const PROGRAM_LIMIT: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MOST_ADDRESSES_OF_A_NIC: usize = 32;
+
+const LINUX_REFRESH_SCRIPT: &str = "/etc/hostler/refresh";
+const WINDOWS_REFRESH_SCRIPT: &str = r"C:\ProgramData\Hostler\refresh.ps1";
+
+#[derive(Clone)]
+pub struct GuestAgent {
+    monitor: Monitor,
+    queries: Queries,
+}
+
+impl GuestAgent {
+    pub fn new(monitor: Monitor, queries: Queries) -> Self {
+        Self { monitor, queries }
+    }
+
+    pub async fn answers(&self, name: &str) -> bool {
+        let ping = json!({ "execute": "guest-ping" });
+        self.monitor.guest_command(name, ping, PING_LIMIT).await.is_ok()
+    }
+
+    /// The addresses of the guest's NICs: from the guest agent, or else from leases.
+    pub async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress> {
+        if live.interfaces.is_empty() {
+            return Vec::new();
+        }
+        let candidates = match self.reported_addresses(name, live).await {
+            Some(reported) => reported,
+            None => self.queries.leased_addresses(name).await.unwrap_or_default(),
+        };
+        let mut found = Vec::new();
+        for nic in &live.interfaces {
+            let of_this_nic = candidates
+                .iter()
+                .filter(|candidate| candidate.mac.eq_ignore_ascii_case(&nic.mac) && is_useful(candidate.address));
+            for candidate in of_this_nic.take(MOST_ADDRESSES_OF_A_NIC) {
+                let address = GuestAddress {
+                    mac: nic.mac.clone(),
+                    address: candidate.address,
+                };
+                if !found.contains(&address) {
+                    found.push(address);
+                }
+            }
+        }
+        found
+    }
+
+    /// `None` if the guest agent does not say.
+    async fn reported_addresses(&self, name: &str, live: &Definition) -> Option<Vec<GuestAddress>> {
+        if !live.agent_connected {
+            return None;
+        }
+        let command = json!({ "execute": "guest-network-get-interfaces" });
+        let reply = self.monitor.guest_command(name, command, ADDRESSES_LIMIT).await.ok()?;
+        let interfaces = reply.as_array()?;
+        Some(interfaces.iter().filter_map(addresses_of_interface).flatten().collect())
+    }
+
+    /// Runs a program in the guest, and gives its exit code.
+    pub async fn run(&self, name: &str, program: &str, arguments: &[&str]) -> Result<i64, HostError> {
+        let deadline = Instant::now() + PROGRAM_LIMIT;
+        let start = json!({ "execute": "guest-exec", "arguments": { "path": program, "arg": arguments } });
+        let started = self.monitor.guest_command(name, start, EXEC_LIMIT).await?;
+        let ask = json!({ "execute": "guest-exec-status", "arguments": { "pid": started["pid"].as_i64() } });
+        let mut pause = FIRST_PAUSE;
+        while Instant::now() < deadline {
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+            let status = self.monitor.guest_command(name, ask.clone(), EXEC_LIMIT).await?;
+            if status["exited"] == true {
+                return Ok(status["exitcode"].as_i64().unwrap_or(-1));
+            }
+        }
+        Err(HostError::timed_out(format!("{program} did not finish in the guest")))
+    }
+
+    /// Has the guest read its secrets CD again. The error says why it did not.
+    ///
+    /// That error has no source. libvirt's message quotes the guest, which knows the secrets, and the reason is recorded.
+    pub async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError> {
+        let live = self.queries.running(name).await.ok().flatten();
+        if !live.is_some_and(|live| live.agent_connected) {
+            return Err(HostError::failed("no guest agent is connected"));
+        }
+        let script = if windows {
+            WINDOWS_REFRESH_SCRIPT
+        } else {
+            LINUX_REFRESH_SCRIPT
+        };
+        let ended = if windows {
+            let arguments = ["-NoProfile", "-ExecutionPolicy", "Bypass", "-File", script];
+            self.run(name, "powershell.exe", &arguments).await
+        } else {
+            self.run(name, script, &[]).await
+        };
+        match ended {
+            Ok(0) => Ok(()),
+            Ok(code) => Err(HostError::failed(format!("{script} ended with {code}"))),
+            Err(error) if error.kind() == HostErrorKind::TimedOut => Err(HostError::timed_out(format!(
+                "the guest did not finish {script} in time"
+            ))),
+            Err(_) => Err(HostError::failed(format!("the guest agent could not run {script}"))),
+        }
+    }
+}
+
+/// Reads one entry of the guest agent's list of interfaces.
+fn addresses_of_interface(interface: &Value) -> Option<Vec<GuestAddress>> {
+    let mac = interface["hardware-address"].as_str()?;
+    let parse = |entry: &Value| {
+        let address = entry["ip-address"].as_str()?.parse().ok()?;
+        let mac = mac.to_owned();
+        Some(GuestAddress { mac, address })
+    };
+    Some(interface["ip-addresses"].as_array()?.iter().filter_map(parse).collect())
+}
+
+fn is_useful(address: IpAddr) -> bool {
+    let is_link_local = match address {
+        IpAddr::V4(v4) => v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_unicast_link_local(),
+    };
+    !(is_link_local || address.is_loopback() || address.is_unspecified() || address.is_multicast())
+}

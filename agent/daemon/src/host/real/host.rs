@@ -1,0 +1,290 @@
+//! Puts the parts of the real host together, and hands each call of the trait to the part whose job it is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hostler_core::domain::{Definition, Domain, Pause, State};
+use hostler_core::names::{Digest, HostPath};
+use hostler_core::observed::{File, HostConfig, Inventory, Link};
+use hostler_core::plan::wanted::Look;
+use hostler_core::plan::{DomainAction, FileAction};
+use hostler_core::policy::Method;
+use hostler_core::record::{Record, Shelf};
+use hostler_core::spec::Ready;
+use hostler_core::units::Size;
+use tokio::sync::broadcast;
+
+use super::bounded::BoundedCalls;
+use super::capabilities::Capabilities;
+use super::console::ConsoleLogs;
+use super::description::Descriptions;
+use super::domains::Domains;
+use super::guest_agent::GuestAgent;
+use super::inspector::Inspector;
+use super::inventory::InventoryCache;
+use super::libvirt::{Connections, Events, Monitor, Queries, SerialPorts, Surveyor};
+use super::paths;
+use super::readiness::Readiness;
+use super::scratch::ScratchFolder;
+use super::store::Store;
+use super::volumes::Volumes;
+use crate::host::contract::{
+    GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort, StoredFile, Swap,
+    TpmState, Wakeup,
+};
+use crate::host::error::HostError;
+use crate::sync::blocking;
+
+pub struct RealHostOptions {
+    /// Its paths may have symlinks. The host resolves them.
+    pub config: HostConfig,
+    /// Of libvirt.
+    pub uri: String,
+    /// How long one disk may take to be inspected.
+    pub probe_timeout: Duration,
+    /// Of an upload or a download, and of an image once it is decompressed.
+    pub largest_file: Size,
+}
+
+pub struct RealHost {
+    config: Arc<HostConfig>,
+    events: Events,
+    queries: Queries,
+    surveyor: Surveyor,
+    capabilities: Arc<Capabilities>,
+    inventory: InventoryCache,
+    domains: Domains,
+    guest_agent: GuestAgent,
+    readiness: Readiness,
+    serial_ports: SerialPorts,
+    console_logs: ConsoleLogs,
+    inspector: Inspector,
+    volumes: Volumes,
+    descriptions: Descriptions,
+    store: Store,
+    scratch: ScratchFolder,
+}
+
+impl RealHost {
+    /// It changes nothing and does not connect yet. It blocks briefly, to resolve the symlinks in the paths.
+    pub fn new(options: RealHostOptions) -> Self {
+        let RealHostOptions {
+            config,
+            uri,
+            probe_timeout,
+            largest_file,
+        } = options;
+        let config = Arc::new(without_symlinks(config));
+        let state_dir = config.state_dir.clone();
+
+        let connections = Connections::new(&uri);
+        let events = Events::new(&uri);
+        let queries = Queries::new(connections.clone());
+        let surveyor = Surveyor::new(&uri, connections.clone(), events.clone());
+        let capabilities = Arc::new(Capabilities::new(queries.clone()));
+        let guest_agent = GuestAgent::new(Monitor::new(connections.clone()), queries.clone());
+
+        let calls = BoundedCalls::default();
+        let scratch = ScratchFolder::new(&state_dir);
+        let store = Store::new(config.clone(), scratch.clone(), calls.clone(), largest_file);
+        let volumes = Volumes::new(calls.clone(), scratch.clone(), store.clone());
+        let console_logs = ConsoleLogs::new(calls.clone(), state_dir.clone());
+
+        Self {
+            inventory: InventoryCache::new(surveyor.clone(), calls.clone(), state_dir, probe_timeout),
+            domains: Domains::new(&connections, events.clone(), console_logs.clone(), volumes.clone()),
+            readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
+            serial_ports: SerialPorts::new(connections),
+            inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
+            descriptions: Descriptions::new(calls, probe_timeout),
+            config,
+            events,
+            queries,
+            surveyor,
+            capabilities,
+            guest_agent,
+            console_logs,
+            volumes,
+            store,
+            scratch,
+        }
+    }
+
+    pub async fn has_qemu_for_x86_64(&self) -> Result<bool, HostError> {
+        self.capabilities.has_qemu_for_x86_64().await
+    }
+}
+
+fn without_symlinks(config: HostConfig) -> HostConfig {
+    let real = |path: &HostPath| paths::real_path(path).unwrap_or_else(|| path.clone());
+    HostConfig {
+        state_dir: real(&config.state_dir),
+        allowed_paths: config.allowed_paths.iter().map(real).collect(),
+        ..config
+    }
+}
+
+#[async_trait]
+impl Host for RealHost {
+    fn config(&self) -> &HostConfig {
+        &self.config
+    }
+
+    async fn boot_id(&self) -> String {
+        // The line's end stays, since the state folder of an earlier version has the id with it.
+        let read = || std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
+        blocking(read).await.unwrap_or_default()
+    }
+
+    async fn listen(&self) {
+        self.events.listen().await;
+    }
+
+    fn wakeups(&self) -> broadcast::Receiver<Wakeup> {
+        self.events.wakeups()
+    }
+
+    async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
+        self.queries.state(name).await
+    }
+
+    async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError> {
+        self.queries.domain(name).await
+    }
+
+    async fn running(&self, name: &str) -> Result<Option<Definition>, HostError> {
+        self.queries.running(name).await
+    }
+
+    async fn list(&self) -> Result<Vec<ListedDomain>, HostError> {
+        self.surveyor.list().await
+    }
+
+    async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {
+        self.queries.networks().await
+    }
+
+    async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
+        self.queries.pool_folder(pool).await
+    }
+
+    async fn locked_trays(&self, name: &str, live: &Definition) -> Option<BTreeSet<String>> {
+        self.domains.locked_trays(name, live).await
+    }
+
+    async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
+        self.inventory.current(records).await
+    }
+
+    async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
+        self.domains.change(name, action, tpm).await
+    }
+
+    async fn ask_to_shut_down(&self, name: &str, method: Method) -> Result<(), HostError> {
+        self.domains.ask_to_shut_down(name, method).await
+    }
+
+    async fn change_medium(&self, name: &str, change: &MediumChange<'_>) -> Result<Swap, HostError> {
+        self.domains.change_medium(name, change).await
+    }
+
+    async fn agent_answers(&self, name: &str) -> bool {
+        self.guest_agent.answers(name).await
+    }
+
+    async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress> {
+        self.guest_agent.addresses(name, live).await
+    }
+
+    async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {
+        self.readiness.first_unmet(name, live, ready).await
+    }
+
+    async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError> {
+        self.guest_agent.refresh_secrets(name, windows).await
+    }
+
+    async fn open_serial_port(&self, name: &str, take_over: bool) -> Result<SerialPort, HostError> {
+        self.serial_ports.open(name, take_over).await
+    }
+
+    async fn read_console_log(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError> {
+        self.console_logs.read(log, part).await
+    }
+
+    async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {
+        self.inspector.inspect(wanted).await
+    }
+
+    async fn add_filesystems(&self, wanted: &BTreeMap<HostPath, Look>, files: &mut BTreeMap<HostPath, File>) {
+        self.inspector.add_filesystems(wanted, files).await;
+    }
+
+    async fn change_files(&self, action: &FileAction, progress: Progress) -> Result<(), HostError> {
+        match action {
+            FileAction::Store { shelf, digest, source } => self.store.put(*shelf, digest, source, progress).await,
+            FileAction::MakeFolder(path) => self.volumes.make_folder(path).await,
+            FileAction::RemoveFolder(path) => self.volumes.remove_folder(path).await,
+            FileAction::CreateRoot {
+                path,
+                image,
+                size,
+                clone,
+            } => self.volumes.create_root(path, image, *size, *clone).await,
+            FileAction::CreateDisk { path, format, size } => self.volumes.create_disk(path, *format, *size).await,
+            FileAction::WriteMedium { path, label, files } => self.volumes.write_medium(path, label, files).await,
+            FileAction::WriteFile { path, content } => self.volumes.write_file(path, content).await,
+        }
+    }
+
+    async fn remove_file(&self, path: &HostPath) -> Result<(), HostError> {
+        self.volumes.remove_file(path).await
+    }
+
+    async fn prune_folder(&self, folder: &HostPath) {
+        self.volumes.prune_folder(folder).await;
+    }
+
+    async fn is_blank(&self, path: &HostPath) -> Result<bool, HostError> {
+        self.volumes.is_blank(path).await
+    }
+
+    async fn read_description(&self, folder: &HostPath) -> Result<Option<String>, HostError> {
+        self.descriptions.read(folder).await
+    }
+
+    async fn write_description(&self, folder: &HostPath, text: Option<String>) -> Result<(), HostError> {
+        self.descriptions.write(folder, text).await
+    }
+
+    async fn stored(&self) -> BTreeMap<(Shelf, Digest), StoredFile> {
+        self.store.list().await
+    }
+
+    async fn stored_link(&self, shelf: Shelf, digest: &Digest) -> Option<Link> {
+        self.store.link(shelf, digest).await
+    }
+
+    async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError> {
+        self.store.digest_of(path).await
+    }
+
+    async fn receive_upload(&self, digest: Digest, content: Box<dyn Read + Send>) -> Result<(), HostError> {
+        self.store.receive_upload(digest, content).await
+    }
+
+    async fn has_upload(&self, digest: &Digest) -> bool {
+        self.store.has_upload(digest).await
+    }
+
+    async fn discard_upload(&self, digest: &Digest) {
+        self.store.discard_upload(digest).await;
+    }
+
+    async fn clear_scratch(&self, what: Scratch) {
+        self.scratch.clear(what).await;
+    }
+}

@@ -1,0 +1,108 @@
+//! The facts about one path that the kernel and the file's first bytes tell. All of this blocks.
+
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::Path;
+
+use hostler_core::names::HostPath;
+use hostler_core::observed::File;
+use hostler_core::plan::wanted::Look;
+use hostler_core::spec::Format;
+
+use super::mounts::MountPoints;
+use crate::errors::with_causes;
+use crate::host::real::qemu_user::QemuUser;
+use crate::host::real::{disk, paths};
+
+/// The unit of `st_blocks`.
+const BLOCK_BYTES: u64 = 512;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    File,
+    BlockDevice,
+    Folder,
+    Other,
+}
+
+impl Kind {
+    fn of(metadata: &Metadata) -> Self {
+        match metadata.file_type() {
+            kind if kind.is_file() => Self::File,
+            kind if kind.is_block_device() => Self::BlockDevice,
+            kind if kind.is_dir() => Self::Folder,
+            _ => Self::Other,
+        }
+    }
+
+    /// The word that policy sees.
+    fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::BlockDevice => "block",
+            Self::Folder => "folder",
+            Self::Other => "other",
+        }
+    }
+}
+
+/// The facts that were found before an error stay, and the error becomes the file's problem.
+pub fn gather(path: HostPath, look: Look, user: &QemuUser, mounts: &MountPoints) -> File {
+    let mut file = File::unknown(path, "");
+    let result = fill(&mut file, look, user, mounts);
+    file.facts.problem = result.err().map(|error| with_causes(&error));
+    file
+}
+
+fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> io::Result<()> {
+    let named = file.link.path.as_path().to_owned();
+    let paths::Resolved { real, existing } = paths::resolve(&named)?;
+    file.link.resolved = Some(HostPath::try_from(real.as_path()).map_err(io::Error::other)?);
+
+    let metadata = paths::metadata(&real)?;
+    let kind = metadata.as_ref().map(Kind::of);
+    file.link.id = metadata.as_ref().map(paths::id_of);
+    file.facts.exists = Some(metadata.is_some());
+    file.facts.kind = kind.map(|kind| kind.name().to_owned());
+    file.facts.allocated = metadata
+        .filter(Metadata::is_file)
+        .map(|metadata| metadata.blocks() * BLOCK_BYTES);
+
+    if kind != Some(Kind::BlockDevice) {
+        let space = rustix::fs::statvfs(&existing).ok();
+        file.facts.free = space.map(|space| space.f_bavail * space.f_frsize);
+        file.facts.mount = mounts.containing(&real).map(|mount| mount.display().to_string());
+    }
+
+    // A folder is asked about for the sake of the files that will be made in it.
+    let reach = match kind {
+        Some(Kind::Folder) => user.reach(&named, &real.join("file"))?,
+        _ => user.reach(&named, &real)?,
+    };
+    file.facts.reachable = Some(reach.blocked_by.is_none());
+    file.facts.blocked_by = reach.blocked_by.map(|folder| folder.display().to_string());
+    file.access = reach.access;
+
+    match look {
+        _ if kind.is_none() => Ok(()),
+        Look::Plain => Ok(()),
+        Look::Image => fill_from_header(file, &real, None),
+        Look::Disk(format) | Look::Inside(format) => fill_from_header(file, &real, Some(format)),
+    }
+}
+
+/// With no declared format, the first bytes decide.
+fn fill_from_header(file: &mut File, real: &Path, declared: Option<Format>) -> io::Result<()> {
+    let content = disk::sniff(real)?;
+    file.looks_like = Some(content.name().to_owned());
+    let Some(format) = declared.or(content.disk_format()) else {
+        return Ok(());
+    };
+    if format == Format::Qcow2 {
+        // QEMU looks for a relative backing file beside the path that it was given.
+        disk::follow_chain(file.link.path.as_path(), &mut file.chain)?;
+    }
+    file.facts.size = Some(disk::size_of(real, format)?);
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Finds the facts about paths. What cannot be read stays unknown, with the reason.
+
+mod facts;
+mod filesystems;
+mod mounts;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use hostler_core::names::HostPath;
+use hostler_core::observed::{File, HostConfig};
+use hostler_core::plan::wanted::Look;
+
+use self::filesystems::FilesystemScanner;
+use self::mounts::MountPoints;
+use super::bounded::{BoundedCalls, Subject};
+use super::capabilities::Capabilities;
+use super::qemu_user::QemuUser;
+use super::scratch::ScratchFolder;
+use crate::errors::with_causes;
+use crate::host::error::HostError;
+use crate::sync::blocking;
+
+pub struct Inspector {
+    calls: BoundedCalls,
+    capabilities: Arc<Capabilities>,
+    scanner: FilesystemScanner,
+    /// How long one path may take.
+    limit: Duration,
+}
+
+impl Inspector {
+    pub fn new(config: Arc<HostConfig>, calls: BoundedCalls, capabilities: Arc<Capabilities>, limit: Duration) -> Self {
+        let scratch = ScratchFolder::new(&config.state_dir);
+        Self {
+            calls,
+            capabilities,
+            scanner: FilesystemScanner::new(config, scratch, limit),
+            limit,
+        }
+    }
+
+    /// Looks at all paths at once, and leaves their filesystems out.
+    pub async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {
+        let user = self.capabilities.qemu_user().await?;
+        let mounts = Arc::new(blocking(MountPoints::read).await);
+        let mut looks = Vec::new();
+        for (path, look) in wanted {
+            looks.push(self.inspect_one(path, *look, user.clone(), mounts.clone()));
+        }
+        let files = join_all(looks).await;
+        Ok(wanted.keys().cloned().zip(files).collect())
+    }
+
+    async fn inspect_one(&self, path: &HostPath, look: Look, user: QemuUser, mounts: Arc<MountPoints>) -> File {
+        let own_path = path.clone();
+        let work = move || facts::gather(own_path, look, &user, &mounts);
+        match self.calls.run(Subject::Path(path.clone()), self.limit, work).await {
+            Ok(file) => file,
+            Err(error) => File::unknown(path.clone(), with_causes(&error)),
+        }
+    }
+
+    /// Adds the filesystems to the files that were wanted with them.
+    pub async fn add_filesystems(&self, wanted: &BTreeMap<HostPath, Look>, files: &mut BTreeMap<HostPath, File>) {
+        let mut scans = Vec::new();
+        for (path, file) in files {
+            if let Some(Look::Inside(format)) = wanted.get(path)
+                && let Some(size) = file.facts.size
+                && file.facts.problem.is_none()
+            {
+                scans.push(async move {
+                    match self.scanner.scan(file, *format, size).await {
+                        Ok(found) => file.facts.filesystems = Some(found),
+                        Err(error) => file.facts.problem = Some(with_causes(&error)),
+                    }
+                });
+            }
+        }
+        join_all(scans).await;
+    }
+}

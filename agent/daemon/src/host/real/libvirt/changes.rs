@@ -1,0 +1,216 @@
+//! The calls that change a domain.
+//!
+//! A call that libvirt does not answer cannot be cancelled. A change that timed out keeps its domain's turn until it
+//! really ends, so that it cannot land in the middle of a later one. Only cutting the power goes ahead regardless.
+
+use std::time::Duration;
+
+use hostler_core::domain::{Definition, Edit};
+use hostler_core::policy::{ForcePermit, Method};
+use virt::connect::Connect;
+use virt::domain::Domain as Handle;
+use virt::error::Error;
+use virt::sys;
+
+use super::connections::{Connections, READ_LIMIT};
+use super::failure::Failure;
+use super::read;
+use crate::host::contract::TpmState;
+use crate::host::error::HostError;
+use crate::keyed::{KeyedLocks, Turn};
+
+/// libvirt itself waits up to 30 s for a domain that is busy.
+const CHANGE_LIMIT: Duration = Duration::from_secs(60);
+const BOOT_LIMIT: Duration = Duration::from_secs(300);
+/// Saving or restoring takes as long as the guest's memory takes to write, and a guest may be as slow to shut down.
+const LONG_LIMIT: Duration = Duration::from_secs(3600);
+
+/// Whose turn a lock stands for. A domain that Hostler does not manage may have any name.
+#[derive(PartialEq, Eq, Hash)]
+struct DomainName(String);
+
+pub struct Redefined {
+    pub sent: Definition,
+    /// What libvirt made of it.
+    pub kept: Definition,
+}
+
+pub struct Changes {
+    connections: Connections,
+    turns: KeyedLocks<DomainName>,
+}
+
+impl Changes {
+    pub fn new(connections: Connections) -> Self {
+        Self {
+            connections,
+            turns: KeyedLocks::default(),
+        }
+    }
+
+    /// Waits until no earlier change of the domain is under way.
+    pub async fn await_earlier(&self, name: &str) -> Result<(), HostError> {
+        self.turn(name).await?;
+        Ok(())
+    }
+
+    async fn turn(&self, name: &str) -> Result<Turn, HostError> {
+        let waiting = self.turns.exclusive(DomainName(name.to_owned()));
+        let turn = self.connections.within(READ_LIMIT, waiting).await?;
+        turn.ok_or_else(|| {
+            HostError::timed_out("an earlier change of the domain has not ended; `stop --force` ends it")
+        })
+    }
+
+    /// Makes a call in the domain's turn. The blocking thread holds the turn, since it may outlive this future.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        name: &str,
+        action: &'static str,
+        limit: Duration,
+        work: impl FnOnce(&Connect) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, HostError> {
+        let turn = self.turn(name).await?;
+        let work_in_turn = move |connection: &Connect| {
+            let result = work(connection);
+            drop(turn);
+            result
+        };
+        self.connections.call(action, limit, work_in_turn).await
+    }
+
+    /// Makes one call on a domain that exists, in its turn. What the call returns on success is of no interest.
+    async fn change<T>(
+        &self,
+        name: &str,
+        action: &'static str,
+        limit: Duration,
+        call: impl FnOnce(&Handle) -> Result<T, Error> + Send + 'static,
+    ) -> Result<(), HostError> {
+        let own_name = name.to_owned();
+        let work = move |connection: &Connect| {
+            let domain = Handle::lookup_by_name(connection, &own_name)?;
+            call(&domain)?;
+            Ok(())
+        };
+        self.in_turn(name, action, limit, work).await
+    }
+
+    pub async fn define(&self, name: &str, xml: &str) -> Result<(), HostError> {
+        let xml = xml.to_owned();
+        let define = move |connection: &Connect| {
+            Handle::define_xml(connection, &xml)?;
+            Ok(())
+        };
+        self.in_turn(name, "define the domain", CHANGE_LIMIT, define).await
+    }
+
+    /// Edits the saved definition as it is now.
+    pub async fn redefine(&self, name: &str, edits: &[Edit]) -> Result<Redefined, HostError> {
+        let own_name = name.to_owned();
+        let edits = edits.to_vec();
+        let redefine = move |connection: &Connect| {
+            let before = Handle::lookup_by_name(connection, &own_name)?;
+            let sent = read::saved_definition(connection, &before)?.edited(&edits)?;
+            let after = Handle::define_xml(connection, sent.xml())?;
+            let kept = read::saved_definition(connection, &after)?;
+            Ok(Redefined { sent, kept })
+        };
+        self.in_turn(name, "change the definition", CHANGE_LIMIT, redefine)
+            .await
+    }
+
+    /// The NVRAM file always stays: libvirt would delete whatever path the XML names.
+    pub async fn undefine(&self, name: &str, tpm: TpmState) -> Result<(), HostError> {
+        let tpm_flag = match tpm {
+            TpmState::Keep => sys::VIR_DOMAIN_UNDEFINE_KEEP_TPM,
+            TpmState::Delete => sys::VIR_DOMAIN_UNDEFINE_TPM,
+        };
+        let flags = sys::VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | sys::VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA | tpm_flag;
+        let undefine = move |domain: &Handle| domain.undefine_flags(flags);
+        self.change(name, "undefine the domain", CHANGE_LIMIT, undefine).await
+    }
+
+    pub async fn boot(&self, name: &str) -> Result<(), HostError> {
+        self.change(name, "boot the guest", BOOT_LIMIT, Handle::create).await
+    }
+
+    /// Starts a guest from its saved memory.
+    pub async fn restore(&self, name: &str) -> Result<(), HostError> {
+        self.change(name, "restore the guest", LONG_LIMIT, Handle::create).await
+    }
+
+    pub async fn resume(&self, name: &str) -> Result<(), HostError> {
+        self.change(name, "resume the guest", CHANGE_LIMIT, Handle::resume)
+            .await
+    }
+
+    pub async fn wake(&self, name: &str) -> Result<(), HostError> {
+        let wake = |domain: &Handle| domain.pm_wakeup(0);
+        self.change(name, "wake the guest", CHANGE_LIMIT, wake).await
+    }
+
+    pub async fn save_memory(&self, name: &str) -> Result<(), HostError> {
+        let save = |domain: &Handle| domain.managed_save(sys::VIR_DOMAIN_SAVE_RUNNING);
+        self.change(name, "save the guest's memory", LONG_LIMIT, save).await
+    }
+
+    pub async fn discard_memory(&self, name: &str, _: &ForcePermit) -> Result<(), HostError> {
+        let discard = |domain: &Handle| domain.managed_save_remove(0);
+        self.change(name, "discard the saved memory", CHANGE_LIMIT, discard)
+            .await
+    }
+
+    /// libvirt's "graceful" flag is of no use here: it only means a politer signal to QEMU.
+    pub async fn cut_power(&self, name: &str, _: &ForcePermit) -> Result<(), HostError> {
+        let destroy = |_: &Connect, domain: &Handle| Ok(domain.destroy()?);
+        self.connections
+            .call_on_domain(name, "cut the power", CHANGE_LIMIT, destroy)
+            .await
+    }
+
+    /// Always one explicit method: left to itself, libvirt may wait a minute for the agent before it tries ACPI.
+    /// With the agent, it returns only when the guest is down.
+    pub async fn ask_to_shut_down(&self, name: &str, method: Method) -> Result<(), HostError> {
+        let flag = match method {
+            Method::Agent => sys::VIR_DOMAIN_SHUTDOWN_GUEST_AGENT,
+            Method::Acpi => sys::VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN,
+        };
+        let ask = move |_: &Connect, domain: &Handle| {
+            domain.shutdown_flags(flag)?;
+            Ok(())
+        };
+        self.connections
+            .call_on_domain(name, "ask the guest to shut down", LONG_LIMIT, ask)
+            .await
+    }
+
+    pub async fn attach(&self, name: &str, element: &str) -> Result<(), HostError> {
+        let xml = element.to_owned();
+        let attach = move |domain: &Handle| domain.attach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE);
+        self.change(name, "hot-plug the disk", CHANGE_LIMIT, attach).await
+    }
+
+    /// Only asks: success does not mean that the guest has let go.
+    pub async fn detach(&self, name: &str, element: &str) -> Result<(), HostError> {
+        let xml = element.to_owned();
+        let detach = move |domain: &Handle| domain.detach_device_flags(&xml, sys::VIR_DOMAIN_AFFECT_LIVE);
+        self.change(name, "unplug the disk", CHANGE_LIMIT, detach).await
+    }
+
+    pub async fn change_medium(&self, name: &str, element: &str, force: bool) -> Result<(), HostError> {
+        let xml = element.to_owned();
+        let mut flags = sys::VIR_DOMAIN_AFFECT_LIVE;
+        if force {
+            flags |= sys::VIR_DOMAIN_DEVICE_MODIFY_FORCE;
+        }
+        let update = move |domain: &Handle| domain.update_device_flags(&xml, flags);
+        self.change(name, "change the medium", CHANGE_LIMIT, update).await
+    }
+
+    pub async fn resize(&self, name: &str, drive: &str, bytes: u64) -> Result<(), HostError> {
+        let drive = drive.to_owned();
+        let resize = move |domain: &Handle| domain.block_resize(&drive, bytes, sys::VIR_DOMAIN_BLOCK_RESIZE_BYTES);
+        self.change(name, "grow the disk", CHANGE_LIMIT, resize).await
+    }
+}

@@ -1,0 +1,63 @@
+//! The questions that libvirt passes on to QEMU or to the guest agent. A frozen guest answers none of them.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use virt::connect::Connect;
+use virt::domain::Domain as Handle;
+
+use super::connections::{Connections, READ_LIMIT};
+use super::ffi;
+use crate::host::error::{HostError, HostErrorKind};
+
+const QUERY_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Monitor {
+    connections: Connections,
+}
+
+impl Monitor {
+    pub fn new(connections: Connections) -> Self {
+        Self { connections }
+    }
+
+    /// Fails soon if QEMU is frozen, before a change is sent that could land at any later time.
+    pub async fn check_responsive(&self, name: &str) -> Result<(), HostError> {
+        let ping = |_: &Connect, domain: &Handle| Ok(ffi::ping(domain)?);
+        let answer = self.connections.call_on_domain(name, "reach QEMU", READ_LIMIT, ping);
+        answer.await.map_err(|error| match error.kind() {
+            HostErrorKind::TimedOut => HostError::timed_out("QEMU does not answer; `stop --force` ends it"),
+            HostErrorKind::Unreachable | HostErrorKind::Failed => error,
+        })
+    }
+
+    /// QEMU's own list of drives. Nothing else tells whether a tray is locked.
+    pub async fn query_block(&self, name: &str) -> Result<Value, HostError> {
+        let query = |_: &Connect, domain: &Handle| {
+            let reply = domain.qemu_monitor_command(r#"{"execute":"query-block"}"#, 0)?;
+            Ok(returned_value(&reply))
+        };
+        self.connections
+            .call_on_domain(name, "query QEMU", QUERY_LIMIT, query)
+            .await
+    }
+
+    /// Sends a command to the guest agent. The limit is kept here too, since libvirt has waits of its own besides.
+    pub async fn guest_command(&self, name: &str, command: Value, limit: Duration) -> Result<Value, HostError> {
+        let seconds = limit.as_secs().max(1) as i32;
+        let send = move |_: &Connect, domain: &Handle| {
+            let reply = domain.qemu_agent_command(&command.to_string(), seconds, 0)?;
+            Ok(returned_value(&reply))
+        };
+        self.connections
+            .call_on_domain(name, "reach the guest agent", limit, send)
+            .await
+    }
+}
+
+/// Null if the reply has none.
+fn returned_value(reply: &str) -> Value {
+    let mut reply: Value = serde_json::from_str(reply).unwrap_or_default();
+    reply.get_mut("return").map(Value::take).unwrap_or_default()
+}

@@ -1,0 +1,91 @@
+//! libvirt's storage pools, and the paths of their volumes. All that takes a connection blocks.
+
+use std::collections::HashMap;
+
+use hostler_core::names::HostPath;
+use virt::connect::Connect;
+use virt::storage_pool::StoragePool;
+use virt::storage_vol::StorageVol;
+
+const BACKED_BY_A_FOLDER: &[&str] = &["dir", "fs", "netfs"];
+/// libvirt finds a volume of these pools under its own name in the pool's target.
+const NAMED_IN_THE_TARGET: &[&str] = &["dir", "fs", "netfs", "logical"];
+
+/// Where the volumes of many domains lie. Most pools are asked once, however many volumes they have.
+#[derive(Default, PartialEq)]
+pub struct VolumePaths {
+    pools: HashMap<String, PoolLayout>,
+}
+
+#[derive(PartialEq)]
+enum PoolLayout {
+    /// Each volume lies in this folder. That holds while the pool is inactive too, so a domain keeps its claim.
+    Folder(HostPath),
+    /// The path of each volume, by its name.
+    Paths(HashMap<String, HostPath>),
+}
+
+impl PoolLayout {
+    fn of(connection: &Connect, pool: &str) -> Self {
+        let pool = StoragePool::lookup_by_name(connection, pool).ok();
+        match pool.and_then(|pool| target_of(&pool, NAMED_IN_THE_TARGET)) {
+            Some(folder) => Self::Folder(folder),
+            None => Self::Paths(HashMap::new()),
+        }
+    }
+}
+
+impl VolumePaths {
+    /// Each volume is a pool's name and its own.
+    pub(super) fn find<'a>(connection: &Connect, volumes: impl Iterator<Item = &'a (String, String)>) -> Self {
+        let mut pools = HashMap::new();
+        for volume in volumes {
+            let (pool, name) = volume;
+            let layout = pools
+                .entry(pool.clone())
+                .or_insert_with(|| PoolLayout::of(connection, pool));
+            if let PoolLayout::Paths(paths) = layout
+                && let Some(path) = volume_path(connection, volume)
+            {
+                paths.insert(name.clone(), path);
+            }
+        }
+        Self { pools }
+    }
+
+    pub fn of(&self, (pool, name): &(String, String)) -> Option<HostPath> {
+        match self.pools.get(pool)? {
+            PoolLayout::Folder(folder) => format!("{folder}/{name}").parse().ok(),
+            PoolLayout::Paths(paths) => paths.get(name).cloned(),
+        }
+    }
+}
+
+/// `None` unless the pool is active and has the volume.
+pub fn volume_path(connection: &Connect, (pool, name): &(String, String)) -> Option<HostPath> {
+    let pool = StoragePool::lookup_by_name(connection, pool).ok()?;
+    let volume = StorageVol::lookup_by_name(&pool, name).ok()?;
+    volume.get_path().ok()?.parse().ok()
+}
+
+/// The folder of an active pool that has one.
+pub fn pool_folder(connection: &Connect, pool: &str) -> Option<HostPath> {
+    let pool = StoragePool::lookup_by_name(connection, pool).ok()?;
+    if !pool.is_active().ok()? {
+        return None;
+    }
+    target_of(&pool, BACKED_BY_A_FOLDER)
+}
+
+/// The pool's target, if it is of one of these types.
+fn target_of(pool: &StoragePool, types: &[&str]) -> Option<HostPath> {
+    let xml = pool.get_xml_desc(0).ok()?;
+    let document = roxmltree::Document::parse(&xml).ok()?;
+    let root = document.root_element();
+    if !types.contains(&root.attribute("type")?) {
+        return None;
+    }
+    let target = root.children().find(|node| node.has_tag_name("target"))?;
+    let path = target.children().find(|node| node.has_tag_name("path"))?;
+    path.text()?.parse().ok()
+}
