@@ -4,7 +4,7 @@ use std::net::TcpListener;
 
 use hostler_tests::{Agent, Lab, Outcome, run};
 
-use crate::support::{Host, word};
+use crate::support::{Host, assert_has, between, word};
 
 fn check(agent: &Agent) -> Outcome {
     run(agent.daemon_command().arg("check"))
@@ -16,6 +16,69 @@ fn assert_both_refuse(agent: &mut Agent, subject: &str) -> Outcome {
     let report = check(agent).exits(1).says(&format!("\nerror    {subject}: "));
     agent.try_launch().expect_err("the agent started").exits(1);
     report
+}
+
+/// A host with the workspaces `dev` and `other`, whose agent has been stopped.
+fn stopped_host() -> Host {
+    let mut host = Host::session();
+    host.create_stopped("dev", "");
+    host.create_stopped("other", "");
+    check(&host.agent).ok().says("with 2 workspace(s)");
+    host.agent.terminate().ok();
+    host
+}
+
+fn sh_in_state(host: &Host, script: &str) -> String {
+    let state = word(host.agent.state_dir());
+    host.sh(&format!("cd {state}; {script}")).ok().text()
+}
+
+/// Runs SQL as the agent's user, so that SQLite's own files stay that user's.
+fn sql(host: &Host, statement: &str) {
+    let script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
+    let database = word(host.agent.state_dir().join("hostler.db"));
+    run(host
+        .command("/usr/bin/python3")
+        .args(["-c", script, &database, statement]))
+    .ok();
+}
+
+#[test]
+fn check_fails_for_a_database_that_is_cut_in_half_or_too_new_and_leaves_it_as_it_is() {
+    let mut host = stopped_host();
+    sql(&host, "PRAGMA wal_checkpoint(TRUNCATE)");
+    sh_in_state(
+        &host,
+        "cp hostler.db whole; truncate -s $(($(stat -c %s whole) / 2)) hostler.db",
+    );
+    let before = sh_in_state(&host, "ls; sha256sum hostler.db*");
+    check(&host.agent).exits(1);
+    assert_eq!(sh_in_state(&host, "ls; sha256sum hostler.db*"), before);
+    assert_both_refuse(&mut host.agent, "database").says("damaged");
+
+    sh_in_state(&host, "rm -f hostler.db*; mv whole hostler.db");
+    check(&host.agent).ok().says("ok       database");
+    sql(&host, "PRAGMA user_version = 99");
+    assert_both_refuse(&mut host.agent, "database").says("run a newer hostlerd");
+}
+
+#[test]
+fn check_only_warns_of_a_row_that_cannot_be_read_and_of_files_without_a_database() {
+    let mut host = stopped_host();
+    sql(&host, "UPDATE workspaces SET record = 'nonsense' WHERE name = 'dev'");
+    let warnings = |agent: &Agent| between(&check(agent).ok().stdout, "\nwarning  database: ", "\n").join("\n");
+    let before_the_agent_saw_it = warnings(&host.agent);
+    assert_has(&before_the_agent_saw_it, "dev");
+    assert_has(&before_the_agent_saw_it, "set aside");
+    host.agent.launch();
+    host.run("get other").ok();
+    assert_eq!(warnings(&host.agent), before_the_agent_saw_it);
+
+    host.agent.terminate().ok();
+    sh_in_state(&host, "rm hostler.db*");
+    assert_has(&warnings(&host.agent), "holds workspaces, images or ISOs");
+    sh_in_state(&host, "test ! -e hostler.db; rm -r workspaces/* images/*");
+    assert_eq!(warnings(&host.agent), "");
 }
 
 #[test]

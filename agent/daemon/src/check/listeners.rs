@@ -9,9 +9,9 @@ use std::path::Path;
 use rustix::process::{Gid, getegid, geteuid, getgroups};
 use tokio::net::TcpSocket;
 
+use super::lock::AgentIs;
 use super::permissions;
 use super::report::Report;
-use super::state::AgentIs;
 use crate::grpc::listen::group_id;
 use crate::settings::Settings;
 

@@ -4,13 +4,14 @@
 //! changed, so it can run beside the agent.
 
 mod certificates;
+mod database;
 mod folders;
 mod libvirt;
 mod listeners;
+mod lock;
 mod machine;
 mod permissions;
 mod report;
-mod state;
 mod tools;
 
 use std::path::Path;
@@ -35,7 +36,8 @@ pub async fn check(settings_file: Option<&Path>) -> bool {
         if libvirt_answers {
             folders::check(&mut report, &host).await;
         }
-        let agent = state::check(&mut report, &host.config().state_dir);
+        let agent = lock::check(&mut report, &host.config().state_dir);
+        database::check(&mut report, &host.config().state_dir);
         machine::check_apparmor(&mut report, host.config());
         listeners::check(&mut report, settings, agent);
         certificates::check(&mut report, settings);

@@ -1,4 +1,4 @@
-//! What the state folder holds.
+//! The lock that keeps a second agent out of the state folder.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -15,10 +15,6 @@ pub enum AgentIs {
 }
 
 pub fn check(report: &mut Report, state_dir: &HostPath) -> AgentIs {
-    check_lock(report, state_dir)
-}
-
-fn check_lock(report: &mut Report, state_dir: &HostPath) -> AgentIs {
     let path = state_dir.join("lock");
     // It is opened as the agent opens it, but never made.
     let file = match File::options().append(true).open(&path) {
