@@ -1,6 +1,7 @@
 //! `hostler policy list` and `reload`: the plugins that the agent has in force.
 
 use hostler_api::v1;
+use serde::Serialize;
 
 use crate::args::Globals;
 use crate::connect::connect;
@@ -9,28 +10,22 @@ use crate::output::table::Table;
 use crate::output::{self, Tone, words};
 
 pub async fn list(globals: &Globals) -> Result<(), Failure> {
-    let reply = connect(globals)
-        .await?
-        .list_plugins(v1::ListPluginsRequest {})
-        .await?
-        .into_inner();
-    if globals.json {
-        output::json(&reply)
-    } else {
-        output::print(table(&reply.plugins))
-    }
+    let mut client = connect(globals).await?;
+    let reply = client.list_plugins(v1::ListPluginsRequest {}).await?.into_inner();
+    show(&reply, &reply.plugins, globals)
 }
 
 pub async fn reload(globals: &Globals) -> Result<(), Failure> {
-    let reply = connect(globals)
-        .await?
-        .reload_plugins(v1::ReloadPluginsRequest {})
-        .await?
-        .into_inner();
+    let mut client = connect(globals).await?;
+    let reply = client.reload_plugins(v1::ReloadPluginsRequest {}).await?.into_inner();
+    show(&reply, &reply.plugins, globals)
+}
+
+fn show(reply: &impl Serialize, plugins: &[v1::Plugin], globals: &Globals) -> Result<(), Failure> {
     if globals.json {
-        output::json(&reply)
+        output::json(reply)
     } else {
-        output::print(table(&reply.plugins))
+        output::print(table(plugins))
     }
 }
 
