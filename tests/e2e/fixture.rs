@@ -5,13 +5,15 @@
 use std::path::Path;
 
 use hostler_tests::{Guest, Lab, MIB, run};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::rig::{checkout, faulty_host, state};
 use crate::support::{Host, column, word};
 
 /// Stands for the lab's folder in a fixture.
 const NEUTRAL: &str = "/srv/fixture";
+const FS_UUID: &str = "0b1c2d3e-0000-4000-8000-00000000000a";
+const TWO_KEPT_ROOTS: &str = "storage.kept_roots = 2";
 const VIEWS: [&str; 8] = [
     "list",
     "get dev",
@@ -58,23 +60,48 @@ fn leave_state() -> Host {
     ] {
         host.run(line).ok();
     }
-    host.inject("do redefine die-after");
-    run(host
-        .agent
-        .command(["rebuild", "cut", "--request-id", "cut"])
-        .env("HOSTLER_RECONNECT", "1ms"))
-    .exits(6);
-    host.agent.wait();
+    die_in_a_rebuild_of_cut(&mut host);
     host
+}
+
+/// A workspace with a kept root and an external disk whose identity is known, in the middle of its second rebuild.
+fn leave_rebuild() -> Host {
+    let mut host = faulty_host(TWO_KEPT_ROOTS);
+    host.write("base.raw", [2; 512]);
+    let external = host.ext4("external.raw", FS_UUID);
+    let extra = format!("image = 'base'\ndisks = [{{ serial = 'db', path = '{external}', format = 'raw' }}]");
+    host.declare("cut", Guest::Deaf, &extra);
+    for line in [
+        "image put base base.raw",
+        "start cut --spec cut.toml",
+        "stop cut --force",
+        "rebuild cut --request-id rebuilt",
+    ] {
+        host.run(line).ok();
+    }
+    die_in_a_rebuild_of_cut(&mut host);
+    host
+}
+
+fn die_in_a_rebuild_of_cut(host: &mut Host) {
+    host.inject("do redefine die-after");
+    let mut rebuild = host.agent.command(["rebuild", "cut", "--request-id", "cut"]);
+    run(rebuild.env("HOSTLER_RECONNECT", "1ms")).exits(6);
+    host.agent.wait();
 }
 
 /// Packs the state and the domains into `fixture.tar.gz`, with no trace of where the lab was.
 fn pack(host: &Host) {
     let (lab, state) = (word(host.dir().to_owned()), word(host.agent.state_dir()));
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let mount = known_mount(&mount_point(host));
     move_database(
         &host.agent.state_dir(),
-        &[(&lab, NEUTRAL), (&format!("\"{name}\""), "\"fixture\"")],
+        &[
+            (&lab, NEUTRAL),
+            (&format!("\"{name}\""), "\"fixture\""),
+            (&mount, &known_mount("/")),
+        ],
     );
     for name in host.domains() {
         host.write(
@@ -119,10 +146,21 @@ fn move_roots(lab: &Lab, state: &str, to: &str) {
     lab.sh(&script).ok();
 }
 
+/// The mount point of the lab's files, which the agent remembers for an external disk.
+fn mount_point(lab: &Lab) -> String {
+    lab.sh("stat --format %m .").ok().stdout.trim().to_owned()
+}
+
+/// As a stored record spells it.
+fn known_mount(mount: &str) -> String {
+    format!("\"known_mount\":\"{mount}\"")
+}
+
+/// A host with the archive's state and domains, whose agent has not started on them yet.
 #[track_caller]
-fn assert_opens_whole(archive: &Path) {
+fn unpack(archive: &Path, settings: &str, domains: &[&str]) -> Host {
     let lab = Lab::session();
-    let mut host = Host::new(lab.clone(), "");
+    let mut host = Host::new(lab.clone(), settings);
     host.agent.terminate();
     let (folder, state_dir) = (word(lab.dir().to_owned()), host.agent.state_dir());
     lab.copy_in(archive, "fixture.tar.gz");
@@ -131,11 +169,18 @@ fn assert_opens_whole(archive: &Path) {
         state_dir.display()
     ))
     .ok();
-    move_database(&state_dir, &[(NEUTRAL, &folder)]);
+    let mount = known_mount(&mount_point(&lab));
+    move_database(&state_dir, &[(NEUTRAL, &folder), (&known_mount("/"), &mount)]);
     move_roots(&lab, &word(state_dir.clone()), &word(state_dir));
-    for name in ["cut", "dev", "other"] {
+    for name in domains {
         lab.define(lab.read(format!("domains/{name}.xml")).replace(NEUTRAL, &folder));
     }
+    host
+}
+
+#[track_caller]
+fn assert_opens_whole(archive: &Path) {
+    let mut host = unpack(archive, "", &["cut", "dev", "other"]);
     host.agent.launch();
 
     let cut = host.operation("wait cut", 0);
@@ -173,19 +218,67 @@ fn assert_opens_whole(archive: &Path) {
     }
 }
 
-#[test]
-fn every_released_state_folder_opens_whole_and_this_version_has_one() {
+/// The record of `cut` as the database has it.
+fn stored_record(host: &Host) -> Value {
+    let database = rusqlite::Connection::open(host.agent.state_dir().join("hostler.db")).unwrap();
+    let query = "SELECT record FROM workspaces WHERE name = 'cut'";
+    let record: String = database.query_row(query, [], |row| row.get(0)).unwrap();
+    record.parse().unwrap()
+}
+
+#[track_caller]
+fn assert_rebuild_is_finished(archive: &Path) {
+    let mut host = unpack(archive, TWO_KEPT_ROOTS, &["cut"]);
+    let before = stored_record(&host);
+    host.agent.launch();
+    let cut = host.operation("wait cut", 0);
+    assert_eq!((state(&cut), &cut["recovered"]), ("SUCCEEDED", &Value::Bool(true)));
+    host.assert_sound("cut");
+
+    let after = stored_record(&host);
+    let disk = &after["disks"][0];
+    assert_eq!(disk["known_fs_uuid"], FS_UUID);
+    assert_eq!(disk["known_mount"], mount_point(&host));
+    assert_ne!(after["root"]["path"], before["root"]["path"]);
+    assert_eq!(after["kept_roots"], json!([before["root"], before["kept_roots"][0]]));
+
+    let repeated = host.changes_nothing("rebuild cut --request-id cut --json", 0).json();
+    assert_eq!(repeated["operation"]["id"], cut["id"]);
+    host.changes_nothing("rebuild cut --request-id rebuilt", 0);
+    host.run("rollback cut --request-id cut")
+        .exits(2)
+        .says("used for another request");
+
+    host.run("rollback cut").ok();
+    assert_eq!(host.get("cut")["root"]["path"], before["root"]["path"]);
+    host.ext4("external.raw", "ffffffff-0000-4000-8000-00000000000b");
+    host.refuses("start cut").says(FS_UUID);
+}
+
+/// Checks the archive of that kind of every version. If this version has none, it writes one with `leave` and fails.
+fn check_archives(kind: &str, leave: fn() -> Host, check: fn(&Path)) {
     let fixtures = checkout().join("tests/fixtures");
-    let own = fixtures.join(concat!("state-", env!("CARGO_PKG_VERSION"), ".tar.gz"));
+    let own = fixtures.join(format!("{kind}-{}.tar.gz", env!("CARGO_PKG_VERSION")));
     if !own.exists() {
-        let host = leave_state();
+        let host = leave();
         pack(&host);
         std::fs::copy(host.dir().join("fixture.tar.gz"), &own).unwrap();
-        assert_opens_whole(&own);
+        check(&own);
         panic!("this version had no fixture; commit {}", own.display());
     }
-    let archives = fixtures.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    archives
-        .filter(|path| path.extension().is_some_and(|it| it == "gz"))
-        .for_each(|path| assert_opens_whole(&path));
+    for entry in fixtures.read_dir().unwrap().map(Result::unwrap) {
+        if entry.file_name().to_string_lossy().starts_with(kind) {
+            check(&entry.path());
+        }
+    }
+}
+
+#[test]
+fn every_released_state_folder_opens_whole_and_this_version_has_one() {
+    check_archives("state", leave_state, assert_opens_whole);
+}
+
+#[test]
+fn a_rebuild_that_a_released_agent_left_is_finished_with_its_disk_identities_kept_roots_and_request_ids() {
+    check_archives("rebuild", leave_rebuild, assert_rebuild_is_finished);
 }

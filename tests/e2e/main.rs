@@ -11,6 +11,7 @@ mod drift;
 mod examples;
 mod faults;
 mod fixture;
+mod full_disk;
 mod getting_started;
 mod grpc;
 mod guarantees;

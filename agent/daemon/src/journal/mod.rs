@@ -23,6 +23,8 @@ mod reserve;
 mod revision;
 mod schema;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod write;
 mod writer;
 
