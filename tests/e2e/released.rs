@@ -121,7 +121,7 @@ impl Recorder {
             self.host.run(&format!("label dev round={round}")).ok();
             events.output().contains('\n') || !events.is_running()
         });
-        self.record_fields("events", &events.interrupt());
+        self.record_fields("events", &events.kill());
     }
 
     /// The guest writes to its console only when it shuts down, so this stops it.
