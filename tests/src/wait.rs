@@ -19,12 +19,21 @@ pub fn wait_until_within(limit: Duration, what: &str, condition: impl FnMut() ->
 
 pub(crate) fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
-    while !condition() {
+    loop {
+        let asked = Instant::now();
+        if condition() {
+            return true;
+        }
         if start.elapsed() > limit {
             return false;
         }
-        // Backs off, so that short waits end promptly and long ones leave the processor to the guest.
-        sleep((start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(200)));
+        sleep(pause(start.elapsed(), asked.elapsed()));
     }
-    true
+}
+
+/// Backs off, so that short waits end promptly and long ones leave the processor to the guest. It backs off further
+/// from a costly question, such as one that runs a program in a guest that is still booting.
+fn pause(waited: Duration, cost_of_asking: Duration) -> Duration {
+    let longest = (cost_of_asking * 10).clamp(Duration::from_millis(200), Duration::from_secs(3));
+    (waited / 10).clamp(Duration::from_millis(2), longest)
 }
