@@ -4,8 +4,15 @@
 # shellcheck source=scripts/lib/examples.sh
 source "$(dirname "${BASH_SOURCE[0]}")/examples.sh"
 
-# provide NEED: does little if the thing is there already.
+# provide NEED...: does little for a thing that is there already.
 provide() {
+    local need
+    for need; do
+        provide_one "$need"
+    done
+}
+
+provide_one() {
     case $1 in
     lab)
         install_for_lab
@@ -22,7 +29,7 @@ provide() {
         ;;
     debian-guest) install_packages "${DEBIAN_GUEST_PACKAGES[@]}" ;;
     prometheus) install_packages "${PROMETHEUS_PACKAGES[@]}" ;;
-    grpcurl | tofu) install_tool "$1" ;;
+    buf | grpcurl | tofu) install_tool "$1" ;;
     coder-provider) install_coder_provider ;;
     python-client) build_python_client ;;
     go-client) build_go_client ;;

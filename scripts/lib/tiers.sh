@@ -45,8 +45,9 @@ STANDARD_TESTS=(
     'e2e::hooks::a_plugin_decides_*'
     'e2e::hooks::a_plugin_fails_a_disk_*'
     'e2e::hooks::a_plugin_refuses_to_admit_*'
-    # The state that each release has left.
+    # The state that each release has left, and the exit codes and JSON fields that it has promised.
     'e2e::fixture::*'
+    'e2e::released::*'
     # A system libvirtd, where QEMU is another user.
     'e2e::secrecy::*'
 )
@@ -55,7 +56,8 @@ STANDARD_TESTS=(
 # provides all that its tests need.
 NEEDS=(
     'rust-plugins plugin_host::* e2e::hooks::* e2e::host_rules::* e2e::isos::* e2e::limits::* e2e::policy::*'
-    'rust-plugins e2e::remote::* e2e::secrecy::* e2e::service::*'
+    'rust-plugins e2e::released::* e2e::remote::* e2e::secrecy::* e2e::service::*'
+    'buf gates::released::the_proto_files_*'
     'python-plugin e2e::policy::the_python_example_*'
     'js-plugin e2e::policy::the_javascript_example_*'
     'debian-guest e2e::debian::* e2e::examples::the_linux_template_*'
@@ -93,9 +95,11 @@ in_tier() {
     [[ $tier == "$1" ]]
 }
 
-# is_named TEXT TEST: as with `cargo test TEXT`, the target is no part of the name.
+# is_named TEXT TEST: as with `cargo test TEXT`, the target is no part of the name. TEXT may leave out a unit test's
+# `tests::`, as docs/guarantees.md does.
 is_named() {
-    [[ ${2#*::} == *"$1"* ]]
+    local name=${2#*::}
+    [[ $name == *"$1"* || ${name/::tests::/::} == *"$1"* ]]
 }
 
 # Reads tests, one on a line, and prints what they need. The lab comes first, since it builds the programs.
