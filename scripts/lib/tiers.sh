@@ -5,11 +5,11 @@
 # exactly one tier, and one that no list here names is in the first or the last:
 #
 #   fast       it needs no lab
-#   standard   it needs a lab, and STANDARD_TESTS names it
-#   full       it needs a lab, and STANDARD_TESTS does not name it
+#   standard   it is in the conformance suite on the real host, or STANDARD_TESTS names it
+#   full       it is any other test that needs a lab
 
-# The tests that need a lab: the end-to-end ones, and the conformance suite on the real host.
-LAB_TESTS=('e2e::*' 'conformance::real::*')
+REAL_CONFORMANCE_TESTS='conformance::real::*'
+LAB_TESTS=('e2e::*' "$REAL_CONFORMANCE_TESTS")
 
 # The exceptions: end-to-end tests that only read the checkout.
 FAST_TESTS=(
@@ -89,7 +89,7 @@ in_tier() {
     local tier=full
     if ! needs_lab "$2"; then
         tier=fast
-    elif matches "$2" "${STANDARD_TESTS[@]}"; then
+    elif matches "$2" "$REAL_CONFORMANCE_TESTS" "${STANDARD_TESTS[@]}"; then
         tier=standard
     fi
     [[ $tier == "$1" ]]
