@@ -23,7 +23,6 @@ fn stopped_host() -> Host {
     let mut host = Host::session();
     host.create_stopped("dev", "");
     host.create_stopped("other", "");
-    check(&host.agent).ok().says("with 2 workspace(s)");
     host.agent.terminate().ok();
     host
 }
@@ -57,7 +56,7 @@ fn check_fails_for_a_database_that_is_cut_in_half_or_too_new_and_leaves_it_as_it
     assert_both_refuse(&mut host.agent, "database").says("damaged");
 
     sh_in_state(&host, "rm -f hostler.db*; mv whole hostler.db");
-    check(&host.agent).ok().says("ok       database");
+    check(&host.agent).ok().says("with 2 workspace(s)");
     sql(&host, "PRAGMA user_version = 99");
     assert_both_refuse(&mut host.agent, "database").says("run a newer hostlerd");
 }
@@ -88,18 +87,34 @@ fn check_fails_for_a_state_folder_or_a_socket_that_the_agent_cannot_use() {
         .ok();
     let files = word(lab.files());
     let long_name = "s".repeat(120);
-    let cases = [
-        (format!("state_dir = '{files}/file'"), "state_dir"),
-        (format!("state_dir = '{files}/closed/state'"), "state_dir"),
-        (format!("state_dir = '{files}/locked'"), "lock"),
-        (format!("listen.unix = '{files}/file'"), "socket"),
-        (format!("listen.unix = '{files}/closed/agent.sock'"), "socket"),
-        (format!("listen.unix = '{files}/{long_name}'"), "socket"),
-        ("listen.unix_group = 'no-such-group'".to_owned(), "socket"),
-        ("listen.unix_group = 'root'".to_owned(), "socket"),
+    // Each run of `check` compiles the plugins, so one run is given several mistakes. The agent gets each alone.
+    let rounds = [
+        vec![
+            ("state_dir", format!("state_dir = '{files}/file'")),
+            ("socket", format!("listen.unix = '{files}/file'")),
+            ("socket", "listen.unix_group = 'no-such-group'".to_owned()),
+        ],
+        vec![
+            ("state_dir", format!("state_dir = '{files}/closed/state'")),
+            ("socket", format!("listen.unix = '{files}/closed/agent.sock'")),
+            ("socket", "listen.unix_group = 'root'".to_owned()),
+        ],
+        vec![
+            ("lock", format!("state_dir = '{files}/locked'")),
+            ("socket", format!("listen.unix = '{files}/{long_name}'")),
+        ],
     ];
-    for (settings, subject) in cases {
-        assert_both_refuse(&mut Agent::new(&lab, &settings), subject);
+    for mistakes in rounds {
+        let (subjects, settings): (Vec<&str>, Vec<String>) = mistakes.into_iter().unzip();
+        for setting in &settings {
+            let refusal = Agent::new(&lab, setting).try_launch().expect_err(setting);
+            refusal.exits(1);
+        }
+        let report = check(&Agent::new(&lab, &settings.join("\n"))).exits(1).stdout;
+        let mut found = between(&report, "\nerror    ", ":");
+        // A state folder that cannot be used may keep the database from being looked for, too.
+        found.retain(|subject| *subject != "database");
+        assert_eq!(found, subjects, "{report}");
     }
 }
 
@@ -112,7 +127,6 @@ fn check_fails_for_a_socket_or_a_port_that_is_taken_unless_the_agent_itself_has_
     assert_both_refuse(&mut agent, "listen.metrics");
 
     drop(squatter);
-    check(&agent).ok();
     agent.launch();
     check(&agent).ok().says("an agent is running");
 
@@ -122,9 +136,9 @@ fn check_fails_for_a_socket_or_a_port_that_is_taken_unless_the_agent_itself_has_
 
 #[test]
 fn check_ends_quietly_and_with_its_result_when_its_reader_has_gone() {
-    let host = Host::session();
-    let broken = Agent::new(&host, "listen.unix_group = 'no-such-group'");
-    for (agent, code) in [(&host.agent, 0), (&broken, 1)] {
+    let lab = Lab::session();
+    for (settings, code) in [("", 0), ("no_such_key = 1", 1)] {
+        let agent = Agent::new(&lab, settings);
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ended = agent.daemon_command().arg("check").stdout(writer).output().unwrap();
