@@ -38,12 +38,11 @@ unsafe fn tell(opaque: *mut c_void, domain: sys::virDomainPtr, notice: fn(String
 ///
 /// `pointer` is null or a C string.
 unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: as the caller promises.
     if pointer.is_null() {
-        String::new()
-    } else {
-        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+        return String::new();
     }
+    // SAFETY: it is not null, so the caller promises that it is a C string.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }
 
 unsafe extern "C" fn on_lifecycle(
