@@ -194,12 +194,29 @@ impl Inventory {
     }
 }
 
+/// What a workspace's folder says about it, compared with the database.
+#[derive(Clone, Debug, Default)]
+pub enum Description {
+    /// The folder has none, or it was not asked.
+    #[default]
+    Absent,
+    /// There may be one.
+    Unreadable { file: HostPath, why: String },
+    /// There is one that does not count. This says why.
+    Ignored(String),
+    /// The database knows all that it says. It names this root.
+    Known { root: Option<HostPath> },
+    /// It is newer than the database's record, or the database has none.
+    Ahead(Box<Record>),
+}
+
 /// One workspace.
 #[derive(Clone, Debug)]
 pub struct ObservedWorkspace {
     pub name: Name,
     pub record: Option<Record>,
     pub domain: Option<Domain>,
+    pub description: Description,
     pub files: BTreeMap<HostPath, File>,
     /// Of the file that a new root would be made from.
     pub image_digest: Option<Digest>,
@@ -218,6 +235,7 @@ impl ObservedWorkspace {
             name,
             record,
             domain,
+            description: Description::Absent,
             files,
             image_digest: None,
             pool_folder: None,

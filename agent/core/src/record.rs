@@ -227,6 +227,24 @@ impl Record {
         roots.chain(ignition).chain(media)
     }
 
+    /// The folder of a workspace whose spec puts its storage in `parent`.
+    pub fn folder_under(parent: &HostPath, name: &Name) -> HostPath {
+        parent.join(&format!("hostler-{name}"))
+    }
+
+    /// Where a new root goes. `suffix` makes its name unique.
+    pub fn root_file(&self, suffix: &str) -> HostPath {
+        self.folder.join(&format!("root-{suffix}.qcow2"))
+    }
+
+    /// Whether `path` has the place and the name that Hostler gives to this workspace's roots.
+    pub fn may_have_made_root(&self, path: &HostPath) -> bool {
+        let stem = path.as_path().file_stem().and_then(|stem| stem.to_str());
+        let suffix = stem.and_then(|stem| stem.strip_prefix("root-"));
+        let suffix = suffix.filter(|suffix| suffix.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        suffix.is_some_and(|suffix| self.root_file(suffix) == *path)
+    }
+
     pub fn console_log(&self) -> HostPath {
         self.folder.join("console.log")
     }

@@ -162,6 +162,18 @@ impl Request {
         }
     }
 
+    /// The one workspace that it changes, unless it is about a store.
+    pub fn workspace(&self) -> Option<&Name> {
+        match &self.command {
+            Command::Workspace(name, _) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn is_forced_stop(&self) -> bool {
+        self.verb() == Verb::Stop && self.force == Force::Now
+    }
+
     pub fn verb(&self) -> Verb {
         match &self.command {
             Command::PutIso { .. } => Verb::IsoPut,

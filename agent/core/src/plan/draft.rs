@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Context, DomainAction, FileAction, Parts, Report, Step, highest, snapshot};
+use super::{Action, Context, DomainAction, FileAction, Parts, Report, Step, highest, snapshot, take_back};
 use crate::difference::{self, Difference};
 use crate::domain::{Definition, Edit, State};
 use crate::facts::Snapshot;
@@ -73,7 +73,8 @@ pub fn run(
     plan: impl FnOnce(&mut Report) -> Result<Parts, Problem>,
 ) -> Parts {
     report.targets.push(Target::new(seen.name.clone(), Some(seen.state())));
-    let mut parts = plan(report).unwrap_or_else(|problem| {
+    let planned = take_back::instead_of_plan(cx, seen, report).unwrap_or_else(|| plan(report));
+    let mut parts = planned.unwrap_or_else(|problem| {
         report.refusal.get_or_insert(problem);
         report.target().outcome = Some(Outcome::Refused);
         Parts::default()

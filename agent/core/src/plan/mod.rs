@@ -23,6 +23,7 @@ mod root;
 pub mod rules;
 pub mod snapshot;
 mod storage;
+mod take_back;
 mod tasks;
 pub mod wanted;
 
@@ -124,6 +125,13 @@ impl Step {
 impl Plan {
     pub fn disruption(&self) -> Disruption {
         highest(&self.steps)
+    }
+
+    /// The action of each step, and each undo.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps
+            .iter()
+            .flat_map(|step| [&step.action].into_iter().chain(&step.undo))
     }
 
     /// The changes of the records that it commits.

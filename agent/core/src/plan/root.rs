@@ -6,7 +6,7 @@ use crate::difference;
 use crate::domain::render::{self, Slot};
 use crate::domain::{Definition, Drive, Edit, Part};
 use crate::names::{Digest, HostPath, Serial};
-use crate::observed::ObservedWorkspace;
+use crate::observed::{Description, ObservedWorkspace};
 use crate::problem::{Problem, Reason};
 use crate::record::{IgnitionFile, Image, Origin, Record, Root, Shelf};
 use crate::request::Disruption;
@@ -76,7 +76,10 @@ impl Draft<'_> {
         match (&self.record.root, self.root_path()) {
             (Some(root), Some(now))
                 if self.seen.file(&now).is_built_on(&root.path)
-                    || (managed && root.path != now && self.record.needs_repair.is_none()) =>
+                    || (managed
+                        && root.path != now
+                        && self.record.needs_repair.is_none()
+                        && !self.is_from_after_backup(&now)) =>
             {
                 Err(Problem::wrong_state(format!(
                     "`{name}` boots from {now}, not from its root {}; merge it back with `virsh blockcommit`, or run `hostler release {name}`",
@@ -85,6 +88,17 @@ impl Draft<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether the saved definition's root was made after the copy of the state folder that has been put back. libvirt's
+    /// definitions are no part of such a copy. If the file is still there, the folder's description must agree with the
+    /// record: otherwise only the database may be old, and the file may be the true root.
+    fn is_from_after_backup(&self, now: &HostPath) -> bool {
+        let recorded = self.record.root.as_ref().map(|root| &root.path);
+        let folder_agrees = matches!(&self.seen.description, Description::Known { root } if root.as_ref() == recorded);
+        self.record.origin == Origin::Managed
+            && self.record.may_have_made_root(now)
+            && (folder_agrees || self.seen.file(now).is_missing())
     }
 
     /// Puts the recorded root back where another tool, or an undo that failed, left an earlier one or none.
@@ -103,6 +117,13 @@ impl Draft<'_> {
         if now == root.path || self.seen.file(&now).is_built_on(&root.path) {
             Ok(())
         } else if earlier && same_domain {
+            self.switch_root(&root)
+        } else if self.is_from_after_backup(&now) {
+            if !self.seen.file(&now).is_missing() {
+                self.note(format!(
+                    "{now} is newer than the restored state folder; it is no longer used, and stays"
+                ));
+            }
             self.switch_root(&root)
         } else if self.record.origin == Origin::Adopted {
             self.note(format!(
@@ -187,7 +208,7 @@ impl Draft<'_> {
                 "root_size is {size}, and the image holds {needed}; set root_size to at least that"
             )));
         }
-        let path = self.record.folder.join(&format!("root-{}.qcow2", self.cx.suffix()));
+        let path = self.record.root_file(self.cx.suffix());
         let clone = self.record.spec.clone.unwrap_or(CloneMode::Linked);
         let summary = format!(
             "make a {clone} clone of {} ({}) as the root",

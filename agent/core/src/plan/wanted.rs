@@ -7,7 +7,7 @@ use crate::domain::State;
 use crate::names::HostPath;
 use crate::observed::{HostConfig, ObservedWorkspace};
 use crate::record::{Origin, Record};
-use crate::request::{Disruption, Request, Task};
+use crate::request::{Disruption, Request, Task, Verb};
 use crate::spec::{Format, ImageSource};
 
 /// How closely to look at a path.
@@ -29,6 +29,12 @@ pub fn needs_no_files(request: &Request) -> bool {
         request.task(),
         Some(Task::Stop { .. } | Task::Label { .. } | Task::Adopt | Task::Release)
     )
+}
+
+/// Whether the planner needs what the workspace's folder says about it. Stop does not wait for a folder either, unless
+/// nothing else says what the workspace is.
+pub fn needs_description(request: &Request, seen: &ObservedWorkspace) -> bool {
+    request.verb() != Verb::Stop || seen.current_record().is_none()
 }
 
 /// Whether the planner needs to know what all other domains hold. It does not for a Start that adds nothing.
@@ -75,7 +81,7 @@ pub fn storage_parent<'a>(request: &'a Request, seen: &'a ObservedWorkspace) -> 
 
 /// Where the files go of a workspace whose storage is `parent`.
 pub fn folder_under(parent: &HostPath, seen: &ObservedWorkspace) -> HostPath {
-    parent.join(&format!("hostler-{}", seen.name))
+    Record::folder_under(parent, &seen.name)
 }
 
 /// The files to inspect, given the record and the domain. Without a request: those that the workspace has now.

@@ -18,6 +18,12 @@ const SCHEMES: [&str; 2] = ["http://", "https://"];
 pub struct Url(Line);
 
 impl Url {
+    /// The URL of [`Url::public`]. A malformed one has no part that is sure to be public, and gets a stand-in.
+    fn without_credentials(&self) -> Self {
+        let public = self.public().parse().or_else(|_| "https://malformed.invalid/".parse());
+        public.expect("the stand-in is a URL")
+    }
+
     /// Without the user, password, query and fragment, which often are credentials.
     pub fn public(&self) -> String {
         let may_hold_credentials = self.0.contains(['@', '?', '#']);
@@ -75,6 +81,15 @@ pub enum ImageSource {
 }
 
 impl ImageSource {
+    /// The same source as it may be shown or kept outside the database.
+    #[must_use]
+    pub fn without_credentials(&self) -> Self {
+        match self {
+            Self::Url(url) => Self::Url(url.without_credentials()),
+            Self::Path(_) | Self::Stored(_) => self.clone(),
+        }
+    }
+
     /// As it may be shown.
     pub fn public(&self) -> String {
         match self {

@@ -1,0 +1,151 @@
+//! What a managed workspace's folder says about it, and when that counts.
+//!
+//! A description is the workspace's record without its secrets. With it, `adopt` takes the workspace back as managed
+//! after the database was lost, or an older one was put back.
+
+use crate::names::{Digest, HostPath};
+use crate::observed::{HostConfig, ObservedWorkspace};
+use crate::record::{Origin, Record, Secrets};
+use crate::spec::ImageSource;
+
+/// The record without secrets, cloud-init and Ignition text, or a URL's credentials.
+pub fn of(record: &Record) -> Record {
+    let mut described = record.clone();
+    described.secrets = Secrets::new();
+    described.secrets_pending = false;
+    described.spec.cloud_init = None;
+    described.spec.ignition = None;
+    described.spec.image = record.spec.image.as_ref().map(ImageSource::without_credentials);
+    let roots = described.root.iter_mut().chain(&mut described.kept_roots);
+    for image in roots.filter_map(|root| root.image.as_mut()) {
+        image.source = image.source.without_credentials();
+    }
+    described
+}
+
+/// Whether Hostler could have made `folder` for a workspace of that name.
+pub fn may_be_folder_of(config: &HostConfig, name: &str, folder: &HostPath) -> bool {
+    let Ok(name) = name.parse() else {
+        return false;
+    };
+    let is_in_storage = |parent: HostPath| {
+        let is_allowed = config.allowed_paths.iter().any(|allowed| parent.is_under(allowed));
+        is_allowed && *folder == Record::folder_under(&parent, &name)
+    };
+    *folder == config.default_folder(&name) || folder.parent().is_some_and(is_in_storage)
+}
+
+/// Where to look for the workspace's description. The domain's files tell, since the record may be lost or outdated.
+pub fn folder_of(config: &HostConfig, workspace: &ObservedWorkspace) -> Option<HostPath> {
+    let recorded = workspace
+        .current_record()
+        .filter(|record| record.origin == Origin::Managed);
+    let saved = workspace.domain.as_ref().map(|domain| &domain.saved);
+    if let Some(record) = recorded
+        && saved.is_none_or(|saved| saved.uuid == record.uuid)
+    {
+        return Some(record.folder.clone());
+    }
+    let saved = saved?;
+    let disks = saved.disks().filter_map(|drive| drive.path.as_ref());
+    let mut folders = saved.console_log.iter().chain(disks).filter_map(HostPath::parent);
+    folders.find(|folder| may_be_folder_of(config, &workspace.name, folder))
+}
+
+/// The description that was found in `folder`, as far as it counts for this workspace. The error says why it does not.
+pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorkspace) -> Result<Record, String> {
+    let uuid = match (&workspace.domain, &workspace.record) {
+        (Some(domain), _) => Some(&domain.saved.uuid),
+        (None, record) => record.as_ref().map(|record| &record.uuid),
+    };
+    if uuid != Some(&described.uuid) {
+        return Err("it is about a domain with another UUID".to_owned());
+    }
+    if described.name != workspace.name || described.folder != *folder {
+        return Err("it is about another name or another folder".to_owned());
+    }
+    let has_foreign_root = described
+        .roots()
+        .any(|root| root.image.is_none() || root.element.is_some());
+    if described.origin != Origin::Managed || described.root.is_none() || has_foreign_root {
+        return Err("it is not about a workspace that Hostler made".to_owned());
+    }
+    if let Some(outside) = own_files(&described).find(|path| path.parent().as_ref() != Some(folder)) {
+        return Err(format!("it claims {outside}, which is outside the workspace's folder"));
+    }
+    // It can say what is known of an external disk that the domain has, and cannot give the domain one.
+    let has = |path| {
+        workspace
+            .domain
+            .as_ref()
+            .is_some_and(|domain| domain.saved.refers_to(path))
+    };
+    let disks = described
+        .disks
+        .iter()
+        .filter(|disk| disk.is_managed() || has(&disk.path));
+    described.disks = disks.cloned().collect();
+    Ok(of(&described))
+}
+
+/// The files that Hostler may grow or delete on the record's word.
+fn own_files(record: &Record) -> impl Iterator<Item = &HostPath> {
+    let managed = record.disks.iter().filter(|disk| disk.is_managed());
+    let disks = managed.map(|disk| &disk.path);
+    record.disposable_files().chain(&record.garbage).chain(disks)
+}
+
+/// The record of a workspace that is taken back. It has each secret of the `older` record that is still the one in use:
+/// every version of a CD has a file name of its own.
+pub fn taken_back(described: &Record, older: Option<&Record>) -> Record {
+    let mut record = described.clone();
+    let Some(older) = older.filter(|older| older.uuid == described.uuid) else {
+        return record;
+    };
+    if older.secrets_medium == described.secrets_medium {
+        record.secrets.clone_from(&older.secrets);
+    }
+    if older.seed == described.seed {
+        record.spec.cloud_init.clone_from(&older.spec.cloud_init);
+    }
+    let in_use = described.root.as_ref().and_then(|root| root.ignition.as_ref());
+    if let (Some(file), Some(ignition)) = (in_use, &older.spec.ignition)
+        && file.digest == Digest::of(ignition.config.reveal())
+    {
+        record.spec.ignition = Some(ignition.clone());
+    }
+    if older.spec.image.as_ref().map(ImageSource::without_credentials) == described.spec.image {
+        record.spec.image.clone_from(&older.spec.image);
+    }
+    record
+}
+
+/// The secret parts that the workspace has on its CDs and in its files, and that the record lacks.
+pub fn lost_secrets(record: &Record) -> Vec<&'static str> {
+    let mut lost = Vec::new();
+    if record.seed.is_some() && record.spec.cloud_init.is_none() {
+        lost.push("cloud-init text");
+    }
+    let has_ignition = record.root.as_ref().is_some_and(|root| root.ignition.is_some());
+    if has_ignition && record.spec.ignition.is_none() {
+        lost.push("Ignition config");
+    }
+    let has_secrets = record
+        .secrets_medium
+        .as_ref()
+        .is_some_and(|medium| medium.path.is_some());
+    if has_secrets && record.secrets.is_empty() {
+        lost.push("secrets");
+    }
+    lost
+}
+
+/// Says what is wrong with a workspace whose description is ahead of the database, and what repairs it.
+pub fn database_is_behind(workspace: &ObservedWorkspace) -> String {
+    let name = &workspace.name;
+    let cause = match workspace.current_record() {
+        Some(_) => format!("the database is older than the files of `{name}`"),
+        None => format!("Hostler made `{name}`, and the database has no record of it"),
+    };
+    format!("{cause}; run `hostler adopt {name}` to take it back as its folder describes it")
+}
