@@ -10,11 +10,11 @@
 //! ```
 
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use hostler_core::problem::{Problem, Reason};
-use hostlerd::{Effects, Performance};
+use hostlerd::operations::{PendingStep, StepInterceptor};
 use rustix::process::{Signal, getpid, kill_process};
 
 const FILE: &str = "faults";
@@ -23,13 +23,13 @@ const FILE: &str = "faults";
 struct Faulty(Mutex<()>);
 
 impl Faulty {
-    fn take(&self, step: &Performance<'_>) -> Option<String> {
+    fn take(&self, step: &PendingStep<'_>) -> Option<String> {
         let _turn = self.0.lock().unwrap();
         let text = std::fs::read_to_string(FILE).ok()?;
-        let direction = if step.undoing { "undo" } else { "do" };
+        let direction = if step.is_undo() { "undo" } else { "do" };
         let starts = [
-            format!("{direction} {} ", step.index),
-            format!("{direction} {} ", step.action.kind()),
+            format!("{direction} {} ", step.index()),
+            format!("{direction} {} ", step.action().kind()),
         ];
         let mut lines: Vec<&str> = text.lines().collect();
         let line = lines.remove(
@@ -48,8 +48,8 @@ fn die() -> ! {
 }
 
 #[async_trait]
-impl Effects for Faulty {
-    async fn perform(&self, step: Performance<'_>) -> Result<(), Problem> {
+impl StepInterceptor for Faulty {
+    async fn intercept(&self, step: PendingStep<'_>) -> Result<(), Problem> {
         let injected = Err(Problem::new(Reason::StepFailed, "an injected fault"));
         match self.take(&step).as_deref() {
             None => step.run().await,
@@ -68,5 +68,5 @@ impl Effects for Faulty {
 }
 
 fn main() -> ExitCode {
-    hostlerd::main(Box::new(Faulty(Mutex::default())))
+    hostlerd::main(Arc::new(Faulty(Mutex::default())))
 }

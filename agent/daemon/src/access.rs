@@ -12,20 +12,59 @@ use wildmatch::WildMatch;
 
 use crate::sync::lock;
 
-/// What a rule can allow besides the verbs of operations.
-const OTHER_VERBS: [&str; 11] = [
-    "get",
-    "list",
-    "history",
-    "events",
-    "logs",
-    "console",
-    "cancel",
-    "iso-ls",
-    "image-ls",
-    "policy-list",
-    "policy-reload",
-];
+/// What a rule can allow. The settings call these verbs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    /// To ask for an operation.
+    Change(Verb),
+    Get,
+    List,
+    History,
+    Events,
+    Logs,
+    Console,
+    Cancel,
+    ListIsos,
+    ListImages,
+    ListPlugins,
+    ReloadPlugins,
+}
+
+impl Permission {
+    fn all() -> impl Iterator<Item = Self> {
+        let changes = Verb::ALL.iter().copied().map(Self::Change);
+        changes.chain([
+            Self::Get,
+            Self::List,
+            Self::History,
+            Self::Events,
+            Self::Logs,
+            Self::Console,
+            Self::Cancel,
+            Self::ListIsos,
+            Self::ListImages,
+            Self::ListPlugins,
+            Self::ReloadPlugins,
+        ])
+    }
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Change(verb) => verb.as_str(),
+            Self::Get => "get",
+            Self::List => "list",
+            Self::History => "history",
+            Self::Events => "events",
+            Self::Logs => "logs",
+            Self::Console => "console",
+            Self::Cancel => "cancel",
+            Self::ListIsos => "iso-ls",
+            Self::ListImages => "image-ls",
+            Self::ListPlugins => "policy-list",
+            Self::ReloadPlugins => "policy-reload",
+        }
+    }
+}
 
 /// One `[[clients]]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -45,7 +84,7 @@ fn any_matches(patterns: &[String], text: &str) -> bool {
 
 impl ClientRule {
     pub fn mistakes(&self) -> Vec<String> {
-        let all = || Verb::ALL.iter().map(|verb| verb.as_str()).chain(OTHER_VERBS);
+        let all = || Permission::all().map(Permission::as_str);
         let unknown = self
             .verbs
             .iter()
@@ -98,9 +137,10 @@ impl Caller {
     }
 
     /// Whether one rule allows the verb and, if one is named, the workspace.
-    pub fn may(&self, verb: &str, workspace: Option<&str>) -> bool {
+    pub fn may(&self, permission: Permission, workspace: Option<&str>) -> bool {
         self.has_rule(|rule| {
-            any_matches(&rule.verbs, verb) && workspace.is_none_or(|name| any_matches(&rule.workspaces, name))
+            any_matches(&rule.verbs, permission.as_str())
+                && workspace.is_none_or(|name| any_matches(&rule.workspaces, name))
         })
     }
 
@@ -109,10 +149,11 @@ impl Caller {
         self.has_rule(|rule| any_matches(&rule.workspaces, workspace))
     }
 
-    pub fn check(&self, verb: &str, workspace: Option<&str>) -> Result<(), Problem> {
-        if self.may(verb, workspace) {
+    pub fn check(&self, permission: Permission, workspace: Option<&str>) -> Result<(), Problem> {
+        if self.may(permission, workspace) {
             return Ok(());
         }
+        let verb = permission.as_str();
         let subject = workspace.map(|name| format!(" on `{name}`")).unwrap_or_default();
         let message = format!(
             "refused by the agent's access rules: {self} may not use `{verb}`{subject}; see [[clients]] in its settings"
@@ -145,10 +186,10 @@ mod tests {
             name: "ci".into(),
             rules: rules.clone(),
         };
-        assert!(ci.may("delete", Some("ci-1")) && ci.may("get", Some("db")));
-        assert!(!ci.may("delete", Some("db")));
+        assert!(ci.may(Permission::Change(Verb::Delete), Some("ci-1")) && ci.may(Permission::Get, Some("db")));
+        assert!(!ci.may(Permission::Change(Verb::Delete), Some("db")));
         rules.replace(Vec::new());
-        assert!(!ci.may("get", Some("ci-1")));
+        assert!(!ci.may(Permission::Get, Some("ci-1")));
     }
 
     #[test]

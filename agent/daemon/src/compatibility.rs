@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 
-use crate::Arguments;
+use crate::program::Arguments;
 use crate::settings::Settings;
 
 #[test]

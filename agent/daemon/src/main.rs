@@ -1,3 +1,8 @@
-fn main() -> std::process::ExitCode {
-    hostlerd::main(Box::new(hostlerd::Direct))
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use hostlerd::operations::Direct;
+
+fn main() -> ExitCode {
+    hostlerd::main(Arc::new(Direct))
 }

@@ -1,17 +1,21 @@
-//! Prometheus metrics, and the small HTTP server that offers them on loopback.
+//! Prometheus metrics, and the HTTP endpoint that offers them on loopback.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
 use hostler_core::operation::{Operation, Status};
+use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
-use crate::operations::Agent;
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// No label holds a workspace's name, so their number stays small.
 type Labels = Vec<(&'static str, String)>;
@@ -27,10 +31,12 @@ pub struct Metrics {
 
 impl Default for Metrics {
     fn default() -> Self {
-        let (operations, forced_stops, refusals, plugin_errors): (Family<_, _>, Counter, Family<_, _>, Family<_, _>) =
-            Default::default();
-        let durations =
-            Family::new_with_constructor((|| Histogram::new(exponential_buckets(0.005, 4.0, 10))) as fn() -> Histogram);
+        let operations = Family::<Labels, Counter>::default();
+        let new_histogram: fn() -> Histogram = || Histogram::new(exponential_buckets(0.005, 4.0, 10));
+        let durations = Family::new_with_constructor(new_histogram);
+        let forced_stops = Counter::default();
+        let refusals = Family::<Labels, Counter>::default();
+        let plugin_errors = Family::<Labels, Counter>::default();
         let mut registry = Registry::with_prefix("hostler");
         registry.register("operations", "Operations that have ended", operations.clone());
         registry.register_with_unit(
@@ -100,31 +106,14 @@ impl Metrics {
     }
 }
 
-/// Answers one scrape at a time, which is all that a scraper asks for.
-pub async fn serve(listener: TcpListener, agent: Arc<Agent>) {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::time::timeout(Duration::from_secs(2), answer(stream, &agent.metrics)).await),
-            Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-        }
-    }
+/// Answers scrapes for as long as it is polled.
+pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
+    let routes = Router::new().route("/metrics", get(scrape)).with_state(metrics);
+    axum::serve(listener, routes).await
 }
 
-async fn answer(mut stream: TcpStream, metrics: &Metrics) -> std::io::Result<()> {
-    let mut request = Vec::with_capacity(8192);
-    while !request.ends_with(b"\r\n\r\n") && request.len() < 8192 && stream.read_buf(&mut request).await? > 0 {}
-    let mut body = String::new();
-    let found = request
-        .strip_prefix(b"GET /metrics")
-        .is_some_and(|rest| matches!(rest.first(), Some(b' ' | b'?')));
-    if found {
-        prometheus_client::encoding::text::encode(&mut body, &metrics.registry).map_err(std::io::Error::other)?;
-    }
-    let status = if found { "200 OK" } else { "404 Not Found" };
-    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    let head = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-        body.len()
-    );
-    stream.write_all((head + &body).as_bytes()).await
+async fn scrape(State(metrics): State<Arc<Metrics>>) -> Result<impl IntoResponse, StatusCode> {
+    let mut text = String::new();
+    encode(&mut text, &metrics.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
 }

@@ -1,132 +1,178 @@
 //! Starts the agent, and ends it on a signal. Guests go on running, and so will operations, at the next start.
 
-use std::fs::{File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
-use hostler_core::names::HostPath;
+use anyhow::{Context, bail};
 use sd_notify::NotifyState;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
-use crate::grpc::listen;
-use crate::host::real::{self, RealHost};
-use crate::journal::{Journal, Retention};
-use crate::metrics;
-use crate::operations::{Agent, Effects};
+use crate::access::Rules;
+use crate::grpc::{Callers, Ending, Service, listen};
+use crate::host::Host;
+use crate::host::real::RealHost;
+use crate::journal::Journal;
+use crate::metrics::{self, Metrics};
+use crate::operations::{Agent, AgentParts, StepInterceptor};
 use crate::policy::Plugins;
+use crate::reload::Reloader;
 use crate::settings::Settings;
+use crate::state_folder;
+use crate::sync::blocking;
 
-/// Makes `path` and the folders above it that are missing.
-pub fn make_folders(path: &Path, mode: u32) -> anyhow::Result<()> {
-    real::make_folders(path, mode).with_context(|| format!("cannot make {}", path.display()))
-}
-
-/// Makes the state folder, and takes the lock that keeps a second agent out of it.
-fn claim_state(state: &HostPath) -> anyhow::Result<File> {
-    // QEMU's user passes through the first three. Nobody else lists any.
-    for (folder, mode) in [
-        ("workspaces", 0o711),
-        ("images", 0o711),
-        ("isos", 0o711),
-        ("tmp", 0o700),
-        ("cache", 0o700),
-    ] {
-        make_folders(state.as_path(), 0o711)?;
-        make_folders(state.join(folder).as_path(), mode)?;
-    }
-    let path = state.join("lock");
-    let lock = File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .with_context(|| format!("cannot open {path}"))?;
-    match lock.try_lock() {
-        Ok(()) => Ok(lock),
-        Err(TryLockError::WouldBlock) => Err(anyhow!(
-            "another hostlerd is using {state}; stop it, or set another state_dir"
-        )),
-        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {path}")),
-    }
-}
+/// How long open calls have to end once the agent is told to.
+const GRACE: Duration = Duration::from_secs(2);
 
 pub async fn serve(
     settings: Settings,
     settings_file: Option<PathBuf>,
-    effects: Box<dyn Effects>,
+    interceptor: Arc<dyn StepInterceptor>,
 ) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hangup = signal(SignalKind::hangup())?;
-    let state = settings.state_dir();
-    let _lock = claim_state(&state)?;
-    let database = state.join("hostler.db");
-    let retention = Retention {
-        operations: settings.history.operations,
-        size: settings.history.size,
-        request_ids: settings.history.request_id_lifetime,
-    };
-    let journal = Journal::open(state.as_path(), retention).with_context(|| format!("cannot open {database}"))?;
-    let plugins =
-        tokio::task::block_in_place(|| Plugins::load(&settings, Some(state.join("cache").as_path().to_owned())))?;
-    let host = Arc::new(RealHost::new(settings.host_options()));
+    let mut signals = Signals::listen()?;
+    let settings = Arc::new(settings);
+    let own_settings = settings.clone();
+    let parts = blocking(move || open(own_settings, interceptor)).await?;
+    // Everything that can fail comes before recovery changes anything.
+    let listeners = Listeners::bind(&settings).await?;
 
-    // Everything that can fail comes before recovery changes anything, and the socket that clients wait for comes last.
-    let tcp = match settings.listen.tcp.zip(settings.tls.as_ref()) {
-        Some((address, tls)) => Some((
-            listen::tls_server(tls)?,
-            TcpListener::bind(address)
-                .await
-                .with_context(|| format!("cannot listen on {address}"))?,
-        )),
-        None => None,
-    };
-    let scrapes = match settings.listen.metrics {
-        Some(address) => Some(
-            TcpListener::bind(address)
-                .await
-                .with_context(|| format!("cannot listen on {address}"))?,
-        ),
-        None => None,
-    };
-    let (unix, socket) = (listen::bind_unix(&settings)?, settings.socket());
-    let agent = Agent::new(settings, settings_file, host, journal, plugins, effects);
-    agent.wake_up().await?;
+    let (journal, plugins, metrics) = (parts.journal.clone(), parts.plugins.clone(), parts.metrics.clone());
+    let host = parts.host.clone();
+    let agent = Arc::new(Agent::start(parts).await?);
 
-    let (ending, mut servers) = (CancellationToken::new(), JoinSet::new());
-    servers.spawn(listen::serve_unix(unix, agent.clone(), ending.clone()));
-    if let Some((server, listener)) = tcp {
-        tracing::info!(address = %listener.local_addr()?, "listening with mutual TLS");
-        servers.spawn(listen::serve_tcp(server, listener, agent.clone(), ending.clone()));
-    }
-    if let Some(listener) = scrapes {
-        tracing::info!(address = %listener.local_addr()?, "serving metrics");
-        tokio::spawn(metrics::serve(listener, agent.clone()));
-    }
-    tracing::info!(%socket, %state, kvm = agent.host.config().kvm, version = env!("CARGO_PKG_VERSION"), "listening");
+    let rules = Rules::default();
+    rules.replace(settings.clients.clone());
+    let reloader = Reloader::new(settings_file, rules.clone(), plugins.clone());
+    let ending = Ending::default();
+    let service = Service::new(
+        agent.clone(),
+        host.clone(),
+        plugins,
+        reloader.clone(),
+        Callers::new(rules, settings.limits.connections),
+        settings.limits.file_size,
+        ending.clone(),
+    );
+    let mut servers = listeners.serve(service, metrics, settings.limits.connections, &ending)?;
+    let (socket, state) = (settings.socket(), settings.state_dir());
+    tracing::info!(%socket, %state, kvm = host.config().kvm, version = env!("CARGO_PKG_VERSION"), "listening");
     let _ = sd_notify::notify(false, &[NotifyState::Ready]);
 
-    let result = loop {
-        tokio::select! {
-            _ = terminate.recv() => break Ok(()),
-            _ = interrupt.recv() => break Ok(()),
-            Some(ended) = servers.join_next() => break ended?.and(Err(anyhow!("a listener has closed"))),
-            _ = hangup.recv() => {
-                let agent = agent.clone();
-                tokio::spawn(async move { agent.reload().await });
-            }
-        }
-    };
+    let result = signals.wait_for_end(&mut servers, &reloader).await;
     tracing::info!("stopping; guests keep running");
     let _ = sd_notify::notify(false, &[NotifyState::Stopping]);
-    let _ = std::fs::remove_file(&socket);
-    ending.cancel();
-    let _ = tokio::time::timeout(Duration::from_secs(2), servers.join_all()).await;
-    agent.journal.settle().await;
-    // Operations run until the runtime stops, so the lock goes only with the process.
-    std::mem::forget(_lock);
+    let _ = tokio::fs::remove_file(&socket).await;
+    ending.begin();
+    let _ = tokio::time::timeout(GRACE, servers.join_all()).await;
+    agent.halt().await;
+    journal.settle().await;
     result
+}
+
+/// Opens the state folder and loads the plugins. Blocks.
+fn open(settings: Arc<Settings>, interceptor: Arc<dyn StepInterceptor>) -> anyhow::Result<AgentParts> {
+    let state_dir = settings.state_dir();
+    // A call to the host may outlive the agent's tasks, so the lock goes only with the process.
+    std::mem::forget(state_folder::claim(&state_dir)?);
+    let journal = Journal::open(state_dir.as_path(), settings.retention())
+        .with_context(|| format!("cannot open the database in {state_dir}"))?;
+    if journal.was_created() && state_folder::has_data(&state_dir) {
+        tracing::error!(
+            "the database is new, but {state_dir} already holds workspaces, images or ISOs; nothing is deleted; \
+             stop the agent and put a backup of hostler.db back, or take each workspace back with `hostler adopt`"
+        );
+    }
+    let plugins = Plugins::load(&settings, Some(state_dir.as_path().join("cache")))?;
+    let host: Arc<dyn Host> = Arc::new(RealHost::new(settings.host_options()));
+    Ok(AgentParts {
+        settings,
+        host,
+        journal,
+        plugins: Arc::new(plugins),
+        metrics: Arc::default(),
+        interceptor,
+    })
+}
+
+type Servers = JoinSet<anyhow::Result<()>>;
+
+/// Sockets that are bound and not served yet.
+struct Listeners {
+    remote: Option<(tonic::transport::Server, TcpListener)>,
+    metrics: Option<TcpListener>,
+    local: tokio::net::UnixListener,
+}
+
+impl Listeners {
+    /// The socket that clients wait for comes last.
+    async fn bind(settings: &Arc<Settings>) -> anyhow::Result<Self> {
+        let mut remote = None;
+        if let (Some(address), Some(tls)) = (settings.listen.tcp, settings.tls.clone()) {
+            let server = blocking(move || listen::tls_server(&tls)).await?;
+            remote = Some((server, bind_tcp(address).await?));
+        }
+        let mut metrics = None;
+        if let Some(address) = settings.listen.metrics {
+            metrics = Some(bind_tcp(address).await?);
+        }
+        let settings = settings.clone();
+        let local = blocking(move || listen::bind_unix(&settings)).await?;
+        Ok(Self { remote, metrics, local })
+    }
+
+    fn serve(self, service: Service, metrics: Arc<Metrics>, limit: usize, ending: &Ending) -> anyhow::Result<Servers> {
+        let mut servers = Servers::new();
+        servers.spawn(listen::serve_unix(self.local, service.clone(), limit, ending.clone()));
+        if let Some((server, listener)) = self.remote {
+            tracing::info!(address = %listener.local_addr()?, "listening with mutual TLS");
+            servers.spawn(listen::serve_tcp(server, listener, service, limit, ending.clone()));
+        }
+        if let Some(listener) = self.metrics {
+            tracing::info!(address = %listener.local_addr()?, "serving metrics");
+            tokio::spawn(metrics::serve(listener, metrics));
+        }
+        Ok(servers)
+    }
+}
+
+async fn bind_tcp(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bound = TcpListener::bind(address).await;
+    bound.with_context(|| format!("cannot listen on {address}"))
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hangup: Signal,
+}
+
+impl Signals {
+    fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hangup: signal(SignalKind::hangup())?,
+        })
+    }
+
+    /// Reloads at each SIGHUP, until the agent is told to end or a server fails.
+    async fn wait_for_end(&mut self, servers: &mut Servers, reloader: &Reloader) -> anyhow::Result<()> {
+        loop {
+            tokio::select! {
+                _ = self.terminate.recv() => return Ok(()),
+                _ = self.interrupt.recv() => return Ok(()),
+                Some(ended) = servers.join_next() => {
+                    ended??;
+                    bail!("a listener has closed");
+                }
+                _ = self.hangup.recv() => {
+                    let reloader = reloader.clone();
+                    tokio::spawn(async move { reloader.reload().await });
+                }
+            }
+        }
+    }
 }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::access::ClientRule;
 use crate::host::real::RealHostOptions;
+use crate::journal::Retention;
 
 /// Every mistake that was found.
 #[derive(Debug, thiserror::Error)]
@@ -287,6 +288,14 @@ impl Settings {
         broken
             .chain(self.clients.iter().flat_map(ClientRule::mistakes))
             .collect()
+    }
+
+    pub fn retention(&self) -> Retention {
+        Retention {
+            operations: self.history.operations,
+            size: self.history.size,
+            request_ids: self.history.request_id_lifetime,
+        }
     }
 
     pub fn state_dir(&self) -> HostPath {

@@ -5,6 +5,7 @@ use hostler_core::names::HostPath;
 use super::report::Report;
 use crate::errors::with_causes;
 use crate::journal;
+use crate::state_folder::has_data;
 
 pub fn check(report: &mut Report, state_dir: &HostPath) {
     match journal::examine(state_dir.as_path()) {
@@ -30,11 +31,4 @@ pub fn check(report: &mut Report, state_dir: &HostPath) {
             }
         }
     }
-}
-
-fn has_data(state_dir: &HostPath) -> bool {
-    ["workspaces", "images", "isos"].iter().any(|folder| {
-        let entries = state_dir.join(folder).as_path().read_dir();
-        entries.is_ok_and(|mut entries| entries.next().is_some())
-    })
 }

@@ -12,7 +12,7 @@ use tokio::net::TcpSocket;
 use super::lock::AgentIs;
 use super::permissions;
 use super::report::Report;
-use crate::grpc::listen::group_id;
+use crate::accounts::group_id;
 use crate::settings::Settings;
 
 pub fn check(report: &mut Report, settings: &Settings, agent: AgentIs) {

@@ -3,85 +3,35 @@
 use std::io;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::Path;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context as TaskContext, Poll};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, TryStreamExt};
 use hostler_api::v1::workspace_service_server::WorkspaceServiceServer;
 use hostler_core::limits;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::{TcpListenerStream, UnixListenerStream};
-use tokio_util::sync::CancellationToken;
 use tonic::transport::server::Connected;
 use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 
-use super::Service;
-use super::bulk::Weighed;
-pub use super::caller::account;
-use crate::operations::Agent;
+use super::connection::counted;
+use super::ending::Ending;
+use super::request_limits::RequestLimits;
+use super::service::Service;
+use crate::accounts;
+use crate::host::real::make_folders;
 use crate::settings::{Settings, Tls};
 
-/// Connections over the limit that are still told so. Any more are closed at once.
-const TOLD: usize = 64;
+/// Calls at once on one connection.
+const MOST_CALLS: u32 = 256;
 
-/// What is known of a connection's other end.
-#[derive(Clone)]
-pub struct Peer<T> {
-    pub info: T,
-    pub over_limit: bool,
-}
-
-/// A connection that counts towards the limit while it is open.
-struct Counted<T> {
-    stream: T,
-    over_limit: bool,
-    _count: Arc<()>,
-}
-
-impl<T: Connected> Connected for Counted<T> {
-    type ConnectInfo = Peer<T::ConnectInfo>;
-
-    fn connect_info(&self) -> Self::ConnectInfo {
-        Peer {
-            info: self.stream.connect_info(),
-            over_limit: self.over_limit,
-        }
-    }
-}
-
-impl<T: AsyncRead + Unpin> AsyncRead for Counted<T> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut TaskContext<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl<T: AsyncWrite + Unpin> AsyncWrite for Counted<T> {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut TaskContext<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut TaskContext<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut TaskContext<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
-}
-
+/// Blocks.
 pub fn bind_unix(settings: &Settings) -> anyhow::Result<UnixListener> {
     let path = settings.socket();
     let path = path.as_path();
     if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
-        crate::serve::make_folders(folder, 0o755)?;
+        make_folders(folder, 0o755).with_context(|| format!("cannot make {}", folder.display()))?;
     }
     if std::os::unix::net::UnixStream::connect(path).is_ok() {
         bail!(
@@ -95,7 +45,7 @@ pub fn bind_unix(settings: &Settings) -> anyhow::Result<UnixListener> {
     // The umask keeps it private until it has its group and its mode.
     let listener = UnixListener::bind(path).with_context(|| format!("cannot listen on {}", path.display()))?;
     if let Some(group) = &settings.listen.unix_group {
-        std::os::unix::fs::chown(path, None, Some(group_id(group)?))
+        std::os::unix::fs::chown(path, None, Some(accounts::group_id(group)?))
             .with_context(|| format!("cannot give the socket to the group {group}"))?;
     }
     std::fs::set_permissions(
@@ -105,15 +55,7 @@ pub fn bind_unix(settings: &Settings) -> anyhow::Result<UnixListener> {
     Ok(listener)
 }
 
-pub fn group_id(group: &str) -> anyhow::Result<u32> {
-    let found = group
-        .parse()
-        .ok()
-        .or_else(|| account("/etc/group", group).map(|(_, id)| id));
-    found.with_context(|| format!("listen.unix_group: /etc/group has no {group:?}; add it, or give its number"))
-}
-
-/// A server that admits only clients with a certificate from the CA.
+/// A server that admits only clients with a certificate from the CA. Blocks.
 pub fn tls_server(tls: &Tls) -> anyhow::Result<Server> {
     let read = |path: &Path| std::fs::read(path).with_context(|| format!("[tls]: cannot read {}", path.display()));
     let config = ServerTlsConfig::new()
@@ -126,72 +68,51 @@ pub fn tls_server(tls: &Tls) -> anyhow::Result<Server> {
         .context("[tls]: the certificates and the key do not go together; `hostler certs` makes a set")
 }
 
-pub async fn serve_unix(listener: UnixListener, agent: Arc<Agent>, ending: CancellationToken) -> anyhow::Result<()> {
-    serve(Server::builder(), UnixListenerStream::new(listener), agent, ending).await
+/// `limit` is the number of connections at once.
+pub async fn serve_unix(listener: UnixListener, service: Service, limit: usize, ending: Ending) -> anyhow::Result<()> {
+    let incoming = UnixListenerStream::new(listener);
+    serve(Server::builder(), counted(incoming, limit), service, ending).await
 }
 
 pub async fn serve_tcp(
     server: Server,
     listener: TcpListener,
-    agent: Arc<Agent>,
-    ending: CancellationToken,
+    service: Service,
+    limit: usize,
+    ending: Ending,
 ) -> anyhow::Result<()> {
-    let incoming =
-        TcpListenerStream::new(listener).inspect(|stream| _ = stream.as_ref().map(|stream| stream.set_nodelay(true)));
-    serve(server, incoming, agent, ending).await
+    let incoming = TcpListenerStream::new(listener).inspect_ok(|stream| {
+        // A connection that keeps the delay is slower, and still works.
+        let _ = stream.set_nodelay(true);
+    });
+    serve(server, counted(incoming, limit), service, ending).await
 }
 
 async fn serve<T>(
     server: Server,
     incoming: impl Stream<Item = io::Result<T>>,
-    agent: Arc<Agent>,
-    ending: CancellationToken,
+    service: Service,
+    ending: Ending,
 ) -> anyhow::Result<()>
 where
     T: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
 {
-    let (count, limit) = (Arc::new(()), agent.settings.limits.connections);
-    let incoming = incoming.filter_map(move |accepted| {
-        let (open, _count) = (Arc::strong_count(&count) - 1, count.clone());
-        async move {
-            match accepted {
-                Ok(stream) => (open < limit + TOLD).then_some(Ok::<_, io::Error>(Counted {
-                    stream,
-                    over_limit: open >= limit,
-                    _count,
-                })),
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                    None
-                }
-            }
-        }
-    });
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<WorkspaceServiceServer<Service>>().await;
     let reflection = || {
-        let sets = [
-            hostler_api::DESCRIPTORS,
-            tonic_health::pb::FILE_DESCRIPTOR_SET,
-            tonic_types::pb::FILE_DESCRIPTOR_SET,
-        ];
-        sets.into_iter()
-            .fold(tonic_reflection::server::Builder::configure(), |builder, set| {
-                builder.register_encoded_file_descriptor_set(set)
-            })
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(hostler_api::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    let service = WorkspaceServiceServer::new(Service {
-        agent,
-        ending: ending.clone(),
-    })
-    .max_decoding_message_size(limits::MESSAGE.0 as usize);
-    (server.max_concurrent_streams(256))
+    let service = WorkspaceServiceServer::new(service).max_decoding_message_size(limits::MESSAGE.0 as usize);
+    server
+        .max_concurrent_streams(MOST_CALLS)
         .add_service(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(Weighed(service))
-        .serve_with_incoming_shutdown(incoming, ending.cancelled_owned())
+        .add_service(RequestLimits(service))
+        .serve_with_incoming_shutdown(incoming, ending.begun())
         .await?;
     Ok(())
 }

@@ -61,7 +61,7 @@ impl HostError {
 
 impl From<XmlError> for HostError {
     fn from(error: XmlError) -> Self {
-        Self::failed("libvirt gave a definition that cannot be used").caused_by(error)
+        Self::failed(error.to_string())
     }
 }
 

@@ -1,286 +1,258 @@
 //! Answers to questions. They change nothing and wait for no operation.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use hostler_api::{timestamp, v1};
-use hostler_core::difference;
+use hostler_core::description;
+use hostler_core::difference::{self, Difference};
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{ObservedWorkspace, World};
+use hostler_core::observed::{Description, ObservedWorkspace, World};
 use hostler_core::plan::wanted::Look;
 use hostler_core::plan::{self, root_drive};
 use hostler_core::problem::Problem;
-use hostler_core::record::{Entry, Origin, Record, Root, Shelf};
+use hostler_core::record::{Origin, Record, Root, Shelf};
 use hostler_core::spec::Format;
+use hostler_core::units::Size;
 
-use super::Agent;
+use super::descriptions::Descriptions;
+pub use super::observer::ListedWorkspace;
+use super::observer::Observer;
+use super::registry::Registry;
 use crate::access::Caller;
+use crate::clock::now;
+use crate::host::{GuestAddress, Host};
+use crate::journal::Journal;
 
-/// What libvirt says of a workspace in a listing.
-pub struct Listing {
-    pub state: State,
-    pub cpus: Option<u32>,
-    pub memory: Option<u64>,
+/// What `list` shows of a workspace.
+pub struct WorkspaceSummary {
+    pub listed: ListedWorkspace,
+    /// Of the operation that is changing it.
+    pub operation_id: Option<String>,
 }
 
-impl Agent {
+/// What `get` shows of a workspace.
+pub struct WorkspaceDetails {
+    pub summary: WorkspaceSummary,
+    /// The recorded root, or an adopted domain's own.
+    pub root: Option<Root>,
+    /// Its domain, and the files of its roots and disks.
+    pub observed: ObservedWorkspace,
+    pub addresses: Vec<GuestAddress>,
+    pub differences: Vec<Difference>,
+}
+
+/// A name in the image store or the ISO catalogue, or a stored image that has none.
+pub struct Artifact {
+    pub name: Option<Name>,
+    pub digest: Digest,
+    pub source: Option<String>,
+    /// `None` if its file is missing.
+    pub size: Option<Size>,
+    /// Seconds since the Unix epoch.
+    pub created: Option<i64>,
+    pub used_by: Vec<Name>,
+}
+
+#[derive(Clone)]
+pub struct Views {
+    host: Arc<dyn Host>,
+    journal: Journal,
+    registry: Registry,
+    observer: Observer,
+    descriptions: Descriptions,
+}
+
+impl Views {
+    pub(super) fn new(
+        host: Arc<dyn Host>,
+        journal: Journal,
+        registry: Registry,
+        observer: Observer,
+        descriptions: Descriptions,
+    ) -> Self {
+        Self {
+            host,
+            journal,
+            registry,
+            observer,
+            descriptions,
+        }
+    }
+
+    fn summary(&self, listed: ListedWorkspace) -> WorkspaceSummary {
+        WorkspaceSummary {
+            operation_id: self.registry.running_on(&listed.record.name),
+            listed,
+        }
+    }
+
     /// In the order of the names.
-    pub(super) async fn listing(&self) -> Result<Vec<(Arc<Record>, Listing)>, Problem> {
-        let records = self.journal.records().into_iter().filter(|record| record.is_current());
-        let domains = self.host.list().await?;
-        let domains: HashMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
-        let listed = |record: Arc<Record>| {
-            let domain = domains.get(&*record.name);
-            let state = domain.map_or(State::Absent, |domain| domain.state);
-            (
-                record,
-                Listing {
-                    state,
-                    cpus: domain.map(|it| it.cpus),
-                    memory: domain.map(|it| it.memory.0),
-                },
-            )
-        };
-        Ok(records.map(listed).collect())
+    pub async fn list(&self) -> Result<Vec<WorkspaceSummary>, Problem> {
+        // The records of another state folder would make it seem that workspaces are gone.
+        self.journal.check_in_place().await?;
+        let all = self.observer.list().await?;
+        Ok(all.into_iter().map(|listed| self.summary(listed)).collect())
     }
 
-    fn summary(&self, record: &Record, listing: &Listing) -> v1::Workspace {
-        let image = record.root.as_ref().and_then(|root| root.image.as_ref());
-        v1::Workspace {
-            name: record.name.to_string(),
-            state: v1::WorkspaceState::from(listing.state).into(),
-            adopted: record.origin == Origin::Adopted,
-            uuid: record.uuid.clone(),
-            labels: record
-                .labels
-                .iter()
-                .map(|(key, value)| (key.to_string(), value.to_string()))
-                .collect(),
-            cpus: listing.cpus.or(record.spec.cpus).unwrap_or(0),
-            memory_bytes: listing
-                .memory
-                .or(record.spec.memory.map(|memory| memory.0))
-                .unwrap_or(0),
-            image: image.map(|image| image.source.public()).unwrap_or_default(),
-            create_time: Some(timestamp(record.created * 1000)),
-            needs_repair: record.needs_repair.clone().unwrap_or_default(),
-            operation_id: self.running_on(&record.name).unwrap_or_default(),
-            ..v1::Workspace::default()
-        }
-    }
-
-    pub async fn list(&self) -> Result<Vec<v1::Workspace>, Problem> {
-        Ok(self
-            .listing()
-            .await?
-            .iter()
-            .map(|(record, listing)| self.summary(record, listing))
-            .collect())
-    }
-
-    /// The workspace's record. One that is being created, or that a pattern would adopt, has a stand-in.
+    /// The workspace's record and domain. One that is being created, or that a pattern would adopt, has a stand-in
+    /// for its record.
     pub async fn workspace(&self, name: Name, caller: &Caller) -> Result<(Record, ObservedWorkspace), Problem> {
-        let seen = self.record_and_domain(name.clone()).await?;
-        let coming = || {
-            self.records_to_come()
-                .into_iter()
-                .find(|record| record.name == name)
-                .as_deref()
-                .cloned()
-        };
-        let adoptable = seen.domain.as_ref().filter(|_| self.host.config().adopts(&name));
-        let stand_in = |uuid: &str| {
-            Record::new(
-                name.clone(),
-                Origin::Adopted,
-                uuid.to_owned(),
-                crate::clock::now() / 1000,
-                self.host.config().default_folder(&name),
-            )
-        };
-        if let Some(record) = seen
-            .current_record()
-            .cloned()
-            .or_else(coming)
-            .or_else(|| adoptable.map(|domain| stand_in(&domain.saved.uuid)))
-        {
-            return Ok((record, seen));
+        self.journal.check_in_place().await?;
+        let observed = self.observer.record_and_domain(name).await?;
+        let record = observed.current_record().cloned().or_else(|| self.stand_in(&observed));
+        match record {
+            Some(record) => Ok((record, observed)),
+            None => Err(plan::not_found(&observed, &self.observer.known_names(caller))),
         }
-        Err(plan::not_found(&seen, &self.known_names(caller)))
     }
 
-    pub async fn describe(&self, name: Name, caller: &Caller) -> Result<v1::Workspace, Problem> {
-        let (record, mut seen) = self.workspace(name, caller).await?;
-        let own_root = seen
-            .domain
-            .as_ref()
-            .and_then(|domain| root_drive(&record, &domain.saved))
-            .and_then(|drive| {
-                let (path, format) = (drive.path.clone()?, drive.known_format().unwrap_or(Format::Raw));
-                Some(Root {
-                    path,
-                    format,
-                    image: None,
-                    instance_id: None,
-                    ignition: None,
-                    element: None,
-                })
-            });
-        let root = record.root.clone().or(own_root);
-        let roots = root
+    fn stand_in(&self, observed: &ObservedWorkspace) -> Option<Record> {
+        let (name, config) = (&observed.name, self.host.config());
+        if let Some(planned) = self
+            .registry
+            .planned_records()
             .iter()
-            .chain(&record.kept_roots)
-            .map(|root| (&root.path, root.format));
-        let files = roots.chain(record.disks.iter().map(|disk| (&disk.path, disk.format)));
-        seen.files = self
-            .host
-            .inspect(&files.map(|(path, format)| (path.clone(), Look::Disk(format))).collect())
-            .await?;
-        let show_root = |root: &Root| v1::Root {
-            path: root.path.to_string(),
-            image: root
-                .image
-                .as_ref()
-                .map(|image| image.source.public())
-                .unwrap_or_default(),
-            image_sha256: root
-                .image
-                .as_ref()
-                .map(|image| image.digest.to_string())
-                .unwrap_or_default(),
-            size_bytes: seen.file(&root.path).facts.size,
-        };
-        let current = seen.domain.as_ref().map(|domain| domain.current());
-        let listing = Listing {
-            state: seen.state(),
-            cpus: current.map(|it| it.cpus),
-            memory: current.map(|it| it.memory.0),
-        };
-        let mut spec = v1::Spec::from(&record.spec.redacted());
-        spec.image = record.spec.image.as_ref().map(|image| image.public());
-        let mut workspace = v1::Workspace {
-            spec: Some(spec),
-            root: root.as_ref().map(show_root),
-            kept_roots: record.kept_roots.iter().map(show_root).collect(),
-            disks: disks(&record, &seen),
-            cdroms: record
-                .isos()
-                .map(|(target, iso)| v1::Cdrom {
-                    target: target.to_string(),
-                    iso: iso.map(Name::to_string).unwrap_or_default(),
-                })
-                .collect(),
-            secret_names: record.secrets.keys().map(ToString::to_string).collect(),
-            rebuild_key: record.rebuild_key.clone().unwrap_or_default(),
-            ..self.summary(&record, &listing)
-        };
-        let Some(domain) = &seen.domain else {
-            return Ok(workspace);
-        };
-        let addresses = if domain.state == State::Running {
-            self.host.addresses(&record.name, domain.current()).await
-        } else {
-            Vec::new()
-        };
-        workspace.interfaces = (domain.current().interfaces.iter())
-            .map(|nic| v1::Interface {
-                mac: nic.mac.clone(),
-                source: nic.source.clone(),
-                addresses: addresses
-                    .iter()
-                    .filter(|found| found.mac == nic.mac)
-                    .map(|found| found.address.to_string())
-                    .collect(),
-            })
-            .collect();
-        workspace.state_reason = domain.pause.map(|pause| pause.to_string()).unwrap_or_default();
-        let world = World {
-            catalogue: self.journal.catalogue(),
-            ..World::default()
-        };
-        let size_of = |path: &HostPath| seen.file(path).size();
-        let differences = difference::find(
-            &record,
-            &domain.saved,
-            domain.live.as_ref(),
-            self.host.config(),
-            &world,
-            &size_of,
-        )?;
-        workspace.differences = differences.iter().map(Into::into).collect();
-        Ok(workspace)
+            .find(|record| record.name == *name)
+        {
+            return Some(Record::clone(planned));
+        }
+        let domain = observed.domain.as_ref().filter(|_| config.adopts(name))?;
+        let uuid = domain.saved.uuid.clone();
+        Some(Record::new(
+            name.clone(),
+            Origin::Adopted,
+            uuid,
+            now() / 1000,
+            config.default_folder(name),
+        ))
+    }
+
+    pub async fn details(&self, name: Name, caller: &Caller) -> Result<WorkspaceDetails, Problem> {
+        let (mut record, mut observed) = self.workspace(name, caller).await?;
+        let root = record.root.clone().or_else(|| own_root(&record, &observed));
+        let looks = disk_looks(&record, root.as_ref());
+        let (files, described) = tokio::join!(self.host.inspect(&looks), self.descriptions.observe(&observed));
+        observed.files = files?;
+        if let Description::Ahead(_) = described {
+            record.needs_repair = Some(description::database_is_behind(&observed));
+        }
+
+        let (mut addresses, mut differences) = (Vec::new(), Vec::new());
+        if let Some(domain) = &observed.domain {
+            if domain.state == State::Running {
+                addresses = self.host.addresses(&record.name, domain.current()).await;
+            }
+            let world = World {
+                catalogue: self.journal.catalogue(),
+                ..World::default()
+            };
+            let size_of = |path: &HostPath| observed.file(path).size();
+            let live = domain.live.as_ref();
+            differences = difference::find(&record, &domain.saved, live, self.host.config(), &world, &size_of)?;
+        }
+        let definition = observed.domain.as_ref().map(|domain| domain.current());
+        let summary = self.summary(ListedWorkspace {
+            record: Arc::new(record),
+            state: observed.state(),
+            cpus: definition.map(|definition| definition.cpus),
+            memory: definition.map(|definition| definition.memory.0),
+        });
+        Ok(WorkspaceDetails {
+            summary,
+            root,
+            observed,
+            addresses,
+            differences,
+        })
     }
 
     /// The names on a shelf, and for images also the files that have none.
-    pub async fn artifacts(&self, shelf: Shelf, caller: &Caller) -> Vec<v1::Artifact> {
-        let (stored, records) = (self.host.stored().await, self.journal.records());
-        let entries: Vec<Entry> = self
+    pub async fn artifacts(&self, shelf: Shelf, caller: &Caller) -> Result<Vec<Artifact>, Problem> {
+        self.journal.check_in_place().await?;
+        let stored = self.host.stored().await;
+        let mut records = self.journal.records();
+        records.retain(|record| caller.sees(&record.name));
+
+        let mut artifacts = Vec::new();
+        for entry in self
             .journal
             .catalogue()
             .into_iter()
             .filter(|entry| entry.shelf == shelf)
-            .collect();
-        let artifact = |digest: &Digest, entry: Option<&Entry>| {
-            let uses = |record: &&Arc<Record>| match (shelf, entry) {
-                (Shelf::Isos, Some(entry)) => record.uses_iso(&entry.name),
-                _ => record.images().any(|image| image == digest),
+        {
+            let used_by = match shelf {
+                Shelf::Isos => names_where(&records, |record| record.uses_iso(&entry.name)),
+                Shelf::Images => names_where(&records, |record| has_image(record, &entry.digest)),
             };
-            let users: Vec<_> = records
-                .iter()
-                .filter(uses)
-                .filter(|record| caller.sees(&record.name))
-                .collect();
-            let mut sources = users
-                .iter()
-                .flat_map(|record| record.roots())
-                .filter_map(|root| root.image.as_ref())
-                .filter(|it| it.digest == *digest);
-            let file = stored.get(&(shelf, digest.clone()));
-            let age = file.and_then(|file| file.created.duration_since(SystemTime::UNIX_EPOCH).ok());
-            v1::Artifact {
-                name: entry.map(|entry| entry.name.to_string()).unwrap_or_default(),
-                sha256: digest.to_string(),
-                source: entry
-                    .map(|entry| entry.source.clone())
-                    .or_else(|| sources.next().map(|it| it.source.public()))
-                    .unwrap_or_default(),
-                size_bytes: file.map_or(0, |file| file.size.0),
-                create_time: entry
-                    .map(|entry| entry.created)
-                    .or(age.map(|age| age.as_secs() as i64))
-                    .map(|seconds| timestamp(seconds * 1000)),
-                used_by: users.iter().map(|record| record.name.to_string()).collect(),
+            artifacts.push(Artifact {
+                size: stored.get(&(shelf, entry.digest.clone())).map(|file| file.size),
+                name: Some(entry.name),
+                digest: entry.digest,
+                source: Some(entry.source),
+                created: Some(entry.created),
+                used_by,
+            });
+        }
+        if shelf == Shelf::Isos {
+            return Ok(artifacts);
+        }
+        for ((file_shelf, digest), file) in stored {
+            if file_shelf != shelf || artifacts.iter().any(|named| named.digest == digest) {
+                continue;
             }
-        };
-        let unnamed = stored.keys().filter(|(on, digest)| {
-            (*on, shelf) == (Shelf::Images, Shelf::Images) && entries.iter().all(|it| it.digest != *digest)
-        });
-        entries
-            .iter()
-            .map(|entry| artifact(&entry.digest, Some(entry)))
-            .chain(unnamed.map(|(_, digest)| artifact(digest, None)))
-            .collect()
+            let age = file.created.duration_since(SystemTime::UNIX_EPOCH);
+            artifacts.push(Artifact {
+                name: None,
+                source: source_of(&records, &digest),
+                size: Some(file.size),
+                created: age.ok().map(|age| age.as_secs() as i64),
+                used_by: names_where(&records, |record| has_image(record, &digest)),
+                digest,
+            });
+        }
+        Ok(artifacts)
     }
 }
 
-fn disks(record: &Record, seen: &ObservedWorkspace) -> Vec<v1::Disk> {
-    let describe = |disk: &hostler_core::record::Disk| {
-        let facts = seen.file(&disk.path).facts;
-        v1::Disk {
-            serial: disk.serial.to_string(),
-            managed: disk.is_managed(),
-            path: disk.path.to_string(),
-            format: disk.format.to_string(),
-            target: disk.target.to_string(),
-            read_only: disk.read_only,
-            attached: disk.attached,
-            device_path: disk.device_path(),
-            size_bytes: facts.size,
-            allocated_bytes: facts.allocated,
-            known_fs_uuid: disk.known_fs_uuid.clone().unwrap_or_default(),
-        }
-    };
-    record.disks.iter().map(describe).collect()
+/// The root that an adopted domain came with.
+fn own_root(record: &Record, observed: &ObservedWorkspace) -> Option<Root> {
+    let drive = root_drive(record, &observed.domain.as_ref()?.saved)?;
+    Some(Root {
+        path: drive.path.clone()?,
+        format: drive.known_format().unwrap_or(Format::Raw),
+        image: None,
+        instance_id: None,
+        ignition: None,
+        element: None,
+    })
+}
+
+fn disk_looks(record: &Record, root: Option<&Root>) -> BTreeMap<HostPath, Look> {
+    let mut looks = BTreeMap::new();
+    for root in root.into_iter().chain(&record.kept_roots) {
+        looks.insert(root.path.clone(), Look::Disk(root.format));
+    }
+    for disk in &record.disks {
+        looks.insert(disk.path.clone(), Look::Disk(disk.format));
+    }
+    looks
+}
+
+fn has_image(record: &Record, digest: &Digest) -> bool {
+    record.images().any(|image| image == digest)
+}
+
+fn names_where(records: &[Arc<Record>], holds: impl Fn(&Record) -> bool) -> Vec<Name> {
+    let found = records.iter().filter(|record| holds(record));
+    found.map(|record| record.name.clone()).collect()
+}
+
+/// Where a root that was made from the image says that it came from.
+fn source_of(records: &[Arc<Record>], digest: &Digest) -> Option<String> {
+    let roots = records.iter().flat_map(|record| record.roots());
+    let mut images = roots.filter_map(|root| root.image.as_ref());
+    let image = images.find(|image| image.digest == *digest)?;
+    Some(image.source.public())
 }

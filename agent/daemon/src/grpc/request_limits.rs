@@ -13,7 +13,7 @@ use tonic::body::Body;
 use tonic::codegen::{BoxFuture, Service, http};
 use tonic::server::NamedService;
 
-use super::error;
+use super::reply::error;
 
 /// The calls that send a stream. None of their messages holds a list.
 const STREAMS: [&str; 2] = ["/Upload", "/Console"];
@@ -22,14 +22,15 @@ const PREFIX: usize = 5;
 /// No list lies deeper in any request.
 const DEPTH: u8 = 5;
 
+/// Passes a request on to the service only if it is within the limits.
 #[derive(Clone)]
-pub struct Weighed<S>(pub S);
+pub struct RequestLimits<S>(pub S);
 
-impl<S: NamedService> NamedService for Weighed<S> {
+impl<S: NamedService> NamedService for RequestLimits<S> {
     const NAME: &'static str = S::NAME;
 }
 
-impl<S> Service<http::Request<Body>> for Weighed<S>
+impl<S> Service<http::Request<Body>> for RequestLimits<S>
 where
     S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible> + Clone + Send + 'static,
     S::Future: Send,
@@ -47,7 +48,11 @@ where
         Box::pin(async move {
             let (head, body) = request.into_parts();
             let is_stream = STREAMS.iter().any(|call| head.uri.path().ends_with(call));
-            match if is_stream { Ok(body) } else { weigh(body).await } {
+            match if is_stream {
+                Ok(body)
+            } else {
+                read_within_limits(body).await
+            } {
                 Ok(body) => inner.call(http::Request::from_parts(head, body)).await,
                 Err(status) => Ok(status.into_http()),
             }
@@ -55,7 +60,7 @@ where
     }
 }
 
-async fn weigh(body: Body) -> Result<Body, Status> {
+async fn read_within_limits(body: Body) -> Result<Body, Status> {
     let over = |limit: String| error(Invalid::new(format!("the request is over the limit of {limit}")));
     let bytes = match Limited::new(body, PREFIX + limits::MESSAGE.0 as usize).collect().await {
         Ok(body) => body.to_bytes(),

@@ -1,0 +1,137 @@
+//! A guest's serial console: joining it, and reading its log. The caller's rights are checked again for each message.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use hostler_api::v1;
+use hostler_core::names::{HostPath, Name};
+use hostler_core::problem::{Invalid, Problem, Reason};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Status, Streaming};
+
+use super::reply::{Stream, error, parse_name};
+use crate::access::{Caller, Permission};
+use crate::errors::with_causes;
+use crate::host::{Host, HostErrorKind, LogPart, LogText};
+use crate::operations::views::Views;
+
+/// The most of a log that one message holds.
+const CHUNK: usize = 256 << 10;
+/// How often a log that is followed is read again.
+const POLL: Duration = Duration::from_millis(100);
+
+pub async fn join(
+    host: &dyn Host,
+    views: &Views,
+    caller: Caller,
+    mut keys: Streaming<v1::ConsoleRequest>,
+) -> Result<Stream<v1::ConsoleResponse>, Status> {
+    let first = keys.message().await?.unwrap_or_default();
+    let name = parse_name(&first.name)?;
+    caller.check(Permission::Console, Some(&name)).map_err(error)?;
+    let (_, observed) = views.workspace(name.clone(), &caller).await.map_err(error)?;
+    let state = observed.state();
+    if !state.is_active() {
+        let why = format!("`{name}` is {state}; start it first, or see `hostler logs {name}`");
+        return Err(error(Problem::wrong_state(why)));
+    }
+    let port = host.open_serial_port(&name, first.take_over).await.map_err(|failure| {
+        if failure.kind() != HostErrorKind::Failed {
+            return error(failure);
+        }
+        let why = with_causes(&failure);
+        error(Problem::wrong_state(format!(
+            "{why}; if somebody else has the console, pass --take-over"
+        )))
+    })?;
+    tracing::info!(workspace = %name, %caller, "joined the serial console");
+
+    let check_caller = move || caller.check(Permission::Console, Some(&name)).map_err(error);
+    let check_typist = check_caller.clone();
+    tokio::spawn(async move {
+        let mut typed = first.data;
+        while check_typist().is_ok() && port.input.send(typed).await.is_ok() {
+            let Ok(Some(next)) = keys.message().await else {
+                return;
+            };
+            typed = next.data;
+        }
+    });
+    let output = ReceiverStream::new(port.output).map(move |data| {
+        check_caller()?;
+        Ok(v1::ConsoleResponse { data })
+    });
+    Ok(output.boxed())
+}
+
+pub async fn read_log(
+    host: Arc<dyn Host>,
+    views: &Views,
+    name: Name,
+    caller: Caller,
+    request: &v1::ReadLogsRequest,
+) -> Result<Stream<v1::ReadLogsResponse>, Status> {
+    if request.follow && request.previous {
+        return Err(error(Invalid::new("the previous boot's log cannot be followed")));
+    }
+    let (_, observed) = views.workspace(name.clone(), &caller).await.map_err(error)?;
+    let Some(log) = observed.domain.and_then(|domain| domain.current().console_log.clone()) else {
+        let why = format!("`{name}` has no serial console that is logged to a file");
+        return Err(error(Problem::wrong_state(why)));
+    };
+    let part = if request.previous {
+        LogPart::PreviousBoot
+    } else {
+        LogPart::ThisBoot
+    };
+    let text = read(&*host, &log, part).await?;
+    let chunks = text
+        .bytes
+        .chunks(CHUNK)
+        .map(|chunk| Ok(v1::ReadLogsResponse { data: chunk.to_vec() }));
+    let so_far = stream::iter(chunks.collect::<Vec<_>>());
+    if !request.follow {
+        return Ok(so_far.boxed());
+    }
+    let follower = LogFollower {
+        host,
+        log,
+        offset: text.end,
+        name,
+        caller,
+    };
+    let more = stream::unfold(follower, |mut follower| async move {
+        let data = follower.next().await;
+        Some((data.map(|data| v1::ReadLogsResponse { data }), follower))
+    });
+    Ok(so_far.chain(more).boxed())
+}
+
+async fn read(host: &dyn Host, log: &HostPath, part: LogPart) -> Result<LogText, Status> {
+    let text = host.read_console_log(log, part).await;
+    text.map_err(|failure| error(Problem::new(Reason::Internal, with_causes(&failure))))
+}
+
+struct LogFollower {
+    host: Arc<dyn Host>,
+    log: HostPath,
+    offset: u64,
+    name: Name,
+    caller: Caller,
+}
+
+impl LogFollower {
+    /// Waits until the log has grown.
+    async fn next(&mut self) -> Result<Vec<u8>, Status> {
+        loop {
+            tokio::time::sleep(POLL).await;
+            let text = read(&*self.host, &self.log, LogPart::Since(self.offset)).await?;
+            self.offset = text.end;
+            if !text.bytes.is_empty() {
+                self.caller.check(Permission::Logs, Some(&self.name)).map_err(error)?;
+                return Ok(text.bytes);
+            }
+        }
+    }
+}

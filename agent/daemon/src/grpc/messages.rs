@@ -1,0 +1,169 @@
+//! The agent's answers as the proto's messages.
+
+use hostler_api::{timestamp, v1};
+use hostler_core::domain::Interface;
+use hostler_core::names::Name;
+use hostler_core::observed::ObservedWorkspace;
+use hostler_core::operation::Operation;
+use hostler_core::record::{Disk, Origin, Root};
+use hostler_policy::PluginInfo;
+
+use crate::access::Caller;
+use crate::host::GuestAddress;
+use crate::operations::views::{Artifact, ListedWorkspace, WorkspaceDetails, WorkspaceSummary};
+use crate::operations::{Event, EventKind};
+
+/// An operation as this caller may see it: its snapshots list no workspace that is hidden from them.
+pub fn operation(mut operation: Operation, caller: &Caller, include_snapshots: bool) -> v1::Operation {
+    if include_snapshots {
+        for decision in &mut operation.decisions {
+            let Some(peers) = decision
+                .snapshot
+                .host
+                .as_mut()
+                .and_then(|host| host.workspaces.as_mut())
+            else {
+                continue;
+            };
+            let visible = peers
+                .iter()
+                .filter(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
+            *peers = visible.cloned().collect();
+        }
+    }
+    v1::Operation::new(&operation, include_snapshots)
+}
+
+pub fn summary(summary: &WorkspaceSummary) -> v1::Workspace {
+    let ListedWorkspace {
+        record,
+        state,
+        cpus,
+        memory,
+    } = &summary.listed;
+    let image = record.root.as_ref().and_then(|root| root.image.as_ref());
+    let labels = record
+        .labels
+        .iter()
+        .map(|(key, value)| (key.to_string(), value.to_string()));
+    v1::Workspace {
+        name: record.name.to_string(),
+        state: v1::WorkspaceState::from(*state).into(),
+        adopted: record.origin == Origin::Adopted,
+        uuid: record.uuid.clone(),
+        labels: labels.collect(),
+        cpus: cpus.or(record.spec.cpus).unwrap_or(0),
+        memory_bytes: memory.or(record.spec.memory.map(|memory| memory.0)).unwrap_or(0),
+        image: image.map(|image| image.source.public()).unwrap_or_default(),
+        create_time: Some(timestamp(record.created * 1000)),
+        needs_repair: record.needs_repair.clone().unwrap_or_default(),
+        operation_id: summary.operation_id.clone().unwrap_or_default(),
+        ..v1::Workspace::default()
+    }
+}
+
+pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
+    let (record, observed) = (&details.summary.listed.record, &details.observed);
+    let spec = v1::Spec {
+        image: record.spec.image.as_ref().map(|image| image.public()),
+        ..v1::Spec::from(&record.spec.redacted())
+    };
+    let cdroms = record.isos().map(|(target, iso)| v1::Cdrom {
+        target: target.to_string(),
+        iso: iso.map(Name::to_string).unwrap_or_default(),
+    });
+    let nics = observed.domain.iter().flat_map(|domain| &domain.current().interfaces);
+    let pause = observed.domain.as_ref().and_then(|domain| domain.pause);
+    v1::Workspace {
+        spec: Some(spec),
+        root: details.root.as_ref().map(|current| root(current, observed)),
+        kept_roots: record.kept_roots.iter().map(|kept| root(kept, observed)).collect(),
+        disks: record.disks.iter().map(|recorded| disk(recorded, observed)).collect(),
+        cdroms: cdroms.collect(),
+        secret_names: record.secrets.keys().map(ToString::to_string).collect(),
+        rebuild_key: record.rebuild_key.clone().unwrap_or_default(),
+        interfaces: nics.map(|nic| interface(nic, &details.addresses)).collect(),
+        state_reason: pause.map(|pause| pause.to_string()).unwrap_or_default(),
+        differences: details.differences.iter().map(Into::into).collect(),
+        ..summary(&details.summary)
+    }
+}
+
+fn root(root: &Root, observed: &ObservedWorkspace) -> v1::Root {
+    let image = root.image.as_ref();
+    v1::Root {
+        path: root.path.to_string(),
+        image: image.map(|image| image.source.public()).unwrap_or_default(),
+        image_sha256: image.map(|image| image.digest.to_string()).unwrap_or_default(),
+        size_bytes: observed.file(&root.path).facts.size,
+    }
+}
+
+fn disk(disk: &Disk, observed: &ObservedWorkspace) -> v1::Disk {
+    let facts = observed.file(&disk.path).facts;
+    v1::Disk {
+        serial: disk.serial.to_string(),
+        managed: disk.is_managed(),
+        path: disk.path.to_string(),
+        format: disk.format.to_string(),
+        target: disk.target.to_string(),
+        read_only: disk.read_only,
+        attached: disk.attached,
+        device_path: disk.device_path(),
+        size_bytes: facts.size,
+        allocated_bytes: facts.allocated,
+        known_fs_uuid: disk.known_fs_uuid.clone().unwrap_or_default(),
+    }
+}
+
+fn interface(nic: &Interface, addresses: &[GuestAddress]) -> v1::Interface {
+    let own = addresses.iter().filter(|found| found.mac == nic.mac);
+    v1::Interface {
+        mac: nic.mac.clone(),
+        source: nic.source.clone(),
+        addresses: own.map(|found| found.address.to_string()).collect(),
+    }
+}
+
+pub fn artifact(artifact: Artifact) -> v1::Artifact {
+    v1::Artifact {
+        name: artifact.name.map(|name| name.to_string()).unwrap_or_default(),
+        sha256: artifact.digest.to_string(),
+        source: artifact.source.unwrap_or_default(),
+        size_bytes: artifact.size.map_or(0, |size| size.0),
+        create_time: artifact.created.map(|seconds| timestamp(seconds * 1000)),
+        used_by: artifact.used_by.iter().map(Name::to_string).collect(),
+    }
+}
+
+pub fn event(event: Event) -> v1::Event {
+    let kind = match event.kind {
+        EventKind::Operation => "operation",
+        EventKind::Step => "step",
+        EventKind::State => "state",
+        EventKind::Lost => "lost",
+    };
+    v1::Event {
+        time: Some(timestamp(event.time)),
+        kind: kind.to_owned(),
+        workspace: event.workspace.map(|name| name.to_string()).unwrap_or_default(),
+        operation_id: event.operation_id.unwrap_or_default(),
+        message: event.message,
+    }
+}
+
+pub fn plugin(plugin: PluginInfo) -> v1::Plugin {
+    v1::Plugin {
+        name: plugin.name,
+        path: plugin.path.map(|path| path.display().to_string()).unwrap_or_default(),
+        sha256: plugin.sha256,
+        hooks: plugin.hooks.iter().map(ToString::to_string).collect(),
+        bundled: plugin.bundled,
+        monitor: plugin.monitor,
+        workspaces: plugin.workspaces,
+        labels: plugin.labels,
+        calls: plugin.calls,
+        refusals: plugin.refusals,
+        errors: plugin.errors,
+    }
+}

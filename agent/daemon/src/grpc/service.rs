@@ -1,0 +1,273 @@
+//! The calls of `hostler.v1.WorkspaceService`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hostler_api::v1::workspace_service_server::WorkspaceService;
+use hostler_api::{Submission, status, v1};
+use hostler_core::problem::Invalid;
+use hostler_core::record::Shelf;
+use hostler_core::request::Verb;
+use hostler_core::units::Size;
+use tonic::{Extensions, Request, Response, Status, Streaming};
+
+use super::callers::{Callers, check_may_cancel, check_may_follow};
+use super::ending::Ending;
+use super::reply::{Reply, Stream, error, parse_name, parse_optional_name};
+use super::{console, messages, upload, watch};
+use crate::access::{Caller, Permission};
+use crate::host::Host;
+use crate::operations::{Agent, Found};
+use crate::policy::Plugins;
+use crate::reload::Reloader;
+
+const DEFAULT_PAGE_SIZE: u32 = 20;
+const LARGEST_PAGE_SIZE: u32 = 500;
+
+#[derive(Clone)]
+pub struct Service {
+    agent: Arc<Agent>,
+    /// For the streams that are no operations: uploads, consoles and logs.
+    host: Arc<dyn Host>,
+    plugins: Arc<Plugins>,
+    reloader: Reloader,
+    callers: Callers,
+    largest_file: Size,
+    ending: Ending,
+}
+
+impl Service {
+    pub fn new(
+        agent: Arc<Agent>,
+        host: Arc<dyn Host>,
+        plugins: Arc<Plugins>,
+        reloader: Reloader,
+        callers: Callers,
+        largest_file: Size,
+        ending: Ending,
+    ) -> Self {
+        Self {
+            agent,
+            host,
+            plugins,
+            reloader,
+            callers,
+            largest_file,
+            ending,
+        }
+    }
+
+    /// Submits the request as an operation, and waits for as much of it as the caller wants.
+    async fn change<T>(&self, request: Request<T>) -> Result<v1::Operation, Status>
+    where
+        for<'a> Submission: TryFrom<&'a T, Error = Invalid>,
+    {
+        let caller = self.callers.identify(request.extensions()).await?;
+        let submission = Submission::try_from(request.get_ref()).map_err(error)?;
+        // The message may be large, and the operation may take long.
+        drop(request);
+        let waits = submission.dry_run || !submission.no_wait;
+        let handle = self.agent.intake().submit(submission, caller).await.map_err(error)?;
+        let operation = if waits {
+            self.ending.interrupt(handle.ended()).await?
+        } else {
+            self.ending.interrupt(handle.accepted()).await?;
+            handle.current()
+        };
+        let message = v1::Operation::new(&operation, false);
+        match operation.problem {
+            Some(problem) if operation.ended.is_some() => Err(status::of(&problem, Some(message))),
+            _ => Ok(message),
+        }
+    }
+
+    async fn find(&self, connection: &Extensions, id: &str) -> Result<(Found, Caller), Status> {
+        let caller = self.callers.identify(connection).await?;
+        let found = self.agent.intake().find(id).await.map_err(error)?;
+        Ok((found, caller))
+    }
+
+    async fn artifacts(&self, connection: &Extensions, shelf: Shelf) -> Result<Vec<v1::Artifact>, Status> {
+        let permission = match shelf {
+            Shelf::Isos => Permission::ListIsos,
+            Shelf::Images => Permission::ListImages,
+        };
+        let caller = self.callers.allow(connection, permission, None).await?;
+        let artifacts = self.agent.views().artifacts(shelf, &caller).await.map_err(error)?;
+        Ok(artifacts.into_iter().map(messages::artifact).collect())
+    }
+
+    fn plugins(&self) -> Vec<v1::Plugin> {
+        let plugins = self.plugins.current().plugins();
+        plugins.into_iter().map(messages::plugin).collect()
+    }
+}
+
+/// A wanted label with an empty value matches any value.
+fn has_labels(workspace: &v1::Workspace, wanted: &BTreeMap<String, String>) -> bool {
+    wanted.iter().all(|(key, value)| {
+        let held = workspace.labels.get(key);
+        held.is_some_and(|held| value.is_empty() || held == value)
+    })
+}
+
+/// Implements the service: the calls that ask for an operation, which are all alike, and then the rest as written.
+macro_rules! service {
+    ({ $($method:ident($request:ident) -> $response:ident;)* } $($rest:tt)*) => {
+        #[tonic::async_trait]
+        impl WorkspaceService for Service {
+            $(async fn $method(&self, request: Request<v1::$request>) -> Reply<v1::$response> {
+                let operation = Some(self.change(request).await?);
+                Ok(Response::new(v1::$response { operation }))
+            })*
+
+            $($rest)*
+        }
+    };
+}
+
+service! {
+    {
+        start(StartRequest) -> StartResponse;
+        stop(StopRequest) -> StopResponse;
+        rebuild(RebuildRequest) -> RebuildResponse;
+        attach_disk(AttachDiskRequest) -> AttachDiskResponse;
+        detach_disk(DetachDiskRequest) -> DetachDiskResponse;
+        resize_disk(ResizeDiskRequest) -> ResizeDiskResponse;
+        rollback(RollbackRequest) -> RollbackResponse;
+        delete(DeleteRequest) -> DeleteResponse;
+        label(LabelRequest) -> LabelResponse;
+        adopt(AdoptRequest) -> AdoptResponse;
+        release(ReleaseRequest) -> ReleaseResponse;
+        put_iso(PutIsoRequest) -> PutIsoResponse;
+        remove_iso(RemoveIsoRequest) -> RemoveIsoResponse;
+        insert_iso(InsertIsoRequest) -> InsertIsoResponse;
+        eject_iso(EjectIsoRequest) -> EjectIsoResponse;
+        put_image(PutImageRequest) -> PutImageResponse;
+        prune_images(PruneImagesRequest) -> PruneImagesResponse;
+    }
+
+    type ConsoleStream = Stream<v1::ConsoleResponse>;
+    type ReadLogsStream = Stream<v1::ReadLogsResponse>;
+    type WatchOperationStream = Stream<v1::WatchOperationResponse>;
+    type WatchEventsStream = Stream<v1::WatchEventsResponse>;
+
+    async fn upload(&self, request: Request<Streaming<v1::UploadRequest>>) -> Reply<v1::UploadResponse> {
+        let (_, connection, messages) = request.into_parts();
+        let caller = self.callers.identify(&connection).await?;
+        if !caller.may(Permission::Change(Verb::IsoPut), None) {
+            caller.check(Permission::Change(Verb::ImagePut), None).map_err(error)?;
+        }
+        self.agent.intake().check_state_folder().await.map_err(error)?;
+        let receive = upload::receive(&*self.host, messages, self.largest_file);
+        let response = self.ending.interrupt(receive).await??;
+        Ok(Response::new(response))
+    }
+
+    async fn get_workspace(&self, request: Request<v1::GetWorkspaceRequest>) -> Reply<v1::GetWorkspaceResponse> {
+        let name = parse_name(&request.get_ref().name)?;
+        let caller = self.callers.allow(request.extensions(), Permission::Get, Some(&name)).await?;
+        let details = self.agent.views().details(name, &caller).await.map_err(error)?;
+        let workspace = Some(messages::details(&details));
+        Ok(Response::new(v1::GetWorkspaceResponse { workspace }))
+    }
+
+    async fn list_workspaces(&self, request: Request<v1::ListWorkspacesRequest>) -> Reply<v1::ListWorkspacesResponse> {
+        let caller = self.callers.allow(request.extensions(), Permission::List, None).await?;
+        let summaries = self.agent.views().list().await.map_err(error)?;
+        let mut workspaces: Vec<_> = summaries.iter().map(messages::summary).collect();
+        workspaces.retain(|workspace| caller.may(Permission::List, Some(&workspace.name)));
+        workspaces.retain(|workspace| has_labels(workspace, &request.get_ref().labels));
+        Ok(Response::new(v1::ListWorkspacesResponse { workspaces }))
+    }
+
+    async fn list_isos(&self, request: Request<v1::ListIsosRequest>) -> Reply<v1::ListIsosResponse> {
+        let isos = self.artifacts(request.extensions(), Shelf::Isos).await?;
+        Ok(Response::new(v1::ListIsosResponse { isos }))
+    }
+
+    async fn list_images(&self, request: Request<v1::ListImagesRequest>) -> Reply<v1::ListImagesResponse> {
+        let images = self.artifacts(request.extensions(), Shelf::Images).await?;
+        Ok(Response::new(v1::ListImagesResponse { images }))
+    }
+
+    async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {
+        let name = parse_name(&request.get_ref().name)?;
+        let caller = self.callers.allow(request.extensions(), Permission::Logs, Some(&name)).await?;
+        let log = console::read_log(self.host.clone(), self.agent.views(), name, caller, request.get_ref()).await?;
+        Ok(Response::new(self.ending.interrupt_stream(log)))
+    }
+
+    async fn console(&self, request: Request<Streaming<v1::ConsoleRequest>>) -> Reply<Self::ConsoleStream> {
+        let (_, connection, keys) = request.into_parts();
+        let caller = self.callers.allow(&connection, Permission::Console, None).await?;
+        let output = console::join(&*self.host, self.agent.views(), caller, keys).await?;
+        Ok(Response::new(self.ending.interrupt_stream(output)))
+    }
+
+    async fn get_operation(&self, request: Request<v1::GetOperationRequest>) -> Reply<v1::GetOperationResponse> {
+        let v1::GetOperationRequest { id, include_snapshots } = request.get_ref();
+        let (found, caller) = self.find(request.extensions(), id).await?;
+        let operation = found.current();
+        check_may_follow(&caller, &operation).map_err(error)?;
+        let operation = Some(messages::operation(operation, &caller, *include_snapshots));
+        Ok(Response::new(v1::GetOperationResponse { operation }))
+    }
+
+    async fn list_operations(&self, request: Request<v1::ListOperationsRequest>) -> Reply<v1::ListOperationsResponse> {
+        let v1::ListOperationsRequest { name, page_size, page_token, include_snapshots } = request.get_ref();
+        let name = parse_optional_name(name)?;
+        let caller = self.callers.allow(request.extensions(), Permission::History, name.as_ref()).await?;
+        let before = if page_token.is_empty() { Ok(i64::MAX) } else { page_token.parse() };
+        let before = before.map_err(|_| error(Invalid::new("page_token: it is not one that the agent gave")))?;
+        let count = if *page_size == 0 { DEFAULT_PAGE_SIZE } else { LARGEST_PAGE_SIZE.min(*page_size) };
+        let (mut page, next) = self.agent.intake().history(name, before, count).await.map_err(error)?;
+        page.retain(|operation| check_may_follow(&caller, operation).is_ok());
+        let operations = page.into_iter().map(|operation| messages::operation(operation, &caller, *include_snapshots));
+        Ok(Response::new(v1::ListOperationsResponse {
+            operations: operations.collect(),
+            next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
+        }))
+    }
+
+    async fn watch_operation(&self, request: Request<v1::WatchOperationRequest>) -> Reply<Self::WatchOperationStream> {
+        let (found, caller) = self.find(request.extensions(), &request.get_ref().id).await?;
+        check_may_follow(&caller, &found.current()).map_err(error)?;
+        Ok(Response::new(self.ending.interrupt_stream(watch::operation(found))))
+    }
+
+    async fn cancel_operation(
+        &self,
+        request: Request<v1::CancelOperationRequest>,
+    ) -> Reply<v1::CancelOperationResponse> {
+        let (found, caller) = self.find(request.extensions(), &request.get_ref().id).await?;
+        check_may_cancel(&caller, &found.current()).map_err(error)?;
+        let ended = match found {
+            Found::Past(operation) => *operation,
+            Found::Live(handle) => {
+                handle.cancel();
+                self.ending.interrupt(handle.ended()).await?
+            }
+        };
+        let operation = Some(v1::Operation::new(&ended, false));
+        Ok(Response::new(v1::CancelOperationResponse { operation }))
+    }
+
+    async fn watch_events(&self, request: Request<v1::WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
+        let name = parse_optional_name(&request.get_ref().name)?;
+        let caller = self.callers.allow(request.extensions(), Permission::Events, name.as_ref()).await?;
+        let events = watch::events(self.agent.events().subscribe(), name, caller);
+        Ok(Response::new(self.ending.interrupt_stream(events)))
+    }
+
+    async fn list_plugins(&self, request: Request<v1::ListPluginsRequest>) -> Reply<v1::ListPluginsResponse> {
+        self.callers.allow(request.extensions(), Permission::ListPlugins, None).await?;
+        Ok(Response::new(v1::ListPluginsResponse { plugins: self.plugins() }))
+    }
+
+    async fn reload_plugins(&self, request: Request<v1::ReloadPluginsRequest>) -> Reply<v1::ReloadPluginsResponse> {
+        self.callers.allow(request.extensions(), Permission::ReloadPlugins, None).await?;
+        self.reloader.reload().await.map_err(error)?;
+        Ok(Response::new(v1::ReloadPluginsResponse { plugins: self.plugins() }))
+    }
+}

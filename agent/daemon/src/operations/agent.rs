@@ -1,0 +1,164 @@
+//! Puts the parts together, starts them, and halts them.
+
+use std::sync::Arc;
+
+use super::autostart;
+use super::collector::Collector;
+use super::descriptions::Descriptions;
+use super::events::Events;
+use super::execution::StepTools;
+use super::executor::Executor;
+use super::finisher::Finisher;
+use super::intake::Intake;
+use super::interceptor::StepInterceptor;
+use super::observer::Observer;
+use super::planner::Planner;
+use super::recovery::{self, Recovery};
+use super::registry::Registry;
+use super::runner::Runner;
+use super::scheduler::Scheduler;
+use super::tasks::Tasks;
+use super::views::Views;
+use crate::host::{Host, Scratch};
+use crate::journal::{Journal, JournalError};
+use crate::metrics::Metrics;
+use crate::policy::Plugins;
+use crate::settings::Settings;
+
+/// What an agent is made of. Tests give it a fake host and an interceptor with faults.
+pub struct AgentParts {
+    pub settings: Arc<Settings>,
+    pub host: Arc<dyn Host>,
+    pub journal: Journal,
+    pub plugins: Arc<Plugins>,
+    pub metrics: Arc<Metrics>,
+    pub interceptor: Arc<dyn StepInterceptor>,
+}
+
+pub struct Agent {
+    intake: Intake,
+    views: Views,
+    events: Events,
+    tasks: Tasks,
+}
+
+impl Agent {
+    /// Takes up what an earlier run left unfinished, and begins what the agent does unasked.
+    pub async fn start(parts: AgentParts) -> Result<Self, JournalError> {
+        let AgentParts {
+            settings,
+            host,
+            journal,
+            plugins,
+            metrics,
+            interceptor,
+        } = parts;
+        let boot_note = settings.state_dir().as_path().join("boot-id");
+
+        let tasks = Tasks::default();
+        let events = Events::new();
+        let registry = Registry::new(settings.limits.queue_depth);
+        let scheduler = Scheduler::new(journal.clone());
+        let descriptions = Descriptions::new(host.clone(), journal.clone());
+        let collector = Collector::new(host.clone(), journal.clone(), registry.clone(), descriptions.clone());
+        let observer = Observer::new(
+            host.clone(),
+            journal.clone(),
+            registry.clone(),
+            descriptions.clone(),
+            settings,
+        );
+        let planner = Planner::new(
+            host.clone(),
+            journal.clone(),
+            scheduler.clone(),
+            observer.clone(),
+            collector.clone(),
+        );
+        let tools = StepTools {
+            host: host.clone(),
+            journal: journal.clone(),
+            planner: planner.clone(),
+            collector,
+        };
+        let executor = Executor::new(tools.clone(), events.clone(), interceptor);
+        let finisher = Finisher::new(
+            tools,
+            descriptions.clone(),
+            registry.clone(),
+            events.clone(),
+            metrics,
+            tasks.clone(),
+        );
+        let runner = Runner::new(
+            registry.clone(),
+            scheduler.clone(),
+            plugins,
+            planner,
+            executor,
+            finisher.clone(),
+            tasks.clone(),
+        );
+        let intake = Intake::new(journal.clone(), registry.clone(), scheduler.clone(), runner.clone());
+        let views = Views::new(
+            host.clone(),
+            journal.clone(),
+            registry.clone(),
+            observer,
+            descriptions.clone(),
+        );
+
+        host.clear_scratch(Scratch::Leftovers).await;
+        tasks.spawn(events.clone().follow_states(host.clone(), journal.clone()));
+        tasks.spawn(listen(host.clone()));
+        let recovery = Recovery {
+            host: &*host,
+            journal: &journal,
+            registry: &registry,
+            scheduler: &scheduler,
+            runner: &runner,
+            finisher: &finisher,
+        };
+        recovery.run().await?;
+        tasks.spawn(autostart::run(host.clone(), journal.clone(), intake.clone(), boot_note));
+        tasks.spawn(recovery::catch_up_descriptions(
+            journal.clone(),
+            scheduler,
+            descriptions,
+        ));
+        tasks.spawn(warm_up_inventory(host, journal));
+        Ok(Self {
+            intake,
+            views,
+            events,
+            tasks,
+        })
+    }
+
+    pub fn intake(&self) -> &Intake {
+        &self.intake
+    }
+
+    pub fn views(&self) -> &Views {
+        &self.views
+    }
+
+    pub fn events(&self) -> &Events {
+        &self.events
+    }
+
+    /// Stops every operation wherever it is. The next agent on this journal takes them up.
+    pub async fn halt(&self) {
+        self.tasks.halt().await;
+    }
+}
+
+async fn listen(host: Arc<dyn Host>) {
+    host.listen().await;
+}
+
+/// The first inventory fetches every definition, and no request should have to wait for that.
+async fn warm_up_inventory(host: Arc<dyn Host>, journal: Journal) {
+    // What fails here fails again for whoever needs an inventory, and is reported then.
+    let _ = host.inventory(journal.records()).await;
+}

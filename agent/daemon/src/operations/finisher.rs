@@ -1,0 +1,178 @@
+//! Ends an operation: records it, tidies up after it, and only then lets its callers see that it has ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hostler_core::names::Name;
+use hostler_core::operation::{Operation, Status, StepStatus};
+use hostler_core::plan::{Action, Plan};
+use hostler_core::record::Change;
+use hostler_core::request::{Command, Verb};
+use tokio::sync::Mutex;
+
+use super::descriptions::Descriptions;
+use super::events::Events;
+use super::execution::StepTools;
+use super::handle::Handle;
+use super::registry::Registry;
+use super::tasks::Tasks;
+use crate::clock::now;
+use crate::errors::with_causes;
+use crate::host::Scratch;
+use crate::journal::Write;
+use crate::metrics::Metrics;
+
+/// How often what a full disk kept out of the journal is tried again.
+const SETTLE_EVERY: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub struct Finisher {
+    tools: StepTools,
+    descriptions: Descriptions,
+    registry: Registry,
+    events: Events,
+    metrics: Arc<Metrics>,
+    tasks: Tasks,
+    /// Held by the one task that tries to write what the journal still owes.
+    settling: Arc<Mutex<()>>,
+}
+
+impl Finisher {
+    pub fn new(
+        tools: StepTools,
+        descriptions: Descriptions,
+        registry: Registry,
+        events: Events,
+        metrics: Arc<Metrics>,
+        tasks: Tasks,
+    ) -> Self {
+        Self {
+            tools,
+            descriptions,
+            registry,
+            events,
+            metrics,
+            tasks,
+            settling: Arc::default(),
+        }
+    }
+
+    /// Ends an operation that took no step: a dry run, a refusal, or one with nothing to do.
+    pub async fn finish_unexecuted(&self, handle: &Arc<Handle>, mut operation: Operation) {
+        if !operation.dry_run {
+            self.record(handle, &mut operation, Vec::new()).await;
+        }
+        self.publish(handle, operation);
+    }
+
+    /// Ends an operation that has no step left to do or to undo.
+    pub async fn finish_executed(&self, handle: &Arc<Handle>, plan: &Plan) {
+        let StepTools {
+            host,
+            journal,
+            collector,
+            ..
+        } = &self.tools;
+        if let Err(problem) = collector.note_released(plan).await {
+            handle.warn(format!(
+                "an ISO's old file stays, since its removal could not be recorded: {problem}"
+            ));
+        }
+        let mut operation = handle.current();
+        for target in &mut operation.targets {
+            let state = host.state(&target.name).await;
+            target.state = state.ok().map(|(state, _)| state);
+        }
+        let repairs = operation.records_after_failed_undo(plan, &|name| journal.record(name).as_deref().cloned());
+        let changed = changed_records(&operation, plan, &repairs);
+        operation.end(now());
+        self.record(handle, &mut operation, repairs).await;
+        self.describe(&changed, &mut operation).await;
+        collector.sweep(handle).await;
+        self.publish(handle, operation);
+    }
+
+    async fn record(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
+        let succeeded = operation.status == Status::Succeeded;
+        if succeeded && matches!(operation.verb, Verb::Start | Verb::Rebuild | Verb::Rollback) {
+            self.add_addresses(operation).await;
+        }
+        let write = Write {
+            operation: Some(operation.clone()),
+            request: Some(handle.request().clone()),
+            changes,
+            ..Write::default()
+        };
+        if let Err(error) = self.tools.journal.write(write).await {
+            let why = with_causes(&error);
+            tracing::error!("cannot record the operation: {why}");
+            let warning = format!("this operation and its decisions could not be recorded: {why}");
+            operation.warnings.push(warning);
+            self.tasks.spawn(self.clone().settle_journal());
+        }
+        self.events.announce(operation);
+        self.metrics.count(operation);
+        if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = &handle.request().command
+            && succeeded
+        {
+            self.tools.host.discard_upload(digest).await;
+            self.tools.host.clear_scratch(Scratch::OldUploads).await;
+        }
+    }
+
+    async fn add_addresses(&self, operation: &mut Operation) {
+        let StepTools { host, journal, .. } = &self.tools;
+        for target in &mut operation.targets {
+            let Some(record) = journal.record(&target.name) else {
+                continue;
+            };
+            if record.spec.networks.as_ref().is_some_and(Vec::is_empty) {
+                continue;
+            }
+            if let Ok(Some(live)) = host.running(&target.name).await {
+                let found = host.addresses(&target.name, &live).await;
+                target.addresses = found.iter().map(|found| found.address.to_string()).collect();
+            }
+        }
+    }
+
+    /// A description that cannot be written now is written at the next change, or the agent's next start.
+    async fn describe(&self, names: &[Name], operation: &mut Operation) {
+        for name in names {
+            if let Err(error) = self.descriptions.update(name).await {
+                let warning = format!(
+                    "the folder of `{name}` does not describe it as it is: {}",
+                    with_causes(&error)
+                );
+                tracing::warn!("{warning}");
+                operation.warnings.push(warning);
+            }
+        }
+    }
+
+    fn publish(&self, handle: &Arc<Handle>, operation: Operation) {
+        self.registry.retire(handle);
+        handle.update(|shared| *shared = operation);
+        handle.mark_accepted();
+    }
+
+    /// Keeps trying to write what a full disk kept out of the journal.
+    async fn settle_journal(self) {
+        let _turn = self.settling.lock().await;
+        while self.tools.journal.settle().await {
+            tokio::time::sleep(SETTLE_EVERY).await;
+        }
+    }
+}
+
+/// The workspaces whose records the plan has committed, or that `repairs` will change.
+fn changed_records(operation: &Operation, plan: &Plan, repairs: &[Change]) -> Vec<Name> {
+    let mut changes: Vec<&Change> = repairs.iter().collect();
+    for (planned, step) in plan.steps.iter().zip(&operation.steps) {
+        if let (Action::Commit(committed), StepStatus::Done) = (&planned.action, step.status) {
+            changes.extend(committed);
+        }
+    }
+    let saved = changes.into_iter().filter_map(Change::saved);
+    saved.map(|record| record.name.clone()).collect()
+}

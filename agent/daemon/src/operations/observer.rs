@@ -1,0 +1,253 @@
+//! Gathers what the planner asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::future::{join_all, try_join_all};
+use hostler_core::domain::{Definition, State};
+use hostler_core::facts;
+use hostler_core::names::{HostPath, Name};
+use hostler_core::observed::{File, Inventory, ObservedWorkspace, World};
+use hostler_core::plan::wanted::{self, Look};
+use hostler_core::plan::{rules, snapshot};
+use hostler_core::problem::Problem;
+use hostler_core::record::Record;
+use hostler_core::request::{Request, Task, Verb};
+
+use super::descriptions::Descriptions;
+use super::registry::Registry;
+use crate::access::Caller;
+use crate::errors::with_causes;
+use crate::host::Host;
+use crate::journal::Journal;
+use crate::settings::Settings;
+
+type Looks = BTreeMap<HostPath, Look>;
+
+/// A workspace with all but the filesystems of its disks, which are slow to read.
+pub struct FirstLook {
+    pub workspace: ObservedWorkspace,
+    looks: Looks,
+}
+
+/// A workspace's record, with what libvirt says of its domain.
+pub struct ListedWorkspace {
+    pub record: Arc<Record>,
+    pub state: State,
+    pub cpus: Option<u32>,
+    pub memory: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Observer {
+    host: Arc<dyn Host>,
+    journal: Journal,
+    registry: Registry,
+    descriptions: Descriptions,
+    settings: Arc<Settings>,
+}
+
+impl Observer {
+    pub fn new(
+        host: Arc<dyn Host>,
+        journal: Journal,
+        registry: Registry,
+        descriptions: Descriptions,
+        settings: Arc<Settings>,
+    ) -> Self {
+        Self {
+            host,
+            journal,
+            registry,
+            descriptions,
+            settings,
+        }
+    }
+
+    pub async fn record_and_domain(&self, name: Name) -> Result<ObservedWorkspace, Problem> {
+        let record = self.journal.record(&name).as_deref().cloned();
+        let domain = self.host.domain(&name).await?;
+        Ok(ObservedWorkspace::new(name, record, domain))
+    }
+
+    /// Looks at the paths, filesystems included.
+    pub async fn files(&self, looks: &Looks) -> Result<BTreeMap<HostPath, File>, Problem> {
+        let mut files = self.host.inspect(looks).await?;
+        self.host.add_filesystems(looks, &mut files).await;
+        Ok(files)
+    }
+
+    /// The workspaces that the caller may know of.
+    pub fn known_names(&self, caller: &Caller) -> Vec<Name> {
+        let mut records = self.journal.records();
+        records.retain(|record| record.is_current() && caller.sees(&record.name));
+        records.iter().map(|record| record.name.clone()).collect()
+    }
+
+    /// Every workspace, in the order of the names.
+    pub async fn list(&self) -> Result<Vec<ListedWorkspace>, Problem> {
+        let mut records = self.journal.records();
+        records.retain(|record| record.is_current());
+        let domains = self.host.list().await?;
+        let domains: BTreeMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
+        let listed = |record: Arc<Record>| {
+            let domain = domains.get(&*record.name);
+            ListedWorkspace {
+                state: domain.map_or(State::Absent, |domain| domain.state),
+                cpus: domain.map(|domain| domain.cpus),
+                memory: domain.map(|domain| domain.memory.0),
+                record,
+            }
+        };
+        Ok(records.into_iter().map(listed).collect())
+    }
+
+    /// Looks at the request's workspaces, side by side.
+    pub async fn first_looks(&self, request: &Request, names: BTreeSet<Name>) -> Result<Vec<FirstLook>, Problem> {
+        try_join_all(names.into_iter().map(|name| self.first_look(request, name))).await
+    }
+
+    async fn first_look(&self, request: &Request, name: Name) -> Result<FirstLook, Problem> {
+        let mut workspace = self.record_and_domain(name).await?;
+        if wanted::needs_description(request, &workspace) {
+            workspace.description = self.descriptions.observe(&workspace).await;
+        }
+        if wanted::needs_no_files(request) {
+            let looks = Looks::new();
+            return Ok(FirstLook { workspace, looks });
+        }
+        let spec = request.task().and_then(Task::spec);
+        if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
+            workspace.pool_folder = self.host.pool_folder(pool).await?;
+        }
+        let looks = wanted::files(self.host.config(), Some(request), &workspace);
+        workspace.files = self.host.inspect(&looks).await?;
+
+        let active = workspace.domain.as_ref().filter(|domain| domain.state.is_active());
+        if let Some(live) = active.and_then(|domain| domain.live.as_ref()) {
+            if may_change_isos(request) {
+                workspace.locked_trays = self.host.locked_trays(&workspace.name, live).await;
+            }
+            if request.verb() == Verb::Start && workspace.state() == State::Running {
+                workspace.ready = self.is_ready(request, &workspace, live).await;
+            }
+        }
+        Ok(FirstLook { workspace, looks })
+    }
+
+    async fn is_ready(&self, request: &Request, workspace: &ObservedWorkspace, live: &Definition) -> bool {
+        let given = request.task().and_then(|task| task.spec()?.ready.as_ref());
+        let recorded = workspace.current_record().and_then(|record| record.spec.ready.as_ref());
+        match given.or(recorded) {
+            Some(checks) => matches!(self.host.not_ready(&workspace.name, live, checks).await, Ok(None)),
+            None => false,
+        }
+    }
+
+    /// Completes the first looks, and adds what the rest of the host holds. The stores are left to the caller.
+    pub async fn world(&self, request: &Request, mut first_looks: Vec<FirstLook>) -> Result<World, Problem> {
+        let mut workspaces = first_looks.iter().map(|first| &first.workspace);
+        let needs_inventory = request.verb() == Verb::ImagePrune
+            || workspaces.any(|workspace| wanted::needs_inventory(request, workspace));
+        let mut filesystems = Vec::new();
+        for first in &mut first_looks {
+            filesystems.push(self.host.add_filesystems(&first.looks, &mut first.workspace.files));
+        }
+        let rest = async {
+            if needs_inventory {
+                self.other_domains_and_networks(request).await
+            } else {
+                Ok(World::default())
+            }
+        };
+        let (rest, _) = tokio::join!(rest, join_all(filesystems));
+        let mut world = rest?;
+        for FirstLook { mut workspace, .. } in first_looks {
+            self.add_image(request, &mut workspace, &world.inventory).await?;
+            world.workspaces.push(workspace);
+        }
+        Ok(world)
+    }
+
+    async fn other_domains_and_networks(&self, request: &Request) -> Result<World, Problem> {
+        // A recovered operation holds no turn for its disks, so what it will commit counts as a claim. That is read
+        // first, because an operation commits its record before it lets go of its plan.
+        let mut records = self.registry.planned_records();
+        records.extend(self.journal.records());
+        let mut world = World {
+            inventory: self.host.inventory(records).await?,
+            ..World::default()
+        };
+        // A change of a disk never boots a guest.
+        if !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk) {
+            world.networks = self.host.networks().await?;
+            world.default_nic = self.settings.default_nic(world.networks.as_ref());
+        }
+        Ok(world)
+    }
+
+    /// Adds the file that a new root would be made from, with its digest.
+    async fn add_image(
+        &self,
+        request: &Request,
+        workspace: &mut ObservedWorkspace,
+        inventory: &Inventory,
+    ) -> Result<(), Problem> {
+        let Some(path) = wanted::image_file(request, workspace) else {
+            return Ok(());
+        };
+        let looks = Looks::from([(path.clone(), Look::Image)]);
+        let Some(mut file) = self.host.inspect(&looks).await?.remove(&path) else {
+            return Ok(());
+        };
+        let is_usable = file.facts.problem.is_none() && file.facts.exists == Some(true);
+        // A file that the caller may not name is not read either.
+        if is_usable && rules::check_client_path(self.host.config(), inventory, &file).is_ok() {
+            match self.host.digest_of(&path).await {
+                Ok(digest) => workspace.image_digest = Some(digest),
+                Err(error) => file.facts.problem = Some(with_causes(&error)),
+            }
+        }
+        workspace.files.insert(path, file);
+        Ok(())
+    }
+
+    /// Every workspace, for `admit`. Those that running operations are creating or changing count as they will be.
+    pub async fn peers(&self) -> Result<Vec<facts::Workspace>, Problem> {
+        let mut peers = BTreeMap::new();
+        for listed in self.list().await? {
+            let peer = as_peer(&listed);
+            peers.insert(listed.record.name.clone(), peer);
+        }
+        for record in self.registry.planned_records() {
+            let before = peers.get(&record.name);
+            let planned = ListedWorkspace {
+                state: State::Running,
+                cpus: before.and_then(|peer| peer.cpus),
+                memory: before.and_then(|peer| peer.memory),
+                record,
+            };
+            peers.insert(planned.record.name.clone(), as_peer(&planned));
+        }
+        Ok(peers.into_values().collect())
+    }
+}
+
+fn as_peer(listed: &ListedWorkspace) -> facts::Workspace {
+    let recorded = snapshot::recorded(&listed.record, Some(listed.state));
+    facts::Workspace {
+        cpus: recorded.cpus.or(listed.cpus),
+        memory: recorded.memory.or(listed.memory),
+        ..recorded
+    }
+}
+
+fn may_change_isos(request: &Request) -> bool {
+    match request.task() {
+        Some(Task::Start { spec, .. }) => spec.as_ref().is_some_and(|spec| spec.cdroms.is_some()),
+        _ => matches!(
+            request.verb(),
+            Verb::IsoPut | Verb::IsoRm | Verb::IsoInsert | Verb::IsoEject
+        ),
+    }
+}

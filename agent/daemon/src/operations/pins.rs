@@ -1,0 +1,102 @@
+//! What an approved plan relies on, which other operations must leave alone until it has ended.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hostler_core::domain::Definition;
+use hostler_core::names::{Digest, HostPath};
+use hostler_core::observed::HostConfig;
+use hostler_core::plan::{Action, DomainAction, FileAction, Plan};
+use hostler_core::record::{Change, Record, Shelf};
+
+#[derive(Default)]
+pub struct Pins {
+    /// The stored images and ISOs that a step or an undo names.
+    stored: BTreeSet<Digest>,
+    /// The records of workspaces that the plan will commit.
+    records: Vec<Arc<Record>>,
+}
+
+impl Pins {
+    pub fn of(plan: &Plan, config: &HostConfig) -> Self {
+        let saved = plan.changes().iter().filter_map(Change::saved);
+        let current = saved.filter(|record| record.is_current());
+        Self {
+            stored: plan.actions().flat_map(|action| needed_by(action, config)).collect(),
+            records: current.cloned().map(Arc::new).collect(),
+        }
+    }
+
+    pub fn holds(&self, digest: &Digest) -> bool {
+        self.stored.contains(digest)
+    }
+
+    pub fn records(&self) -> &[Arc<Record>] {
+        &self.records
+    }
+}
+
+/// The stored files that the action needs.
+fn needed_by(action: &Action, config: &HostConfig) -> Vec<Digest> {
+    match action {
+        Action::File(action) => needed_for_file(action).into_iter().collect(),
+        Action::Domain(action) => {
+            let drives = written_by(action).into_iter().flat_map(|definition| definition.drives);
+            drives.filter_map(|drive| stored_iso(&drive.path?, config)).collect()
+        }
+        Action::ChangeMedium { file, .. } => file.iter().filter_map(|path| stored_iso(path, config)).collect(),
+        Action::Commit(changes) => changes.iter().flat_map(needed_for_change).collect(),
+        Action::ShutDown { .. }
+        | Action::StopNewRoot { .. }
+        | Action::AwaitOff { .. }
+        | Action::DeliverSecrets { .. }
+        | Action::AwaitReady(_)
+        | Action::Remove(_)
+        | Action::RemoveIfBlank(_)
+        | Action::Unstore(..) => Vec::new(),
+    }
+}
+
+fn needed_for_file(action: &FileAction) -> Option<Digest> {
+    match action {
+        FileAction::Store { digest, .. } => Some(digest.clone()),
+        FileAction::CreateRoot { image, .. } => Some(image.clone()),
+        FileAction::MakeFolder(_)
+        | FileAction::RemoveFolder(_)
+        | FileAction::CreateDisk { .. }
+        | FileAction::WriteMedium { .. }
+        | FileAction::WriteFile { .. } => None,
+    }
+}
+
+fn needed_for_change(change: &Change) -> Vec<Digest> {
+    match change {
+        Change::Save(record) => record.images().cloned().collect(),
+        Change::List(entry) => vec![entry.digest.clone()],
+        Change::Forget(_) | Change::Unlist(..) => Vec::new(),
+    }
+}
+
+/// What the action writes into a saved definition. An action whose XML cannot be read fails, and so needs nothing.
+fn written_by(action: &DomainAction) -> Option<Definition> {
+    match action {
+        DomainAction::Define { xml } => Definition::parse(xml).ok(),
+        DomainAction::Redefine(edits) => Definition::parse("<domain/>").ok()?.edited(edits).ok(),
+        DomainAction::Undefine { .. }
+        | DomainAction::Boot { .. }
+        | DomainAction::Resume
+        | DomainAction::Hibernate
+        | DomainAction::PowerOff(_)
+        | DomainAction::Plug { .. }
+        | DomainAction::Unplug { .. }
+        | DomainAction::Grow { .. } => None,
+    }
+}
+
+/// The digest of the ISO at `path`, if that is a file of the catalogue.
+fn stored_iso(path: &HostPath, config: &HostConfig) -> Option<Digest> {
+    if !path.is_under(&config.shelf(Shelf::Isos)) {
+        return None;
+    }
+    path.as_path().file_stem()?.to_str()?.parse().ok()
+}

@@ -1,0 +1,92 @@
+//! What the agent puts right when it starts.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::record::Origin;
+use tracing::Instrument;
+
+use super::descriptions::Descriptions;
+use super::finisher::Finisher;
+use super::handle::Handle;
+use super::pins::Pins;
+use super::registry::Registry;
+use super::runner::Runner;
+use super::scheduler::Scheduler;
+use crate::clock::now;
+use crate::errors::with_causes;
+use crate::host::{Host, HostErrorKind};
+use crate::journal::{Journal, JournalError, Unfinished};
+
+/// How often an absent libvirtd is asked again.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// Takes up the operations that an earlier run of the agent did not end.
+pub struct Recovery<'a> {
+    pub host: &'a dyn Host,
+    pub journal: &'a Journal,
+    pub registry: &'a Registry,
+    pub scheduler: &'a Scheduler,
+    pub runner: &'a Runner,
+    pub finisher: &'a Finisher,
+}
+
+impl Recovery<'_> {
+    /// When this returns, each such operation holds its workspaces' turns, so it comes before any new work on them.
+    pub async fn run(&self) -> Result<(), JournalError> {
+        for unfinished in self.journal.unfinished().await? {
+            let Unfinished {
+                mut operation,
+                request,
+                plan,
+            } = unfinished;
+            operation.recovered = true;
+            let handle = Handle::new(operation, request);
+            let Some(plan) = plan else {
+                self.give_up(&handle).instrument(handle.span()).await;
+                continue;
+            };
+            handle.span().in_scope(|| tracing::info!("recovering"));
+            handle.set_pins(Pins::of(&plan, self.host.config()));
+            handle.mark_accepted();
+            self.registry.add_recovered(&handle);
+            let turns = self.scheduler.requeue(&handle).await;
+            self.runner.resume(&handle, plan, turns);
+        }
+        Ok(())
+    }
+
+    /// An operation that was only queued cannot be planned now, because its secrets were never stored.
+    async fn give_up(&self, handle: &Arc<Handle>) {
+        let mut operation = handle.current();
+        let message = "the agent restarted before the operation began; run it again";
+        operation.refuse(Problem::new(Reason::Cancelled, message), now());
+        self.finisher.finish_unexecuted(handle, operation).await;
+    }
+}
+
+/// Writes the descriptions that are missing or behind their records.
+pub async fn catch_up_descriptions(journal: Journal, scheduler: Scheduler, descriptions: Descriptions) {
+    let mut names = Vec::new();
+    for record in journal.records() {
+        if record.origin != Origin::Adopted {
+            names.push(record.name.clone());
+        }
+    }
+    for name in names {
+        loop {
+            let turn = scheduler.lock_workspace(&name).await;
+            let result = descriptions.catch_up(&name).await;
+            drop(turn);
+            match result {
+                Ok(()) => break,
+                Err(error) if error.kind() == HostErrorKind::Unreachable => tokio::time::sleep(RETRY).await,
+                Err(error) => {
+                    tracing::warn!(workspace = %name, "cannot describe it in its folder: {}", with_causes(&error));
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What each action of a plan does. Every one is safe to repeat.
+
+mod context;
+mod files;
+mod guest;
+mod media;
+mod perform;
+mod power;
+mod shutdown;
+
+pub use self::context::{Direction, StepContext};
+pub use self::perform::perform;

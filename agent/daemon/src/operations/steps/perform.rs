@@ -1,0 +1,61 @@
+//! Hands each action to the code that performs it.
+
+use hostler_core::operation::StepStatus;
+use hostler_core::plan::Action;
+use hostler_core::problem::Problem;
+use hostler_core::record::Change;
+use hostler_core::request::Verb;
+
+use super::context::StepContext;
+use super::{files, guest, media, power, shutdown};
+use crate::errors::with_causes;
+use crate::journal::Write;
+
+pub async fn perform(step: &StepContext<'_>) -> Result<(), Problem> {
+    if !step.is_undo() && media::makes_fallback_needless(step).await? {
+        step.show("not needed: the guest opened its tray");
+        return Ok(());
+    }
+    match step.action() {
+        Action::File(action) => files::change(step, action).await,
+        Action::Domain(action) => power::change_domain(step, action).await,
+        Action::ShutDown { how, facts } => shutdown::shut_down(step, how, facts).await,
+        Action::StopNewRoot { facts } => shutdown::stop_new_root(step, facts).await,
+        Action::AwaitOff { timeout } => shutdown::await_off(step, *timeout).await,
+        Action::ChangeMedium {
+            target,
+            file,
+            element,
+            tray,
+        } => media::change(step, target, file.as_ref(), element, tray).await,
+        Action::DeliverSecrets { windows } => {
+            guest::deliver_secrets(step, *windows).await;
+            Ok(())
+        }
+        Action::AwaitReady(checks) => guest::await_ready(step, checks).await,
+        Action::Commit(changes) => commit(step, changes).await,
+        Action::Remove(path) => files::remove(step, path).await,
+        Action::RemoveIfBlank(path) => files::remove_if_blank(step, path).await,
+        Action::Unstore(shelf, digest) => files::unstore(step, *shelf, digest).await,
+    }
+}
+
+/// The records change together with the mark that says so.
+async fn commit(step: &StepContext<'_>, changes: &[Change]) -> Result<(), Problem> {
+    let handle = step.handle();
+    let mut operation = handle.current();
+    operation.steps[step.index()].status = StepStatus::Done;
+    let write = Write {
+        operation: Some(operation),
+        changes: changes.to_vec(),
+        ..Write::default()
+    };
+    match step.journal().write(write).await {
+        // All that a Stop commits is an adoption by pattern, which the next use repeats.
+        Err(error) if handle.request().verb() == Verb::Stop => {
+            handle.warn(format!("the adoption could not be recorded: {}", with_causes(&error)));
+            Ok(())
+        }
+        written => Ok(written?),
+    }
+}

@@ -1,0 +1,149 @@
+//! Requests, named after the commands that send them.
+
+use std::fmt::Debug;
+use std::str::FromStr;
+
+use hostler_core::names::Digest;
+use hostler_core::record::Secrets;
+use hostler_core::request::{Command, Disposal, Force, Request, Task};
+use hostler_core::spec::read;
+use serde_json::Value;
+
+pub fn parsed<T: FromStr<Err: Debug>>(text: &str) -> T {
+    text.parse().unwrap()
+}
+
+pub fn task(name: &str, task: Task) -> Request {
+    Request::plain(parsed(name), task)
+}
+
+pub fn command(command: Command) -> Request {
+    Request {
+        command,
+        ceiling: None,
+        force: Force::ByPolicy,
+        timeout: None,
+    }
+}
+
+pub fn forced(request: Request) -> Request {
+    Request {
+        force: Force::Now,
+        ..request
+    }
+}
+
+/// The guest has an hour to shut down, and its power is never cut.
+pub fn patient(request: Request) -> Request {
+    Request {
+        force: Force::Never,
+        timeout: Some(parsed("1h")),
+        ..request
+    }
+}
+
+pub fn start(name: &str) -> Request {
+    start_with(name, Value::Null)
+}
+
+pub fn start_with(name: &str, spec: Value) -> Request {
+    start_with_secrets(name, spec, Secrets::new())
+}
+
+pub fn start_with_secrets(name: &str, spec: Value, secrets: Secrets) -> Request {
+    let spec = (!spec.is_null()).then(|| read::from_value(spec).unwrap());
+    task(
+        name,
+        Task::Start {
+            spec,
+            secrets,
+            rebuild_key: None,
+        },
+    )
+}
+
+pub fn stop(name: &str) -> Request {
+    task(
+        name,
+        Task::Stop {
+            hibernate: false,
+            if_exists: false,
+        },
+    )
+}
+
+pub fn hibernate(name: &str) -> Request {
+    task(
+        name,
+        Task::Stop {
+            hibernate: true,
+            if_exists: false,
+        },
+    )
+}
+
+pub fn rebuild(name: &str) -> Request {
+    task(name, Task::Rebuild { spec: None })
+}
+
+pub fn rebuild_with(name: &str, spec: Value) -> Request {
+    let spec = Some(read::from_value(spec).unwrap());
+    task(name, Task::Rebuild { spec })
+}
+
+pub fn attach(name: &str, disk: Value) -> Request {
+    let disk = read::typed(disk).unwrap();
+    task(name, Task::AttachDisk { disk, next_boot: false })
+}
+
+pub fn resize(name: &str, serial: &str, size: &str) -> Request {
+    task(
+        name,
+        Task::ResizeDisk {
+            serial: parsed(serial),
+            size: parsed(size),
+        },
+    )
+}
+
+pub fn detach_and_delete(name: &str, serial: &str) -> Request {
+    task(
+        name,
+        Task::DetachDisk {
+            serial: parsed(serial),
+            next_boot: false,
+            delete: true,
+        },
+    )
+}
+
+pub fn delete(name: &str, disks: Disposal) -> Request {
+    task(name, Task::Delete { disks: Some(disks) })
+}
+
+pub fn label(name: &str, key: &str, value: &str) -> Request {
+    let set = [(parsed(key), parsed(value))].into();
+    task(
+        name,
+        Task::Label {
+            set,
+            remove: Vec::new(),
+        },
+    )
+}
+
+pub fn adopt(name: &str) -> Request {
+    task(name, Task::Adopt)
+}
+
+pub fn put_iso(name: &str, digest: Digest) -> Request {
+    command(Command::PutIso {
+        name: parsed(name),
+        digest,
+        url: None,
+    })
+}
+
+pub fn prune_all() -> Request {
+    command(Command::PruneImages { all: true })
+}

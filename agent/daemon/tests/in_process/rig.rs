@@ -1,0 +1,237 @@
+//! An agent on a fake host, which a test can kill and start again.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use hostler_api::Submission;
+use hostler_core::observed::HostConfig;
+use hostler_core::operation::{Operation, Status, StepStatus};
+use hostler_core::problem::Problem;
+use hostler_core::record::Record;
+use hostler_core::request::Request;
+use hostler_fake_host::{Behaviour, FakeFile, FakeHost};
+use hostlerd::access::Caller;
+use hostlerd::journal::Journal;
+use hostlerd::operations::{Agent, AgentParts, Found, Handle};
+use hostlerd::policy::Plugins;
+use hostlerd::settings::Settings;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::faults::Faults;
+use crate::requests::{forced, start_with, stop};
+
+/// Images that every rig's host has.
+pub const HEALTHY: &str = "/srv/healthy.img";
+pub const ANOTHER: &str = "/srv/another.img";
+pub const DEAF: &str = "/srv/deaf.img";
+
+/// Longer than any wait that a test sets. On the paused clock it turns a wait without end into a failure.
+const FOR_EVER: Duration = Duration::from_secs(4 * 3600);
+
+static BUNDLED_POLICIES: LazyLock<Arc<Plugins>> = LazyLock::new(|| {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
+    Arc::new(Plugins::load(&Settings::default(), Some(cache)).unwrap())
+});
+
+pub struct Rig {
+    pub host: Arc<FakeHost>,
+    pub faults: Arc<Faults>,
+    /// Holds the settings and the database, which are real files.
+    folder: TempDir,
+    running: Option<(Agent, Journal)>,
+}
+
+pub fn caller() -> Caller {
+    Caller::Local("test".to_owned())
+}
+
+pub async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(FOR_EVER, work).await.expect("the wait ends")
+}
+
+/// Waits until the operation is in a step of this kind.
+pub async fn at_step(handle: &Handle, kind: &str) {
+    let mut watcher = handle.watch();
+    let reached = watcher.wait_for(|operation| has_step(operation, kind, StepStatus::Running));
+    soon(reached).await.unwrap();
+}
+
+pub fn has_step(operation: &Operation, kind: &str, status: StepStatus) -> bool {
+    operation
+        .steps
+        .iter()
+        .any(|step| step.kind == kind && step.status == status)
+}
+
+#[track_caller]
+pub fn assert_ended(operation: &Operation, status: Status, part_of_message: &str) {
+    assert_eq!(operation.status, status, "{operation:#?}");
+    let message = operation.summary();
+    assert!(
+        message.contains(part_of_message),
+        "{part_of_message:?} is not in {message:?}"
+    );
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        Self::with_settings("").await
+    }
+
+    pub async fn with_settings(settings: &str) -> Self {
+        Self::on(FakeHost::default_config(), settings).await
+    }
+
+    pub async fn on(config: HostConfig, settings: &str) -> Self {
+        let host = FakeHost::new(config);
+        host.files().put(HEALTHY, FakeFile::image("healthy"));
+        host.files().put(ANOTHER, FakeFile::image("another"));
+        host.files()
+            .put(DEAF, FakeFile::image("deaf").with_guest(Behaviour::deaf()));
+        let mut rig = Self {
+            host: Arc::new(host),
+            faults: Arc::default(),
+            folder: tempfile::tempdir().unwrap(),
+            running: None,
+        };
+        std::fs::create_dir(rig.database_folder()).unwrap();
+        rig.configure(settings);
+        rig.launch().await;
+        rig
+    }
+
+    /// Rewrites the settings, for the next launch.
+    pub fn configure(&self, settings: &str) {
+        let text = format!("state_dir = '{}'\n{settings}", self.database_folder().display());
+        std::fs::write(self.settings_file(), text).unwrap();
+    }
+
+    fn settings_file(&self) -> PathBuf {
+        self.folder.path().join("hostlerd.toml")
+    }
+
+    pub fn database_folder(&self) -> PathBuf {
+        self.folder.path().join("state")
+    }
+
+    pub async fn launch(&mut self) {
+        assert!(self.running.is_none(), "the agent is already running");
+        let settings = Settings::load(Some(&self.settings_file())).unwrap();
+        let journal = Journal::open(&self.database_folder(), settings.retention()).unwrap();
+        let parts = AgentParts {
+            settings: Arc::new(settings),
+            host: self.host.clone(),
+            journal: journal.clone(),
+            plugins: BUNDLED_POLICIES.clone(),
+            metrics: Arc::default(),
+            interceptor: self.faults.clone(),
+        };
+        self.running = Some((Agent::start(parts).await.unwrap(), journal));
+    }
+
+    /// Nothing more is done or recorded, as after SIGKILL.
+    pub async fn kill(&mut self) {
+        let (agent, _) = self.running.take().expect("the agent runs");
+        agent.halt().await;
+        // The paused clock moves only once no write is under way on a blocking thread.
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+
+    pub async fn restart(&mut self) {
+        self.kill().await;
+        self.launch().await;
+    }
+
+    pub fn agent(&self) -> &Agent {
+        &self.running.as_ref().expect("the agent runs").0
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.running.as_ref().expect("the agent runs").1
+    }
+
+    #[track_caller]
+    pub fn record(&self, name: &str) -> Arc<Record> {
+        self.journal().record(name).expect("the workspace has a record")
+    }
+
+    /// The file of the workspace's recorded root.
+    #[track_caller]
+    pub fn root(&self, name: &str) -> String {
+        self.record(name).root.as_ref().unwrap().path.to_string()
+    }
+
+    async fn send(&self, request: Request, request_id: Option<&str>, dry_run: bool) -> Result<Arc<Handle>, Problem> {
+        let submission = Submission {
+            request,
+            request_id: request_id.map(str::to_owned),
+            dry_run,
+            no_wait: true,
+        };
+        self.agent().intake().submit(submission, caller()).await
+    }
+
+    /// As `--no-wait`: returns once the operation is queued, runs or has ended.
+    pub async fn try_submit(&self, request: Request, request_id: Option<&str>) -> Result<Arc<Handle>, Problem> {
+        let handle = self.send(request, request_id, false).await?;
+        soon(handle.accepted()).await;
+        Ok(handle)
+    }
+
+    pub async fn submit(&self, request: Request) -> Arc<Handle> {
+        self.try_submit(request, None).await.unwrap()
+    }
+
+    pub async fn run(&self, request: Request) -> Operation {
+        let handle = self.send(request, None, false).await.unwrap();
+        soon(handle.ended()).await
+    }
+
+    pub async fn dry_run(&self, request: Request) -> Operation {
+        let handle = self.send(request, None, true).await.unwrap();
+        let operation = soon(handle.ended()).await;
+        assert_ended(&operation, Status::Succeeded, "");
+        operation
+    }
+
+    /// Runs a request that must succeed.
+    pub async fn must(&self, request: Request) -> Operation {
+        let operation = self.run(request).await;
+        assert_ended(&operation, Status::Succeeded, "");
+        operation
+    }
+
+    /// Waits for the end of the operation with that id or request id, in this run of the agent or an earlier one.
+    pub async fn wait(&self, id: &str) -> Operation {
+        match self.agent().intake().find(id).await.unwrap() {
+            Found::Live(handle) => soon(handle.ended()).await,
+            Found::Past(operation) => *operation,
+        }
+    }
+
+    /// Runs a request to its end, and starts the agent again whenever a fault kills it. Also counts those deaths.
+    pub async fn run_through_deaths(&mut self, request: Request) -> (Operation, usize) {
+        let handle = self.submit(request).await;
+        let mut deaths = 0;
+        loop {
+            tokio::select! {
+                operation = self.wait(handle.id()) => return (operation, deaths),
+                () = self.faults.death() => deaths += 1,
+            }
+            self.restart().await;
+        }
+    }
+
+    /// Creates a running workspace. `spec` has the keys other than its image.
+    pub async fn create(&self, name: &str, image: &str, mut spec: Value) {
+        spec["image"] = json!(image);
+        self.must(start_with(name, spec)).await;
+    }
+
+    pub async fn create_stopped(&self, name: &str) {
+        self.create(name, HEALTHY, json!({})).await;
+        self.must(forced(stop(name))).await;
+    }
+}
