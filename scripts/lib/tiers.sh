@@ -47,6 +47,8 @@ STANDARD_TESTS=(
     'e2e::hooks::a_plugin_refuses_to_admit_*'
     # The state that each release has left, and the exit codes and JSON fields that it has promised.
     'e2e::fixture::*'
+    # hostlerd backup.
+    'e2e::lost_state::a_backup_*'
     'e2e::released::*'
     # A system libvirtd, where QEMU is another user.
     'e2e::secrecy::*'

@@ -229,7 +229,9 @@ fn a_renamed_domain_keeps_its_nvram_and_its_data_disk() {
     let host = Host::session();
     host.create_stopped("dev", "firmware = 'uefi'\ndisks = [{ serial = 'home', size = '1MiB' }]");
     host.virsh(&["domrename", "dev", "theirs"]).ok();
-    let files = host.state_files("workspaces/dev", "");
+    let mut files = host.state_files("workspaces/dev", "");
+    // The folder stops describing a workspace that is deleted.
+    files.retain(|file| file != "workspace.json");
     assert!(files.contains(&"nvram.fd".to_owned()), "{files:?}");
 
     host.refuses("delete dev --delete-disks").says("`theirs`");

@@ -23,6 +23,7 @@ mod isos;
 mod lab;
 mod lifecycle;
 mod limits;
+mod lost_state;
 mod machine;
 mod pages;
 mod policy;

@@ -1,62 +1,12 @@
-//! The host lets the agent down: an undo fails, libvirtd goes away, QEMU freezes, a tool hangs, the disk fills.
+//! The host lets the agent down: libvirtd goes away, QEMU freezes, a tool hangs, the disk fills.
 
 use std::os::unix::fs::PermissionsExt;
 
 use hostler_tests::{Agent, CLEAN_SHUTDOWN, Guest, Lab, MIB, POWER_BUTTON, wait_until};
 use serde_json::Value;
 
-use crate::rig::{faulty_host, has_step, state};
-use crate::support::{Host, assert_has, between, column, word};
-
-/// Fails each undo of `line` in turn. The command that the error gives must then leave `dev` sound, or gone.
-#[track_caller]
-fn fail_each_undo(host: &Host, line: &str, reset: impl Fn()) {
-    host.inject("do record fail-before");
-    let undone = host.operation(line, 1);
-    let kinds = column(&undone["steps"], "kind");
-    let states = column(&undone["steps"], "state");
-    assert_eq!(state(&undone), "UNDONE");
-    for index in (0..kinds.len()).filter(|index| states[*index] == "STEP_STATE_UNDONE") {
-        // The image is in the store by now, so the plans lack that step.
-        let shift = usize::from(kinds[0] == "store");
-        host.inject(&format!("do record fail-before\nundo {} fail-before", index - shift));
-        let stuck = host.operation(line, 1);
-        assert_eq!(state(&stuck), "UNDO_FAILED", "{line}, at {}", kinds[index]);
-        let message = stuck["error"]["message"].as_str().unwrap();
-        let repair = between(message, "to repair it, run `hostler ", "`")[0];
-        let listed = host.run("list --json").ok().json()["workspaces"].take();
-        if let Some(workspace) = listed.get(0) {
-            assert_has(workspace["needsRepair"].as_str().unwrap(), repair);
-        }
-
-        host.run(repair).ok();
-        if host.domains().is_empty() {
-            // All that may be left is the data disk, on record as kept.
-            if !host.state_files("workspaces", "").is_empty() {
-                assert_eq!(host.state_files("workspaces/dev", "").len(), 1, "after {message}");
-                host.run("get dev").exits(5).says("kept disks (home)");
-            }
-        } else {
-            assert_eq!(host.state("dev"), "running", "after {message}");
-            host.assert_sound("dev");
-        }
-        reset();
-    }
-}
-
-#[test]
-fn whichever_undo_fails_the_error_names_a_command_that_repairs_it() {
-    let host = faulty_host("");
-    host.declare("dev", Guest::Deaf, "disks = [{ serial = 'home', size = '1MiB' }]");
-    fail_each_undo(&host, "start dev --spec dev.toml", || {
-        drop(host.run("delete dev --delete-disks --force").ok())
-    });
-    host.run("start dev --spec dev.toml").ok();
-    fail_each_undo(&host, "rebuild dev --force", || ());
-    fail_each_undo(&host, "attach-disk dev --serial extra --size 1MiB --bus scsi", || {
-        host.run("detach-disk dev --serial extra --delete-disk").ok();
-    });
-}
+use crate::rig::state;
+use crate::support::{Host, assert_has, column, word};
 
 #[test]
 fn a_second_agent_and_an_older_one_refuse_to_start() {
@@ -109,32 +59,6 @@ fn libvirtd_may_restart_while_idle_or_during_a_stop_and_be_absent_at_start() {
 }
 
 #[test]
-fn recovery_waits_for_libvirtd_and_comes_before_new_work() {
-    let mut host = faulty_host("");
-    host.create_stopped("dev", "");
-    host.inject("do redefine die-before");
-    let mut attach = host
-        .agent
-        .command("attach-disk dev --serial a --size 1MiB --request-id cut".split(' '));
-    hostler_tests::run(attach.env("HOSTLER_RECONNECT", "1ms")).exits(6);
-    host.agent.wait();
-    host.stop_libvirtd();
-    host.agent.launch();
-    host.run("attach-disk dev --serial b --size 1MiB --no-wait --request-id later")
-        .ok();
-    assert_eq!(
-        [state(&host.recorded("cut")), state(&host.recorded("later"))],
-        ["RUNNING", "QUEUED"]
-    );
-
-    host.start_libvirtd();
-    host.run("wait later").ok();
-    assert_eq!(host.operation("wait cut", 0)["recovered"], true);
-    assert_eq!(column(&host.get("dev")["disks"], "serial"), ["a", "b"]);
-    host.assert_sound("dev");
-}
-
-#[test]
 fn a_frozen_qemu_fails_its_own_operations_and_holds_up_nothing_else() {
     let host = Host::session();
     host.create("frozen", Guest::Deaf, "");
@@ -172,40 +96,6 @@ fn a_disk_is_not_sent_to_a_frozen_qemu_where_it_could_land_at_any_later_time() {
     // This waits its turn behind whatever libvirt still has for QEMU.
     host.virsh(&["suspend", "frozen"]).ok();
     assert_eq!(host.has_disk("frozen", "late"), [false; 2]);
-}
-
-#[test]
-fn an_undo_leaves_a_guest_alone_that_somebody_else_started_on_the_old_root() {
-    let mut host = faulty_host("");
-    host.create("dev", Guest::Deaf, "");
-    let root = host.disk_file("dev", "root");
-    host.inject("do redefine hang");
-    host.run("rebuild dev --force --no-wait --request-id cut").ok();
-    host.wait_for_step("cut", "redefine");
-    host.virsh(&["start", "dev"]).ok();
-    let qemu = host.qemu_pid("dev");
-
-    host.agent.kill();
-    host.agent.launch();
-    host.run("wait cut").exits(1).says("not on its root").says("taken back");
-    assert_eq!((host.qemu_pid("dev"), host.disk_file("dev", "root")), (qemu, root));
-    host.assert_sound("dev");
-}
-
-#[test]
-fn an_undo_boots_the_old_guest_before_it_removes_the_new_root() {
-    let host = faulty_host("");
-    host.create("dev", Guest::Deaf, "");
-    let root = host.disk_file("dev", "root");
-    host.inject("do record fail-before\nundo remove-file hang");
-    host.run("rebuild dev --force --no-wait --request-id undone").ok();
-    wait_until("the new root is being removed", || {
-        has_step(&host.recorded("undone"), "create-root", "UNDOING")
-    });
-    assert_eq!(
-        (host.state("dev").as_str(), host.disk_file("dev", "root")),
-        ("running", root)
-    );
 }
 
 /// Puts a `tool` on the agent's PATH that hangs when its arguments mention `stuck`, and notes that it does.

@@ -110,7 +110,8 @@ impl Host {
         );
         let references = format!("{workspace}{}", self.xml(name));
         let mut orphans = self.state_files(&format!("workspaces/{name}"), "");
-        orphans.retain(|file| !file.starts_with("console") && !references.contains(&format!("/{name}/{file}")));
+        orphans.retain(|file| !file.starts_with("console") && file != "workspace.json");
+        orphans.retain(|file| !references.contains(&format!("/{name}/{file}")));
         assert!(orphans.is_empty(), "nothing refers to {orphans:?} of {name}");
     }
 
