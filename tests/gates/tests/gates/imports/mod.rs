@@ -1,4 +1,4 @@
-//! No module of the client is part of an import cycle.
+//! No module of the client or of the agent is part of an import cycle.
 
 mod graph;
 mod source;
@@ -20,6 +20,11 @@ fn assert_no_cycle(root_file: &str) {
 #[test]
 fn the_client_has_no_import_cycle() {
     assert_no_cycle("agent/cli/src/main.rs");
+}
+
+#[test]
+fn the_agent_has_no_import_cycle() {
+    assert_no_cycle("agent/daemon/src/lib.rs");
 }
 
 /// The imports that are part of a cycle in a crate of one file, each as `a -> b`.
