@@ -29,9 +29,14 @@ struct Page {
 
 impl Lab {
     pub fn http_server(&self) -> HttpServer {
-        let listener = self
-            .in_network(|| TcpListener::bind("127.0.0.1:0"))
-            .expect("listen on loopback");
+        self.in_network(HttpServer::on_loopback)
+    }
+}
+
+impl HttpServer {
+    /// Listens in the network of the calling thread, which a system lab cannot reach.
+    pub fn on_loopback() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("listen on loopback");
         listener.set_nonblocking(true).expect("make the listener non-blocking");
         let server = HttpServer {
             address: listener.local_addr().unwrap(),
@@ -49,9 +54,7 @@ impl Lab {
         });
         server
     }
-}
 
-impl HttpServer {
     /// Serves `body` under `name`, in place of what was there, and returns its URL.
     pub fn serve(&self, name: &str, body: impl AsRef<[u8]>) -> String {
         self.serve_cut_short(name, &body, body.as_ref().len())

@@ -1,0 +1,9 @@
+//! The cases, by topic.
+
+pub mod drives;
+pub mod files;
+pub mod guest;
+pub mod observing;
+pub mod outage;
+pub mod power;
+pub mod store;

@@ -1,0 +1,126 @@
+//! The image store, the ISO shelf and uploads.
+
+use hostler_core::names::Digest;
+use hostler_core::plan::wanted::Look;
+use hostler_core::plan::{FileAction, Source};
+use hostler_core::record::Shelf;
+use hostler_core::spec::Format;
+use hostler_core::units::Size;
+use hostlerd::host::{HostError, Progress, Scratch};
+
+use crate::scene::{Scene, assert_fails, parsed};
+use crate::stage::System;
+
+pub async fn the_store_keeps_only_what_has_its_digest(scene: &Scene) {
+    assert!(scene.host.stored().await.is_empty());
+    an_upload_is_kept_until_it_is_discarded(scene).await;
+    each_source_fills_each_shelf(scene).await;
+    an_image_that_is_built_on_another_is_flattened(scene).await;
+}
+
+fn store(shelf: Shelf, text: &str, source: Source) -> FileAction {
+    FileAction::Store {
+        shelf,
+        digest: Digest::of(text),
+        source,
+    }
+}
+
+async fn upload(scene: &Scene, digest: Digest, text: &'static str) -> Result<(), HostError> {
+    scene.host.receive_upload(digest, Box::new(text.as_bytes())).await
+}
+
+async fn an_upload_is_kept_until_it_is_discarded(scene: &Scene) {
+    let digest = Digest::of("content");
+    assert_fails(upload(scene, digest.clone(), "other content").await);
+    assert!(!scene.host.has_upload(&digest).await);
+    scene.files_refuse(store(Shelf::Isos, "content", Source::Upload)).await;
+
+    let leftover = scene.host.config().state_dir.join("tmp/half-written");
+    scene.stage.write(&leftover, "half");
+    for (what, leftover_stays) in [(Scratch::OldUploads, true), (Scratch::Leftovers, false)] {
+        upload(scene, digest.clone(), "content").await.unwrap();
+        scene.host.clear_scratch(what).await;
+        assert!(scene.host.has_upload(&digest).await);
+        assert_eq!(scene.stage.exists(&leftover), leftover_stays);
+    }
+    for _ in 0..2 {
+        scene.host.discard_upload(&digest).await;
+        assert!(!scene.host.has_upload(&digest).await);
+    }
+}
+
+async fn each_source_fills_each_shelf(scene: &Scene) {
+    const TEXT: &str = "the bytes of a file";
+    let digest = Digest::of(TEXT);
+    let path = scene.path("source");
+    scene.stage.write(&path, TEXT);
+    assert_eq!(scene.host.digest_of(&path).await.unwrap(), digest);
+    upload(scene, digest.clone(), TEXT).await.unwrap();
+    let url = scene.stage.serve("source", TEXT);
+
+    let config = scene.host.config();
+    let places = [
+        (Shelf::Isos, config.iso_file(&digest)),
+        (Shelf::Images, config.image_file(&digest, Format::Raw)),
+    ];
+    let missing = scene.path("missing");
+    assert_fails(scene.host.digest_of(&missing).await);
+    for (shelf, place) in places {
+        for source in [
+            Source::Path(missing.clone()),
+            Source::Url(parsed(&format!("{url}-gone"))),
+        ] {
+            scene.files_refuse(store(shelf, TEXT, source)).await;
+        }
+        for source in [Source::Path(path.clone()), Source::Upload, Source::Url(parsed(&url))] {
+            scene.files_refuse(store(shelf, "other bytes", source.clone())).await;
+            assert!(scene.host.stored().await.is_empty());
+            assert_eq!(scene.host.stored_link(shelf, &digest).await, None);
+
+            let action = store(shelf, TEXT, source);
+            let progress = Progress::default();
+            scene.host.change_files(&action, progress.clone()).await.unwrap();
+            assert_eq!(progress.borrow().0, TEXT.len() as u64);
+            // What is stored needs its source no longer.
+            let again = store(shelf, TEXT, Source::Path(missing.clone()));
+            scene.files_change(again).await;
+
+            let link = scene.host.stored_link(shelf, &digest).await.unwrap();
+            assert_eq!(link, scene.look(&place, Look::Plain).await.link);
+            assert_eq!(scene.stage.read(&place), TEXT);
+            let stored = scene.host.stored().await;
+            assert_eq!(stored.len(), 1);
+            assert_eq!(stored[&(shelf, digest.clone())].size, Size(TEXT.len() as u64));
+            scene.host.remove_file(&place).await.unwrap();
+        }
+    }
+    assert!(scene.host.has_upload(&digest).await, "storing leaves the upload");
+
+    scene.stage.write(&path, "");
+    scene.files_refuse(store(Shelf::Images, "", Source::Path(path))).await;
+}
+
+async fn an_image_that_is_built_on_another_is_flattened(scene: &Scene) {
+    let base = scene.stage.image(System::BootSector);
+    let top = scene.path("top.qcow2");
+    scene.stage.make_overlay(&top, &base);
+    let first_digest = scene.host.digest_of(&top).await.unwrap();
+    scene.stage.write_to_disk(&base);
+    let digest = scene.host.digest_of(&top).await.unwrap();
+    assert_ne!(digest, first_digest, "the digest covers the backing file");
+
+    let action = FileAction::Store {
+        shelf: Shelf::Images,
+        digest: digest.clone(),
+        source: Source::Path(top.clone()),
+    };
+    scene.files_change(action).await;
+    let place = scene.host.config().image_file(&digest, Format::Qcow2);
+    let stored = scene.look(&place, Look::Image).await;
+    assert_eq!(stored.size(), scene.look(&base, Look::Image).await.size());
+    assert!(stored.chain.is_empty());
+
+    scene.stage.lose(&base);
+    assert_fails(scene.host.digest_of(&top).await);
+}

@@ -1,0 +1,41 @@
+//! Holds the fake host to the behaviour of the real one. Each case is written once, and runs as `fake::NAME` and as
+//! `real::NAME`. Where the two differ, the real one is right.
+//!
+//! A real case starts a system lab, so it needs root. A lab is costly, so each case covers a whole topic.
+
+mod cases;
+mod controls;
+mod fake_stage;
+mod real_stage;
+mod scene;
+mod stage;
+
+macro_rules! on_both_hosts {
+    ($($topic:ident::$case:ident,)*) => {
+        mod fake {
+            $(#[test]
+            fn $case() {
+                crate::fake_stage::run(crate::cases::$topic::$case);
+            })*
+        }
+
+        mod real {
+            $(#[test]
+            fn $case() {
+                crate::real_stage::run(crate::cases::$topic::$case);
+            })*
+        }
+    };
+}
+
+on_both_hosts! {
+    power::definitions_and_power_change_as_the_state_allows,
+    drives::drives_change_as_the_state_allows,
+    drives::a_disk_that_the_guest_keeps_times_out_and_stays,
+    guest::a_guest_with_an_agent_answers_locks_its_tray_and_sleeps,
+    guest::a_crashed_guest_only_lets_its_power_be_cut,
+    files::files_are_made_once_and_removed_with_care,
+    store::the_store_keeps_only_what_has_its_digest,
+    observing::looks_and_inventories_tell_what_is_there,
+    outage::a_libvirtd_that_is_away_is_unreachable_and_guests_run_on,
+}

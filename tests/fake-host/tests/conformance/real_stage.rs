@@ -1,0 +1,167 @@
+//! The stage on a real libvirtd with real guests.
+//!
+//! The real host runs in this process, outside the lab's namespaces. It reaches libvirtd by its socket, and the lab's
+//! own folder has the same path on both sides. No case may have it connect to a guest's address.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hostler_core::names::HostPath;
+use hostler_core::observed::HostConfig;
+use hostler_core::units::Size;
+use hostler_tests::{Filesystem, Guest, HttpServer, Lab, MIB};
+use hostlerd::host::DESCRIPTION_FILE;
+use hostlerd::host::real::{RealHost, RealHostOptions};
+
+use crate::scene::Scene;
+use crate::stage::{GuestAct, Libvirtd, Stage, System};
+
+struct RealStage {
+    lab: Lab,
+    server: HttpServer,
+}
+
+pub fn run(case: impl AsyncFnOnce(&Scene)) {
+    let lab = Lab::system();
+    let state_dir = lab.dir().join("state");
+    for folder in ["workspaces", "images", "isos", "tmp"] {
+        lab.mkdir(state_dir.join(folder));
+    }
+    let options = RealHostOptions {
+        config: HostConfig {
+            hostname: "real".to_owned(),
+            state_dir: host_path(&state_dir),
+            allowed_paths: vec![host_path(&lab.files())],
+            adopt: Vec::new(),
+            kept_roots: 1,
+            kvm: false,
+        },
+        uri: lab.uri(),
+        probe_timeout: Duration::from_secs(60),
+        largest_file: Size::mib(1024),
+    };
+    let stage = RealStage {
+        lab: lab.clone(),
+        server: HttpServer::on_loopback(),
+    };
+    // The stage blocks the case's own thread, so the host's events need another.
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(async {
+        let host = Arc::new(RealHost::new(options));
+        case(&Scene::new(host, Box::new(stage)).await).await;
+    });
+    // A call to a libvirtd that has gone may never return.
+    runtime.shutdown_background();
+}
+
+fn host_path(path: &Path) -> HostPath {
+    path.try_into().unwrap()
+}
+
+impl Stage for RealStage {
+    fn image(&self, system: System) -> HostPath {
+        host_path(&match system {
+            System::BootSector => self.lab.image(Guest::boot_sector("one")),
+            System::Linux => self.lab.image(Guest::linux("one")),
+        })
+    }
+
+    fn iso(&self, label: &str) -> HostPath {
+        host_path(&self.lab.iso(label, &[("label", label)]))
+    }
+
+    fn make_ext4_disk(&self, path: &HostPath, uuid: &str) {
+        self.lab.sparse_file(path, 64 * MIB);
+        self.lab.mkfs(path, Filesystem::Ext4, uuid);
+    }
+
+    fn make_overlay(&self, path: &HostPath, backing: &HostPath) {
+        let script = format!("qemu-img create -q -f qcow2 -F raw -b {backing} {path}");
+        self.lab.sh(&script).ok();
+    }
+
+    fn make_pool(&self, name: &str, folder: &HostPath) {
+        self.lab.mkdir(folder);
+        self.lab
+            .virsh(&["pool-create-as", name, "dir", "--target", folder])
+            .ok();
+    }
+
+    fn write(&self, path: &HostPath, text: &str) {
+        self.lab.write(path, text);
+    }
+
+    fn read(&self, path: &HostPath) -> String {
+        self.lab.read(path)
+    }
+
+    fn exists(&self, path: &HostPath) -> bool {
+        path.as_path().exists()
+    }
+
+    fn lose(&self, path: &HostPath) {
+        std::fs::remove_file(path).unwrap();
+    }
+
+    fn write_to_disk(&self, path: &HostPath) {
+        let format = path.as_path().extension().unwrap().display();
+        self.lab
+            .sh(&format!("qemu-io -f {format} -c 'write 0 512' {path}"))
+            .ok();
+    }
+
+    fn plant_untrusted_description(&self, folder: &HostPath) {
+        let path = folder.join(DESCRIPTION_FILE);
+        self.lab.write(&path, "{}");
+        self.lab.sh(&format!("chmod 666 {path}")).ok();
+    }
+
+    fn serve(&self, name: &str, text: &str) -> String {
+        self.server.serve(name, text)
+    }
+
+    fn pause(&self, name: &str) {
+        self.lab.virsh(&["suspend", name]).ok();
+    }
+
+    fn undefine(&self, name: &str) {
+        self.lab.virsh(&["undefine", name]).ok();
+    }
+
+    fn has_tpm_state(&self, uuid: &str) -> bool {
+        self.lab.reach(format!("/var/lib/libvirt/swtpm/{uuid}")).exists()
+    }
+
+    fn in_guest(&self, name: &str, act: GuestAct) {
+        match act {
+            GuestAct::InstallRefreshScript => {
+                let script = "mkdir -p /etc/hostler; cd /etc/hostler; echo '#!/bin/sh' >refresh; chmod +x refresh";
+                self.lab.guest_sh(name, script);
+            }
+            GuestAct::MountCd => {
+                self.lab.guest_sh(name, "mkdir -p /cd; mount -r /dev/sr0 /cd");
+            }
+            GuestAct::Sleep => {
+                self.lab.guest_spawn(name, "echo mem >/sys/power/state");
+                self.lab.wait_for_state(name, "pmsuspended");
+            }
+            GuestAct::Crash => {
+                self.lab.guest_spawn(name, "echo c >/proc/sysrq-trigger");
+                self.lab.wait_for_state(name, "crashed");
+            }
+        }
+    }
+
+    fn libvirtd(&self, change: Libvirtd) {
+        let signal = |name: &str| {
+            self.lab.sh(&format!("kill -{name} {}", self.lab.libvirtd_pid())).ok();
+        };
+        match change {
+            Libvirtd::Stop => self.lab.stop_libvirtd(),
+            Libvirtd::Start => self.lab.start_libvirtd(),
+            Libvirtd::Freeze => signal("STOP"),
+            Libvirtd::Thaw => signal("CONT"),
+        }
+    }
+}
