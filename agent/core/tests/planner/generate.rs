@@ -11,8 +11,8 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
-use crate::model::{Answers, Event, graceful};
 use crate::parsed;
+use crate::simulation::{Answers, Event, graceful};
 
 /// In every secret, user-data, Ignition config and URL password.
 pub const PLANTED: &str = "pl4nted";
@@ -27,7 +27,7 @@ pub enum Turn {
 impl std::fmt::Debug for Turn {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Ask(request, answers) => write!(f, "\n{} {answers:?}", json!(request)),
+            Self::Ask(request, answers) => write!(f, "\n{request:?} {answers:?}"),
             Self::Suffer(name, event) => write!(f, "\n{name}: {event:?}"),
         }
     }

@@ -1,10 +1,10 @@
-//! The core from outside: the planner against a model host, and the readers of specs and domain XML.
+//! The core from outside: the planner against the fake host, and the readers of specs and domain XML.
 
 mod generate;
-mod model;
 mod promises;
 mod properties;
 mod regressions;
+mod simulation;
 mod spec_reader;
 mod xml;
 

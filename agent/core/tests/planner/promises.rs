@@ -10,32 +10,29 @@ use hostler_core::policy::{Answer, Hook};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Origin, Record};
 use hostler_core::request::{Disposal, Disruption, Force, Request, Task, Verb};
-use serde_json::json;
+use hostler_fake_host::Role;
+use hostlerd::journal::{StoredPlan, decode, encode};
 
 use crate::generate::PLANTED;
-use crate::model::{Answers, Fault, Host, Kind};
+use crate::simulation::{self, Answers, Fault, Simulation};
 
 /// Plans and runs the request, and checks every promise on the way.
-pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Approved, Problem> {
-    let plan = host.plan(request, answers).map_err(|refused| {
+pub fn ask(sim: &mut Simulation, request: &Request, answers: &Answers) -> Result<Approved, Problem> {
+    let plan = simulation::plan(sim, request, answers).map_err(|refused| {
         assert_ne!(refused.problem.reason, Reason::Internal, "{}", refused.problem);
-        hides_secrets(&refused.plan, &json!(refused.problem).to_string());
+        hides_secrets(&refused.plan, &format!("{:?}", refused.problem));
         refused.problem
     })?;
-    let before = host.clone();
+    let before = sim.clone();
     stays_under_its_ceiling(&before, request, &plan);
     checks_only_disks_that_were_read(&plan);
-    let stored: Approved = serde_json::from_value(json!(plan)).unwrap();
-    assert!(
-        stored.steps == plan.steps && stored.undoable == plan.undoable,
-        "the journal changes the plan"
-    );
+    survives_the_journal(&plan);
 
-    let operation = host.run(request, &stored, None, &|host, step| {
-        has_an_honest_class(host, step);
-        touches_only_its_own(host, request, step);
+    let operation = simulation::run(sim, request, &plan, None, &|sim, step| {
+        has_an_honest_class(sim, step);
+        touches_only_its_own(sim, request, step);
         cuts_power_only_by_verdict(request, &plan, step);
-        opens_only_checked_disks(host, &plan, step);
+        opens_only_checked_disks(sim, &plan, step);
     });
     assert_eq!(
         operation.status,
@@ -44,15 +41,16 @@ pub fn ask(host: &mut Host, request: &Request, answers: &Answers) -> Result<Appr
         operation.problem,
         summaries(&plan)
     );
-    assert!(host.orphans().is_empty(), "orphans: {:?}", host.orphans());
-    let definitions = host.domains.values().flat_map(|domain| domain.definitions());
+    assert!(sim.orphans().is_empty(), "orphans: {:?}", sim.orphans());
+    let domains = sim.domains();
+    let definitions = domains.values().flat_map(|domain| domain.definitions());
     hides_secrets(&plan, &definitions.map(Definition::xml).collect::<String>());
-    host.records.values().for_each(gives_each_drive_one_use);
-    leaves_nothing_to_do(host.clone(), request, answers);
+    sim.records.values().for_each(gives_each_drive_one_use);
+    leaves_nothing_to_do(sim.clone(), request, answers);
     for step in 0..plan.steps.len() {
         // The records change all at once or not at all.
-        let took_effect = (step + host.clock as usize).is_multiple_of(2) && plan.steps[step].action.kind() != "record";
-        fails_cleanly(&before, host, request, &plan, Fault { step, took_effect });
+        let took_effect = (step + sim.clock as usize).is_multiple_of(2) && plan.steps[step].action.kind() != "record";
+        fails_cleanly(&before, sim, request, &plan, Fault { step, took_effect });
     }
     Ok(plan)
 }
@@ -61,10 +59,19 @@ pub fn summaries(plan: &Plan) -> Vec<&str> {
     plan.steps.iter().map(|step| &*step.summary).collect()
 }
 
-fn stays_under_its_ceiling(host: &Host, request: &Request, plan: &Plan) {
+fn survives_the_journal(plan: &Plan) {
+    let json = encode::<StoredPlan>(plan);
+    let stored = decode::<StoredPlan>(json.as_bytes()).unwrap();
+    assert!(
+        stored.steps == plan.steps && stored.undoable == plan.undoable,
+        "the journal changes the plan"
+    );
+}
+
+fn stays_under_its_ceiling(sim: &Simulation, request: &Request, plan: &Plan) {
     let recorded = request
         .subject()
-        .and_then(|name| host.records.get(name))
+        .and_then(|name| sim.records.get(name))
         .filter(|record| record.is_current());
     let implied = match request.task() {
         Some(Task::Start {
@@ -81,19 +88,19 @@ fn stays_under_its_ceiling(host: &Host, request: &Request, plan: &Plan) {
     );
 }
 
-fn state_for(host: &Host, step: &Step) -> State {
-    step.workspace.as_ref().map_or(State::Absent, |name| host.state(name))
+fn state_for(sim: &Simulation, step: &Step) -> State {
+    step.workspace.as_ref().map_or(State::Absent, |name| sim.state(name))
 }
 
-fn has_an_honest_class(host: &Host, step: &Step) {
+fn has_an_honest_class(sim: &Simulation, step: &Step) {
     let least = match &step.action {
         Action::Domain(D::Undefine { .. }) => Disruption::Destroy,
-        Action::Remove(path) if host.files.get(path).is_some_and(|node| node.kind == Kind::Data) => Disruption::Destroy,
+        Action::Remove(path) if sim.role(path) == Some(Role::DataDisk) => Disruption::Destroy,
         Action::Domain(D::Redefine(edits)) => {
-            let saved = &host.domains[step.workspace.as_ref().unwrap()].saved;
+            let saved = sim.domain(step.workspace.as_ref().unwrap()).unwrap().saved;
             let (edited, record) = (
                 saved.edited(edits).unwrap(),
-                host.records.get(step.workspace.as_ref().unwrap()),
+                sim.records.get(step.workspace.as_ref().unwrap()),
             );
             let root = record
                 .filter(|record| record.is_current())
@@ -105,13 +112,13 @@ fn has_an_honest_class(host: &Host, step: &Step) {
                 Disruption::None
             }
         }
-        Action::Domain(D::PowerOff(_)) if state_for(host, step) == State::Crashed => Disruption::Live,
+        Action::Domain(D::PowerOff(_)) if state_for(sim, step) == State::Crashed => Disruption::Live,
         Action::ShutDown { .. } | Action::Domain(D::PowerOff(_) | D::Hibernate) => Disruption::Shutdown,
         Action::Domain(D::Boot { .. } | D::Resume | D::Plug { .. } | D::Unplug { .. }) => Disruption::Live,
         Action::ChangeMedium { .. } | Action::DeliverSecrets { .. } => Disruption::Live,
         Action::Domain(D::Grow { path, .. }) => {
-            let open = host
-                .domains
+            let open = sim
+                .domains()
                 .values()
                 .flat_map(|domain| &domain.live)
                 .any(|live| live.refers_to(path));
@@ -122,29 +129,30 @@ fn has_an_honest_class(host: &Host, step: &Step) {
     assert!(step.disruption >= least, "`{}` is of class {least}", step.summary);
 }
 
-fn touches_only_its_own(host: &Host, request: &Request, step: &Step) {
-    let kind = |path| host.files.get(path).map(|node| node.kind);
+fn touches_only_its_own(sim: &Simulation, request: &Request, step: &Step) {
     let allowed = match &step.action {
-        Action::Remove(path) if kind(path) == Some(Kind::Data) => match request.task() {
+        Action::Remove(path) if sim.role(path) == Some(Role::DataDisk) => match request.task() {
             Some(Task::Delete { disks }) => *disks == Some(Disposal::Delete),
             Some(Task::DetachDisk { serial, delete, .. }) => *delete && path.contains(&format!("/disk-{serial}.")),
             _ => false,
         },
-        Action::Remove(path) => matches!(kind(path), None | Some(Kind::Disposable)),
+        Action::Remove(path) => matches!(sim.role(path), None | Some(Role::Root | Role::Medium)),
         Action::File(
             F::CreateRoot { path, .. }
             | F::CreateDisk { path, .. }
             | F::WriteMedium { path, .. }
             | F::WriteFile { path, .. },
-        ) => kind(path).is_none() && (path.is_under(&host.site.state_dir) || path.starts_with("/srv/pool/hostler-")),
+        ) => !sim.exists(path) && (path.is_under(&sim.config().state_dir) || path.starts_with("/srv/pool/hostler-")),
         Action::Domain(D::Grow { path, size, .. }) => {
-            host.files[path].kind != Kind::Theirs && host.files[path].size < *size
+            let disk = sim.host.files().get(path).unwrap();
+            disk.role() != Role::Foreign && disk.size() < *size
         }
         Action::Domain(D::Undefine { .. }) => {
             let name = step.workspace.as_ref().unwrap();
-            (host.records[name].origin, &host.records[name].uuid) == (Origin::Managed, &host.domains[name].saved.uuid)
+            let record = &sim.records[name];
+            record.origin == Origin::Managed && record.uuid == sim.domain(name).unwrap().saved.uuid
         }
-        Action::Domain(D::Define { .. }) => state_for(host, step) == State::Absent,
+        Action::Domain(D::Define { .. }) => state_for(sim, step) == State::Absent,
         _ => true,
     };
     assert!(allowed, "`{}` is not Hostler's to do", step.summary);
@@ -192,12 +200,12 @@ fn checks_only_disks_that_were_read(plan: &Plan) {
     }
 }
 
-fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
-    let Some((name, domain)) = step
-        .workspace
-        .as_ref()
-        .and_then(|name| host.domains.get_key_value(name))
-    else {
+fn opens_only_checked_disks(sim: &Simulation, plan: &Plan, step: &Step) {
+    if !matches!(step.action, Action::Domain(D::Boot { .. } | D::Plug { .. })) {
+        return;
+    }
+    let domains = sim.domains();
+    let Some((name, domain)) = step.workspace.as_deref().and_then(|name| domains.get_key_value(name)) else {
         return;
     };
     let opened: Vec<_> = match &step.action {
@@ -217,8 +225,7 @@ fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
             "`{}` opens {path} unchecked",
             step.summary
         );
-        let mut others = host
-            .domains
+        let mut others = domains
             .iter()
             .filter(|(other, _)| *other != name)
             .flat_map(|(_, it)| it.definitions());
@@ -230,9 +237,7 @@ fn opens_only_checked_disks(host: &Host, plan: &Plan, step: &Step) {
 }
 
 fn hides_secrets(plan: &Plan, also: &str) {
-    let report = &plan.report;
-    let shown = json!([summaries(plan), report.decisions, report.targets, report.warnings]);
-    let text = format!("{shown} {:?} {also}", plan.steps);
+    let text = format!("{:?} {:?} {also}", plan.report, plan.steps);
     assert!(!text.contains(PLANTED), "a secret shows in {text}");
 }
 
@@ -250,13 +255,13 @@ fn gives_each_drive_one_use(record: &Record) {
     );
 }
 
-fn leaves_nothing_to_do(mut host: Host, request: &Request, answers: &Answers) {
+fn leaves_nothing_to_do(mut sim: Simulation, request: &Request, answers: &Answers) {
     // Whoever asks for a change of medium again, asks to try a locked or busy drive again.
-    let retries = matches!(request.verb(), Verb::IsoInsert | Verb::IsoEject) && host.trays_locked;
+    let retries = matches!(request.verb(), Verb::IsoInsert | Verb::IsoEject) && sim.trays_locked();
     if matches!(request.verb(), Verb::Rebuild | Verb::Rollback) || retries {
         return;
     }
-    match host.plan(request, answers) {
+    match simulation::plan(&mut sim, request, answers) {
         Ok(again) => assert!(again.steps.is_empty(), "a repeat would {:?}", summaries(&again)),
         Err(refused) => {
             let gone = request.verb() == Verb::IsoRm && refused.problem.reason == Reason::NotFound;
@@ -276,38 +281,31 @@ fn meaning(definition: &Definition) -> BTreeSet<String> {
         .collect()
 }
 
-fn fails_cleanly(old: &Host, new: &Host, request: &Request, plan: &Approved, fault: Fault) {
-    let mut host = old.clone();
-    let operation = host.run(request, plan, Some(fault), &|_, _| ());
+fn fails_cleanly(old: &Simulation, new: &Simulation, request: &Request, plan: &Approved, fault: Fault) {
+    let mut sim = old.clone();
+    let operation = simulation::run(&mut sim, request, plan, Some(fault), &|_, _| ());
     let context = format!("after {fault:?} in {:?}", summaries(plan));
-    assert!(
-        !json!(operation).to_string().contains(PLANTED),
-        "a secret shows {context}"
-    );
+    assert!(!format!("{operation:?}").contains(PLANTED), "a secret shows {context}");
     // A guest that was booted, and need not be stopped again, keeps the files that it has open.
-    let orphans: Vec<_> = host
-        .orphans()
-        .into_iter()
-        .filter(|path| !host.is_in_use(path))
-        .collect();
+    let orphans: Vec<_> = sim.orphans().into_iter().filter(|path| !sim.is_in_use(path)).collect();
     if operation.status == Status::UndoFailed {
-        return says_how_to_repair(&host, old, &operation, &context);
+        return says_how_to_repair(&sim, old, &operation, &context);
     }
     assert!(orphans.is_empty(), "orphans {orphans:?} {context}");
     let committed = plan.steps[..fault.step]
         .iter()
         .any(|step| step.action.kind() == "record");
     if fault.step < plan.undoable {
-        is_as_before(&host, old, plan, &context);
+        is_as_before(&sim, old, plan, &context);
     } else if committed {
-        let settled = |host: &Host| {
-            Vec::from_iter(host.records.values().map(|it| Record {
+        let settled = |sim: &Simulation| {
+            Vec::from_iter(sim.records.values().map(|it| Record {
                 secrets_pending: false,
                 ..it.clone()
             }))
         };
         assert!(
-            settled(&host) == settled(new) && host.catalogue == new.catalogue,
+            settled(&sim) == settled(new) && sim.catalogue == new.catalogue,
             "not the new records {context}"
         );
     } else if plan.disruption() == Disruption::Destroy {
@@ -320,31 +318,29 @@ fn fails_cleanly(old: &Host, new: &Host, request: &Request, plan: &Approved, fau
             force: Force::Now,
             ..request.clone()
         };
-        let rest = host
-            .plan(&again, &permissive)
+        let rest = simulation::plan(&mut sim, &again, &permissive)
             .unwrap_or_else(|refused| panic!("{} {context}", refused.problem));
-        host.run(&again, &rest, None, &|_, _| ());
+        simulation::run(&mut sim, &again, &rest, None, &|_, _| ());
         assert!(
-            host.files == new.files && host.domains.keys().eq(new.domains.keys()),
+            sim.files() == new.files() && sim.domains().keys().eq(new.domains().keys()),
             "a repeat does not finish {context}"
         );
     }
 }
 
-fn is_as_before(host: &Host, old: &Host, plan: &Plan, context: &str) {
+fn is_as_before(sim: &Simulation, old: &Simulation, plan: &Plan, context: &str) {
     assert!(
-        host.records == old.records && host.catalogue == old.catalogue,
+        sim.records == old.records && sim.catalogue == old.catalogue,
         "not the old records {context}"
     );
     assert!(
-        old.files.keys().all(|path| host.files.contains_key(path)),
+        old.files().keys().all(|path| sim.exists(path)),
         "a file is lost {context}"
     );
-    assert!(
-        host.domains.keys().eq(old.domains.keys()),
-        "not the old domains {context}"
-    );
-    for (now, was) in host.domains.values().zip(old.domains.values()) {
+    let domains = sim.domains();
+    let old_domains = old.domains();
+    assert!(domains.keys().eq(old_domains.keys()), "not the old domains {context}");
+    for (now, was) in domains.values().zip(old_domains.values()) {
         if now.saved.xml() != was.saved.xml() {
             assert_eq!(
                 meaning(&now.saved),
@@ -367,9 +363,9 @@ fn is_as_before(host: &Host, old: &Host, plan: &Plan, context: &str) {
 }
 
 /// Only damage from outside may stop an undo.
-fn says_how_to_repair(host: &Host, old: &Host, operation: &Operation, context: &str) {
-    let drives = old
-        .domains
+fn says_how_to_repair(sim: &Simulation, old: &Simulation, operation: &Operation, context: &str) {
+    let old_domains = old.domains();
+    let drives = old_domains
         .values()
         .flat_map(|domain| domain.definitions())
         .flat_map(|it| &it.drives);
@@ -378,7 +374,7 @@ fn says_how_to_repair(host: &Host, old: &Host, operation: &Operation, context: &
     assert!(damaged, "{problem} {context}");
     assert!(problem.message.contains("to repair it, run"), "{problem} {context}");
     assert!(
-        old.files.keys().all(|path| host.files.contains_key(path)),
+        old.files().keys().all(|path| sim.exists(path)),
         "a file is lost {context}"
     );
 }

@@ -1,4 +1,4 @@
-//! Drives the model through random histories, and makes sure that they reach the plans that matter.
+//! Drives the planner through random histories, and makes sure that they reach the plans that matter.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,7 +7,7 @@ use hostler_core::record::Origin;
 use hostler_core::request::Verb;
 
 use crate::generate::{Turn, history};
-use crate::model::Host;
+use crate::simulation::{Simulation, suffer};
 use crate::{for_all, promises};
 
 /// A verb with a kind of step in its plan, the state or origin of its workspace, or the reason of its refusal.
@@ -70,21 +70,21 @@ fn every_promise_holds_through_random_histories() {
     let counts = RefCell::new(BTreeMap::<String, usize>::new());
     let count = |what: String, by: usize| *counts.borrow_mut().entry(what).or_default() += by;
     for_all(100, history(), |turns| {
-        let mut host = Host::new();
+        let mut sim = Simulation::new();
         for turn in &turns {
             let (request, answers) = match turn {
                 Turn::Ask(request, answers) => (request, answers),
                 Turn::Suffer(name, event) => {
-                    host.suffer(name, event);
+                    suffer(&mut sim, name, event);
                     count("all events".into(), 1);
                     continue;
                 }
             };
             let verb = request.verb();
-            let record = request.subject().and_then(|name| host.records.get(name));
+            let record = request.subject().and_then(|name| sim.records.get(name));
             let adopted = record.is_some_and(|record| record.origin == Origin::Adopted);
             count("all requests".into(), 1);
-            match promises::ask(&mut host, request, answers) {
+            match promises::ask(&mut sim, request, answers) {
                 Err(problem) => count(format!("{verb} {}", problem.reason), 1),
                 Ok(plan) if plan.steps.is_empty() => count("all empty plans".into(), 1),
                 Ok(plan) => {

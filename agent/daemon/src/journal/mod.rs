@@ -29,7 +29,7 @@ mod write;
 mod writer;
 
 pub use self::error::JournalError;
-pub use self::format::fingerprint;
+pub use self::format::{Plan as StoredPlan, decode, encode, fingerprint};
 pub use self::handle::Journal;
 pub use self::inspect::{Examination, backup, examine};
 pub use self::revision::Revision;
