@@ -2,8 +2,6 @@
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
-
 use crate::domain::{Definition, Drive, XmlError};
 use crate::names::{Digest, HostPath};
 use crate::observed::{HostConfig, World};
@@ -15,7 +13,7 @@ use crate::units::Size;
 pub const NONE: &str = "none";
 const NEXT_BOOT: &str = "applies at the next cold boot";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     pub key: String,
     pub declared: String,

@@ -9,8 +9,6 @@
 //!
 //! A step is marked before it runs and again after it, so [`Operation::next`] knows the way on from any stored copy.
 
-use serde::{Deserialize, Serialize};
-
 use crate::difference::Difference;
 use crate::domain::State;
 use crate::names::Name;
@@ -58,7 +56,7 @@ keywords! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Operation {
     pub id: String,
     pub request_id: Option<String>,
@@ -81,7 +79,7 @@ pub struct Operation {
 }
 
 /// What an operation does to one workspace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     pub name: Name,
     pub outcome: Option<Outcome>,
@@ -97,7 +95,7 @@ pub struct Target {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StepRecord {
     pub workspace: Option<Name>,
     pub kind: String,
@@ -107,7 +105,6 @@ pub struct StepRecord {
     pub detail: String,
     pub millis: Option<u64>,
     /// Bytes done, and their total or 0.
-    #[serde(skip)]
     pub progress: (u64, u64),
 }
 

@@ -1,6 +1,6 @@
 //! What plugins answer, and how the answers of several become one verdict.
 //!
-//! The serde form of each answer is what the decision log stores and what policy tests expect.
+//! The serde form of each answer is what `history --json` shows and what policy tests expect.
 
 use std::fmt;
 
@@ -236,7 +236,7 @@ impl Decision {
 }
 
 /// Proof of a `force` verdict. Cutting power and discarding saved memory each need one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ForcePermit {
     plugin: String,
     reason: String,

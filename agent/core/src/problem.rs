@@ -1,7 +1,5 @@
 //! Why a request did not succeed, in terms that a caller can act on.
 
-use serde::{Deserialize, Serialize};
-
 use crate::policy::{Answer, Decision, Finding, Hook};
 use crate::units::keywords;
 
@@ -46,12 +44,11 @@ keywords! {
 }
 
 /// What went wrong, who says so, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<Finding>,
 }
 

@@ -1,8 +1,6 @@
-//! What the agent remembers. These types are stored as JSON, so a new field needs a default.
+//! What the agent remembers. The journal stores these through types of its own.
 
 use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
 
 use crate::names::{Digest, HostPath, Name, SecretName, Sensitive, Serial, Target};
 use crate::spec::{Bus, Cache, Expect, Format, ImageSource, Labels, Spec};
@@ -22,7 +20,7 @@ keywords! {
 pub type Secrets = BTreeMap<SecretName, Sensitive>;
 
 /// One workspace.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub name: Name,
     pub origin: Origin,
@@ -54,7 +52,7 @@ pub struct Record {
     pub needs_repair: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Root {
     pub path: HostPath,
     pub format: Format,
@@ -68,13 +66,13 @@ pub struct Root {
     pub element: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Image {
     pub source: ImageSource,
     pub digest: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct IgnitionFile {
     pub path: HostPath,
     /// The fw_cfg key.
@@ -83,14 +81,14 @@ pub struct IgnitionFile {
 }
 
 /// A CD drive of Hostler's own, and the file that belongs in it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Medium {
     pub target: Target,
     pub path: Option<HostPath>,
 }
 
 /// A data disk.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Disk {
     pub serial: Serial,
     pub path: HostPath,
@@ -113,7 +111,7 @@ pub struct Disk {
 keywords!(Shelf { Isos = "iso", Images = "image" });
 
 /// A name in the ISO catalogue or the image store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub shelf: Shelf,
     pub name: Name,
@@ -124,8 +122,7 @@ pub struct Entry {
 }
 
 /// One change to what the agent remembers.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     Save(Box<Record>),
     Forget(Name),

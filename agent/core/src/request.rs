@@ -1,7 +1,5 @@
 //! What a caller asks for.
 
-use serde::{Deserialize, Serialize};
-
 use crate::names::{Digest, LabelKey, Name, Serial, Target};
 use crate::record::Secrets;
 use crate::spec::{DiskSpec, Labels, Spec, Url};
@@ -44,7 +42,7 @@ keywords! {
     Disposal { Delete = "delete", Keep = "keep" }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub command: Command,
     /// `None` is the ceiling that the verb implies.
@@ -53,8 +51,7 @@ pub struct Request {
     pub timeout: Option<Span>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// Changes one workspace.
     Workspace(Name, Box<Task>),
@@ -78,13 +75,11 @@ pub enum Command {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Start {
         spec: Option<Spec>,
         /// Left out of the fingerprint, and of the journal's copy of the request.
-        #[serde(skip)]
         secrets: Secrets,
         rebuild_key: Option<String>,
     },

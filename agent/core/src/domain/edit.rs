@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use roxmltree::{Document, Node};
-use serde::{Deserialize, Serialize};
 
 use super::element::{Find, element};
 use super::{Definition, XmlError};
@@ -11,7 +10,7 @@ use crate::names::{HostPath, Sensitive};
 use crate::spec::Format;
 
 /// The elements that an edit is about.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     /// Such as `vcpu` or `devices/interface`.
     path: String,
@@ -62,7 +61,7 @@ impl Part {
 }
 
 /// Makes a part consist of the given elements, of which there may be none. Applying it twice changes no more.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
     part: Part,
     /// The elements that an undo puts back may hold a console password.

@@ -1,8 +1,6 @@
 //! What a step does to the host. Each action holds all that it needs, is safe to repeat, and is done only once its
 //! result has been observed. The journal stores them, so that another run of the agent can finish the plan.
 
-use serde::{Deserialize, Serialize};
-
 use crate::domain::Edit;
 use crate::facts::Snapshot;
 use crate::names::{Digest, HostPath, Sensitive};
@@ -11,8 +9,7 @@ use crate::record::{Change, Shelf};
 use crate::spec::{CloneMode, Format, Ready, Url};
 use crate::units::{Size, Span};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Changes files and no domain.
     File(FileAction),
@@ -54,8 +51,7 @@ pub enum Action {
     Unstore(Shelf, Digest),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum FileAction {
     Store {
         shelf: Shelf,
@@ -90,8 +86,7 @@ pub enum FileAction {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum DomainAction {
     Define {
         xml: String,
@@ -125,8 +120,7 @@ pub enum DomainAction {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Path(HostPath),
     Url(Url),
@@ -134,8 +128,7 @@ pub enum Source {
 }
 
 /// What to do if the guest does not open its tray.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Tray {
     Force,
     /// Go on: the plan has provided for it.

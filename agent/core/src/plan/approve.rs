@@ -2,16 +2,13 @@
 
 use std::ops::Deref;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Context, Plan};
 use crate::operation::Outcome;
 use crate::policy::{Answer, Decision, Hook};
 use crate::problem::{Problem, Reason};
 
 /// A plan that nothing refused. Only [`approve`] makes one; the journal stores it and reads it back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug)]
 pub struct Approved(Plan);
 
 impl Approved {

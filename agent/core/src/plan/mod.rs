@@ -27,8 +27,6 @@ mod take_back;
 mod tasks;
 pub mod wanted;
 
-use serde::{Deserialize, Serialize};
-
 pub use self::action::{Action, DomainAction, FileAction, Source, Tray};
 pub use self::approve::{Approved, Refused, approve};
 pub use self::declare::not_found;
@@ -58,7 +56,7 @@ pub struct Context<'a> {
     pub preview: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub workspace: Option<Name>,
     pub summary: String,
@@ -70,13 +68,12 @@ pub struct Step {
     pub unless_loaded: Vec<(String, Option<HostPath>)>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub steps: Vec<Step>,
     /// A failure in one of this many first steps undoes them. A later one leaves what was done.
     pub undoable: usize,
     /// The rest is for the operation's record, and is not stored with the plan.
-    #[serde(skip)]
     pub report: Report,
 }
 
