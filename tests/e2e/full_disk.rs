@@ -89,8 +89,10 @@ fn delete_iso_rm_and_image_prune_work_on_a_full_disk_also_after_other_failures_a
 fn the_reserve_lasts_for_many_removals_and_is_refilled_once_there_is_room() {
     let host = small_host();
     let names: Vec<String> = (0..40).map(|number| format!("iso-{number}")).collect();
+    // All names stand for one file, so removing them frees nothing that could make up for their history.
+    put(&host, "iso", "stays");
     for name in &names {
-        put(&host, "iso", name);
+        host.run(&format!("iso put {name} upload")).ok();
     }
     // A delete leaves the database's log empty, so the room for all that follows must come from the reserve.
     host.create_stopped("dev", "");
