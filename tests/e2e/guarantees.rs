@@ -10,10 +10,9 @@ fn tests_in(folder: &Path) -> Vec<String> {
         if path.is_dir() {
             return tests_in(&path);
         }
-        let (file, text) = (
-            path.file_stem().unwrap().display(),
-            std::fs::read_to_string(&path).unwrap_or_default(),
-        );
+        let module = if path.ends_with("mod.rs") { folder } else { &path };
+        let file = module.file_stem().unwrap().display();
+        let text = std::fs::read_to_string(&path).unwrap_or_default();
         let marked = ["#[test]", "#[tokio::test"]
             .into_iter()
             .flat_map(|mark| text.split(mark).skip(1));

@@ -9,7 +9,7 @@ use crate::record::{Origin, Record, Secrets};
 use crate::spec::ImageSource;
 
 /// The record without secrets, cloud-init and Ignition text, or a URL's credentials.
-pub fn of(record: &Record) -> Record {
+pub fn without_secrets(record: &Record) -> Record {
     let mut described = record.clone();
     described.secrets = Secrets::new();
     described.secrets_pending = false;
@@ -85,7 +85,7 @@ pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorks
         .iter()
         .filter(|disk| disk.is_managed() || has(&disk.path));
     described.disks = disks.cloned().collect();
-    Ok(of(&described))
+    Ok(without_secrets(&described))
 }
 
 /// The files that Hostler may grow or delete on the record's word.

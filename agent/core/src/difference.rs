@@ -11,6 +11,7 @@ use crate::units::Size;
 
 /// Stands for a thing that one side does not have.
 pub const NONE: &str = "none";
+const SECRETS: &str = "secrets";
 const NEXT_BOOT: &str = "applies at the next cold boot";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +32,10 @@ impl Difference {
             live: None,
             remedy: remedy.to_string(),
         }
+    }
+
+    pub fn is_about_secrets(&self) -> bool {
+        self.key == SECRETS
     }
 
     /// A key that cannot change once the workspace exists.
@@ -209,7 +214,7 @@ pub fn find(
         let remedy = "the guest has not confirmed them; it reads them at its next boot";
         found.push(Difference {
             live: Some("earlier values".to_owned()),
-            ..Difference::new("secrets", "new values", "new values", remedy)
+            ..Difference::new(SECRETS, "new values", "new values", remedy)
         });
     }
     Ok(found)

@@ -68,7 +68,7 @@ pub async fn serve(
     ending.begin();
     let _ = tokio::time::timeout(GRACE, servers.join_all()).await;
     agent.halt().await;
-    journal.settle().await;
+    journal.retry_owed().await;
     result
 }
 

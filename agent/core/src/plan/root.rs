@@ -79,7 +79,7 @@ impl Draft<'_> {
                     || (managed
                         && root.path != now
                         && self.record.needs_repair.is_none()
-                        && !self.is_from_after_backup(&now)) =>
+                        && !self.is_newer_than_restored_folder(&now)) =>
             {
                 Err(Problem::wrong_state(format!(
                     "`{name}` boots from {now}, not from its root {}; merge it back with `virsh blockcommit`, or run `hostler release {name}`",
@@ -93,7 +93,7 @@ impl Draft<'_> {
     /// Whether the saved definition's root was made after the copy of the state folder that has been put back. libvirt's
     /// definitions are no part of such a copy. If the file is still there, the folder's description must agree with the
     /// record: otherwise only the database may be old, and the file may be the true root.
-    fn is_from_after_backup(&self, now: &HostPath) -> bool {
+    fn is_newer_than_restored_folder(&self, now: &HostPath) -> bool {
         let recorded = self.record.root.as_ref().map(|root| &root.path);
         let folder_agrees = matches!(&self.seen.description, Description::Known { root } if root.as_ref() == recorded);
         self.record.origin == Origin::Managed
@@ -118,7 +118,7 @@ impl Draft<'_> {
             Ok(())
         } else if earlier && same_domain {
             self.switch_root(&root)
-        } else if self.is_from_after_backup(&now) {
+        } else if self.is_newer_than_restored_folder(&now) {
             if !self.seen.file(&now).is_missing() {
                 self.note(format!(
                     "{now} is newer than the restored state folder; it is no longer used, and stays"

@@ -111,46 +111,97 @@ fn has_labels(workspace: &v1::Workspace, wanted: &BTreeMap<String, String>) -> b
     })
 }
 
-/// Implements the service: the calls that ask for an operation, which are all alike, and then the rest as written.
-macro_rules! service {
-    ({ $($method:ident($request:ident) -> $response:ident;)* } $($rest:tt)*) => {
-        #[tonic::async_trait]
-        impl WorkspaceService for Service {
-            $(async fn $method(&self, request: Request<v1::$request>) -> Reply<v1::$response> {
-                let operation = Some(self.change(request).await?);
-                Ok(Response::new(v1::$response { operation }))
-            })*
-
-            $($rest)*
-        }
-    };
-}
-
-service! {
-    {
-        start(StartRequest) -> StartResponse;
-        stop(StopRequest) -> StopResponse;
-        rebuild(RebuildRequest) -> RebuildResponse;
-        attach_disk(AttachDiskRequest) -> AttachDiskResponse;
-        detach_disk(DetachDiskRequest) -> DetachDiskResponse;
-        resize_disk(ResizeDiskRequest) -> ResizeDiskResponse;
-        rollback(RollbackRequest) -> RollbackResponse;
-        delete(DeleteRequest) -> DeleteResponse;
-        label(LabelRequest) -> LabelResponse;
-        adopt(AdoptRequest) -> AdoptResponse;
-        release(ReleaseRequest) -> ReleaseResponse;
-        put_iso(PutIsoRequest) -> PutIsoResponse;
-        remove_iso(RemoveIsoRequest) -> RemoveIsoResponse;
-        insert_iso(InsertIsoRequest) -> InsertIsoResponse;
-        eject_iso(EjectIsoRequest) -> EjectIsoResponse;
-        put_image(PutImageRequest) -> PutImageResponse;
-        prune_images(PruneImagesRequest) -> PruneImagesResponse;
-    }
-
+#[tonic::async_trait]
+impl WorkspaceService for Service {
     type ConsoleStream = Stream<v1::ConsoleResponse>;
     type ReadLogsStream = Stream<v1::ReadLogsResponse>;
     type WatchOperationStream = Stream<v1::WatchOperationResponse>;
     type WatchEventsStream = Stream<v1::WatchEventsResponse>;
+
+    async fn start(&self, request: Request<v1::StartRequest>) -> Reply<v1::StartResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::StartResponse { operation }))
+    }
+
+    async fn stop(&self, request: Request<v1::StopRequest>) -> Reply<v1::StopResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::StopResponse { operation }))
+    }
+
+    async fn rebuild(&self, request: Request<v1::RebuildRequest>) -> Reply<v1::RebuildResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RebuildResponse { operation }))
+    }
+
+    async fn attach_disk(&self, request: Request<v1::AttachDiskRequest>) -> Reply<v1::AttachDiskResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::AttachDiskResponse { operation }))
+    }
+
+    async fn detach_disk(&self, request: Request<v1::DetachDiskRequest>) -> Reply<v1::DetachDiskResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::DetachDiskResponse { operation }))
+    }
+
+    async fn resize_disk(&self, request: Request<v1::ResizeDiskRequest>) -> Reply<v1::ResizeDiskResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::ResizeDiskResponse { operation }))
+    }
+
+    async fn rollback(&self, request: Request<v1::RollbackRequest>) -> Reply<v1::RollbackResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RollbackResponse { operation }))
+    }
+
+    async fn delete(&self, request: Request<v1::DeleteRequest>) -> Reply<v1::DeleteResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::DeleteResponse { operation }))
+    }
+
+    async fn label(&self, request: Request<v1::LabelRequest>) -> Reply<v1::LabelResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::LabelResponse { operation }))
+    }
+
+    async fn adopt(&self, request: Request<v1::AdoptRequest>) -> Reply<v1::AdoptResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::AdoptResponse { operation }))
+    }
+
+    async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::ReleaseResponse { operation }))
+    }
+
+    async fn put_iso(&self, request: Request<v1::PutIsoRequest>) -> Reply<v1::PutIsoResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::PutIsoResponse { operation }))
+    }
+
+    async fn remove_iso(&self, request: Request<v1::RemoveIsoRequest>) -> Reply<v1::RemoveIsoResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RemoveIsoResponse { operation }))
+    }
+
+    async fn insert_iso(&self, request: Request<v1::InsertIsoRequest>) -> Reply<v1::InsertIsoResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::InsertIsoResponse { operation }))
+    }
+
+    async fn eject_iso(&self, request: Request<v1::EjectIsoRequest>) -> Reply<v1::EjectIsoResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::EjectIsoResponse { operation }))
+    }
+
+    async fn put_image(&self, request: Request<v1::PutImageRequest>) -> Reply<v1::PutImageResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::PutImageResponse { operation }))
+    }
+
+    async fn prune_images(&self, request: Request<v1::PruneImagesRequest>) -> Reply<v1::PruneImagesResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::PruneImagesResponse { operation }))
+    }
 
     async fn upload(&self, request: Request<Streaming<v1::UploadRequest>>) -> Reply<v1::UploadResponse> {
         let (_, connection, messages) = request.into_parts();
@@ -158,7 +209,7 @@ service! {
         if !caller.may(Permission::Change(Verb::IsoPut), None) {
             caller.check(Permission::Change(Verb::ImagePut), None).map_err(error)?;
         }
-        self.agent.intake().check_state_folder().await.map_err(error)?;
+        self.agent.views().check_state_folder().await.map_err(error)?;
         let receive = upload::receive(&*self.host, messages, self.largest_file);
         let response = self.ending.interrupt(receive).await??;
         Ok(Response::new(response))
@@ -166,7 +217,10 @@ service! {
 
     async fn get_workspace(&self, request: Request<v1::GetWorkspaceRequest>) -> Reply<v1::GetWorkspaceResponse> {
         let name = parse_name(&request.get_ref().name)?;
-        let caller = self.callers.allow(request.extensions(), Permission::Get, Some(&name)).await?;
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::Get, Some(&name))
+            .await?;
         let details = self.agent.views().details(name, &caller).await.map_err(error)?;
         let workspace = Some(messages::details(&details));
         Ok(Response::new(v1::GetWorkspaceResponse { workspace }))
@@ -193,7 +247,10 @@ service! {
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {
         let name = parse_name(&request.get_ref().name)?;
-        let caller = self.callers.allow(request.extensions(), Permission::Logs, Some(&name)).await?;
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::Logs, Some(&name))
+            .await?;
         let log = console::read_log(self.host.clone(), self.agent.views(), name, caller, request.get_ref()).await?;
         Ok(Response::new(self.ending.interrupt_stream(log)))
     }
@@ -215,15 +272,33 @@ service! {
     }
 
     async fn list_operations(&self, request: Request<v1::ListOperationsRequest>) -> Reply<v1::ListOperationsResponse> {
-        let v1::ListOperationsRequest { name, page_size, page_token, include_snapshots } = request.get_ref();
+        let v1::ListOperationsRequest {
+            name,
+            page_size,
+            page_token,
+            include_snapshots,
+        } = request.get_ref();
         let name = parse_optional_name(name)?;
-        let caller = self.callers.allow(request.extensions(), Permission::History, name.as_ref()).await?;
-        let before = if page_token.is_empty() { Ok(i64::MAX) } else { page_token.parse() };
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::History, name.as_ref())
+            .await?;
+        let before = if page_token.is_empty() {
+            Ok(i64::MAX)
+        } else {
+            page_token.parse()
+        };
         let before = before.map_err(|_| error(Invalid::new("page_token: it is not one that the agent gave")))?;
-        let count = if *page_size == 0 { DEFAULT_PAGE_SIZE } else { LARGEST_PAGE_SIZE.min(*page_size) };
-        let (mut page, next) = self.agent.intake().history(name, before, count).await.map_err(error)?;
+        let count = if *page_size == 0 {
+            DEFAULT_PAGE_SIZE
+        } else {
+            LARGEST_PAGE_SIZE.min(*page_size)
+        };
+        let (mut page, next) = self.agent.views().history(name, before, count).await.map_err(error)?;
         page.retain(|operation| check_may_follow(&caller, operation).is_ok());
-        let operations = page.into_iter().map(|operation| messages::operation(operation, &caller, *include_snapshots));
+        let operations = page
+            .into_iter()
+            .map(|operation| messages::operation(operation, &caller, *include_snapshots));
         Ok(Response::new(v1::ListOperationsResponse {
             operations: operations.collect(),
             next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
@@ -255,19 +330,30 @@ service! {
 
     async fn watch_events(&self, request: Request<v1::WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
         let name = parse_optional_name(&request.get_ref().name)?;
-        let caller = self.callers.allow(request.extensions(), Permission::Events, name.as_ref()).await?;
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::Events, name.as_ref())
+            .await?;
         let events = watch::events(self.agent.events().subscribe(), name, caller);
         Ok(Response::new(self.ending.interrupt_stream(events)))
     }
 
     async fn list_plugins(&self, request: Request<v1::ListPluginsRequest>) -> Reply<v1::ListPluginsResponse> {
-        self.callers.allow(request.extensions(), Permission::ListPlugins, None).await?;
-        Ok(Response::new(v1::ListPluginsResponse { plugins: self.plugins() }))
+        self.callers
+            .allow(request.extensions(), Permission::ListPlugins, None)
+            .await?;
+        Ok(Response::new(v1::ListPluginsResponse {
+            plugins: self.plugins(),
+        }))
     }
 
     async fn reload_plugins(&self, request: Request<v1::ReloadPluginsRequest>) -> Reply<v1::ReloadPluginsResponse> {
-        self.callers.allow(request.extensions(), Permission::ReloadPlugins, None).await?;
+        self.callers
+            .allow(request.extensions(), Permission::ReloadPlugins, None)
+            .await?;
         self.reloader.reload().await.map_err(error)?;
-        Ok(Response::new(v1::ReloadPluginsResponse { plugins: self.plugins() }))
+        Ok(Response::new(v1::ReloadPluginsResponse {
+            plugins: self.plugins(),
+        }))
     }
 }

@@ -61,7 +61,7 @@ impl HostError {
 
 impl From<XmlError> for HostError {
     fn from(error: XmlError) -> Self {
-        Self::failed(error.to_string())
+        Self::failed("libvirt gave a definition that Hostler does not understand").caused_by(error)
     }
 }
 

@@ -13,7 +13,7 @@ use super::write::Unfinished;
 pub struct Contents {
     pub records: Vec<(Record, Revision)>,
     pub catalogue: Vec<Entry>,
-    pub released_isos: Vec<Digest>,
+    pub isos_to_remove: Vec<Digest>,
     pub unfinished: Vec<Unfinished>,
     /// The rows that were set aside earlier.
     pub set_aside: Vec<SetAside>,
@@ -27,7 +27,7 @@ impl Contents {
         Ok(Self {
             records: sift(records::read_records(connection, format)?, &mut unreadable),
             catalogue: sift(records::read_catalogue(connection)?, &mut unreadable),
-            released_isos: sift(records::read_released_isos(connection, format)?, &mut unreadable),
+            isos_to_remove: sift(records::read_isos_to_remove(connection, format)?, &mut unreadable),
             unfinished: sift(unfinished::read_all(connection, format)?, &mut unreadable),
             set_aside: set_aside::read_all(connection, format)?,
             unreadable,

@@ -28,7 +28,7 @@ use super::tables::retention::Retention;
 use super::tables::rows::Unreadable;
 use super::tables::set_aside::{self, SetAside};
 use super::tables::unfinished;
-use super::write::{Prepared, Write, frees_room};
+use super::write::{PreparedWrite, Write, frees_room};
 use super::writer::{Batch, Writer};
 use crate::errors::with_causes;
 use crate::sync::lock;
@@ -46,7 +46,7 @@ pub struct Database {
     memory: Arc<Mutex<Memory>>,
     /// The ends of operations that could not be written, the oldest first. They go with the next write that succeeds,
     /// so that a restart does not take those operations for unfinished.
-    owed: Vec<Prepared>,
+    owed: Vec<PreparedWrite>,
     /// Rows that could not be set aside yet. They come first in the next write, so that it cannot overwrite one.
     unreadable: Vec<Unreadable>,
     /// The ids of the operations under way that free room. Not every write has the request that says so.
@@ -68,7 +68,7 @@ impl Database {
 
         let freeing = contents.unfinished.iter().filter(|it| frees_room(&it.request));
         let freeing = freeing.map(|it| it.operation.id.clone()).collect();
-        let mut memory = Memory::new(contents.records, contents.catalogue, contents.released_isos);
+        let mut memory = Memory::new(contents.records, contents.catalogue, contents.isos_to_remove);
         memory.update_set_aside(contents.set_aside);
         let mut database = Self {
             connection,
@@ -118,26 +118,26 @@ impl Database {
     pub fn write(&mut self, write: Write) -> Result<(), JournalError> {
         let may_use_reserve = self.note_whether_it_frees_room(&write);
         let revisions = lock(&self.memory).next_revisions(&write.changes, crate::clock::now());
-        let prepared = Prepared {
+        let prepared = PreparedWrite {
             write,
             revisions,
-            ..Prepared::default()
+            ..PreparedWrite::default()
         };
         self.store(prepared, may_use_reserve)
     }
 
     /// This is part of removing a file, so it may use the reserve.
-    pub fn set_released(&mut self, digest: Digest, waits: bool) -> Result<(), JournalError> {
-        let prepared = Prepared {
-            released: [(digest, waits)].into(),
-            ..Prepared::default()
+    pub fn set_awaits_removal(&mut self, digest: Digest, waits: bool) -> Result<(), JournalError> {
+        let prepared = PreparedWrite {
+            awaits_removal: [(digest, waits)].into(),
+            ..PreparedWrite::default()
         };
         self.store(prepared, true)
     }
 
     /// Tries again what could not be written, and says whether any of it is still owed.
-    pub fn settle(&mut self) -> bool {
-        !self.owed.is_empty() && self.store(Prepared::default(), false).is_err()
+    pub fn retry_owed(&mut self) -> bool {
+        !self.owed.is_empty() && self.store(PreparedWrite::default(), false).is_err()
     }
 
     fn note_whether_it_frees_room(&mut self, write: &Write) -> bool {
@@ -154,7 +154,7 @@ impl Database {
         frees
     }
 
-    fn store(&mut self, prepared: Prepared, may_use_reserve: bool) -> Result<(), JournalError> {
+    fn store(&mut self, prepared: PreparedWrite, may_use_reserve: bool) -> Result<(), JournalError> {
         let ended = prepared.ended().is_some();
         // Pruning shares the flush of an operation's end, and must never be the reason that the end is not recorded.
         let mut result = self.commit(&prepared, ended.then_some(self.retention));
@@ -177,7 +177,7 @@ impl Database {
     }
 
     /// Stores `prepared` after all that is owed.
-    fn commit(&mut self, prepared: &Prepared, retention: Option<Retention>) -> Result<(), JournalError> {
+    fn commit(&mut self, prepared: &PreparedWrite, retention: Option<Retention>) -> Result<(), JournalError> {
         self.files.check_in_place()?;
         let batch = Batch {
             unreadable: &self.unreadable,
@@ -193,7 +193,7 @@ impl Database {
 
     /// Stores `prepared` on a full disk. Of what is owed, it takes along only what must not come after it: any number
     /// of operations may have failed on that disk, and their history must not use up the reserve.
-    fn commit_in_reserve(&mut self, prepared: &Prepared) -> Result<(), JournalError> {
+    fn commit_in_reserve(&mut self, prepared: &PreparedWrite) -> Result<(), JournalError> {
         let due = self.owed_before(prepared)?;
         let earlier = due.iter().map(|index| &self.owed[*index]);
         let batch = Batch {
@@ -219,7 +219,7 @@ impl Database {
     }
 
     /// The indexes of the owed writes that would undo `prepared` if they came later, or that a restart would take up.
-    fn owed_before(&self, prepared: &Prepared) -> rusqlite::Result<Vec<usize>> {
+    fn owed_before(&self, prepared: &PreparedWrite) -> rusqlite::Result<Vec<usize>> {
         let mut request_ids: HashSet<&str> = prepared.request_id().into_iter().collect();
         let mut due = Vec::new();
         for (index, owed) in self.owed.iter().enumerate().rev() {
@@ -258,7 +258,7 @@ impl Database {
             return Ok(());
         }
         self.unreadable.append(&mut rows);
-        if let Err(error) = self.commit(&Prepared::default(), None) {
+        if let Err(error) = self.commit(&PreparedWrite::default(), None) {
             tracing::warn!("cannot set rows aside until a write succeeds: {}", with_causes(&error));
             let mut all = set_aside::read_all(&self.connection, FORMAT)?;
             all.extend(self.unreadable.iter().map(SetAside::from));
@@ -292,6 +292,6 @@ fn empty_log(connection: &Connection) -> Result<bool, JournalError> {
     Ok(!blocked?)
 }
 
-fn is_end_of_delete(prepared: &Prepared) -> bool {
+fn is_end_of_delete(prepared: &PreparedWrite) -> bool {
     prepared.ended().is_some_and(|operation| operation.verb == Verb::Delete)
 }

@@ -67,9 +67,9 @@ impl Journal {
         lock(&self.memory).catalogue().any(has_it)
     }
 
-    /// The ISO files that a plan has released, and that still wait to be removed.
-    pub fn released_isos(&self) -> Vec<Digest> {
-        lock(&self.memory).released_isos().iter().cloned().collect()
+    /// The ISO files that a plan meant to remove while something still needed them.
+    pub fn isos_to_remove(&self) -> Vec<Digest> {
+        lock(&self.memory).isos_to_remove().iter().cloned().collect()
     }
 
     /// The rows that were found unreadable, in this run of the agent or in an earlier one.
@@ -77,20 +77,21 @@ impl Journal {
         lock(&self.memory).set_aside().to_vec()
     }
 
-    /// If this fails for an operation that has ended, the write is owed: see [`Journal::settle`].
+    /// If this fails for an operation that has ended, the write is owed: see [`Journal::retry_owed`].
     pub async fn write(&self, write: Write) -> Result<(), JournalError> {
         self.with(move |database| database.write(write)).await
     }
 
-    /// Adds the file to [`Journal::released_isos`], or takes it out.
-    pub async fn set_released(&self, digest: &Digest, waits: bool) -> Result<(), JournalError> {
+    /// Adds the file to [`Journal::isos_to_remove`], or takes it out.
+    pub async fn set_awaits_removal(&self, digest: &Digest, waits: bool) -> Result<(), JournalError> {
         let digest = digest.clone();
-        self.with(move |database| database.set_released(digest, waits)).await
+        self.with(move |database| database.set_awaits_removal(digest, waits))
+            .await
     }
 
     /// Tries again what could not be written, and says whether any of it is still owed.
-    pub async fn settle(&self) -> bool {
-        self.with(Database::settle).await
+    pub async fn retry_owed(&self) -> bool {
+        self.with(Database::retry_owed).await
     }
 
     /// Fails if the state folder no longer holds the database that was opened. Every write checks this too.

@@ -8,18 +8,18 @@ use hostler_core::record::{Change, Entry, Record, Shelf};
 
 use super::revision::Revision;
 use super::tables::set_aside::SetAside;
-use super::write::Prepared;
+use super::write::PreparedWrite;
 
 #[derive(Default)]
 pub struct Memory {
     records: BTreeMap<Name, (Arc<Record>, Revision)>,
     catalogue: BTreeMap<(Shelf, Name), Entry>,
-    released_isos: BTreeSet<Digest>,
+    isos_to_remove: BTreeSet<Digest>,
     set_aside: Vec<SetAside>,
 }
 
 impl Memory {
-    pub fn new(records: Vec<(Record, Revision)>, catalogue: Vec<Entry>, released_isos: Vec<Digest>) -> Self {
+    pub fn new(records: Vec<(Record, Revision)>, catalogue: Vec<Entry>, isos_to_remove: Vec<Digest>) -> Self {
         let mut memory = Self::default();
         for (record, revision) in records {
             memory.records.insert(record.name.clone(), (record.into(), revision));
@@ -27,7 +27,7 @@ impl Memory {
         for entry in catalogue {
             memory.list(entry);
         }
-        memory.released_isos.extend(released_isos);
+        memory.isos_to_remove.extend(isos_to_remove);
         memory
     }
 
@@ -43,8 +43,8 @@ impl Memory {
         self.catalogue.values()
     }
 
-    pub fn released_isos(&self) -> &BTreeSet<Digest> {
-        &self.released_isos
+    pub fn isos_to_remove(&self) -> &BTreeSet<Digest> {
+        &self.isos_to_remove
     }
 
     pub fn set_aside(&self) -> &[SetAside] {
@@ -73,7 +73,7 @@ impl Memory {
         revisions
     }
 
-    pub fn apply(&mut self, prepared: &Prepared) {
+    pub fn apply(&mut self, prepared: &PreparedWrite) {
         for change in &prepared.write.changes {
             match change {
                 Change::Save(record) => self.save(record, prepared.revisions[&record.name]),
@@ -86,11 +86,11 @@ impl Memory {
                 }
             }
         }
-        for (digest, waits) in &prepared.released {
+        for (digest, waits) in &prepared.awaits_removal {
             if *waits {
-                self.released_isos.insert(digest.clone());
+                self.isos_to_remove.insert(digest.clone());
             } else {
-                self.released_isos.remove(digest);
+                self.isos_to_remove.remove(digest);
             }
         }
     }

@@ -57,8 +57,8 @@ const TO_FORMAT_2: &str = "
     CREATE TRIGGER size_added AFTER INSERT ON sizes BEGIN UPDATE total_size SET bytes = bytes + new.bytes; END;
     CREATE TRIGGER size_removed AFTER DELETE ON sizes BEGIN UPDATE total_size SET bytes = bytes - old.bytes; END;
 
-    -- The ISO files that a plan has released, and that wait to be removed.
-    CREATE TABLE released_isos (digest TEXT NOT NULL PRIMARY KEY) STRICT;
+    -- The ISO files that a plan meant to remove while something still needed them.
+    CREATE TABLE isos_to_remove (digest TEXT NOT NULL PRIMARY KEY) STRICT;
 
     -- The rows that could not be read, their values as they were, and the workspaces whose files they may need.
     CREATE TABLE set_aside (

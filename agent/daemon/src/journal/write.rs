@@ -31,15 +31,15 @@ pub struct Unfinished {
 
 /// A write with all that the journal adds to it. The disk and the memory get the same.
 #[derive(Default)]
-pub struct Prepared {
+pub struct PreparedWrite {
     pub write: Write,
     /// The revision of each record that the write saves.
     pub revisions: BTreeMap<Name, Revision>,
     /// ISO files, each with whether it now waits to be removed.
-    pub released: BTreeMap<Digest, bool>,
+    pub awaits_removal: BTreeMap<Digest, bool>,
 }
 
-impl Prepared {
+impl PreparedWrite {
     /// The operation, if this is its last write.
     pub fn ended(&self) -> Option<&Operation> {
         let operation = self.write.operation.as_ref()?;

@@ -13,12 +13,12 @@ use super::tables::retention::{self, Retention};
 use super::tables::rows::{Place, Unreadable};
 use super::tables::set_aside::{self, SetAside};
 use super::tables::{operations, records, requests, unfinished};
-use super::write::{Prepared, Write};
+use super::write::{PreparedWrite, Write};
 
 /// What goes into one transaction, in this order.
 pub struct Batch<'a> {
     pub unreadable: &'a [Unreadable],
-    pub writes: Vec<&'a Prepared>,
+    pub writes: Vec<&'a PreparedWrite>,
     /// If given, the history is pruned.
     pub retention: Option<Retention>,
 }
@@ -123,7 +123,7 @@ impl Writer {
     }
 }
 
-fn store_changes(connection: &Connection, prepared: &Prepared) -> rusqlite::Result<()> {
+fn store_changes(connection: &Connection, prepared: &PreparedWrite) -> rusqlite::Result<()> {
     for change in &prepared.write.changes {
         match change {
             Change::Save(record) => {
@@ -138,8 +138,8 @@ fn store_changes(connection: &Connection, prepared: &Prepared) -> rusqlite::Resu
             Change::Unlist(shelf, name) => records::unlist(connection, *shelf, name)?,
         }
     }
-    for (digest, waits) in &prepared.released {
-        records::set_released(connection, digest, *waits)?;
+    for (digest, waits) in &prepared.awaits_removal {
+        records::set_awaits_removal(connection, digest, *waits)?;
     }
     Ok(())
 }

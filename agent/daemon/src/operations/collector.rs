@@ -1,4 +1,4 @@
-//! Removes files from the image store and the ISO catalogue: only those that a plan released, and that nothing needs.
+//! Removes files from the image store and the ISO catalogue: only those that a plan named, and that nothing needs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -112,24 +112,24 @@ impl Collector {
     }
 
     /// Records the ISO files that a plan meant to remove and that are still there, such as one that a guest holds.
-    pub async fn note_released(&self, plan: &Plan) -> Result<(), Problem> {
+    pub async fn note_leftover_isos(&self, plan: &Plan) -> Result<(), Problem> {
         for action in plan.actions() {
             if let Action::Unstore(Shelf::Isos, digest) = action
                 && !self.journal.is_listed(Shelf::Isos, digest)
                 && self.host.stored_link(Shelf::Isos, digest).await.is_some()
             {
-                self.journal.set_released(digest, true).await?;
+                self.journal.set_awaits_removal(digest, true).await?;
             }
         }
         Ok(())
     }
 
-    /// Removes the released ISO files that nothing needs any more. One that cannot be removed waits for the next sweep.
+    /// Removes the leftover ISO files that nothing needs any more. One that cannot be removed waits for the next sweep.
     pub async fn sweep(&self, own: &Handle) {
-        for digest in self.journal.released_isos() {
+        for digest in self.journal.isos_to_remove() {
             let is_listed_again = self.journal.is_listed(Shelf::Isos, &digest);
             if is_listed_again || self.remove(Shelf::Isos, &digest, own).await == Ok(Removal::Gone) {
-                let _ = self.journal.set_released(&digest, false).await;
+                let _ = self.journal.set_awaits_removal(&digest, false).await;
             }
         }
     }

@@ -76,7 +76,10 @@ impl Descriptions {
             return Ok(());
         };
         let text = match record.origin {
-            Origin::Managed => Some(journal::description::encode(&description::of(&record), revision)),
+            Origin::Managed => Some(journal::description::encode(
+                &description::without_secrets(&record),
+                revision,
+            )),
             Origin::Retired => None,
             Origin::Adopted => return Ok(()),
         };

@@ -90,7 +90,8 @@ impl Executor {
     async fn record_and_perform(&self, step: &StepContext<'_>) -> Result<(), Problem> {
         let (execution, handle) = (step.execution(), step.handle());
         let goes_on_unrecorded = execution.is_past_commit(step.index()) || handle.request().verb() == Verb::Stop;
-        // A commit is atomic and safe to repeat, so it needs no intent of its own, unless it has to bring the plan.
+        // A commit is atomic and safe to repeat, so it needs no write before it.
+        // The first step always does, since that write stores the plan.
         let needs_intent = step.index() == 0 || !matches!(step.action(), Action::Commit(_));
         if goes_on_unrecorded {
             execution.record_or_warn("a step").await;

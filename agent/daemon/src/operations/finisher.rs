@@ -23,7 +23,7 @@ use crate::journal::Write;
 use crate::metrics::Metrics;
 
 /// How often what a full disk kept out of the journal is tried again.
-const SETTLE_EVERY: Duration = Duration::from_secs(2);
+const RETRY_EVERY: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Finisher {
@@ -34,7 +34,7 @@ pub struct Finisher {
     metrics: Arc<Metrics>,
     tasks: Tasks,
     /// Held by the one task that tries to write what the journal still owes.
-    settling: Arc<Mutex<()>>,
+    retrying: Arc<Mutex<()>>,
 }
 
 impl Finisher {
@@ -53,14 +53,14 @@ impl Finisher {
             events,
             metrics,
             tasks,
-            settling: Arc::default(),
+            retrying: Arc::default(),
         }
     }
 
     /// Ends an operation that took no step: a dry run, a refusal, or one with nothing to do.
     pub async fn finish_unexecuted(&self, handle: &Arc<Handle>, mut operation: Operation) {
         if !operation.dry_run {
-            self.record(handle, &mut operation, Vec::new()).await;
+            self.conclude(handle, &mut operation, Vec::new()).await;
         }
         self.publish(handle, operation);
     }
@@ -73,7 +73,7 @@ impl Finisher {
             collector,
             ..
         } = &self.tools;
-        if let Err(problem) = collector.note_released(plan).await {
+        if let Err(problem) = collector.note_leftover_isos(plan).await {
             handle.warn(format!(
                 "an ISO's old file stays, since its removal could not be recorded: {problem}"
             ));
@@ -86,17 +86,27 @@ impl Finisher {
         let repairs = operation.records_after_failed_undo(plan, &|name| journal.record(name).as_deref().cloned());
         let changed = changed_records(&operation, plan, &repairs);
         operation.end(now());
-        self.record(handle, &mut operation, repairs).await;
+        self.conclude(handle, &mut operation, repairs).await;
         self.describe(&changed, &mut operation).await;
         collector.sweep(handle).await;
         self.publish(handle, operation);
     }
 
-    async fn record(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
+    /// What every operation but a dry run ends with.
+    async fn conclude(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
         let succeeded = operation.status == Status::Succeeded;
         if succeeded && matches!(operation.verb, Verb::Start | Verb::Rebuild | Verb::Rollback) {
             self.add_addresses(operation).await;
         }
+        self.record(handle, operation, changes).await;
+        self.events.announce(operation);
+        self.metrics.count(operation);
+        if succeeded {
+            self.discard_upload(&handle.request().command).await;
+        }
+    }
+
+    async fn record(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
         let write = Write {
             operation: Some(operation.clone()),
             request: Some(handle.request().clone()),
@@ -108,13 +118,12 @@ impl Finisher {
             tracing::error!("cannot record the operation: {why}");
             let warning = format!("this operation and its decisions could not be recorded: {why}");
             operation.warnings.push(warning);
-            self.tasks.spawn(self.clone().settle_journal());
+            self.tasks.spawn(self.clone().retry_owed_writes());
         }
-        self.events.announce(operation);
-        self.metrics.count(operation);
-        if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = &handle.request().command
-            && succeeded
-        {
+    }
+
+    async fn discard_upload(&self, command: &Command) {
+        if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = command {
             self.tools.host.discard_upload(digest).await;
             self.tools.host.clear_scratch(Scratch::OldUploads).await;
         }
@@ -157,10 +166,10 @@ impl Finisher {
     }
 
     /// Keeps trying to write what a full disk kept out of the journal.
-    async fn settle_journal(self) {
-        let _turn = self.settling.lock().await;
-        while self.tools.journal.settle().await {
-            tokio::time::sleep(SETTLE_EVERY).await;
+    async fn retry_owed_writes(self) {
+        let _turn = self.retrying.lock().await;
+        while self.tools.journal.retry_owed().await {
+            tokio::time::sleep(RETRY_EVERY).await;
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use hostler_api::Submission;
-use hostler_core::names::Name;
 use hostler_core::operation::{Operation, Status};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Request;
@@ -74,7 +73,7 @@ impl Intake {
         let id = uuid::Uuid::now_v7().to_string();
         let operation = Operation::new(id, request_id, &request, caller.to_string(), dry_run, now());
         let handle = Handle::new(operation, request);
-        self.registry.admit(&handle)?;
+        self.registry.add_new(&handle)?;
         self.runner.start(&handle, caller);
         Ok(handle)
     }
@@ -104,11 +103,6 @@ impl Intake {
         Ok(Some(handle))
     }
 
-    /// Fails if the state folder is no longer the one that the agent opened, so that nothing is put into another.
-    pub async fn check_state_folder(&self) -> Result<(), Problem> {
-        Ok(self.journal.check_in_place().await?)
-    }
-
     /// The operation with that id or request id.
     pub async fn find(&self, id: &str) -> Result<Found, Problem> {
         if let Some(handle) = self.registry.by_id(id).or_else(|| self.registry.live_by_request_id(id)) {
@@ -125,15 +119,5 @@ impl Intake {
         }
         let message = format!("there is no operation with the id or request id {id:?}");
         Err(Problem::new(Reason::NotFound, message))
-    }
-
-    /// Up to `count` operations older than `before`, the newest first, and where the next page starts if there is one.
-    pub async fn history(
-        &self,
-        workspace: Option<Name>,
-        before: i64,
-        count: u32,
-    ) -> Result<(Vec<Operation>, Option<i64>), Problem> {
-        Ok(self.journal.page(workspace, before, count).await?)
     }
 }

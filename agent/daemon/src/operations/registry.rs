@@ -40,7 +40,7 @@ impl Registry {
     }
 
     /// Adds a new operation, unless too many are waiting.
-    pub fn admit(&self, handle: &Arc<Handle>) -> Result<(), Problem> {
+    pub fn add_new(&self, handle: &Arc<Handle>) -> Result<(), Problem> {
         let too_many = |limit: String| {
             let message = format!("too many operations are waiting: the limit is {limit}; try again later");
             Problem::new(Reason::LimitExceeded, message)

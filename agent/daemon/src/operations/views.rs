@@ -9,6 +9,7 @@ use hostler_core::difference::{self, Difference};
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name};
 use hostler_core::observed::{Description, ObservedWorkspace, World};
+use hostler_core::operation::Operation;
 use hostler_core::plan::wanted::Look;
 use hostler_core::plan::{self, root_drive};
 use hostler_core::problem::Problem;
@@ -86,6 +87,21 @@ impl Views {
             operation_id: self.registry.running_on(&listed.record.name),
             listed,
         }
+    }
+
+    /// Fails if the state folder is no longer the one that the agent opened, so that nothing is put into another.
+    pub async fn check_state_folder(&self) -> Result<(), Problem> {
+        Ok(self.journal.check_in_place().await?)
+    }
+
+    /// Up to `count` operations older than `before`, the newest first, and where the next page starts if there is one.
+    pub async fn history(
+        &self,
+        workspace: Option<Name>,
+        before: i64,
+        count: u32,
+    ) -> Result<(Vec<Operation>, Option<i64>), Problem> {
+        Ok(self.journal.page(workspace, before, count).await?)
     }
 
     /// In the order of the names.

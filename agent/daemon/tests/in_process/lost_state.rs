@@ -90,7 +90,7 @@ async fn adopt_takes_a_workspace_back_whole_and_its_spec_fits_wherever_its_folde
                 .concat()
                 .contains("cloud-init text and Ignition config and secrets")
         );
-        assert_eq!(*rig.record("dev"), hostler_core::description::of(&before));
+        assert_eq!(*rig.record("dev"), hostler_core::description::without_secrets(&before));
         assert_eq!(
             rig.record("dev").disk("db").unwrap().known_fs_uuid.as_deref(),
             Some("uuid-of-db")

@@ -167,7 +167,7 @@ async fn history_is_bounded_and_a_request_id_outlives_it_for_its_lifetime() {
     for turn in ["1", "2", "3", "4"] {
         rig.must(label("dev", "turn", turn)).await;
     }
-    let (history, _) = rig.agent().intake().history(None, i64::MAX, 20).await.unwrap();
+    let (history, _) = rig.agent().views().history(None, i64::MAX, 20).await.unwrap();
     assert_eq!(
         history.iter().map(|operation| operation.verb).collect::<Vec<_>>(),
         [Verb::Label; 3]

@@ -106,6 +106,6 @@ pub async fn assert_sound(rig: &Rig, name: &str) {
             .description(&record.folder)
             .expect("the folder describes it");
         let (described, _) = journal::description::decode(&text).unwrap();
-        assert_eq!(described, description::of(record));
+        assert_eq!(described, description::without_secrets(record));
     }
 }

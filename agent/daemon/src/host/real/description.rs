@@ -44,12 +44,12 @@ enum Found {
     Text(String),
 }
 
-pub struct Descriptions {
+pub struct DescriptionFiles {
     calls: BoundedCalls,
     limit: Duration,
 }
 
-impl Descriptions {
+impl DescriptionFiles {
     pub fn new(calls: BoundedCalls, limit: Duration) -> Self {
         Self { calls, limit }
     }

@@ -12,7 +12,7 @@ use hostler_core::units::{Size, Span};
 use tokio::time::Instant;
 
 use super::console::{ConsoleLogs, Start};
-use super::libvirt::{Changes, Connections, Events, Monitor, Queries};
+use super::libvirt::{Changes, Connections, LibvirtEvents, Monitor, Queries};
 use super::volumes::Volumes;
 use crate::errors::with_causes;
 use crate::host::contract::{MediumChange, Swap, TpmState};
@@ -32,13 +32,13 @@ pub struct Domains {
     queries: Queries,
     changes: Changes,
     monitor: Monitor,
-    events: Events,
+    events: LibvirtEvents,
     logs: ConsoleLogs,
     volumes: Volumes,
 }
 
 impl Domains {
-    pub fn new(connections: &Connections, events: Events, logs: ConsoleLogs, volumes: Volumes) -> Self {
+    pub fn new(connections: &Connections, events: LibvirtEvents, logs: ConsoleLogs, volumes: Volumes) -> Self {
         Self {
             queries: Queries::new(connections.clone()),
             changes: Changes::new(connections.clone()),

@@ -20,12 +20,12 @@ use tokio::sync::broadcast;
 use super::bounded::BoundedCalls;
 use super::capabilities::Capabilities;
 use super::console::ConsoleLogs;
-use super::description::Descriptions;
+use super::description::DescriptionFiles;
 use super::domains::Domains;
 use super::guest_agent::GuestAgent;
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
-use super::libvirt::{Connections, Events, Monitor, Queries, SerialPorts, Surveyor};
+use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor};
 use super::paths;
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
@@ -51,7 +51,7 @@ pub struct RealHostOptions {
 
 pub struct RealHost {
     config: Arc<HostConfig>,
-    events: Events,
+    events: LibvirtEvents,
     queries: Queries,
     surveyor: Surveyor,
     capabilities: Arc<Capabilities>,
@@ -63,7 +63,7 @@ pub struct RealHost {
     console_logs: ConsoleLogs,
     inspector: Inspector,
     volumes: Volumes,
-    descriptions: Descriptions,
+    descriptions: DescriptionFiles,
     store: Store,
     scratch: ScratchFolder,
 }
@@ -81,7 +81,7 @@ impl RealHost {
         let state_dir = config.state_dir.clone();
 
         let connections = Connections::new(&uri);
-        let events = Events::new(&uri);
+        let events = LibvirtEvents::new(&uri);
         let queries = Queries::new(connections.clone());
         let surveyor = Surveyor::new(&uri, connections.clone(), events.clone());
         let capabilities = Arc::new(Capabilities::new(queries.clone()));
@@ -99,7 +99,7 @@ impl RealHost {
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             serial_ports: SerialPorts::new(connections),
             inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
-            descriptions: Descriptions::new(calls, probe_timeout),
+            descriptions: DescriptionFiles::new(calls, probe_timeout),
             config,
             events,
             queries,

@@ -64,25 +64,25 @@ pub fn unlist(connection: &Connection, shelf: Shelf, name: &Name) -> rusqlite::R
     Ok(())
 }
 
-pub fn read_released_isos(connection: &Connection, format: u32) -> rusqlite::Result<Vec<Readable<Digest>>> {
+pub fn read_isos_to_remove(connection: &Connection, format: u32) -> rusqlite::Result<Vec<Readable<Digest>>> {
     if format == 1 {
         return Ok(Vec::new());
     }
-    let mut query = connection.prepare("SELECT rowid, digest FROM released_isos")?;
+    let mut query = connection.prepare("SELECT rowid, digest FROM isos_to_remove")?;
     let rows = query.query_map([], |row| {
-        let place = Place::ReleasedIso(row.get("rowid")?);
+        let place = Place::IsoToRemove(row.get("rowid")?);
         let text = key(row, "digest")?;
-        let subject = format!("the released ISO file `{text}`");
+        let subject = format!("the removal of the ISO file `{text}`");
         Ok(digest(&text).map_err(|cause| Unreadable::new(place, subject, cause)))
     })?;
     rows.collect()
 }
 
-pub fn set_released(connection: &Connection, digest: &Digest, waits: bool) -> rusqlite::Result<()> {
+pub fn set_awaits_removal(connection: &Connection, digest: &Digest, waits: bool) -> rusqlite::Result<()> {
     let statement = if waits {
-        "INSERT OR IGNORE INTO released_isos VALUES (?)"
+        "INSERT OR IGNORE INTO isos_to_remove VALUES (?)"
     } else {
-        "DELETE FROM released_isos WHERE digest = ?"
+        "DELETE FROM isos_to_remove WHERE digest = ?"
     };
     connection.execute(statement, [&**digest])?;
     Ok(())

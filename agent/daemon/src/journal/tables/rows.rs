@@ -13,7 +13,7 @@ pub type Readable<T> = Result<T, Unreadable>;
 pub enum Place {
     Record(i64),
     Entry(i64),
-    ReleasedIso(i64),
+    IsoToRemove(i64),
     /// With its updates, and with its plan if it has not ended.
     Operation(i64),
     /// The request and the plan of an operation that has not ended.

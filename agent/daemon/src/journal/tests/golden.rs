@@ -76,10 +76,10 @@ fn a_migrated_database_has_the_schema_of_the_golden_one_and_its_records_have_rev
 }
 
 #[test]
-fn golden_revisions_and_released_isos_load() {
+fn golden_revisions_and_isos_to_remove_load() {
     let journal = StateFolder::golden(2).open();
     assert_eq!(journal.revision("dev"), Some(Revision::from_number(1_790_000_000_123)));
-    assert_eq!(journal.released_isos(), [samples::entries()[0].digest.clone()]);
+    assert_eq!(journal.isos_to_remove(), [samples::entries()[0].digest.clone()]);
 }
 
 #[tokio::test]
@@ -90,7 +90,10 @@ async fn the_samples_are_written_as_the_golden_database_has_them() {
     for write in samples::writes() {
         journal.write(write).await.unwrap();
     }
-    journal.set_released(&samples::entries()[0].digest, true).await.unwrap();
+    journal
+        .set_awaits_removal(&samples::entries()[0].digest, true)
+        .await
+        .unwrap();
     assert_holds_the_samples(&journal).await;
     drop(journal);
 

@@ -95,10 +95,10 @@ async fn an_end_that_cannot_be_written_counts_at_once_and_is_written_later() {
     let (owed, _) = journal.by_request_id("request-pending-0").await.unwrap().unwrap();
     assert_eq!(owed.ended, Some(1));
     let saved = journal.record_with_revision("dev").unwrap();
-    assert!(journal.settle().await);
+    assert!(journal.retry_owed().await);
 
     folder.execute("DROP TRIGGER broken");
-    assert!(!journal.settle().await);
+    assert!(!journal.retry_owed().await);
     drop(journal);
     let journal = folder.open();
     assert!(journal.unfinished().await.unwrap().is_empty());
@@ -140,17 +140,17 @@ async fn a_path_and_a_size_beyond_the_limits_on_input_load_again() {
 }
 
 #[tokio::test]
-async fn released_isos_last_until_they_are_withdrawn() {
+async fn isos_to_remove_last_until_they_are_withdrawn() {
     let folder = StateFolder::empty();
     let [first, second] = [0, 1].map(|index| samples::entries().remove(index).digest);
     let journal = folder.open();
     for (digest, waits) in [(&first, true), (&second, true), (&second, true), (&first, false)] {
-        journal.set_released(digest, waits).await.unwrap();
+        journal.set_awaits_removal(digest, waits).await.unwrap();
     }
     let expected = [second];
-    assert_eq!(journal.released_isos(), expected);
+    assert_eq!(journal.isos_to_remove(), expected);
     drop(journal);
-    assert_eq!(folder.open().released_isos(), expected);
+    assert_eq!(folder.open().isos_to_remove(), expected);
 }
 
 fn delete_dev() -> Write {

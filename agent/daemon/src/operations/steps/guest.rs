@@ -67,7 +67,7 @@ pub async fn deliver_secrets(step: &StepContext<'_>, windows: bool) {
         step.report(|target| target.notes.push(format!("the new secrets are pending: {why}")));
         return;
     }
-    step.report(|target| target.pending.retain(|difference| difference.key != "secrets"));
+    step.report(|target| target.pending.retain(|difference| !difference.is_about_secrets()));
     let Some(record) = step.journal().record(step.workspace()) else {
         return;
     };

@@ -70,7 +70,7 @@ fn report_pending(step: &StepContext<'_>, drive: &str, file: Option<&HostPath>) 
 }
 
 /// Whether the step is a fallback for locked trays, and each of those drives holds its file by now.
-pub async fn makes_fallback_needless(step: &StepContext<'_>) -> Result<bool, Problem> {
+pub async fn is_needless_fallback(step: &StepContext<'_>) -> Result<bool, Problem> {
     let awaited = &step.planned().unless_loaded;
     if awaited.is_empty() {
         return Ok(false);

@@ -12,7 +12,7 @@ use crate::errors::with_causes;
 use crate::journal::Write;
 
 pub async fn perform(step: &StepContext<'_>) -> Result<(), Problem> {
-    if !step.is_undo() && media::makes_fallback_needless(step).await? {
+    if !step.is_undo() && media::is_needless_fallback(step).await? {
         step.show("not needed: the guest opened its tray");
         return Ok(());
     }

@@ -27,10 +27,10 @@ const SMALLEST_BATCH: usize = 16;
 struct Outdated {
     name: String,
     /// `None` if libvirt has no domain of that name.
-    found: Option<Found>,
+    found: Option<FoundDomain>,
 }
 
-struct Found {
+struct FoundDomain {
     handle: Handle,
     power: Power,
 }
@@ -123,7 +123,7 @@ impl OutlineCache {
             unlisted.remove(&name);
             let known_power = self.domains.get(&*name).map(|known| known.power());
             if self.in_doubt.contains(&name) || known_power != Some(power) {
-                let found = Some(Found { handle, power });
+                let found = Some(FoundDomain { handle, power });
                 outdated.push(Outdated { name, found });
             }
         }
@@ -220,10 +220,10 @@ fn power_of(domain: &Handle, is_saved: impl FnOnce() -> Result<bool, Failure>) -
     })
 }
 
-fn find(connection: &Connect, name: &str) -> Result<Found, Failure> {
+fn find(connection: &Connect, name: &str) -> Result<FoundDomain, Failure> {
     let handle = Handle::lookup_by_name(connection, name)?;
     let power = power_of(&handle, || Ok(handle.has_managed_save(0)?))?;
-    Ok(Found { handle, power })
+    Ok(FoundDomain { handle, power })
 }
 
 /// `filter` is a set of libvirt's flags for listing. Blocks.

@@ -18,13 +18,13 @@ const KEEP_ALIVE_SECONDS: i32 = 30;
 const KEEP_ALIVE_MISSES: u32 = 4;
 
 #[derive(Clone)]
-pub struct Events {
+pub struct LibvirtEvents {
     uri: Arc<str>,
     wakeups: broadcast::Sender<Wakeup>,
     disconnections: Arc<AtomicU64>,
 }
 
-impl Events {
+impl LibvirtEvents {
     pub fn new(uri: &str) -> Self {
         Self {
             uri: uri.into(),
@@ -42,7 +42,7 @@ impl Events {
         self.disconnections.load(Ordering::SeqCst)
     }
 
-    /// Feeds [`Events::wakeups`] for as long as it is polled.
+    /// Feeds [`LibvirtEvents::wakeups`] for as long as it is polled.
     pub async fn listen(&self) {
         let closed = Arc::new(Notify::new());
         // libvirt may call the listener at any later time, so it is never freed.

@@ -19,7 +19,7 @@ mod surveyor;
 
 pub use self::changes::Changes;
 pub use self::connections::Connections;
-pub use self::events::Events;
+pub use self::events::LibvirtEvents;
 pub use self::monitor::Monitor;
 pub use self::outline::SurveyedDomain;
 pub use self::queries::Queries;

@@ -49,7 +49,7 @@ impl Drop for Connection {
     }
 }
 
-/// Events and keep-alive need libvirt's loop, which must exist before the first connection does.
+/// LibvirtEvents and keep-alive need libvirt's loop, which must exist before the first connection does.
 fn start_event_loop() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {

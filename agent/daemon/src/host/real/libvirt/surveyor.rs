@@ -10,7 +10,7 @@ use virt::sys;
 
 use super::cache::{OutlineCache, names_of_domains};
 use super::connections::{self, Connections};
-use super::events::Events;
+use super::events::LibvirtEvents;
 use super::failure::Failure;
 use super::outline::{Power, SurveyedDomain};
 use super::read;
@@ -30,12 +30,12 @@ pub struct Survey {
 #[derive(Clone)]
 pub struct Surveyor {
     connections: Connections,
-    events: Events,
+    events: LibvirtEvents,
     cache: Arc<Mutex<OutlineCache>>,
 }
 
 impl Surveyor {
-    pub fn new(uri: &str, connections: Connections, events: Events) -> Self {
+    pub fn new(uri: &str, connections: Connections, events: LibvirtEvents) -> Self {
         Self {
             connections,
             events,

@@ -17,12 +17,12 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(30);
 /// The shortest run of zeros that becomes a hole.
 const BLOCK_BYTES: usize = 64 << 10;
 
-pub enum Origin {
+pub enum ContentSource {
     File(HostPath),
     Url(Url),
 }
 
-impl Origin {
+impl ContentSource {
     pub fn open(&self, transfer: &Transfer) -> io::Result<MeteredReader> {
         match self {
             Self::File(path) => open_file(path.as_path(), transfer),

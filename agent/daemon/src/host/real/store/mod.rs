@@ -24,7 +24,7 @@ use hostler_core::spec::Format;
 use hostler_core::units::Size;
 use tempfile::NamedTempFile;
 
-use self::content::Origin;
+use self::content::ContentSource;
 use self::digests::Digests;
 use self::shelves::Shelves;
 use self::transfer::Transfer;
@@ -158,11 +158,14 @@ impl Store {
             Source::Path(path) if self.is_built_on_others(path).await? => {
                 self.flatten(path, temporary, delivery).await?
             }
-            Source::Path(path) => self.copy(Origin::File(path.clone()), temporary, delivery).await?,
-            Source::Url(url) => self.copy(Origin::Url(url.clone()), temporary, delivery).await?,
+            Source::Path(path) => {
+                self.copy(ContentSource::File(path.clone()), temporary, delivery)
+                    .await?
+            }
+            Source::Url(url) => self.copy(ContentSource::Url(url.clone()), temporary, delivery).await?,
             Source::Upload => {
                 let upload = self.scratch.upload(delivery.digest);
-                self.copy(Origin::File(upload), temporary, delivery).await?;
+                self.copy(ContentSource::File(upload), temporary, delivery).await?;
             }
         }
         let shelves = self.shelves.clone();
@@ -186,7 +189,7 @@ impl Store {
         check_digest(&found, delivery.digest).cannot(delivery.action())
     }
 
-    async fn copy(&self, origin: Origin, to: &Path, delivery: &Delivery<'_>) -> Result<(), HostError> {
+    async fn copy(&self, origin: ContentSource, to: &Path, delivery: &Delivery<'_>) -> Result<(), HostError> {
         let to = to.to_owned();
         let shelf = delivery.shelf;
         let expected = delivery.digest.clone();
