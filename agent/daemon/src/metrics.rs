@@ -1,13 +1,18 @@
 //! Prometheus metrics, and the HTTP endpoint that offers them on loopback.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::serve::Listener;
 use hostler_core::operation::{Operation, Status};
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -15,6 +20,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 use tokio::net::TcpListener;
 
+const LONGEST_SCRAPE: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// No label holds a workspace's name, so their number stays small.
@@ -106,14 +112,50 @@ impl Metrics {
     }
 }
 
-/// Answers scrapes for as long as it is polled.
-pub async fn serve(listener: TcpListener, metrics: Arc<Metrics>) -> std::io::Result<()> {
+/// Answers scrapes for as long as it is polled. Anybody on the host can connect, so it takes one connection at a time,
+/// for one request: idle ones must not use up the agent's descriptors.
+pub async fn serve(mut listener: TcpListener, metrics: Arc<Metrics>) {
     let routes = Router::new().route("/metrics", get(scrape)).with_state(metrics);
-    axum::serve(listener, routes).await
+    loop {
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let service = TowerToHyperService::new(routes.clone());
+        let connection = http1::Builder::new()
+            .keep_alive(false)
+            .serve_connection(TokioIo::new(stream), service);
+        // A scraper that fails or stalls finds that out for itself.
+        let _ = tokio::time::timeout(LONGEST_SCRAPE, connection).await;
+    }
 }
 
 async fn scrape(State(metrics): State<Arc<Metrics>>) -> Result<impl IntoResponse, StatusCode> {
     let mut text = String::new();
     encode(&mut text, &metrics.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpStream;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_ends_after_one_scrape_or_if_it_stays_silent() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(serve(listener, Arc::default()));
+        let exchange = async |request: &str| {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            stream.write_all(request.as_bytes()).await.unwrap();
+            let mut reply = String::new();
+            let ended = tokio::time::timeout(Duration::from_secs(60), stream.read_to_string(&mut reply)).await;
+            ended.expect("the agent closes the connection").unwrap();
+            reply
+        };
+        assert_eq!(exchange("").await, "");
+        let reply = exchange("GET /metrics HTTP/1.1\r\n\r\n").await;
+        assert!(reply.contains("connection: close"), "{reply}");
+        assert!(reply.ends_with("# EOF\n"), "{reply}");
+    }
 }
