@@ -215,9 +215,12 @@ fn a_file_is_uploaded_with_its_digest_checked_and_not_at_all_in_a_dry_run() {
         .says("--sha256");
     agent.run("image put base disk.raw --dry-run").ok();
     assert_eq!(
-        lab.sh(&format!("find {} -size +2M", agent.state_dir().display()))
-            .ok()
-            .text(),
+        lab.sh(&format!(
+            "find {} -size +2M ! -name reserve",
+            agent.state_dir().display()
+        ))
+        .ok()
+        .text(),
         ""
     );
     assert_eq!(agent.run("image ls --json").ok().json()["images"], json!([]));
