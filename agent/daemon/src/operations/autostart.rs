@@ -12,7 +12,7 @@ use hostler_core::request::{Request, Task};
 
 use super::intake::Intake;
 use crate::access::Caller;
-use crate::host::Host;
+use crate::host::{Host, HostError, HostErrorKind};
 use crate::journal::Journal;
 
 /// How often an absent libvirtd is asked again.
@@ -29,7 +29,8 @@ pub async fn run(host: Arc<dyn Host>, journal: Journal, intake: Intake, note: Pa
         if !record.is_current() || record.spec.autostart != Some(true) {
             continue;
         }
-        while host.state(&record.name).await.is_err() {
+        let is_no_answer = |error: HostError| error.kind() != HostErrorKind::Failed;
+        while host.state(&record.name).await.is_err_and(is_no_answer) {
             tokio::time::sleep(RETRY).await;
         }
         match intake.submit(start(&record.name), Caller::Agent).await {
