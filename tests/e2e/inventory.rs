@@ -258,6 +258,32 @@ fn a_file_stays_while_a_disk_that_was_once_seen_to_need_it_cannot_be_read() {
     assert!(!Path::new(&root).exists());
 }
 
+/// Nothing tells the inventory's cache of a failed revert whose snapshot has come and gone.
+#[test]
+fn a_file_stays_that_another_domain_got_in_a_way_that_the_cache_misses() {
+    let host = Host::new(Lab::session(), "storage.kept_roots = 0");
+    host.create("anchor", Guest::Deaf, "");
+    host.create_stopped("dev", "");
+    let root = host.disk_file("dev", "root");
+    host.define(host.domain("other", Guest::Deaf));
+    host.run("rebuild dev --dry-run").ok();
+
+    let devices = format!(
+        "<disk type='file'><driver name='qemu' type='qcow2'/><source file='{root}'/><target dev='vdb'/></disk>\
+         <interface type='network'><source network='gone'/></interface></devices>"
+    );
+    let domain = host.virsh(&["dumpxml", "other"]).ok().text();
+    let domain = domain.replace("</devices>", &devices);
+    let head = "<name>old</name><state>running</state><creationTime>1</creationTime><memory snapshot='internal'/>";
+    host.write("old.xml", format!("<domainsnapshot>{head}{domain}</domainsnapshot>"));
+    host.sh("virsh snapshot-create other old.xml --redefine").ok();
+    host.sh("virsh snapshot-revert other old").exits(1);
+    host.sh("virsh snapshot-delete other old --metadata").ok();
+
+    host.run("rebuild dev").ok().says("`other` refers to it");
+    assert!(Path::new(&root).exists());
+}
+
 #[test]
 fn a_listing_shows_at_once_what_another_tool_did() {
     let host = Host::session();

@@ -3,6 +3,7 @@
 //! A description is the workspace's record without its secrets. With it, `adopt` takes the workspace back as managed
 //! after the database was lost, or an older one was put back.
 
+use crate::domain::Definition;
 use crate::names::{Digest, HostPath};
 use crate::observed::{HostConfig, ObservedWorkspace};
 use crate::record::{Origin, Record, Secrets};
@@ -52,26 +53,39 @@ pub fn folder_of(config: &HostConfig, workspace: &ObservedWorkspace) -> Option<H
     folders.find(|folder| may_be_folder_of(config, &workspace.name, folder))
 }
 
-/// The description that was found in `folder`, as far as it counts for this workspace. The error says why it does not.
-pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorkspace) -> Result<Record, String> {
+/// Why a description does not count for a workspace.
+#[derive(Debug, thiserror::Error)]
+pub enum Mismatch {
+    #[error("it is about a domain with another UUID")]
+    Uuid,
+    #[error("it is about another name or another folder")]
+    Place,
+    #[error("it is not about a workspace that Hostler made")]
+    NotManaged,
+    #[error("it claims {0}, which is outside the workspace's folder")]
+    ForeignFile(HostPath),
+}
+
+/// The description that was found in `folder`, as far as it counts for this workspace.
+pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorkspace) -> Result<Record, Mismatch> {
     let uuid = match (&workspace.domain, &workspace.record) {
         (Some(domain), _) => Some(&domain.saved.uuid),
         (None, record) => record.as_ref().map(|record| &record.uuid),
     };
     if uuid != Some(&described.uuid) {
-        return Err("it is about a domain with another UUID".to_owned());
+        return Err(Mismatch::Uuid);
     }
     if described.name != workspace.name || described.folder != *folder {
-        return Err("it is about another name or another folder".to_owned());
+        return Err(Mismatch::Place);
     }
     let has_foreign_root = described
         .roots()
         .any(|root| root.image.is_none() || root.element.is_some());
     if described.origin != Origin::Managed || described.root.is_none() || has_foreign_root {
-        return Err("it is not about a workspace that Hostler made".to_owned());
+        return Err(Mismatch::NotManaged);
     }
     if let Some(outside) = own_files(&described).find(|path| path.parent().as_ref() != Some(folder)) {
-        return Err(format!("it claims {outside}, which is outside the workspace's folder"));
+        return Err(Mismatch::ForeignFile(outside.clone()));
     }
     // It can say what is known of an external disk that the domain has, and cannot give the domain one.
     let has = |path| {
@@ -93,6 +107,19 @@ fn own_files(record: &Record) -> impl Iterator<Item = &HostPath> {
     let managed = record.disks.iter().filter(|disk| disk.is_managed());
     let disks = managed.map(|disk| &disk.path);
     record.disposable_files().chain(&record.garbage).chain(disks)
+}
+
+/// Whether the domain's definition has a root or a disk that is in use by `record`, and not by `described`.
+pub fn is_outdated_by(described: &Record, record: &Record, saved: &Definition) -> bool {
+    let in_use = |record: &Record| -> Vec<HostPath> {
+        let root = record.root.iter().map(|root| &root.path);
+        let disks = record.attached_disks().map(|disk| &disk.path);
+        root.chain(disks).cloned().collect()
+    };
+    let described_files = in_use(described);
+    in_use(record)
+        .iter()
+        .any(|path| saved.refers_to(path) && !described_files.contains(path))
 }
 
 /// The record of a workspace that is taken back. It has each secret of the `older` record that is still the one in use:
@@ -126,8 +153,7 @@ pub fn lost_secrets(record: &Record) -> Vec<&'static str> {
     if record.seed.is_some() && record.spec.cloud_init.is_none() {
         lost.push("cloud-init text");
     }
-    let has_ignition = record.root.as_ref().is_some_and(|root| root.ignition.is_some());
-    if has_ignition && record.spec.ignition.is_none() {
+    if has_lost_ignition(record) {
         lost.push("Ignition config");
     }
     let has_secrets = record
@@ -138,6 +164,12 @@ pub fn lost_secrets(record: &Record) -> Vec<&'static str> {
         lost.push("secrets");
     }
     lost
+}
+
+/// Whether the root was made with an Ignition config that the record no longer has.
+pub fn has_lost_ignition(record: &Record) -> bool {
+    let has_file = record.root.as_ref().is_some_and(|root| root.ignition.is_some());
+    record.origin == Origin::Managed && has_file && record.spec.ignition.is_none()
 }
 
 /// Says what is wrong with a workspace whose description is ahead of the database, and what repairs it.

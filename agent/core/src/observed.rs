@@ -197,7 +197,7 @@ impl Inventory {
 /// What a workspace's folder says about it, compared with the database.
 #[derive(Clone, Debug, Default)]
 pub enum Description {
-    /// The folder has none, or it was not asked.
+    /// The folder has none, or a Stop did not wait for it.
     #[default]
     Absent,
     /// There may be one.

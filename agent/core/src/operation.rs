@@ -271,6 +271,16 @@ impl Operation {
         self.ended = Some(now);
     }
 
+    /// Ends an operation that has begun, and that can be neither finished nor taken back.
+    pub fn abandon(&mut self, problem: Problem, now: i64) {
+        self.status = Status::Failed;
+        for target in &mut self.targets {
+            target.outcome = Some(Outcome::Failed);
+        }
+        self.problem = Some(problem);
+        self.ended = Some(now);
+    }
+
     /// Ends an operation that ran. The targets' states have been observed.
     pub fn end(&mut self, now: i64) {
         let (undone, stuck) = (

@@ -17,6 +17,9 @@ keywords! {
     }
 }
 
+/// The file in a workspace's folder that holds its UEFI variables.
+pub const NVRAM_FILE: &str = "nvram.fd";
+
 pub type Secrets = BTreeMap<SecretName, Sensitive>;
 
 /// One workspace.
@@ -251,7 +254,7 @@ impl Record {
     }
 
     pub fn nvram_in(folder: &HostPath) -> HostPath {
-        folder.join("nvram.fd")
+        folder.join(NVRAM_FILE)
     }
 }
 

@@ -16,8 +16,8 @@ use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::Span;
 use hostlerd::host::{
-    GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort,
-    StoredFile, Swap, TpmState, Wakeup,
+    DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
+    Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
 };
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
@@ -116,6 +116,11 @@ impl FakeHost {
         answered.is_ok()
     }
 
+    fn no_answer_from(&self, path: &HostPath) -> String {
+        let limit = Span(self.probe_timeout);
+        format!("{path} did not answer within {limit}; its mount may be hung")
+    }
+
     /// Asks the guest that has a QEMU process. `None` if there is none, or if libvirtd is away.
     async fn ask_guest<T>(&self, name: &str, question: impl FnOnce(&Guest) -> T) -> Option<T> {
         let ask = |machine: &mut Machine| Ok(machine.domains.active_guest(name).map(question));
@@ -191,6 +196,10 @@ impl Host for FakeHost {
         self.shared.call(take).await
     }
 
+    async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
+        self.inventory(records).await
+    }
+
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
         let kind = Action::Domain(action.clone()).kind();
         self.hangs.pass(&Call::Domain(kind, name.to_owned())).await;
@@ -246,9 +255,7 @@ impl Host for FakeHost {
                 self.shared
                     .with(|machine| inspect::inspect(&machine.files, path, *look))
             } else {
-                let limit = Span(self.probe_timeout);
-                let why = format!("{path} did not answer within {limit}; its mount may be hung");
-                File::unknown(path.clone(), why)
+                File::unknown(path.clone(), self.no_answer_from(path))
             };
             files.insert(path.clone(), file);
         }
@@ -292,7 +299,14 @@ impl Host for FakeHost {
         Ok(self.files().get(path).is_none_or(|file| file.is_blank()))
     }
 
-    async fn read_description(&self, folder: &HostPath) -> Result<Option<String>, HostError> {
+    async fn read_description(&self, folder: &HostPath) -> Result<DescriptionFile, HostError> {
+        let path = folder.join(DESCRIPTION_FILE);
+        if !self
+            .answers_in_time(&Call::Inspect(path.to_string()), Instant::now())
+            .await
+        {
+            return Err(HostError::timed_out(self.no_answer_from(&path)));
+        }
         Ok(self.shared.with(|machine| description::read(&machine.files, folder)))
     }
 

@@ -2,7 +2,6 @@
 
 use super::draft::{Draft, Phase};
 use super::{Action, FileAction, Source, Step, rules, wanted};
-use crate::difference;
 use crate::domain::render::{self, Slot};
 use crate::domain::{Definition, Drive, Edit, Part};
 use crate::names::{Digest, HostPath, Serial};
@@ -12,6 +11,7 @@ use crate::record::{IgnitionFile, Image, Origin, Record, Root, Shelf};
 use crate::request::Disruption;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
+use crate::{description, difference};
 
 fn boot_disk(drives: &[Drive], is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
     let candidates = drives.iter().filter(|drive| !drive.is_cdrom && !is_data(drive));
@@ -270,6 +270,12 @@ impl Draft<'_> {
     }
 
     fn write_ignition(&mut self) -> Result<Option<IgnitionFile>, Problem> {
+        if description::has_lost_ignition(&self.record) {
+            return Err(Problem::wrong_state(format!(
+                "`{}` was made with an Ignition config that was lost with the database; give `ignition` in the spec again",
+                self.seen.name
+            )));
+        }
         let Some(ignition) = self.record.spec.ignition.clone() else {
             return Ok(None);
         };

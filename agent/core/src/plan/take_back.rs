@@ -10,19 +10,29 @@ use crate::record::{Change, Record, Shelf};
 use crate::request::Verb;
 
 /// What the request comes to because of the workspace's description. `None` if it is planned as usual.
-pub fn instead_of_plan(cx: &Context, seen: &ObservedWorkspace, report: &mut Report) -> Option<Result<Parts, Problem>> {
-    let (name, verb) = (&seen.name, cx.request.verb());
-    let would_adopt = seen.current_record().is_none() && (verb == Verb::Adopt || cx.site.adopts(name));
-    match &seen.description {
+pub fn instead_of_plan(
+    cx: &Context,
+    workspace: &ObservedWorkspace,
+    report: &mut Report,
+) -> Option<Result<Parts, Problem>> {
+    let (name, verb) = (&workspace.name, cx.request.verb());
+    let has_record = workspace.current_record().is_some();
+    let would_adopt = !has_record && (verb == Verb::Adopt || cx.site.adopts(name));
+    match &workspace.description {
         Description::Ahead(described) => match verb {
-            Verb::Adopt => Some(Ok(adopt(cx, described, seen, report))),
-            Verb::Stop if would_adopt => Some(stop(cx, described, seen, report)),
-            _ => Some(Err(Problem::wrong_state(description::database_is_behind(seen)))),
+            Verb::Adopt => Some(Ok(adopt(cx, described, workspace, report))),
+            Verb::Stop => Some(stop(cx, described, workspace, report)),
+            _ => Some(Err(Problem::wrong_state(description::database_is_behind(workspace)))),
         },
-        // Taking it for somebody else's domain would forget its kept roots and its managed disks.
-        Description::Unreadable { file, why } if would_adopt && verb != Verb::Stop => {
+        // The description may be the only one that knows of the workspace's kept roots and managed disks.
+        Description::Unreadable { file, why } if verb != Verb::Stop && (would_adopt || has_record) => {
+            let without_it = if has_record {
+                "go by the database"
+            } else {
+                "adopt the domain as somebody else's"
+            };
             Some(Err(Problem::wrong_state(format!(
-                "it is not known whether Hostler made `{name}`: {why}; mend {file}, or remove it to adopt the domain as somebody else's"
+                "it is not known what the folder of `{name}` says about it: {why}; mend {file}, or remove it to {without_it}"
             ))))
         }
         Description::Ignored(why) if would_adopt => {
@@ -35,16 +45,16 @@ pub fn instead_of_plan(cx: &Context, seen: &ObservedWorkspace, report: &mut Repo
     }
 }
 
-fn adopt(cx: &Context, described: &Record, seen: &ObservedWorkspace, report: &mut Report) -> Parts {
-    let name = &seen.name;
-    let record = description::taken_back(described, seen.record.as_ref());
+fn adopt(cx: &Context, described: &Record, workspace: &ObservedWorkspace, report: &mut Report) -> Parts {
+    let name = &workspace.name;
+    let record = description::taken_back(described, workspace.record.as_ref());
     let notes = &mut report.target().notes;
     notes.push("it is taken back as a managed workspace, as its folder describes it".to_owned());
     let lost = description::lost_secrets(&record);
     if !lost.is_empty() {
         let lost = lost.join(" and ");
         notes.push(format!(
-            "the guest keeps its {lost}, but the agent has no copy; give that again at its next start"
+            "the guest keeps its {lost}, but the agent has no copy; give that again before its next rebuild"
         ));
     }
     for iso in record.isos().filter_map(|(_, iso)| iso) {
@@ -61,11 +71,16 @@ fn adopt(cx: &Context, described: &Record, seen: &ObservedWorkspace, report: &mu
 }
 
 /// Policy decides by the described labels and disks. Nothing is recorded, so `adopt` can still take it back.
-fn stop(cx: &Context, described: &Record, seen: &ObservedWorkspace, report: &mut Report) -> Result<Parts, Problem> {
-    let Some(domain) = &seen.domain else {
+fn stop(
+    cx: &Context,
+    described: &Record,
+    workspace: &ObservedWorkspace,
+    report: &mut Report,
+) -> Result<Parts, Problem> {
+    let Some(domain) = &workspace.domain else {
         return Ok(Parts::default());
     };
-    let mut draft = Draft::new(cx, seen, report, described.clone(), domain.saved.clone());
+    let mut draft = Draft::new(cx, workspace, report, described.clone(), domain.saved.clone());
     draft.stop()?;
     Ok(draft.into_steps())
 }

@@ -31,10 +31,10 @@ pub fn needs_no_files(request: &Request) -> bool {
     )
 }
 
-/// Whether the planner needs what the workspace's folder says about it. Stop does not wait for a folder either, unless
-/// nothing else says what the workspace is.
-pub fn needs_description(request: &Request, seen: &ObservedWorkspace) -> bool {
-    request.verb() != Verb::Stop || seen.current_record().is_none()
+/// Whether the request must be planned even if the workspace's folder does not answer. That holds for Stop, unless
+/// nothing but the folder says what the workspace is.
+pub fn can_do_without_description(request: &Request, seen: &ObservedWorkspace) -> bool {
+    request.verb() == Verb::Stop && seen.current_record().is_some()
 }
 
 /// Whether the planner needs to know what all other domains hold. It does not for a Start that adds nothing.

@@ -62,6 +62,9 @@ pub trait Host: Send + Sync {
     /// What all domains and these records hold at this moment.
     async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError>;
 
+    /// As [`Host::inventory`], but it asks libvirt for every definition again. That is slow, and is for deletions.
+    async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError>;
+
     // Changing domains.
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError>;
@@ -108,9 +111,8 @@ pub trait Host: Send + Sync {
     /// Whether no guest has written to a managed disk. One that is missing is blank.
     async fn is_blank(&self, path: &HostPath) -> Result<bool, HostError>;
 
-    /// The text of [`DESCRIPTION_FILE`] in a workspace's folder. `None` if there is none, or if it does not count:
-    /// the agent's user must own both the folder and the file, nobody else may write to either, and the file is no link.
-    async fn read_description(&self, folder: &HostPath) -> Result<Option<String>, HostError>;
+    /// Reads [`DESCRIPTION_FILE`] in a workspace's folder.
+    async fn read_description(&self, folder: &HostPath) -> Result<DescriptionFile, HostError>;
 
     /// Replaces the description in one step, or with `None` removes it. It never makes the folder.
     async fn write_description(&self, folder: &HostPath, text: Option<String>) -> Result<(), HostError>;
@@ -138,6 +140,24 @@ pub trait Host: Send + Sync {
 
 /// The file in which a managed workspace's folder describes it.
 pub const DESCRIPTION_FILE: &str = "workspace.json";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DescriptionFile {
+    Absent,
+    Untrusted(Flaw),
+    Text(String),
+}
+
+/// Why a description may have been written by somebody other than the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("another user owns its folder, or may write to it")]
+    ForeignFolder,
+    #[error("another user owns it, or may write to it")]
+    ForeignFile,
+    #[error("it is a symbolic link, or no regular file")]
+    NotAPlainFile,
+}
 
 /// Something happened to a domain or, with no name, to the connection.
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ pub mod real;
 pub mod wait;
 
 pub use self::contract::{
-    DESCRIPTION_FILE, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort,
-    StoredFile, Swap, TpmState, Wakeup,
+    DESCRIPTION_FILE, DescriptionFile, Flaw, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange,
+    Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
 };
 pub use self::error::{HostError, HostErrorKind};

@@ -38,7 +38,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Database {
     connection: Connection,
-    files: OpenedFiles,
+    files: Arc<OpenedFiles>,
     was_created: bool,
     writer: Writer,
     reserve: Reserve,
@@ -72,7 +72,7 @@ impl Database {
         memory.update_set_aside(contents.set_aside);
         let mut database = Self {
             connection,
-            files: files.into_opened()?,
+            files: Arc::new(files.into_opened()?),
             was_created: found == 0,
             writer: Writer::default(),
             reserve,
@@ -96,8 +96,8 @@ impl Database {
         self.was_created
     }
 
-    pub fn check_in_place(&self) -> Result<(), JournalError> {
-        self.files.check_in_place()
+    pub fn files(&self) -> Arc<OpenedFiles> {
+        self.files.clone()
     }
 
     /// Looks something up, and sets aside the unreadable rows that this comes across.

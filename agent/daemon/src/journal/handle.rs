@@ -9,6 +9,7 @@ use hostler_core::record::{Entry, Record, Shelf};
 
 use super::database::Database;
 use super::error::JournalError;
+use super::files::OpenedFiles;
 use super::memory::Memory;
 use super::revision::Revision;
 use super::tables::retention::Retention;
@@ -21,6 +22,7 @@ use crate::sync::{blocking, lock};
 pub struct Journal {
     database: Arc<Mutex<Database>>,
     memory: Arc<Mutex<Memory>>,
+    files: Arc<OpenedFiles>,
     was_created: bool,
 }
 
@@ -30,6 +32,7 @@ impl Journal {
         let database = Database::open(state_dir, retention)?;
         Ok(Self {
             memory: database.memory(),
+            files: database.files(),
             was_created: database.was_created(),
             database: Arc::new(database.into()),
         })
@@ -96,7 +99,8 @@ impl Journal {
 
     /// Fails if the state folder no longer holds the database that was opened. Every write checks this too.
     pub async fn check_in_place(&self) -> Result<(), JournalError> {
-        self.with(|database| database.check_in_place()).await
+        let files = self.files.clone();
+        blocking(move || files.check_in_place()).await
     }
 
     /// The oldest first.

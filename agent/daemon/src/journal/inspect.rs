@@ -93,6 +93,7 @@ pub fn backup(state_dir: &Path, to: &Path) -> Result<(), JournalError> {
         let path = partial.path().as_os_str().as_bytes();
         Ok(connection.execute("VACUUM INTO CAST(? AS TEXT)", [path])?)
     })?;
+    drop_plans(partial.path())?;
     partial.as_file().sync_all().map_err(cannot_write)?;
     partial
         .persist_noclobber(&target)
@@ -102,6 +103,14 @@ pub fn backup(state_dir: &Path, to: &Path) -> Result<(), JournalError> {
         })?;
     let folder = File::open(folder).map_err(cannot_write)?;
     folder.sync_all().map_err(cannot_write)
+}
+
+/// An operation that is under way goes on after the copy is made. So an agent that opens the copy must not take it up:
+/// an undo would remove files that have been in use since.
+fn drop_plans(copy: &Path) -> Result<(), JournalError> {
+    let connection = Connection::open(copy)?;
+    connection.execute_batch("PRAGMA secure_delete = ON; UPDATE unfinished SET plan = NULL;")?;
+    Ok(())
 }
 
 /// Runs `work` on a connection that cannot write.

@@ -14,6 +14,11 @@ impl Revision {
         Self(least.max(now))
     }
 
+    /// Whether the record was last saved in format 1, which has no revisions.
+    pub fn is_from_format_1(self) -> bool {
+        self.0 == 0
+    }
+
     pub(super) fn from_number(number: i64) -> Self {
         Self(number)
     }

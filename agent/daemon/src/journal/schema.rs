@@ -60,7 +60,7 @@ const TO_FORMAT_2: &str = "
     -- The ISO files that a plan meant to remove while something still needed them.
     CREATE TABLE isos_to_remove (digest TEXT NOT NULL PRIMARY KEY) STRICT;
 
-    -- The rows that could not be read, their values as they were, and the workspaces whose files they may need.
+    -- The rows that could not be read, their values as they were, and the workspaces and images whose files they may need.
     CREATE TABLE set_aside (
         id INTEGER PRIMARY KEY,
         subject TEXT NOT NULL,
@@ -74,7 +74,7 @@ const TO_FORMAT_2: &str = "
     ) STRICT;
     CREATE TABLE set_aside_pins (
         id INTEGER NOT NULL REFERENCES set_aside ON DELETE CASCADE,
-        workspace TEXT NOT NULL
+        owner TEXT NOT NULL
     ) STRICT;
 ";
 

@@ -26,6 +26,7 @@ pub struct Write {
 pub struct Unfinished {
     pub operation: Operation,
     pub request: Request,
+    /// `None` if the operation was only queued, and in a backup.
     pub plan: Option<Approved>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use hostler_core::operation::{Operation, Outcome, Status};
+use hostler_core::operation::Operation;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Change;
 use rusqlite::Connection;
@@ -134,7 +134,10 @@ fn store_changes(connection: &Connection, prepared: &PreparedWrite) -> rusqlite:
                 records::forget(connection, name)?;
                 set_aside::supersede(connection, name)?;
             }
-            Change::List(entry) => records::list(connection, entry)?,
+            Change::List(entry) => {
+                records::list(connection, entry)?;
+                set_aside::supersede(connection, &records::pin_of_entry(entry.shelf, &entry.name))?;
+            }
             Change::Unlist(shelf, name) => records::unlist(connection, *shelf, name)?,
         }
     }
@@ -148,11 +151,6 @@ fn store_changes(connection: &Connection, prepared: &PreparedWrite) -> rusqlite:
 fn abandoned(mut operation: Operation, now: i64) -> Operation {
     let message =
         "the agent restarted and cannot read this operation's plan, so it was neither finished nor taken back";
-    operation.status = Status::Failed;
-    operation.problem = Some(Problem::new(Reason::Internal, message));
-    operation.ended = Some(now);
-    for target in &mut operation.targets {
-        target.outcome = Some(Outcome::Failed);
-    }
+    operation.abandon(Problem::new(Reason::Internal, message), now);
     operation
 }

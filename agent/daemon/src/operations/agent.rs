@@ -112,14 +112,15 @@ impl Agent {
         tasks.spawn(events.clone().follow_states(host.clone(), journal.clone()));
         tasks.spawn(listen(host.clone()));
         let recovery = Recovery {
-            host: &*host,
-            journal: &journal,
-            registry: &registry,
-            scheduler: &scheduler,
-            runner: &runner,
-            finisher: &finisher,
+            host: host.clone(),
+            journal: journal.clone(),
+            descriptions: descriptions.clone(),
+            registry,
+            scheduler: scheduler.clone(),
+            runner,
+            finisher,
         };
-        recovery.run().await?;
+        recovery.run(&tasks).await?;
         tasks.spawn(autostart::run(host.clone(), journal.clone(), intake.clone(), boot_note));
         tasks.spawn(recovery::catch_up_descriptions(
             journal.clone(),

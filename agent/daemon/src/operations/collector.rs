@@ -97,11 +97,13 @@ impl Collector {
         if is_needed() {
             return Ok(Removal::StillNeeded);
         }
-        // The look at the domains is too slow to hold the gate for, so the rest is asked again after it.
-        let inventory = self.host.inventory(self.journal.records()).await?;
-        if is_claimed(shelf, &file, &inventory) {
+        // A sweep asks after every operation, so the quick look comes first.
+        if is_claimed(shelf, &file, &self.host.inventory(self.journal.records()).await?)
+            || is_claimed(shelf, &file, &self.host.fresh_inventory(self.journal.records()).await?)
+        {
             return Ok(Removal::StillNeeded);
         }
+        // The looks at the domains are too slow to hold the gate for, so the rest is asked again after them.
         let _gate = self.gate.write().await;
         if is_needed() {
             return Ok(Removal::StillNeeded);

@@ -4,15 +4,17 @@
 //! shows that the database was lost, or that an older one was put back. The rules are in [`hostler_core::description`].
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use hostler_core::description;
+use hostler_core::domain::Domain;
 use hostler_core::names::{Digest, HostPath, Name};
 use hostler_core::observed::{Description, Inventory, ObservedWorkspace};
 use hostler_core::record::{Origin, Record};
 
 use crate::errors::with_causes;
-use crate::host::{DESCRIPTION_FILE, Host, HostError};
+use crate::host::{DESCRIPTION_FILE, DescriptionFile, Flaw, Host, HostError};
 use crate::journal::{self, Journal, Revision};
 
 #[derive(Clone)]
@@ -27,17 +29,25 @@ struct Described {
     revision: Revision,
 }
 
+enum Reading {
+    Absent,
+    Untrusted(Flaw),
+    Described(Box<Described>),
+}
+
 impl Descriptions {
     pub fn new(host: Arc<dyn Host>, journal: Journal) -> Self {
         Self { host, journal }
     }
 
-    async fn read(&self, folder: &HostPath) -> Result<Option<Described>, HostError> {
-        let Some(text) = self.host.read_description(folder).await? else {
-            return Ok(None);
+    async fn read(&self, folder: &HostPath) -> Result<Reading, HostError> {
+        let text = match self.host.read_description(folder).await? {
+            DescriptionFile::Absent => return Ok(Reading::Absent),
+            DescriptionFile::Untrusted(flaw) => return Ok(Reading::Untrusted(flaw)),
+            DescriptionFile::Text(text) => text,
         };
         match journal::description::decode(&text) {
-            Ok((record, revision)) => Ok(Some(Described { record, revision })),
+            Ok((record, revision)) => Ok(Reading::Described(Box::new(Described { record, revision }))),
             Err(error) => {
                 let file = folder.join(DESCRIPTION_FILE);
                 Err(HostError::failed(format!("cannot read {file}")).caused_by(error))
@@ -50,23 +60,46 @@ impl Descriptions {
         let Some(folder) = description::folder_of(self.host.config(), workspace) else {
             return Description::Absent;
         };
+        let file = folder.join(DESCRIPTION_FILE);
+        let ignored = |why: &dyn Display| Description::Ignored(format!("{file} does not count: {why}"));
         let described = match self.read(&folder).await {
-            Ok(Some(described)) => described,
-            Ok(None) => return Description::Absent,
+            Ok(Reading::Absent) => return Description::Absent,
+            Ok(Reading::Untrusted(flaw)) => return ignored(&flaw),
+            Ok(Reading::Described(described)) => described,
             Err(error) => {
-                return Description::Unreadable {
-                    file: folder.join(DESCRIPTION_FILE),
-                    why: with_causes(&error),
-                };
+                let why = with_causes(&error);
+                return Description::Unreadable { file, why };
             }
         };
-        let is_ahead = Some(described.revision) > self.journal.revision(&workspace.name);
+        let is_ahead = self.is_ahead(&described, workspace.domain.as_ref());
         match description::check(described.record, &folder, workspace) {
-            Err(why) => Description::Ignored(format!("{} does not count: {why}", folder.join(DESCRIPTION_FILE))),
+            Err(mismatch) => ignored(&mismatch),
             Ok(record) if is_ahead => Description::Ahead(Box::new(record)),
             Ok(record) => Description::Known {
                 root: record.root.map(|root| root.path),
             },
+        }
+    }
+
+    /// Whether the description is later than the database's record, or the database has none.
+    fn is_ahead(&self, described: &Described, domain: Option<&Domain>) -> bool {
+        let Some((record, revision)) = self.journal.record_with_revision(&described.record.name) else {
+            return true;
+        };
+        // An agent of format 1 keeps no descriptions. If it ran again after a newer one, its record is the later one.
+        let was_left_behind = revision.is_from_format_1()
+            && domain.is_some_and(|domain| description::is_outdated_by(&described.record, &record, &domain.saved));
+        described.revision > revision && !was_left_behind
+    }
+
+    /// Whether the folder of `record` describes that workspace as it was later than the database knows it. It does not
+    /// ask libvirt, and a folder that cannot be read tells nothing.
+    pub async fn has_later_version(&self, record: &Record) -> bool {
+        match self.read(&record.folder).await {
+            Ok(Reading::Described(described)) => {
+                described.record.uuid == record.uuid && self.is_ahead(&described, None)
+            }
+            Ok(Reading::Absent | Reading::Untrusted(_)) | Err(_) => false,
         }
     }
 
@@ -91,19 +124,26 @@ impl Descriptions {
         let Some((record, revision)) = self.journal.record_with_revision(name) else {
             return Ok(());
         };
-        let written = self.read(&record.folder).await?.map(|described| described.revision);
-        let is_due = match (record.origin, written) {
-            (_, Some(written)) if written > revision => {
-                tracing::error!(
-                    workspace = %name,
-                    "the database is older than the workspace's files; run `hostler adopt {name}`"
-                );
+        let is_due = match self.read(&record.folder).await? {
+            Reading::Described(described) if described.revision > revision => {
+                let domain = self.host.domain(name).await?;
+                let is_ahead = self.is_ahead(&described, domain.as_ref());
+                if is_ahead {
+                    tracing::error!(
+                        workspace = %name,
+                        "the database is older than the workspace's files; run `hostler adopt {name}`"
+                    );
+                }
+                !is_ahead
+            }
+            Reading::Described(described) => described.revision < revision,
+            // With no description, only the domain's root shows that the record is current.
+            Reading::Absent => record.origin == Origin::Managed && self.domain_has_recorded_root(&record).await?,
+            Reading::Untrusted(flaw) => {
+                let file = record.folder.join(DESCRIPTION_FILE);
+                tracing::warn!(workspace = %name, "{file} does not count: {flaw}");
                 false
             }
-            (_, Some(written)) => written < revision,
-            // Nothing else tells yet whether the database is as new as the files.
-            (Origin::Managed, None) => self.domain_has_recorded_root(&record).await?,
-            (Origin::Adopted | Origin::Retired, None) => false,
         };
         if is_due { self.update(name).await } else { Ok(()) }
     }
@@ -125,7 +165,7 @@ impl Descriptions {
         }
         let mut images = BTreeSet::new();
         for folder in folders {
-            if let Some(described) = self.read(&folder).await? {
+            if let Reading::Described(described) = self.read(&folder).await? {
                 images.extend(described.record.images().cloned());
             }
         }

@@ -57,7 +57,7 @@ impl Finisher {
         }
     }
 
-    /// Ends an operation that took no step: a dry run, a refusal, or one with nothing to do.
+    /// Ends an operation for which no step is taken: a dry run, a refusal, one with nothing to do or one that is given up.
     pub async fn finish_unexecuted(&self, handle: &Arc<Handle>, mut operation: Operation) {
         if !operation.dry_run {
             self.conclude(handle, &mut operation, Vec::new()).await;

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
-use hostler_core::observed::{File, Inventory, ObservedWorkspace, World};
+use hostler_core::observed::{Description, File, Inventory, ObservedWorkspace, World};
 use hostler_core::plan::wanted::{self, Look};
 use hostler_core::plan::{rules, snapshot};
 use hostler_core::problem::Problem;
@@ -21,6 +22,9 @@ use crate::errors::with_causes;
 use crate::host::Host;
 use crate::journal::Journal;
 use crate::settings::Settings;
+
+/// How long a Stop waits for a workspace's folder.
+const PROMPT: Duration = Duration::from_secs(1);
 
 type Looks = BTreeMap<HostPath, Look>;
 
@@ -109,9 +113,11 @@ impl Observer {
 
     async fn first_look(&self, request: &Request, name: Name) -> Result<FirstLook, Problem> {
         let mut workspace = self.record_and_domain(name).await?;
-        if wanted::needs_description(request, &workspace) {
-            workspace.description = self.descriptions.observe(&workspace).await;
-        }
+        workspace.description = if wanted::can_do_without_description(request, &workspace) {
+            self.description_if_prompt(&workspace).await
+        } else {
+            self.descriptions.observe(&workspace).await
+        };
         if wanted::needs_no_files(request) {
             let looks = Looks::new();
             return Ok(FirstLook { workspace, looks });
@@ -133,6 +139,16 @@ impl Observer {
             }
         }
         Ok(FirstLook { workspace, looks })
+    }
+
+    /// The look goes on in a task of its own, so that the host learns of a hung folder and asks it no more.
+    async fn description_if_prompt(&self, workspace: &ObservedWorkspace) -> Description {
+        let (descriptions, workspace) = (self.descriptions.clone(), workspace.clone());
+        let look = tokio::spawn(async move { descriptions.observe(&workspace).await });
+        match tokio::time::timeout(PROMPT, look).await {
+            Ok(Ok(description)) => description,
+            Ok(Err(_)) | Err(_) => Description::Absent,
+        }
     }
 
     async fn is_ready(&self, request: &Request, workspace: &ObservedWorkspace, live: &Definition) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hostler_core::plan::Approved;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Origin;
 use tracing::Instrument;
@@ -13,7 +14,8 @@ use super::handle::Handle;
 use super::pins::Pins;
 use super::registry::Registry;
 use super::runner::Runner;
-use super::scheduler::Scheduler;
+use super::scheduler::{Scheduler, Turns};
+use super::tasks::Tasks;
 use crate::clock::now;
 use crate::errors::with_causes;
 use crate::host::{Host, HostErrorKind};
@@ -23,18 +25,20 @@ use crate::journal::{Journal, JournalError, Unfinished};
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Takes up the operations that an earlier run of the agent did not end.
-pub struct Recovery<'a> {
-    pub host: &'a dyn Host,
-    pub journal: &'a Journal,
-    pub registry: &'a Registry,
-    pub scheduler: &'a Scheduler,
-    pub runner: &'a Runner,
-    pub finisher: &'a Finisher,
+#[derive(Clone)]
+pub struct Recovery {
+    pub host: Arc<dyn Host>,
+    pub journal: Journal,
+    pub descriptions: Descriptions,
+    pub registry: Registry,
+    pub scheduler: Scheduler,
+    pub runner: Runner,
+    pub finisher: Finisher,
 }
 
-impl Recovery<'_> {
+impl Recovery {
     /// When this returns, each such operation holds its workspaces' turns, so it comes before any new work on them.
-    pub async fn run(&self) -> Result<(), JournalError> {
+    pub async fn run(&self, tasks: &Tasks) -> Result<(), JournalError> {
         for unfinished in self.journal.unfinished().await? {
             let Unfinished {
                 mut operation,
@@ -47,21 +51,41 @@ impl Recovery<'_> {
                 self.give_up(&handle).instrument(handle.span()).await;
                 continue;
             };
-            handle.span().in_scope(|| tracing::info!("recovering"));
             handle.set_pins(Pins::of(&plan, self.host.config()));
             handle.mark_accepted();
             self.registry.add_recovered(&handle);
             let turns = self.scheduler.requeue(&handle).await;
-            self.runner.resume(&handle, plan, turns);
+            let span = handle.span();
+            tasks.spawn(self.clone().take_up(handle, plan, turns).instrument(span));
         }
         Ok(())
     }
 
-    /// An operation that was only queued cannot be planned now, because its secrets were never stored.
+    /// A folder that knows more than the database shows that the database is an old copy, and the plan with it.
+    async fn take_up(self, handle: Arc<Handle>, plan: Approved, turns: Turns) {
+        for target in handle.current().targets {
+            let recorded = self.journal.record(&target.name);
+            let record = plan.record_of(&target.name).or(recorded.as_deref());
+            if let Some(record) = record
+                && self.descriptions.has_later_version(record).await
+            {
+                return self.give_up(&handle).await;
+            }
+        }
+        tracing::info!("recovering");
+        self.runner.resume(&handle, plan, turns);
+    }
+
     async fn give_up(&self, handle: &Arc<Handle>) {
         let mut operation = handle.current();
-        let message = "the agent restarted before the operation began; run it again";
-        operation.refuse(Problem::new(Reason::Cancelled, message), now());
+        if operation.steps.is_empty() {
+            // It was only queued, and cannot be planned now, because its secrets were never stored.
+            let message = "the agent restarted before the operation began; run it again";
+            operation.refuse(Problem::new(Reason::Cancelled, message), now());
+        } else {
+            let message = "the database was copied while this operation ran, so how it ended is not known";
+            operation.abandon(Problem::new(Reason::StepFailed, message), now());
+        }
         self.finisher.finish_unexecuted(handle, operation).await;
     }
 }

@@ -9,13 +9,14 @@ use hostler_core::observed::HostConfig;
 use hostler_core::operation::Status;
 use hostler_core::record::{Origin, Record};
 use hostler_core::request::{Disposal, Request, Task};
-use hostler_fake_host::{Delay, FakeFile, FakeHost, Trust};
+use hostler_fake_host::{Call, Delay, FakeFile, FakeHost, Trust};
 use hostlerd::journal;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::faults::{At, Fault};
 use crate::requests::*;
-use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, assert_ended, caller};
+use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, assert_ended, at_step, caller, soon};
 use crate::view::{View, assert_sound};
 
 const FOLDER: &str = "/state/workspaces/dev";
@@ -158,7 +159,7 @@ async fn a_pattern_does_not_take_a_lost_workspace_for_somebody_elses() {
 async fn a_description_counts_only_if_it_is_the_agents_and_claims_only_the_workspaces_own() {
     type Forgery = fn(&mut Record);
     let forgeries: [(Forgery, Trust, &str); 9] = [
-        (|_| (), Trust::Untrusted, ""),
+        (|_| (), Trust::Untrusted, "another user"),
         (
             |record| record.uuid = "another".to_owned(),
             Trust::Trusted,
@@ -378,4 +379,134 @@ async fn an_agent_whose_database_is_no_longer_at_its_path_changes_nothing() {
     assert_eq!(View::of(&rig), before);
     std::fs::rename(&aside, rig.database_folder()).unwrap();
     rig.must(rebuild("dev")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operation_that_was_under_way_when_the_database_was_copied_is_not_taken_up() {
+    for is_a_plain_copy in [false, true] {
+        let mut rig = Rig::new().await;
+        rig.create("dev", HEALTHY, json!({})).await;
+        rig.faults.set([(At::Kind("boot"), Fault::DieAfter)]);
+        let cut = rig.submit(rebuild("dev")).await;
+        soon(rig.faults.death()).await;
+        rig.kill().await;
+        let database = back_up_database(&rig);
+        if is_a_plain_copy {
+            let copy = database.path().join("hostler.db");
+            std::fs::copy(rig.database_folder().join("hostler.db"), copy).unwrap();
+        }
+        rig.launch().await;
+        assert_ended(&rig.wait(cut.id()).await, Status::Succeeded, "");
+        rig.must(attach("dev", json!({ "serial": "late", "size": "1MiB" })))
+            .await;
+        let newest = rig.record("dev");
+
+        rig.kill().await;
+        restore_database(&rig, &database);
+        rig.launch().await;
+        assert_ended(&rig.wait(cut.id()).await, Status::Failed, "the database was copied");
+        rig.must(adopt("dev")).await;
+        assert_eq!(rig.record("dev"), newest);
+        assert_sound(&rig, "dev").await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_that_a_backup_caught_is_not_done_again() {
+    let mut rig = Rig::new().await;
+    rig.create("dev", DEAF, json!({})).await;
+    let caught = rig.submit(patient(stop("dev"))).await;
+    at_step(&caught, "shut-down").await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let database = back_up_database(&rig);
+    rig.kill().await;
+    rig.host.guest("dev").change(|guest| guest.shuts_down = Delay::AtOnce);
+
+    restore_database(&rig, &database);
+    rig.launch().await;
+    assert_ended(&rig.wait(caught.id()).await, Status::Failed, "the database was copied");
+    assert_eq!(rig.host.virsh().state("dev"), State::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_of_format_1_outranks_a_description_only_if_the_domain_bears_it_out() {
+    let attach_late = attach("dev", json!({ "serial": "late", "size": "1MiB" }));
+    for change in [rebuild("dev"), attach_late] {
+        for database_has_the_change in [true, false] {
+            let mut rig = Rig::new().await;
+            rig.create("dev", HEALTHY, json!({})).await;
+            let (old_database, old_text) = (back_up_database(&rig), rig.host.files().description(FOLDER).unwrap());
+            rig.must(change.clone()).await;
+            let newest = rig.record("dev");
+            rig.kill().await;
+            if database_has_the_change {
+                rig.host.files().plant_description(FOLDER, &old_text, Trust::Trusted);
+            } else {
+                restore_database(&rig, &old_database);
+            }
+            let database = rusqlite::Connection::open(rig.database_folder().join("hostler.db")).unwrap();
+            database.execute("UPDATE workspaces SET revision = 0", []).unwrap();
+            drop(database);
+
+            rig.launch().await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if !database_has_the_change {
+                assert_ended(&rig.run(start("dev")).await, Status::Refused, "older than the files");
+                rig.must(adopt("dev")).await;
+            }
+            rig.must(start("dev")).await;
+            assert_eq!(rig.record("dev"), newest);
+            assert_sound(&rig, "dev").await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_stop_goes_by_the_record_while_the_description_cannot_be_read() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({})).await;
+    let hang = rig.host.hang(Call::Inspect(format!("{FOLDER}/workspace.json")));
+    let refused = rig.run(label("dev", "a", "b")).await;
+    assert_ended(&refused, Status::Refused, "did not answer");
+    let began = tokio::time::Instant::now();
+    rig.must(forced(stop("dev"))).await;
+    assert!(began.elapsed() < Duration::from_secs(2));
+    hang.release();
+
+    rig.host.files().plant_description(FOLDER, "{", Trust::Trusted);
+    assert_ended(
+        &rig.run(start("dev")).await,
+        Status::Refused,
+        "remove it to go by the database",
+    );
+    rig.host.files().lose(&format!("{FOLDER}/workspace.json"));
+    rig.must(start("dev")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_obeys_a_label_that_only_the_description_has() {
+    let mut rig = Rig::new().await;
+    rig.create("dev", DEAF, json!({})).await;
+    let database = back_up_database(&rig);
+    rig.must(label("dev", "protected", "true")).await;
+    rig.kill().await;
+    restore_database(&rig, &database);
+    rig.launch().await;
+    assert_ended(&rig.run(forced(stop("dev"))).await, Status::Refused, "protected");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rebuild_waits_for_an_ignition_config_that_was_lost() {
+    let mut rig = Rig::new().await;
+    let create = create_with_everything(&rig, json!({})).await;
+    lose_database(&mut rig).await;
+    rig.must(adopt("dev")).await;
+    assert_ended(
+        &rig.run(rebuild("dev")).await,
+        Status::Refused,
+        "give `ignition` in the spec again",
+    );
+    rig.must(create).await;
+    rig.must(rebuild("dev")).await;
+    assert!(rig.record("dev").root.as_ref().unwrap().ignition.is_some());
 }

@@ -1,16 +1,22 @@
 //! The file in which a workspace's folder describes it.
 
 use hostler_core::names::HostPath;
-use hostlerd::host::{DESCRIPTION_FILE, HostError};
+use hostlerd::host::{DESCRIPTION_FILE, DescriptionFile, Flaw, HostError};
 
 use super::filesystem::FileSystem;
 use crate::file::{FakeFile, Role};
 
-/// `None` if there is none, or if it does not count.
-pub fn read(files: &FileSystem, folder: &HostPath) -> Option<String> {
-    let description = files.node(&folder.join(DESCRIPTION_FILE))?;
-    let counts = description.is_trusted && files.node(folder)?.is_trusted;
-    counts.then(|| description.file.text())
+pub fn read(files: &FileSystem, folder: &HostPath) -> DescriptionFile {
+    let Some(description) = files.node(&folder.join(DESCRIPTION_FILE)) else {
+        return DescriptionFile::Absent;
+    };
+    if !files.node(folder).is_some_and(|folder| folder.is_trusted) {
+        return DescriptionFile::Untrusted(Flaw::ForeignFolder);
+    }
+    if !description.is_trusted {
+        return DescriptionFile::Untrusted(Flaw::ForeignFile);
+    }
+    DescriptionFile::Text(description.file.text())
 }
 
 pub fn write(files: &mut FileSystem, folder: &HostPath, text: Option<&str>) -> Result<(), HostError> {

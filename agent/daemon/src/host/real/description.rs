@@ -16,33 +16,11 @@ use rustix::fs::{Mode, OFlags};
 use super::bounded::{BoundedCalls, Subject};
 use super::io_context::IoContext;
 use super::{files, paths};
-use crate::host::contract::DESCRIPTION_FILE;
+use crate::host::contract::{DESCRIPTION_FILE, DescriptionFile, Flaw};
 use crate::host::error::HostError;
 
 const LARGEST: Size = Size(8 << 20);
 const WRITABLE_BY_OTHERS: u32 = 0o022;
-
-/// Why a description does not count.
-#[derive(Debug, PartialEq, thiserror::Error)]
-enum Flaw {
-    #[error("another user owns its folder, or may write to it")]
-    ForeignFolder,
-    #[error("another user owns it, or may write to it")]
-    ForeignFile,
-    #[error("it is a link, or no regular file")]
-    NotAPlainFile,
-    #[error("it is larger than {LARGEST}")]
-    TooLarge,
-    #[error("it is not UTF-8")]
-    NotText,
-}
-
-#[derive(Debug, PartialEq)]
-enum Found {
-    Nothing,
-    Flawed(Flaw),
-    Text(String),
-}
 
 pub struct DescriptionFiles {
     calls: BoundedCalls,
@@ -54,21 +32,13 @@ impl DescriptionFiles {
         Self { calls, limit }
     }
 
-    /// `None` if the folder has no description that counts.
-    pub async fn read(&self, folder: &HostPath) -> Result<Option<String>, HostError> {
+    pub async fn read(&self, folder: &HostPath) -> Result<DescriptionFile, HostError> {
         let path = folder.join(DESCRIPTION_FILE);
         let folder = folder.clone();
         let user = rustix::process::geteuid().as_raw();
         let work = move || read(folder.as_path(), user);
         let found = self.calls.run(Subject::Path(path.clone()), self.limit, work).await?;
-        match found.cannot(format_args!("read {path}"))? {
-            Found::Nothing => Ok(None),
-            Found::Text(text) => Ok(Some(text)),
-            Found::Flawed(flaw) => {
-                tracing::warn!("{path} is ignored: {flaw}");
-                Ok(None)
-            }
-        }
+        found.cannot(format_args!("read {path}"))
     }
 
     /// Replaces the description in one step, or with `None` removes it.
@@ -90,13 +60,13 @@ fn only_user_can_write(metadata: &Metadata, user: u32) -> bool {
 }
 
 /// Blocks. The checks are made on open handles, so that nothing can be swapped between a check and the read.
-fn read(folder: &Path, user: u32) -> io::Result<Found> {
+fn read(folder: &Path, user: u32) -> io::Result<DescriptionFile> {
     // A handle of this kind needs no permission on the file, and does not disturb a FIFO or a device.
     let handle = OFlags::PATH | OFlags::CLOEXEC;
     let opened = rustix::fs::open(folder, handle | OFlags::DIRECTORY, Mode::empty());
     let folder = match opened.map_err(io::Error::from) {
         Ok(folder) => File::from(folder),
-        Err(error) if paths::is_absent(&error) => return Ok(Found::Nothing),
+        Err(error) if paths::is_absent(&error) => return Ok(DescriptionFile::Absent),
         Err(error) => return Err(error),
     };
     let open_file = |flags| -> io::Result<File> {
@@ -105,36 +75,34 @@ fn read(folder: &Path, user: u32) -> io::Result<Found> {
     };
     let entry = open_file(handle);
     if entry.as_ref().is_err_and(paths::is_absent) {
-        return Ok(Found::Nothing);
+        return Ok(DescriptionFile::Absent);
     }
     if !only_user_can_write(&folder.metadata()?, user) {
-        return Ok(Found::Flawed(Flaw::ForeignFolder));
+        return Ok(DescriptionFile::Untrusted(Flaw::ForeignFolder));
     }
     // From here on, only the agent's user can put another file under that name.
     let metadata = entry?.metadata()?;
-    if !metadata.is_file() || metadata.nlink() > 1 {
-        return Ok(Found::Flawed(Flaw::NotAPlainFile));
+    if !metadata.is_file() {
+        return Ok(DescriptionFile::Untrusted(Flaw::NotAPlainFile));
     }
     if !only_user_can_write(&metadata, user) {
-        return Ok(Found::Flawed(Flaw::ForeignFile));
+        return Ok(DescriptionFile::Untrusted(Flaw::ForeignFile));
     }
-    if metadata.len() > LARGEST.0 {
-        return Ok(Found::Flawed(Flaw::TooLarge));
-    }
-    let mut bytes = Vec::new();
+    check_size(metadata.len())?;
     let file = open_file(OFlags::RDONLY | OFlags::CLOEXEC)?;
-    file.take(LARGEST.0).read_to_end(&mut bytes)?;
-    Ok(match String::from_utf8(bytes) {
-        Ok(text) => Found::Text(text),
-        Err(_) => Found::Flawed(Flaw::NotText),
-    })
+    io::read_to_string(file.take(LARGEST.0)).map(DescriptionFile::Text)
+}
+
+fn check_size(bytes: u64) -> io::Result<()> {
+    if bytes > LARGEST.0 {
+        return Err(io::Error::other(format!("it is larger than {LARGEST}")));
+    }
+    Ok(())
 }
 
 /// Blocks.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if text.len() as u64 > LARGEST.0 {
-        return Err(io::Error::other(Flaw::TooLarge));
-    }
+    check_size(text.len() as u64)?;
     let partial = files::partial(path);
     files::remove_if_present(&partial)?;
     let mut file = File::options()
@@ -185,27 +153,31 @@ mod tests {
 
     #[test]
     fn a_description_counts_only_if_nobody_else_can_have_written_it() {
-        let text = || Found::Text("text".to_owned());
+        let text = || DescriptionFile::Text("text".to_owned());
         let cases = [
             ("true", text()),
             ("chmod 644 workspace.json", text()),
-            ("rm workspace.json", Found::Nothing),
-            ("rm workspace.json; chmod 777 .", Found::Nothing),
-            ("chmod g+w .", Found::Flawed(Flaw::ForeignFolder)),
-            ("chmod o+w .", Found::Flawed(Flaw::ForeignFolder)),
-            ("chmod g+w workspace.json", Found::Flawed(Flaw::ForeignFile)),
-            ("chmod o+w workspace.json", Found::Flawed(Flaw::ForeignFile)),
-            ("ln workspace.json other", Found::Flawed(Flaw::NotAPlainFile)),
+            ("rm workspace.json", DescriptionFile::Absent),
+            ("rm workspace.json; chmod 777 .", DescriptionFile::Absent),
+            ("chmod g+w .", DescriptionFile::Untrusted(Flaw::ForeignFolder)),
+            ("chmod o+w .", DescriptionFile::Untrusted(Flaw::ForeignFolder)),
+            (
+                "chmod g+w workspace.json",
+                DescriptionFile::Untrusted(Flaw::ForeignFile),
+            ),
+            (
+                "chmod o+w workspace.json",
+                DescriptionFile::Untrusted(Flaw::ForeignFile),
+            ),
+            ("ln workspace.json other", text()),
             (
                 "mv workspace.json other; ln -s other workspace.json",
-                Found::Flawed(Flaw::NotAPlainFile),
+                DescriptionFile::Untrusted(Flaw::NotAPlainFile),
             ),
             (
                 "rm workspace.json; mkfifo workspace.json",
-                Found::Flawed(Flaw::NotAPlainFile),
+                DescriptionFile::Untrusted(Flaw::NotAPlainFile),
             ),
-            ("truncate -s 9M workspace.json", Found::Flawed(Flaw::TooLarge)),
-            (r"printf '\377' >workspace.json", Found::Flawed(Flaw::NotText)),
         ];
         for (change, expected) in cases {
             let folder = described_folder();
@@ -214,7 +186,16 @@ mod tests {
         }
         let folder = described_folder();
         let for_another_user = read(folder.path(), own_user() + 1).unwrap();
-        assert_eq!(for_another_user, Found::Flawed(Flaw::ForeignFolder));
+        assert_eq!(for_another_user, DescriptionFile::Untrusted(Flaw::ForeignFolder));
+    }
+
+    #[test]
+    fn a_description_that_is_too_large_or_no_text_cannot_be_read() {
+        for change in ["truncate -s 9M workspace.json", r"printf '\377' >workspace.json"] {
+            let folder = described_folder();
+            sh(folder.path(), change);
+            assert!(read(folder.path(), own_user()).is_err(), "{change}");
+        }
     }
 
     #[test]
@@ -226,7 +207,10 @@ mod tests {
             "echo kept >other; ln -sf other workspace.json; ln -s other workspace.json.partial",
         );
         replace(&path, "new").unwrap();
-        assert_eq!(read(folder.path(), own_user()).unwrap(), Found::Text("new".to_owned()));
+        assert_eq!(
+            read(folder.path(), own_user()).unwrap(),
+            DescriptionFile::Text("new".to_owned())
+        );
         assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o600);
         assert_eq!(fs::read_to_string(folder.path().join("other")).unwrap(), "kept\n");
     }
@@ -236,14 +220,17 @@ mod tests {
         let folder = described_folder();
         let too_long = "x".repeat(LARGEST.0 as usize + 1);
         assert!(replace(&folder.path().join(DESCRIPTION_FILE), &too_long).is_err());
-        assert_eq!(read(folder.path(), own_user()).unwrap(), Found::Text("text".to_owned()));
+        assert_eq!(
+            read(folder.path(), own_user()).unwrap(),
+            DescriptionFile::Text("text".to_owned())
+        );
     }
 
     #[test]
     fn a_folder_that_is_absent_has_no_description_and_is_not_made() {
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("absent");
-        assert_eq!(read(&folder, own_user()).unwrap(), Found::Nothing);
+        assert_eq!(read(&folder, own_user()).unwrap(), DescriptionFile::Absent);
         remove(&folder.join(DESCRIPTION_FILE)).unwrap();
         assert!(replace(&folder.join(DESCRIPTION_FILE), "text").is_err());
         assert!(!folder.exists());

@@ -32,8 +32,8 @@ use super::scratch::ScratchFolder;
 use super::store::Store;
 use super::volumes::Volumes;
 use crate::host::contract::{
-    GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort, StoredFile, Swap,
-    TpmState, Wakeup,
+    DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort,
+    StoredFile, Swap, TpmState, Wakeup,
 };
 use crate::host::error::HostError;
 use crate::sync::blocking;
@@ -179,6 +179,10 @@ impl Host for RealHost {
         self.inventory.current(records).await
     }
 
+    async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
+        self.inventory.fresh(&records).await
+    }
+
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
         self.domains.change(name, action, tpm).await
     }
@@ -252,7 +256,7 @@ impl Host for RealHost {
         self.volumes.is_blank(path).await
     }
 
-    async fn read_description(&self, folder: &HostPath) -> Result<Option<String>, HostError> {
+    async fn read_description(&self, folder: &HostPath) -> Result<DescriptionFile, HostError> {
         self.descriptions.read(folder).await
     }
 

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use base64::Engine;
 use hostler_core::names::{Digest, HostPath, Sensitive};
+use hostler_core::record::NVRAM_FILE;
 use hostler_core::spec::{CloneMode, Format};
 use hostler_core::units::Size;
 
@@ -23,7 +24,6 @@ use crate::host::error::HostError;
 
 /// QEMU's user can pass through a workspace's folder, and nobody else can list it.
 const FOLDER_MODE: u32 = 0o711;
-const NVRAM_FILE: &str = "nvram.fd";
 const SECTOR_BYTES: u64 = 512;
 
 #[derive(Clone)]

@@ -33,7 +33,7 @@ pub fn read(connection: &Connection, format: u32, seq: i64) -> rusqlite::Result<
             place: Place::Operation(seq),
             subject: format!("the operation {id}"),
             cause,
-            workspaces: workspaces_in_flux(connection, seq)?,
+            pins: workspaces_in_flux(connection, seq)?,
         }),
     })
 }

@@ -22,7 +22,7 @@ pub fn read_records(connection: &Connection, format: u32) -> rusqlite::Result<Ve
                 place: Place::Record(row.get("rowid")?),
                 subject: format!("the record of `{name}`"),
                 cause,
-                workspaces: vec![name],
+                pins: vec![name],
             }),
         })
     })?;
@@ -45,11 +45,24 @@ pub fn read_catalogue(connection: &Connection) -> rusqlite::Result<Vec<Readable<
     let mut query = connection.prepare("SELECT rowid, shelf, name, entry FROM catalogue")?;
     let rows = query.query_map([], |row| {
         let place = Place::Entry(row.get("rowid")?);
-        let subject = format!("the entry of the {} `{}`", key(row, "shelf")?, key(row, "name")?);
+        let (shelf, name) = (key(row, "shelf")?, key(row, "name")?);
         let entry = decode::<format::Entry>(bytes(row, "entry")?);
-        Ok(entry.map_err(|cause| Unreadable::new(place, subject, cause)))
+        Ok(entry.map_err(|cause| {
+            let subject = format!("the entry of the {shelf} `{name}`");
+            let mut row = Unreadable::new(place, subject, cause);
+            // A prune removes an image that has no name. Nothing removes such an ISO.
+            if shelf == shelf_key(Shelf::Images) {
+                row.pins.push(pin_of_entry(Shelf::Images, &name));
+            }
+            row
+        }))
     })?;
     rows.collect()
+}
+
+/// No workspace's name has a slash.
+pub fn pin_of_entry(shelf: Shelf, name: &str) -> String {
+    format!("{}/{name}", shelf_key(shelf))
 }
 
 pub fn list(connection: &Connection, entry: &Entry) -> rusqlite::Result<()> {

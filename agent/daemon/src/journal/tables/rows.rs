@@ -28,8 +28,8 @@ pub struct Unreadable {
     /// The row in words, such as "the record of `dev`".
     pub subject: String,
     pub cause: Damage,
-    /// The workspaces whose files it may need.
-    pub workspaces: Vec<String>,
+    /// The workspaces and catalogue entries whose files it may need.
+    pub pins: Vec<String>,
 }
 
 impl Unreadable {
@@ -38,7 +38,7 @@ impl Unreadable {
             place,
             subject,
             cause,
-            workspaces: Vec::new(),
+            pins: Vec::new(),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use hostler_core::names::Name;
 use hostler_core::text::printable;
 use rusqlite::{Connection, params};
 
@@ -18,8 +17,8 @@ pub struct SetAside {
 }
 
 impl SetAside {
-    /// Whether files may exist that only this row accounts for. That holds for a record, and for the plan of an
-    /// operation that had not ended, until a record has been saved or forgotten for each workspace that it was about.
+    /// Whether files may exist that only this row accounts for. That holds for a record, an image's entry and the plan of
+    /// an operation that had not ended, until each workspace or image that it was about has been saved or forgotten.
     pub fn may_need_files(&self) -> bool {
         self.may_need_files
     }
@@ -30,7 +29,7 @@ impl From<&Unreadable> for SetAside {
         Self {
             subject: row.subject.clone(),
             cause: row.cause.to_string(),
-            may_need_files: !row.workspaces.is_empty(),
+            may_need_files: !row.pins.is_empty(),
         }
     }
 }
@@ -63,8 +62,8 @@ pub fn read_all(connection: &Connection, format: u32) -> rusqlite::Result<Vec<Se
 pub fn put(connection: &Connection, row: &Unreadable, now: i64) -> rusqlite::Result<()> {
     let mut insert = connection.prepare_cached("INSERT INTO set_aside (subject, cause, since) VALUES (?, ?, ?)")?;
     let id = insert.insert(params![row.subject, row.cause.to_string(), now])?;
-    for workspace in &row.workspaces {
-        connection.execute("INSERT INTO set_aside_pins VALUES (?, ?)", params![id, workspace])?;
+    for owner in &row.pins {
+        connection.execute("INSERT INTO set_aside_pins VALUES (?, ?)", params![id, owner])?;
     }
     let copy = |table: &str, columns: &[&str], key: &str, value: i64| {
         for column in columns {
@@ -101,9 +100,9 @@ pub fn put(connection: &Connection, row: &Unreadable, now: i64) -> rusqlite::Res
     }
 }
 
-/// Notes that a readable record accounts for the workspace's files from now on, or that it has none left.
-pub fn supersede(connection: &Connection, workspace: &Name) -> rusqlite::Result<()> {
-    let mut delete = connection.prepare_cached("DELETE FROM set_aside_pins WHERE workspace = ?")?;
-    delete.execute([&**workspace])?;
+/// Notes that a readable row accounts for the files of a workspace or an entry from now on, or that it has none left.
+pub fn supersede(connection: &Connection, owner: &str) -> rusqlite::Result<()> {
+    let mut delete = connection.prepare_cached("DELETE FROM set_aside_pins WHERE owner = ?")?;
+    delete.execute([owner])?;
     Ok(())
 }

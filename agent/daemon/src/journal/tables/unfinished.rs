@@ -34,7 +34,7 @@ fn read_one(connection: &Connection, format: u32, row: &Row) -> rusqlite::Result
             place: Place::Plan(seq),
             subject: format!("the plan of the operation {}", operation.id),
             cause,
-            workspaces: operations::workspaces_in_flux(connection, seq)?,
+            pins: operations::workspaces_in_flux(connection, seq)?,
         }),
     })
 }

@@ -89,6 +89,20 @@ fn an_unreadable_catalogue_entry_is_set_aside() {
 }
 
 #[tokio::test]
+async fn the_unreadable_entry_of_an_image_may_need_files_until_the_image_is_put_again() {
+    let folder = StateFolder::golden(FORMAT);
+    assert!(damage(&folder, "catalogue", "entry", "name = 'base'").may_need_files());
+    let journal = folder.open();
+    assert!(journal.set_aside()[0].may_need_files());
+    let put = crate::journal::Write {
+        changes: vec![hostler_core::record::Change::List(samples::entries().remove(1))],
+        ..Default::default()
+    };
+    journal.write(put).await.unwrap();
+    assert!(!journal.set_aside()[0].may_need_files());
+}
+
+#[tokio::test]
 async fn an_unreadable_plan_is_set_aside_and_its_operation_ends_as_failed() {
     for format in 1..=FORMAT {
         let folder = StateFolder::golden(format);

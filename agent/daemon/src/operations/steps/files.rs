@@ -115,7 +115,7 @@ fn is_data_disk(step: &StepContext<'_>, path: &HostPath) -> bool {
 async fn user_of(step: &StepContext<'_>, path: &HostPath) -> Result<Option<String>, Problem> {
     let mut other_records = step.journal().records();
     other_records.retain(|record| record.name != *step.workspace());
-    let inventory = step.host().inventory(other_records).await?;
+    let inventory = step.host().fresh_inventory(other_records).await?;
     let looks = BTreeMap::from([(path.clone(), Look::Plain)]);
     let link = match step.host().inspect(&looks).await?.remove(path) {
         Some(file) => file.link,

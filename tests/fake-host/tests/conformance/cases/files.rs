@@ -7,7 +7,7 @@ use hostler_core::plan::wanted::Look;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::{CloneMode, Format};
 use hostler_core::units::Size;
-use hostlerd::host::DESCRIPTION_FILE;
+use hostlerd::host::{DESCRIPTION_FILE, DescriptionFile, Flaw};
 
 use crate::scene::{Scene, assert_fails};
 use crate::stage::System;
@@ -71,7 +71,10 @@ async fn nothing_is_made_without_its_folder(scene: &Scene, folder: &HostPath, im
     assert_fails(scene.host.write_description(folder, Some("{}".to_owned())).await);
 
     scene.host.write_description(folder, None).await.unwrap();
-    assert_eq!(scene.host.read_description(folder).await.unwrap(), None);
+    assert_eq!(
+        scene.host.read_description(folder).await.unwrap(),
+        DescriptionFile::Absent
+    );
     scene.host.remove_file(&path).await.unwrap();
     scene.files_change(RemoveFolder(folder.clone())).await;
     assert!(!scene.stage.exists(folder));
@@ -141,11 +144,13 @@ async fn a_disk_is_blank_until_it_is_written_to(scene: &Scene, folder: &HostPath
 
 async fn a_description_counts_only_if_it_is_trusted(scene: &Scene, folder: &HostPath) {
     scene.stage.plant_untrusted_description(folder);
-    assert_eq!(scene.host.read_description(folder).await.unwrap(), None);
+    let untrusted = DescriptionFile::Untrusted(Flaw::ForeignFile);
+    assert_eq!(scene.host.read_description(folder).await.unwrap(), untrusted);
     for text in [Some("one"), Some("two"), None, None] {
         let text = text.map(str::to_owned);
         scene.host.write_description(folder, text.clone()).await.unwrap();
-        assert_eq!(scene.host.read_description(folder).await.unwrap(), text);
+        let expected = text.clone().map_or(DescriptionFile::Absent, DescriptionFile::Text);
+        assert_eq!(scene.host.read_description(folder).await.unwrap(), expected);
         assert_eq!(scene.stage.exists(&folder.join(DESCRIPTION_FILE)), text.is_some());
     }
 }

@@ -99,7 +99,15 @@ enum Held {
 
 async fn claims(scene: &Scene, records: &[&Record]) -> BTreeSet<(HostPath, Held)> {
     let records = records.iter().map(|record| Arc::new((*record).clone()));
-    let inventory = scene.host.inventory(records.collect()).await.unwrap();
+    let records: Vec<_> = records.collect();
+    let inventory = scene.host.inventory(records.clone()).await.unwrap();
+    let fresh = scene.host.fresh_inventory(records).await.unwrap();
+    assert!(
+        fresh
+            .claims()
+            .map(|claim| &claim.link)
+            .eq(inventory.claims().map(|claim| &claim.link))
+    );
     let mut claims = BTreeSet::new();
     for claim in inventory.claims() {
         assert_eq!(&*claim.owner, "vm");

@@ -40,6 +40,12 @@ struct Findings {
     volumes: VolumePaths,
 }
 
+impl Findings {
+    fn inventory(&self) -> Inventory {
+        Inventory::new(self.owners.iter().map(|owner| owner.holdings()))
+    }
+}
+
 /// How the present domains, records and files differ from the previous findings.
 #[derive(Default)]
 struct Comparison {
@@ -75,10 +81,27 @@ impl InventoryCache {
         }
     }
 
+    /// As [`InventoryCache::current`], from definitions that are all fetched now. Its findings are not kept, since the
+    /// next inventory could use none of them.
+    pub async fn fresh(&self, records: &[Arc<Record>]) -> Result<Inventory, HostError> {
+        let findings = self.find(self.surveyor.survey_afresh(), records).await?;
+        Ok(findings.inventory())
+    }
+
     async fn take(&self, records: &[Arc<Record>]) -> Result<Inventory, HostError> {
+        let findings = self.find(self.surveyor.survey(), records).await?;
+        let inventory = findings.inventory();
+        *lock(&self.previous) = Arc::new(findings);
+        Ok(inventory)
+    }
+
+    async fn find(
+        &self,
+        survey: impl Future<Output = Result<Survey, HostError>>,
+        records: &[Arc<Record>],
+    ) -> Result<Findings, HostError> {
         let previous = lock(&self.previous).clone();
-        let (survey, files_unchanged) =
-            tokio::join!(self.surveyor.survey(), self.follower.are_unchanged(&previous.owners));
+        let (survey, files_unchanged) = tokio::join!(survey, self.follower.are_unchanged(&previous.owners));
         let Survey { domains, volumes } = survey?;
 
         let domains = domains.into_iter().map(Source::Domain);
@@ -89,11 +112,8 @@ impl InventoryCache {
             let place = owners.partition_point(|other| other.name() < owner.name());
             owners.insert(place, Arc::new(owner));
         }
-
-        let inventory = Inventory::new(owners.iter().map(|owner| owner.holdings()));
         let owners = Arc::new(owners);
-        *lock(&self.previous) = Arc::new(Findings { owners, volumes });
-        Ok(inventory)
+        Ok(Findings { owners, volumes })
     }
 
     async fn work_out(

@@ -47,6 +47,15 @@ impl Surveyor {
         self.with_domains("describe the domains", survey).await
     }
 
+    /// Fetches every definition, and neither uses the cache nor holds it up.
+    pub async fn survey_afresh(&self) -> Result<Survey, HostError> {
+        let call = |connection: &Connect| {
+            let domains = OutlineCache::default().current(connection, 0)?;
+            survey(connection, domains)
+        };
+        self.connections.call("describe the domains", LIMIT, call).await
+    }
+
     /// In the order of the names.
     pub async fn list(&self) -> Result<Vec<ListedDomain>, HostError> {
         self.with_domains("list the domains", list).await
