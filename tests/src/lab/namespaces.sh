@@ -18,7 +18,7 @@ mount --bind passwd /etc/passwd
 mount --bind group /etc/group
 
 # Covering all of /run also hides the host's D-Bus, and so its systemd, polkit and firewalld.
-mkdir -p var/lib/libvirt/images var/lib/misc var/log
+mkdir -p run/lock var/lib/libvirt/images var/lib/misc var/log
 # Where swtpm keeps the CA for a new TPM. libvirt runs it as the user tss if there is one.
 install -d -o "$(id -u tss 2>/dev/null || echo 0)" var/lib/swtpm-localca
 mount --bind run /run
