@@ -510,3 +510,21 @@ async fn a_rebuild_waits_for_an_ignition_config_that_was_lost() {
     rig.must(rebuild("dev")).await;
     assert!(rig.record("dev").root.as_ref().unwrap().ignition.is_some());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_workspace_whose_paths_outgrow_the_limit_on_input_is_there_after_a_restart() {
+    let mut rig = Rig::new().await;
+    let mut folder = "/srv".to_owned();
+    while folder.len() < 3984 {
+        folder = format!("{folder}/{}", "d".repeat(198));
+        rig.host.files().put(&folder, FakeFile::folder());
+    }
+    rig.create("dev", HEALTHY, json!({ "storage": { "dir": folder } }))
+        .await;
+    let before = rig.record("dev");
+    assert!(rig.root("dev").len() > 4000);
+
+    rig.restart().await;
+    assert_eq!(rig.record("dev"), before);
+    rig.must(rebuild("dev")).await;
+}
