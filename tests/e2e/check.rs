@@ -62,6 +62,18 @@ fn check_fails_for_a_database_that_is_cut_in_half_or_too_new_and_leaves_it_as_it
 }
 
 #[test]
+fn check_warns_of_a_database_that_others_can_read_or_that_does_not_fit_the_descriptions() {
+    let host = stopped_host();
+    let warnings = || between(&check(&host.agent).ok().stdout, "\nwarning  database: ", "\n").join("\n");
+    assert_eq!(warnings(), "");
+    sql(&host, "UPDATE workspaces SET revision = 1 WHERE name = 'dev'");
+    sh_in_state(&host, "chmod 644 hostler.db; : >workspaces/other/workspace.json");
+    for part in ["it holds secrets", "lacks `dev`, or is older", "other/workspace.json"] {
+        assert_has(&warnings(), part);
+    }
+}
+
+#[test]
 fn check_only_warns_of_a_row_that_cannot_be_read_and_of_files_without_a_database() {
     let mut host = stopped_host();
     sql(&host, "UPDATE workspaces SET record = 'nonsense' WHERE name = 'dev'");

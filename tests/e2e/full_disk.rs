@@ -86,6 +86,19 @@ fn delete_iso_rm_and_image_prune_work_on_a_full_disk_also_after_other_failures_a
 }
 
 #[test]
+fn a_workspace_can_be_deleted_from_a_full_disk_after_the_database_was_lost() {
+    let mut host = small_host();
+    host.create_stopped("dev", "");
+    host.agent.terminate().ok();
+    host.sh(&format!("rm {}/hostler.db*", word(host.agent.state_dir())))
+        .ok();
+    host.agent.launch();
+    frees_room(&host, "adopt dev");
+    frees_room(&host, "delete dev");
+    assert_eq!(host.state_files("workspaces", ""), [""; 0]);
+}
+
+#[test]
 fn the_reserve_lasts_for_many_removals_and_is_refilled_once_there_is_room() {
     let host = small_host();
     let names: Vec<String> = (0..40).map(|number| format!("iso-{number}")).collect();

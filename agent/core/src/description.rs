@@ -176,8 +176,23 @@ pub fn has_lost_ignition(record: &Record) -> bool {
 pub fn database_is_behind(workspace: &ObservedWorkspace) -> String {
     let name = &workspace.name;
     let cause = match workspace.current_record() {
+        Some(record) if record.origin == Origin::Adopted => {
+            format!("Hostler made `{name}`, and the database has it as somebody else's")
+        }
         Some(_) => format!("the database is older than the files of `{name}`"),
         None => format!("Hostler made `{name}`, and the database has no record of it"),
     };
     format!("{cause}; run `hostler adopt {name}` to take it back as its folder describes it")
+}
+
+/// Says why nothing but `stop` may change a workspace whose description cannot be read, and what repairs it.
+pub fn cannot_be_read(workspace: &ObservedWorkspace, file: &HostPath, why: &str) -> String {
+    let name = &workspace.name;
+    let without_it = match workspace.current_record() {
+        Some(_) => "go by the database",
+        None => "adopt the domain as somebody else's",
+    };
+    format!(
+        "it is not known what the folder of `{name}` says about it: {why}; mend {file}, or remove it to {without_it}"
+    )
 }

@@ -121,7 +121,7 @@ impl Draft<'_> {
         } else if self.is_newer_than_restored_folder(&now) {
             if !self.seen.file(&now).is_missing() {
                 self.note(format!(
-                    "{now} is newer than the restored state folder; it is no longer used, and stays"
+                    "{now} is newer than what the state folder records; it is no longer used, and stays"
                 ));
             }
             self.switch_root(&root)

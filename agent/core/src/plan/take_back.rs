@@ -26,14 +26,8 @@ pub fn instead_of_plan(
         },
         // The description may be the only one that knows of the workspace's kept roots and managed disks.
         Description::Unreadable { file, why } if verb != Verb::Stop && (would_adopt || has_record) => {
-            let without_it = if has_record {
-                "go by the database"
-            } else {
-                "adopt the domain as somebody else's"
-            };
-            Some(Err(Problem::wrong_state(format!(
-                "it is not known what the folder of `{name}` says about it: {why}; mend {file}, or remove it to {without_it}"
-            ))))
+            let message = description::cannot_be_read(workspace, file, why);
+            Some(Err(Problem::wrong_state(message)))
         }
         Description::Ignored(why) if would_adopt => {
             report.warn(why.clone());

@@ -22,9 +22,14 @@ pub struct Files {
 
 impl Files {
     pub fn in_folder(state_dir: &Path) -> Self {
+        let database = state_dir.join("hostler.db");
+        // SQLite puts the log beside the file that a link leads to.
+        let target = database.read_link().and_then(|_| database.canonicalize());
+        let mut log = target.unwrap_or_else(|_| database.clone()).into_os_string();
+        log.push("-wal");
         Self {
-            database: state_dir.join("hostler.db"),
-            log: state_dir.join("hostler.db-wal"),
+            database,
+            log: log.into(),
         }
     }
 
@@ -57,6 +62,14 @@ impl Files {
             path: self.database.clone(),
             source: errno.into(),
         })
+    }
+
+    /// Whether SQLite could take a file at `path` for one of the database's own, such as its journal.
+    pub fn may_include(&self, path: &Path) -> bool {
+        let folder_of = |path: &Path| path.parent().and_then(|folder| folder.canonicalize().ok());
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_reserved = matches!(&*name, "hostler.db-journal" | "hostler.db-wal" | "hostler.db-shm");
+        is_reserved && folder_of(path) == folder_of(&self.database)
     }
 
     /// Notes which files the paths lead to, once SQLite has them open.

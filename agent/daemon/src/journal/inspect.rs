@@ -1,17 +1,21 @@
 //! Reading the database from outside the agent, whether or not that runs, without changing the state folder.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
-use rusqlite::{Connection, OpenFlags};
+use hostler_core::names::Name;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rustix::fs::{Access, access};
 use url::Url;
 
 use super::contents::Contents;
 use super::error::JournalError;
 use super::files::Files;
+use super::revision::Revision;
 use super::schema;
 use super::tables::rows::Unreadable;
 use super::tables::set_aside::SetAside;
@@ -24,6 +28,8 @@ pub struct Examination {
     pub format: u32,
     /// Not counting those that were deleted or released.
     pub workspaces: usize,
+    /// Of every record.
+    pub revisions: BTreeMap<Name, Revision>,
     /// The rows that are set aside, and those that will be once the agent comes across them.
     pub set_aside: Vec<SetAside>,
 }
@@ -56,10 +62,14 @@ fn examine_rows(connection: &Connection) -> Result<Option<Examination>, JournalE
 
     let mut set_aside = contents.set_aside;
     set_aside.extend(unreadable.iter().map(SetAside::from));
-    let workspaces = contents.records.iter().filter(|(record, _)| record.is_current());
+    let records = contents.records.iter();
+    let workspaces = records.clone().filter(|(record, _)| record.is_current());
     Ok(Some(Examination {
         format,
         workspaces: workspaces.count(),
+        revisions: records
+            .map(|(record, revision)| (record.name.clone(), *revision))
+            .collect(),
         set_aside,
     }))
 }
@@ -79,11 +89,19 @@ pub fn backup(state_dir: &Path, to: &Path) -> Result<(), JournalError> {
     if !files.has_database()? {
         return Err(JournalError::Missing(files.database().to_owned()));
     }
-    let cannot_write = |error| JournalError::file("write", to, error);
+    let cannot_write = |error: io::Error| JournalError::file("write", to, error);
     let target = std::path::absolute(to).map_err(cannot_write)?;
     let (Some(folder), Err(_)) = (target.parent(), target.symlink_metadata()) else {
         return Err(JournalError::Exists(to.to_owned()));
     };
+
+    if files.may_include(&target) {
+        return Err(cannot_write(io::Error::other(
+            "the database needs that name for itself",
+        )));
+    }
+    let readable = access(files.database(), Access::READ_OK);
+    readable.map_err(|errno| JournalError::file("read", files.database(), errno))?;
 
     // A temporary file has the mode 0600, and is removed if anything below fails.
     let mut builder = tempfile::Builder::new();
@@ -91,7 +109,11 @@ pub fn backup(state_dir: &Path, to: &Path) -> Result<(), JournalError> {
     let partial = partial.map_err(cannot_write)?;
     read_only(&files, |connection| {
         let path = partial.path().as_os_str().as_bytes();
-        Ok(connection.execute("VACUUM INTO CAST(? AS TEXT)", [path])?)
+        let copied = connection.execute("VACUUM INTO CAST(? AS TEXT)", [path]);
+        copied.map_err(|error| match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => cannot_write(ErrorKind::StorageFull.into()),
+            _ => error.into(),
+        })
     })?;
     drop_plans(partial.path())?;
     partial.as_file().sync_all().map_err(cannot_write)?;

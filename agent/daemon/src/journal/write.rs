@@ -57,6 +57,10 @@ pub fn frees_room(request: &Request) -> bool {
     match &request.command {
         Command::RemoveIso { .. } | Command::PruneImages { .. } => true,
         Command::PutIso { .. } | Command::PutImage { .. } => false,
-        Command::Workspace(_, task) => matches!(**task, Task::Delete { .. } | Task::DetachDisk { delete: true, .. }),
+        Command::Workspace(_, task) => matches!(
+            **task,
+            // After the loss of the database, a workspace must be adopted before it can be deleted.
+            Task::Delete { .. } | Task::DetachDisk { delete: true, .. } | Task::Adopt
+        ),
     }
 }

@@ -3,14 +3,14 @@
 //! A description is written after its record, and names the record's revision. So one that is ahead of the database
 //! shows that the database was lost, or that an older one was put back. The rules are in [`hostler_core::description`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::sync::Arc;
 
 use hostler_core::description;
 use hostler_core::domain::Domain;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Description, Inventory, ObservedWorkspace};
+use hostler_core::observed::{Claim, Description, Inventory, ObservedWorkspace};
 use hostler_core::record::{Origin, Record};
 
 use crate::errors::with_causes;
@@ -86,10 +86,14 @@ impl Descriptions {
         let Some((record, revision)) = self.journal.record_with_revision(&described.record.name) else {
             return true;
         };
+        let is_outdated =
+            || domain.is_some_and(|domain| description::is_outdated_by(&described.record, &record, &domain.saved));
+        // `release` would have withdrawn it, so the domain was adopted while its folder was away or did not count.
+        if record.origin == Origin::Adopted && record.uuid == described.record.uuid && !is_outdated() {
+            return true;
+        }
         // An agent of format 1 keeps no descriptions. If it ran again after a newer one, its record is the later one.
-        let was_left_behind = revision.is_from_format_1()
-            && domain.is_some_and(|domain| description::is_outdated_by(&described.record, &record, &domain.saved));
-        described.revision > revision && !was_left_behind
+        described.revision > revision && !(revision.is_from_format_1() && is_outdated())
     }
 
     /// Whether the folder of `record` describes that workspace as it was later than the database knows it. It does not
@@ -119,12 +123,20 @@ impl Descriptions {
         self.host.write_description(&record.folder, text).await
     }
 
-    /// Writes a description that an older agent, or one that was killed, did not. The caller holds the workspace's turn.
+    /// Writes a description that is missing, or is behind its record. The caller holds the workspace's turn.
     pub async fn catch_up(&self, name: &Name) -> Result<(), HostError> {
         let Some((record, revision)) = self.journal.record_with_revision(name) else {
             return Ok(());
         };
+        if record.origin == Origin::Adopted {
+            return Ok(());
+        }
         let is_due = match self.read(&record.folder).await? {
+            Reading::Described(described)
+                if described.record.uuid != record.uuid && self.domain_has_recorded_root(&record).await? =>
+            {
+                true
+            }
             Reading::Described(described) if described.revision > revision => {
                 let domain = self.host.domain(name).await?;
                 let is_ahead = self.is_ahead(&described, domain.as_ref());
@@ -154,19 +166,35 @@ impl Descriptions {
         Ok(both.is_some_and(|(domain, root)| domain.saved.refers_to(&root.path)))
     }
 
-    /// The images that any domain's description names. The database may not know all of those roots.
+    /// The images that any domain's description names. The database may not know all of those roots. It fails if a
+    /// domain that the database does not know as managed may have a description that cannot be had.
     pub async fn images(&self, inventory: &Inventory) -> Result<BTreeSet<Digest>, HostError> {
-        let mut folders = BTreeSet::new();
+        let mut folders: BTreeMap<HostPath, Vec<&Claim>> = BTreeMap::new();
         for claim in inventory.claims() {
-            let folder = claim.link.path.parent();
-            folders.extend(
-                folder.filter(|folder| description::may_be_folder_of(self.host.config(), &claim.owner, folder)),
-            );
+            if let Some(folder) = claim.link.path.parent()
+                && description::may_be_folder_of(self.host.config(), &claim.owner, &folder)
+            {
+                folders.entry(folder).or_default().push(claim);
+            }
         }
         let mut images = BTreeSet::new();
-        for folder in folders {
-            if let Reading::Described(described) = self.read(&folder).await? {
-                images.extend(described.record.images().cloned());
+        for (folder, claims) in folders {
+            let owner = &claims[0].owner;
+            let record = self.journal.record(owner);
+            let is_managed = record.is_some_and(|record| record.origin == Origin::Managed);
+            let are_files_away = claims.iter().all(|claim| claim.link.id.is_none());
+            match self.read(&folder).await? {
+                Reading::Described(described) => images.extend(described.record.images().cloned()),
+                Reading::Untrusted(flaw) if !is_managed => {
+                    let file = folder.join(DESCRIPTION_FILE);
+                    return Err(HostError::failed(format!("{file} does not count")).caused_by(flaw));
+                }
+                Reading::Absent if !is_managed && are_files_away => {
+                    return Err(HostError::failed(format!(
+                        "the files of the domain `{owner}` are missing from {folder}, which may not be mounted"
+                    )));
+                }
+                Reading::Absent | Reading::Untrusted(_) => {}
             }
         }
         Ok(images)

@@ -146,9 +146,17 @@ impl Finisher {
     }
 
     /// A description that cannot be written now is written at the next change, or the agent's next start.
-    async fn describe(&self, names: &[Name], operation: &mut Operation) {
-        for name in names {
-            if let Err(error) = self.descriptions.update(name).await {
+    async fn describe(&self, changed: &[Name], operation: &mut Operation) {
+        for name in operation.targets.iter().map(|target| &target.name) {
+            let result = if changed.contains(name) {
+                self.descriptions.update(name).await
+            } else if operation.verb == Verb::Stop {
+                // Stop does not wait for a folder.
+                Ok(())
+            } else {
+                self.descriptions.catch_up(name).await
+            };
+            if let Err(error) = result {
                 let warning = format!(
                     "the folder of `{name}` does not describe it as it is: {}",
                     with_causes(&error)

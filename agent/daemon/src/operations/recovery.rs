@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hostler_core::plan::Approved;
 use hostler_core::problem::{Problem, Reason};
-use hostler_core::record::Origin;
+use hostler_core::request::Verb;
 use tracing::Instrument;
 
 use super::descriptions::Descriptions;
@@ -61,19 +61,27 @@ impl Recovery {
         Ok(())
     }
 
-    /// A folder that knows more than the database shows that the database is an old copy, and the plan with it.
     async fn take_up(self, handle: Arc<Handle>, plan: Approved, turns: Turns) {
+        // Adopting is what brings an old database up to date.
+        if handle.request().verb() != Verb::Adopt && self.is_from_old_copy(&handle, &plan).await {
+            return self.give_up(&handle).await;
+        }
+        tracing::info!("recovering");
+        self.runner.resume(&handle, plan, turns);
+    }
+
+    /// A folder that knows more than the database shows that the database is an old copy, and the plan with it.
+    async fn is_from_old_copy(&self, handle: &Handle, plan: &Approved) -> bool {
         for target in handle.current().targets {
             let recorded = self.journal.record(&target.name);
             let record = plan.record_of(&target.name).or(recorded.as_deref());
             if let Some(record) = record
                 && self.descriptions.has_later_version(record).await
             {
-                return self.give_up(&handle).await;
+                return true;
             }
         }
-        tracing::info!("recovering");
-        self.runner.resume(&handle, plan, turns);
+        false
     }
 
     async fn give_up(&self, handle: &Arc<Handle>) {
@@ -92,13 +100,8 @@ impl Recovery {
 
 /// Writes the descriptions that are missing or behind their records.
 pub async fn catch_up_descriptions(journal: Journal, scheduler: Scheduler, descriptions: Descriptions) {
-    let mut names = Vec::new();
     for record in journal.records() {
-        if record.origin != Origin::Adopted {
-            names.push(record.name.clone());
-        }
-    }
-    for name in names {
+        let name = record.name.clone();
         loop {
             let turn = scheduler.lock_workspace(&name).await;
             let result = descriptions.catch_up(&name).await;

@@ -151,8 +151,12 @@ impl Views {
         let looks = disk_looks(&record, root.as_ref());
         let (files, described) = tokio::join!(self.host.inspect(&looks), self.descriptions.observe(&observed));
         observed.files = files?;
-        if let Description::Ahead(_) = described {
-            record.needs_repair = Some(description::database_is_behind(&observed));
+        match described {
+            Description::Ahead(_) => record.needs_repair = Some(description::database_is_behind(&observed)),
+            Description::Unreadable { file, why } => {
+                record.needs_repair = Some(description::cannot_be_read(&observed, &file, &why));
+            }
+            Description::Absent | Description::Ignored(_) | Description::Known { .. } => {}
         }
 
         let (mut addresses, mut differences) = (Vec::new(), Vec::new());

@@ -528,3 +528,47 @@ async fn a_workspace_whose_paths_outgrow_the_limit_on_input_is_there_after_a_res
     assert_eq!(rig.record("dev"), before);
     rig.must(rebuild("dev")).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_folder_that_is_away_when_the_database_is_lost_loses_neither_its_images_nor_its_workspace() {
+    let mut rig = Rig::new().await;
+    rig.host.files().put("/srv/pool", FakeFile::folder());
+    let unmounted = rig.host.files().copy("/srv/pool");
+    rig.create("dev", HEALTHY, json!({ "storage": { "dir": "/srv/pool" } }))
+        .await;
+    rig.must(rebuild_with("dev", json!({ "image": ANOTHER }))).await;
+    rig.must(stop("dev")).await;
+    let (before, mounted) = (rig.record("dev"), rig.host.files().copy("/srv/pool"));
+    rig.host.files().replace_with(&unmounted);
+    lose_database(&mut rig).await;
+
+    let pruned = rig.must(prune_all()).await;
+    assert!(pruned.warnings.concat().contains("may not be mounted"), "{pruned:#?}");
+    rig.must(adopt("dev")).await;
+    rig.must(prune_all()).await;
+    assert_eq!(rig.host.files().below("/state/images").len(), 2);
+
+    rig.host.files().replace_with(&mounted);
+    assert_ended(&rig.run(start("dev")).await, Status::Refused, "run `hostler adopt dev`");
+    rig.must(adopt("dev")).await;
+    assert_eq!(rig.record("dev"), before);
+    rig.must(task("dev", Task::Rollback)).await;
+    rig.must(start("dev")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_replaces_a_description_that_is_missing_or_another_workspaces() {
+    let rig = Rig::new().await;
+    rig.create_stopped("dev").await;
+    rig.create_stopped("other").await;
+    let own = rig.host.files().description(FOLDER);
+    rig.host.files().lose(&format!("{FOLDER}/workspace.json"));
+    rig.must(start("dev")).await;
+    assert_eq!(rig.host.files().description(FOLDER), own);
+
+    rig.must(stop("dev")).await;
+    let others = rig.host.files().description("/state/workspaces/other").unwrap();
+    rig.host.files().plant_description(FOLDER, &others, Trust::Trusted);
+    rig.must(start("dev")).await;
+    assert_eq!(rig.host.files().description(FOLDER), own);
+}

@@ -165,3 +165,24 @@ async fn a_backup_taken_while_the_agent_writes_has_each_write_whole_or_not_at_al
     }
     writer.abort();
 }
+
+#[tokio::test]
+async fn the_database_may_be_a_link() {
+    let (folder, elsewhere) = (StateFolder::empty(), StateFolder::golden(1));
+    std::os::unix::fs::symlink(elsewhere.file("hostler.db"), folder.file("hostler.db")).unwrap();
+    let journal = folder.open();
+    journal.write(succeeded("linked", Task::Rollback)).await.unwrap();
+    let restored = StateFolder::empty();
+    backup(folder.path(), &restored.file("hostler.db")).unwrap();
+    assert!(restored.open().by_id("linked").await.unwrap().is_some());
+}
+
+#[test]
+fn a_backup_takes_no_name_that_the_database_needs() {
+    let folder = StateFolder::golden(1);
+    let before = folder.files();
+    for name in ["hostler.db-journal", "hostler.db-wal", "hostler.db-shm"] {
+        assert!(backup(folder.path(), &folder.file(name)).is_err(), "{name}");
+    }
+    assert!(folder.files() == before);
+}
