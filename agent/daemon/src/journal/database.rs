@@ -14,6 +14,7 @@ use std::time::Duration;
 use hostler_core::names::Digest;
 use hostler_core::operation::{Operation, Status};
 use hostler_core::request::Verb;
+use hostler_core::spec::DigestKey;
 use rusqlite::Connection;
 
 use super::contents::Contents;
@@ -27,7 +28,7 @@ use super::schema::{self, FORMAT};
 use super::tables::retention::Retention;
 use super::tables::rows::Unreadable;
 use super::tables::set_aside::{self, SetAside};
-use super::tables::unfinished;
+use super::tables::{digest_key, unfinished};
 use super::write::{PreparedWrite, Write, frees_room};
 use super::writer::{Batch, Writer};
 use crate::errors::with_causes;
@@ -94,6 +95,10 @@ impl Database {
 
     pub fn was_created(&self) -> bool {
         self.was_created
+    }
+
+    pub fn digest_key(&self) -> Result<DigestKey, JournalError> {
+        Ok(digest_key::read_or_make(&self.connection)?)
     }
 
     pub fn files(&self) -> Arc<OpenedFiles> {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::Operation;
 use hostler_core::record::{Entry, Record, Shelf};
+use hostler_core::spec::DigestKey;
 
 use super::database::Database;
 use super::error::JournalError;
@@ -23,6 +24,7 @@ pub struct Journal {
     database: Arc<Mutex<Database>>,
     memory: Arc<Mutex<Memory>>,
     files: Arc<OpenedFiles>,
+    digest_key: DigestKey,
     was_created: bool,
 }
 
@@ -33,6 +35,7 @@ impl Journal {
         Ok(Self {
             memory: database.memory(),
             files: database.files(),
+            digest_key: database.digest_key()?,
             was_created: database.was_created(),
             database: Arc::new(database.into()),
         })
@@ -41,6 +44,11 @@ impl Journal {
     /// Whether the state folder had no database until it was opened.
     pub fn was_created(&self) -> bool {
         self.was_created
+    }
+
+    /// It is random, and stays the same for as long as the database does.
+    pub fn digest_key(&self) -> &DigestKey {
+        &self.digest_key
     }
 
     /// The `Arc` is the same one for as long as the record does not change.

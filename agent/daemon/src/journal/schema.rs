@@ -60,6 +60,10 @@ const TO_FORMAT_2: &str = "
     -- The ISO files that a plan meant to remove while something still needed them.
     CREATE TABLE isos_to_remove (digest TEXT NOT NULL PRIMARY KEY) STRICT;
 
+    -- The secret in the digests that stand in for secret text. It is made here, so that it takes no write of its own.
+    CREATE TABLE digest_key (key BLOB NOT NULL) STRICT;
+    INSERT INTO digest_key VALUES (randomblob(32));
+
     -- The rows that could not be read, their values as they were, and the workspaces and images whose files they may need.
     CREATE TABLE set_aside (
         id INTEGER PRIMARY KEY,

@@ -116,6 +116,7 @@ stored_struct! {
     Plan for facts::Plan {} if_set {
         disruption: String,
         steps: Vec<Step>,
+        effects: Vec<Effect>,
         workspace: Workspace,
     }
 }
@@ -125,6 +126,19 @@ stored_struct! {
         kind: String,
         summary: String,
         disruption: String,
+    }
+}
+
+stored_struct! {
+    Effect for facts::Effect {} if_set {
+        workspace: String,
+        kind: String,
+        subject: String,
+        before: String,
+        after: String,
+        when: String,
+        disruption: String,
+        loses_data: bool,
     }
 }
 

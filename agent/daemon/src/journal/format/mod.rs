@@ -3,16 +3,20 @@
 //! Core's types change with the planner, and these change only with a new format. Each lists every field and variant
 //! of its core type, so an addition there does not compile until somebody decides how it is stored.
 //!
-//! Formats 1 and 2 spell these documents alike. Format 2 adds [`Update`], and tables that `schema` lists.
+//! These types read the documents of format 1 too. Format 2 adds variants, fields that are left out when they are unset
+//! or empty, [`Update`], and tables that `schema` lists.
 
+mod action;
 mod convert;
 #[cfg(test)]
 pub mod coverage;
+mod effect;
 mod facts;
 mod json;
 mod operation;
 mod plan;
 mod policy;
+mod problem;
 mod record;
 mod request;
 mod spec;

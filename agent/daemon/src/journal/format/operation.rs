@@ -1,11 +1,13 @@
 //! The stored operation, as its first write leaves it.
 
-use hostler_core::{difference, domain, operation, problem, request};
+use hostler_core::{difference, domain, operation, plan, request};
 
 use super::convert::{NotStored, stored_enum, stored_struct};
-use super::policy::{Decision, Finding};
+use super::effect::Effect;
+use super::policy::Decision;
+use super::problem::Problem;
 use super::request::Disruption;
-use super::values::Name;
+use super::values::{Digest, Name};
 
 stored_struct! {
     Operation for operation::Operation {
@@ -26,6 +28,10 @@ stored_struct! {
         warnings: Vec<String>,
         problem: Option<Problem>,
         recovered: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        effects: Vec<Effect>,
+    } if_set {
+        plan_digest: Digest,
     }
 }
 
@@ -49,7 +55,7 @@ stored_struct! {
 stored_struct! {
     Step for operation::StepRecord {
         workspace: Option<Name>,
-        kind: String,
+        kind: StepKind,
         summary: String,
         disruption: Disruption,
         status: StepStatus,
@@ -57,6 +63,10 @@ stored_struct! {
         millis: Option<u64>,
         #[serde(skip)]
         progress: NotStored<(u64, u64)>,
+    } if_set {
+        undo: StepKind,
+        condition: Trigger,
+        condition_held: bool,
     }
 }
 
@@ -70,18 +80,11 @@ stored_struct! {
     }
 }
 
-stored_struct! {
-    Problem for problem::Problem {
-        reason: Reason,
-        message: String,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        findings: Vec<Finding>,
-    }
-}
-
 stored_enum! {
     Verb for request::Verb {
         Start = "start",
+        Update = "update",
+        Restart = "restart",
         Stop = "stop",
         Rebuild = "rebuild",
         Rollback = "rollback",
@@ -152,23 +155,36 @@ stored_enum! {
 }
 
 stored_enum! {
-    Reason for problem::Reason {
-        InvalidInput = "invalid-input",
-        NotFound = "not-found",
-        PolicyRefused = "policy-refused",
-        PluginFailed = "plugin-failed",
-        StorageCheckFailed = "storage-check-failed",
-        HostRule = "host-rule",
-        AboveCeiling = "above-ceiling",
-        WrongState = "wrong-state",
-        NotAuthorized = "not-authorized",
-        Busy = "busy",
-        LimitExceeded = "limit-exceeded",
-        HostUnavailable = "host-unavailable",
-        StepFailed = "step-failed",
-        TimedOut = "timed-out",
-        Cancelled = "cancelled",
-        UndoFailed = "undo-failed",
-        Internal = "internal",
+    StepKind for plan::StepKind {
+        Store = "store",
+        Unstore = "unstore",
+        MakeFolder = "make-folder",
+        RemoveFolder = "remove-folder",
+        CreateRoot = "create-root",
+        CreateDisk = "create-disk",
+        WriteFile = "write-file",
+        RemoveFile = "remove-file",
+        Define = "define",
+        Redefine = "redefine",
+        Undefine = "undefine",
+        Boot = "boot",
+        Resume = "resume",
+        Hibernate = "hibernate",
+        ShutDown = "shut-down",
+        PowerOff = "power-off",
+        AwaitOff = "await-off",
+        PlugDisk = "plug-disk",
+        UnplugDisk = "unplug-disk",
+        GrowDisk = "grow-disk",
+        ChangeMedium = "change-medium",
+        DeliverSecrets = "deliver-secrets",
+        AwaitReady = "await-ready",
+        Record = "record",
+    }
+}
+
+stored_enum! {
+    Trigger for operation::Trigger {
+        TrayLocked = "tray-locked",
     }
 }

@@ -1,14 +1,11 @@
 //! The stored plan, from which another run of the agent finishes an operation or takes it back.
 
-use hostler_core::{domain, plan};
+use hostler_core::{observed, plan};
 
+use super::action::Action;
 use super::convert::{NotStored, Stored, declare_struct, stored_enum, stored_struct};
-use super::facts::Facts;
-use super::policy::{ForcePermit, Graceful};
-use super::record::{Change, Shelf};
 use super::request::Disruption;
-use super::spec::{CloneMode, Format, Ready};
-use super::values::{Digest, HostPath, Name, Sensitive, Size, Span, Url};
+use super::values::{HostPath, Name};
 
 stored_struct! {
     Plan for plan::Plan {
@@ -20,121 +17,111 @@ stored_struct! {
     }
 }
 
-stored_struct! {
-    Step for plan::Step {
+type Loads = Vec<(String, Option<HostPath>)>;
+
+declare_struct! {
+    #[serde(deny_unknown_fields)]
+    Step {
         workspace: Option<Name>,
         summary: String,
         disruption: Disruption,
         action: Action,
         undo: Option<Action>,
-        unless_loaded: Vec<(String, Option<HostPath>)>,
+        /// Format 1 has this in the place of `condition`.
+        #[serde(default, skip_serializing)]
+        unless_loaded: Loads,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        guards: Vec<Guard>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        forbids_force: bool,
+    } if_set {
+        condition: Condition,
     }
 }
 
-stored_enum! {
-    Action for plan::Action {
-        File(action: FileAction) = "file",
-        Domain(action: DomainAction) = "domain",
-        ShutDown { how: Graceful, facts: Box<Facts> } = "shut-down",
-        StopNewRoot { facts: Box<Facts> } = "stop-new-root",
-        AwaitOff { timeout: Span } = "await-off",
-        ChangeMedium { target: String, file: Option<HostPath>, element: String, tray: Tray } = "change-medium",
-        DeliverSecrets { windows: bool } = "deliver-secrets",
-        AwaitReady(ready: Ready) = "await-ready",
-        Commit(changes: Vec<Change>) = "commit",
-        Remove(path: HostPath) = "remove",
-        RemoveIfBlank(path: HostPath) = "remove-if-blank",
-        Unstore(shelf: Shelf, digest: Digest) = "unstore",
-    }
-}
+impl Stored for Step {
+    type Core = plan::Step;
 
-stored_enum! {
-    FileAction for plan::FileAction {
-        Store { shelf: Shelf, digest: Digest, source: Source } = "store",
-        MakeFolder(path: HostPath) = "make-folder",
-        RemoveFolder(path: HostPath) = "remove-folder",
-        CreateRoot { path: HostPath, image: Digest, size: Option<Size>, clone: CloneMode } = "create-root",
-        CreateDisk { path: HostPath, format: Format, size: Size } = "create-disk",
-        WriteMedium { path: HostPath, label: String, files: Vec<(String, Sensitive)> } = "write-medium",
-        WriteFile { path: HostPath, content: Sensitive } = "write-file",
-    }
-}
-
-stored_enum! {
-    DomainAction for plan::DomainAction {
-        Define { xml: String } = "define",
-        Redefine(edits: Vec<Edit>) = "redefine",
-        Undefine { uuid: String } = "undefine",
-        Boot { root: Option<HostPath> } = "boot",
-        Resume = "resume",
-        Hibernate = "hibernate",
-        PowerOff(permit: ForcePermit) = "power-off",
-        Plug { target: String, element: String } = "plug",
-        Unplug { target: String } = "unplug",
-        Grow { path: HostPath, format: Format, size: Size } = "grow",
-    }
-}
-
-stored_enum! {
-    Source for plan::Source {
-        Path(path: HostPath) = "path",
-        Url(url: Url) = "url",
-        Upload = "upload",
-    }
-}
-
-stored_enum! {
-    Tray for plan::Tray {
-        Force = "force",
-        Leave = "leave",
-        Ask(facts: Box<Facts>) = "ask",
-    }
-}
-
-declare_struct! {
-    #[serde(deny_unknown_fields)]
-    Edit {
-        part: Part,
-        xml: Sensitive,
-    }
-}
-
-impl Stored for Edit {
-    type Core = domain::Edit;
-
-    fn store(edit: &Self::Core) -> Self {
-        let (part, xml) = edit.parts();
+    fn store(step: &Self::Core) -> Self {
+        let plan::Step {
+            workspace,
+            summary,
+            disruption,
+            action,
+            undo,
+            condition,
+            guards,
+            forbids_force,
+        } = step;
         Self {
-            part: Part::store(part),
-            xml: Sensitive::store(xml),
+            workspace: Stored::store(workspace),
+            summary: summary.clone(),
+            disruption: Stored::store(disruption),
+            action: Stored::store(action),
+            undo: Stored::store(undo),
+            unless_loaded: Loads::new(),
+            guards: Stored::store(guards),
+            forbids_force: *forbids_force,
+            condition: Stored::store(condition),
         }
     }
 
     fn load(self) -> Self::Core {
-        let Self { part, xml } = self;
-        domain::Edit::new(part.load(), [xml.load().reveal()])
+        let Self {
+            workspace,
+            summary,
+            disruption,
+            action,
+            undo,
+            unless_loaded,
+            guards,
+            forbids_force,
+            condition,
+        } = self;
+        let condition = if unless_loaded.is_empty() {
+            condition
+        } else {
+            Some(Condition::TrayStaysLocked(unless_loaded))
+        };
+        plan::Step {
+            workspace: workspace.load(),
+            summary,
+            disruption: disruption.load(),
+            action: action.load(),
+            undo: undo.load(),
+            condition: condition.load(),
+            guards: guards.load(),
+            forbids_force,
+        }
     }
 }
 
-declare_struct! {
-    #[serde(deny_unknown_fields)]
-    Part {
-        path: String,
-        /// A child, its attribute, and the value that this must have.
-        only: Option<(String, String, String)>,
+stored_enum! {
+    Condition for plan::Condition {
+        TrayStaysLocked(loads: Loads) = "tray-stays-locked",
+        FallbackBegan = "fallback-began",
     }
 }
 
-impl Stored for Part {
-    type Core = domain::Part;
-
-    fn store(part: &Self::Core) -> Self {
-        let (path, only) = part.clone().into_parts();
-        Self { path, only }
+stored_enum! {
+    Guard for plan::Guard {
+        Domain { uuid: String } = "domain",
+        Drive { side: Side, target: String, files: Vec<HostPath> } = "drive",
+        File { path: HostPath, id: FileId } = "file",
+        Mount { path: HostPath, mount: String } = "mount",
     }
+}
 
-    fn load(self) -> Self::Core {
-        let Self { path, only } = self;
-        domain::Part::restore(path, only)
+stored_enum! {
+    Side for plan::Side {
+        Persistent = "persistent",
+        Live = "live",
+    }
+}
+
+stored_enum! {
+    FileId for observed::FileId {
+        Inode { device: u64, inode: u64 } = "inode",
+        BlockDevice(number: u64) = "block-device",
     }
 }

@@ -13,6 +13,7 @@ stored_enum! {
         Managed = "managed",
         Adopted = "adopted",
         Retired = "retired",
+        Released = "released",
     }
 }
 
@@ -51,6 +52,8 @@ stored_struct! {
         rebuild_key: Option<String>,
         garbage: Vec<HostPath>,
         needs_repair: Option<String>,
+    } if_set {
+        folder_mount: String,
     }
 }
 

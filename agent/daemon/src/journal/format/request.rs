@@ -8,7 +8,7 @@ use hostler_core::{names, record, request};
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::json::encode;
 use super::spec::{DiskSpec, Spec};
-use super::values::{Digest, DriveName, LabelKey, Labels, Name, Serial, Size, Span, Url};
+use super::values::{Digest, DriveName, LabelKey, Labels, Name, Serial, Size, Span, SpecKey, Url};
 
 /// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
 pub fn fingerprint(request: &request::Request) -> names::Digest {
@@ -46,6 +46,8 @@ stored_struct! {
         ceiling: Option<Disruption>,
         force: Force,
         timeout: Option<Span>,
+    } if_set {
+        expect_plan: Digest,
     }
 }
 
@@ -67,6 +69,8 @@ stored_enum! {
             secrets: NotStored<record::Secrets>,
             rebuild_key: Option<String>,
         } = "start",
+        Update { spec: Option<Spec>, unset: Vec<SpecKey> } = "update",
+        Restart = "restart",
         Stop { hibernate: bool, if_exists: bool } = "stop",
         Rebuild { spec: Option<Spec> } = "rebuild",
         Rollback = "rollback",

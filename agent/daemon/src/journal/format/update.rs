@@ -4,10 +4,13 @@ use hostler_core::operation::Operation;
 use serde::{Deserialize, Serialize};
 
 use super::convert::{Stored, declare_struct};
+use super::effect::Effect;
 use super::json::Damage;
-use super::operation::{Problem, Status, Step, Target};
+use super::operation::{Status, Step, Target};
 use super::policy::Decision;
+use super::problem::Problem;
 use super::request::Disruption;
+use super::values::Digest;
 
 declare_struct! {
     /// The operation's new state, and those items of its lists that are new or have changed.
@@ -20,7 +23,9 @@ declare_struct! {
         problem: Option<Problem>,
         recovered: bool,
     } if_set {
+        plan_digest: Digest,
         targets: ListUpdate<Target>,
+        effects: ListUpdate<Effect>,
         steps: ListUpdate<Step>,
         decisions: ListUpdate<Decision>,
         warnings: ListUpdate<String>,
@@ -46,7 +51,9 @@ impl Update {
             ended,
             problem,
             recovered,
+            plan_digest,
             targets,
+            effects,
             steps,
             decisions,
             warnings,
@@ -58,7 +65,9 @@ impl Update {
             ended: *ended,
             problem: Stored::store(problem),
             recovered: *recovered,
+            plan_digest: Stored::store(plan_digest),
             targets: ListUpdate::between(&old.targets, targets),
+            effects: ListUpdate::between(&old.effects, effects),
             steps: ListUpdate::between(&old.steps, steps),
             decisions: ListUpdate::between(&old.decisions, decisions),
             warnings: ListUpdate::between(&old.warnings, warnings),
@@ -73,7 +82,9 @@ impl Update {
             ended,
             problem,
             recovered,
+            plan_digest,
             targets,
+            effects,
             steps,
             decisions,
             warnings,
@@ -84,7 +95,9 @@ impl Update {
         operation.ended = ended;
         operation.problem = problem.load();
         operation.recovered = recovered;
+        operation.plan_digest = plan_digest.load();
         ListUpdate::apply(targets, &mut operation.targets)?;
+        ListUpdate::apply(effects, &mut operation.effects)?;
         ListUpdate::apply(steps, &mut operation.steps)?;
         ListUpdate::apply(decisions, &mut operation.decisions)?;
         ListUpdate::apply(warnings, &mut operation.warnings)

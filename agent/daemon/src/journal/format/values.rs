@@ -56,6 +56,7 @@ stored_text!(Digest for names::Digest, ToString::to_string, checked);
 stored_text!(Mac for names::Mac, ToString::to_string, checked);
 stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);
+stored_text!(SpecKey for spec::SpecKey, ToString::to_string, checked);
 stored_text!(HostPath for names::HostPath, ToString::to_string, read_path);
 stored_text!(ImageSource for spec::ImageSource, write_image, read_image);
 stored_text!(Sensitive for names::Sensitive, names::Sensitive::reveal, read_sensitive);

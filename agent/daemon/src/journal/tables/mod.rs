@@ -1,5 +1,6 @@
 //! The SQL for each group of tables. Nothing here begins or ends a transaction.
 
+pub mod digest_key;
 pub mod operations;
 pub mod records;
 pub mod requests;

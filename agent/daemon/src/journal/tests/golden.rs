@@ -1,16 +1,19 @@
 //! What released versions stored still means the same. tests/fixtures/README.md describes the golden data.
 
+use hostler_core::operation::Operation;
 use hostler_core::record::Record;
 use hostler_core::request::{Command, Request, Task};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::samples;
+use super::samples::{self, added_in_2};
 use super::support::{KEEP_ALL, StateFolder, fixture, history};
 use crate::errors::with_causes;
 use crate::journal::format::coverage::{Coverage, Sample};
 use crate::journal::schema::FORMAT;
 use crate::journal::{Journal, Retention, Revision, description, fingerprint, format};
+
+const ADDITIONS: &str = "format-2-additions.sql";
 
 fn without_secrets(mut request: Request) -> Request {
     if let Command::Workspace(_, task) = &mut request.command
@@ -21,15 +24,13 @@ fn without_secrets(mut request: Request) -> Request {
     request
 }
 
-async fn assert_holds_the_samples(journal: &Journal) {
-    let records: Vec<Record> = journal.records().iter().map(|it| Record::clone(it)).collect();
-    assert_eq!(journal.set_aside(), []);
-    assert_eq!(records, samples::records());
-    assert_eq!(journal.catalogue(), samples::entries());
+async fn assert_holds_operations(journal: &Journal, pending: Vec<samples::Pending>, ended: Vec<Operation>) {
+    let oldest_first = pending.iter().map(|it| it.operation.clone()).chain(ended);
+    assert_eq!(history(journal).await, oldest_first.rev().collect::<Vec<_>>());
 
     let unfinished = journal.unfinished().await.unwrap();
-    assert_eq!(unfinished.len(), samples::pending().len());
-    for (found, expected) in unfinished.into_iter().zip(samples::pending()) {
+    assert_eq!(unfinished.len(), pending.len());
+    for (found, expected) in unfinished.into_iter().zip(pending) {
         let request_id = expected.operation.request_id.as_deref().unwrap();
         let (by_request_id, stored_fingerprint) = journal.by_request_id(request_id).await.unwrap().unwrap();
         assert_eq!(by_request_id, expected.operation);
@@ -41,10 +42,15 @@ async fn assert_holds_the_samples(journal: &Journal) {
             expected.plan.as_ref().map(|plan| (&plan.steps, plan.undoable))
         );
     }
+}
 
-    let pending = samples::pending().into_iter().map(|it| it.operation);
-    let newest_first: Vec<_> = pending.chain(samples::ended()).rev().collect();
-    assert_eq!(history(journal).await, newest_first);
+async fn assert_holds_the_samples(journal: &Journal) {
+    let records: Vec<Record> = journal.records().iter().map(|it| Record::clone(it)).collect();
+    assert_eq!(journal.set_aside(), []);
+    assert_eq!(records, samples::records());
+    assert_eq!(journal.catalogue(), samples::entries());
+
+    assert_holds_operations(journal, samples::pending(), samples::ended()).await;
 
     let (mut remains, request) = samples::dropped();
     remains.decisions.clear();
@@ -96,7 +102,39 @@ async fn the_samples_are_written_as_the_golden_database_has_them() {
         .unwrap();
     assert_holds_the_samples(&journal).await;
     drop(journal);
+    assert_has_the_rows_of(folder, &format!("format-{FORMAT}.sql"));
+}
 
+#[tokio::test]
+async fn what_format_2_adds_loads_as_the_values_that_it_was_written_from() {
+    let folder = StateFolder::from_dump(ADDITIONS);
+    let journal = folder.open();
+    assert_eq!(journal.record("released").as_deref(), Some(&added_in_2::record()));
+    assert_holds_operations(&journal, added_in_2::pending(), added_in_2::ended()).await;
+    assert_eq!(journal.set_aside(), []);
+}
+
+#[tokio::test]
+async fn what_format_2_adds_is_written_as_the_golden_database_has_it() {
+    let folder = StateFolder::empty();
+    let journal = folder.open();
+    for write in added_in_2::writes() {
+        journal.write(write).await.unwrap();
+    }
+    drop(journal);
+    assert_has_the_rows_of(folder, ADDITIONS);
+}
+
+#[test]
+fn the_golden_digest_key_gives_the_digests_that_callers_have_kept() {
+    let journal = StateFolder::golden(2).open();
+    assert_eq!(
+        journal.digest_key().digest_of("#cloud-config"),
+        "digest:ca77a38cc7295e933203f32b737c1ea5"
+    );
+}
+
+fn assert_has_the_rows_of(folder: StateFolder, dump: &str) {
     let rows = |folder: &StateFolder| {
         let queries = [
             "SELECT json_array(name, json(record)) FROM workspaces ORDER BY name",
@@ -111,10 +149,10 @@ async fn the_samples_are_written_as_the_golden_database_has_them() {
         texts.map(|text| text.parse().unwrap()).collect::<Vec<Value>>()
     };
     let written = rows(&folder);
-    let golden = rows(&StateFolder::golden(FORMAT));
+    let golden = rows(&StateFolder::from_dump(dump));
     if written != golden {
         let first = written.iter().zip(&golden).find(|(one, other)| one != other);
-        panic!("{:?} differs from the golden data: {first:?}", folder.keep());
+        panic!("{:?} differs from {dump}: {first:?}", folder.keep());
     }
 }
 
@@ -127,8 +165,8 @@ fn cover<S: Sample + DeserializeOwned>(folder: &StateFolder, query: &str, covera
 #[test]
 fn the_golden_data_shows_every_variant_and_every_optional_field_both_set_and_unset() {
     let coverage = &mut Coverage::default();
-    for format in 1..=FORMAT {
-        let folder = &StateFolder::golden(format);
+    let formats = (1..=FORMAT).map(StateFolder::golden);
+    for folder in &Vec::from_iter(formats.chain([StateFolder::from_dump(ADDITIONS)])) {
         drop(folder.open());
         cover::<format::Record>(folder, "SELECT record FROM workspaces", coverage);
         cover::<format::Entry>(folder, "SELECT entry FROM catalogue", coverage);

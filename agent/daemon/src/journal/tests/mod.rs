@@ -1,6 +1,7 @@
 //! Tests of the journal, on databases in temporary folders.
 
 mod damage;
+mod digest_key;
 mod files;
 mod golden;
 mod samples;

@@ -34,8 +34,12 @@ impl StateFolder {
 
     /// With the golden database of that format.
     pub fn golden(format: u32) -> Self {
+        Self::from_dump(&format!("format-{format}.sql"))
+    }
+
+    pub fn from_dump(name: &str) -> Self {
         let folder = Self::empty();
-        folder.execute(&fixture(&format!("format-{format}.sql")));
+        folder.execute(&fixture(name));
         folder
     }
 

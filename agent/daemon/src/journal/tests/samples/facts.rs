@@ -83,7 +83,7 @@ pub fn hollow() -> Snapshot {
     }
 }
 
-/// Every fact is known.
+/// Every fact of format 1 is known.
 fn full(flag: bool) -> Snapshot {
     let step = Step {
         kind: some("boot"),
@@ -109,6 +109,7 @@ fn full(flag: bool) -> Snapshot {
         plan: Some(Plan {
             disruption: some("reimage"),
             steps: Some(vec![step, Step::default()]),
+            effects: None,
             workspace: Some(Workspace::default()),
         }),
         host: Some(Host {

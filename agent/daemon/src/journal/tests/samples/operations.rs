@@ -12,7 +12,7 @@ use super::words::{even, nth, some, value};
 use super::{facts, plans, records};
 use crate::journal::Write;
 
-const CREATED: i64 = 1_790_000_000_000;
+pub const CREATED: i64 = 1_790_000_000_000;
 const VERBS: &str = "start stop rebuild rollback attach-disk detach-disk resize-disk delete label adopt release \
                      iso-put iso-rm iso-insert iso-eject image-put image-prune";
 const REASONS: &str = "invalid-input not-found policy-refused plugin-failed storage-check-failed host-rule \
@@ -57,7 +57,7 @@ pub fn writes() -> Vec<Write> {
     writes
 }
 
-fn write(operation: Operation, request: &Request, plan: Option<Plan>) -> Write {
+pub fn write(operation: Operation, request: &Request, plan: Option<Plan>) -> Write {
     Write {
         operation: Some(operation),
         request: Some(Arc::new(request.clone())),
@@ -70,18 +70,20 @@ fn plain_request() -> Request {
     Request::plain(value("dev"), Task::Rollback)
 }
 
-fn submitted(id: &str, request: &Request) -> Operation {
+pub fn submitted(id: &str, request: &Request) -> Operation {
     let request_id = Some(format!("request-{id}"));
     Operation::new(id.to_owned(), request_id, request, value("unix:ada"), false, CREATED)
 }
 
-fn when_queued(operation: &Operation) -> Operation {
+pub fn when_queued(operation: &Operation) -> Operation {
     let targets = operation.targets.iter();
     Operation {
         status: Status::Queued,
         disruption: None,
         ended: None,
         targets: targets.map(|it| Target::new(it.name.clone(), None)).collect(),
+        effects: Vec::new(),
+        plan_digest: None,
         steps: Vec::new(),
         decisions: Vec::new(),
         warnings: Vec::new(),
@@ -157,6 +159,8 @@ fn with_problem(number: usize) -> Operation {
         created: CREATED,
         ended: Some(CREATED + 1),
         targets: vec![target(number)],
+        effects: Vec::new(),
+        plan_digest: None,
         steps: vec![step(number)],
         decisions: Vec::new(),
         warnings: is_full.then(|| value("a warning")).into_iter().collect(),
@@ -189,12 +193,15 @@ fn target(number: usize) -> Target {
     }
 }
 
-fn step(number: usize) -> StepRecord {
+pub fn step(number: usize) -> StepRecord {
     StepRecord {
         workspace: even(number).then(|| value("dev")),
         kind: value("boot"),
         summary: format!("step {number}"),
         disruption: nth(DISRUPTIONS, number),
+        undo: None,
+        condition: None,
+        condition_held: None,
         status: nth("planned running done failed undoing undone undo-failed", number),
         detail: value("a detail"),
         millis: even(number).then_some(12),

@@ -1,6 +1,6 @@
 use hostler_core::domain::{Edit, Part};
 use hostler_core::names::HostPath;
-use hostler_core::plan::{Action, DomainAction, FileAction, Plan, Source, Step, Tray};
+use hostler_core::plan::{Action, Condition, DomainAction, FileAction, Plan, Source, Step, Tray};
 use hostler_core::policy::Answer;
 use hostler_core::record::{Change, Shelf};
 use hostler_core::spec::{CloneMode, Format};
@@ -25,11 +25,12 @@ pub fn with_a_long_path() -> Plan {
     let folder: HostPath = value(&format!("/{}", "d".repeat(3983)));
     let remove = Action::Remove(folder.join("dev").join("root-0123abcd.qcow2"));
     let mut step = step(0, remove, None);
-    step.unless_loaded = vec![(value("sda"), some("/srv/tools.iso")), (value("sdb"), None)];
+    let loads = vec![(value("sda"), some("/srv/tools.iso")), (value("sdb"), None)];
+    step.condition = Some(Condition::TrayStaysLocked(loads));
     plan(vec![step], 0)
 }
 
-fn plan(steps: Vec<Step>, undoable: usize) -> Plan {
+pub fn plan(steps: Vec<Step>, undoable: usize) -> Plan {
     Plan {
         steps,
         undoable,
@@ -37,14 +38,16 @@ fn plan(steps: Vec<Step>, undoable: usize) -> Plan {
     }
 }
 
-fn step(number: usize, action: Action, undo: Option<Action>) -> Step {
+pub fn step(number: usize, action: Action, undo: Option<Action>) -> Step {
     Step {
         workspace: even(number).then(|| value("dev")),
         summary: format!("step {number}"),
         disruption: nth(DISRUPTIONS, number),
         action,
         undo,
-        unless_loaded: Vec::new(),
+        condition: None,
+        guards: Vec::new(),
+        forbids_force: false,
     }
 }
 

@@ -25,7 +25,7 @@ pub fn entries() -> Vec<Entry> {
     ]
 }
 
-fn blank(name: &str, origin: Origin) -> Record {
+pub fn blank(name: &str, origin: Origin) -> Record {
     let uuid = "6f1c2d3e-0000-4000-8000-000000000001".to_owned();
     let folder = value(&format!("/var/lib/hostler/workspaces/{name}"));
     Record::new(value(name), origin, uuid, 1_790_000_000, folder)

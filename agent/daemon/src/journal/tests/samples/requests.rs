@@ -16,6 +16,7 @@ pub fn requests() -> Vec<Request> {
         ceiling: even(number).then(|| nth(DISRUPTIONS, number)),
         force: nth("by-policy now never", number),
         timeout: (!even(number)).then(|| value("45s")),
+        expect_plan: None,
     };
     commands.enumerate().map(request).collect()
 }

@@ -1,0 +1,118 @@
+//! The stored actions of a plan's steps.
+
+use hostler_core::{domain, plan};
+
+use super::convert::{Stored, declare_struct, stored_enum};
+use super::facts::Facts;
+use super::policy::{ForcePermit, Graceful};
+use super::record::{Change, Shelf};
+use super::spec::{CloneMode, Format, Ready};
+use super::values::{Digest, HostPath, Sensitive, Size, Span, Url};
+
+stored_enum! {
+    Action for plan::Action {
+        File(action: FileAction) = "file",
+        Domain(action: DomainAction) = "domain",
+        ShutDown { how: Graceful, facts: Box<Facts> } = "shut-down",
+        StopNewRoot { facts: Box<Facts> } = "stop-new-root",
+        AwaitOff { timeout: Span } = "await-off",
+        ChangeMedium { target: String, file: Option<HostPath>, element: String, tray: Tray } = "change-medium",
+        DeliverSecrets { windows: bool } = "deliver-secrets",
+        AwaitReady(ready: Ready) = "await-ready",
+        Commit(changes: Vec<Change>) = "commit",
+        Remove(path: HostPath) = "remove",
+        RemoveIfBlank(path: HostPath) = "remove-if-blank",
+        Unstore(shelf: Shelf, digest: Digest) = "unstore",
+    }
+}
+
+stored_enum! {
+    FileAction for plan::FileAction {
+        Store { shelf: Shelf, digest: Digest, source: Source } = "store",
+        MakeFolder(path: HostPath) = "make-folder",
+        RemoveFolder(path: HostPath) = "remove-folder",
+        CreateRoot { path: HostPath, image: Digest, size: Option<Size>, clone: CloneMode } = "create-root",
+        CreateDisk { path: HostPath, format: Format, size: Size } = "create-disk",
+        WriteMedium { path: HostPath, label: String, files: Vec<(String, Sensitive)> } = "write-medium",
+        WriteFile { path: HostPath, content: Sensitive } = "write-file",
+    }
+}
+
+stored_enum! {
+    DomainAction for plan::DomainAction {
+        Define { xml: String } = "define",
+        Redefine(edits: Vec<Edit>) = "redefine",
+        Undefine { uuid: String } = "undefine",
+        Boot { root: Option<HostPath> } = "boot",
+        Resume = "resume",
+        Hibernate = "hibernate",
+        PowerOff(permit: ForcePermit) = "power-off",
+        Plug { target: String, element: String } = "plug",
+        Unplug { target: String } = "unplug",
+        Grow { path: HostPath, format: Format, size: Size } = "grow",
+    }
+}
+
+stored_enum! {
+    Source for plan::Source {
+        Path(path: HostPath) = "path",
+        Url(url: Url) = "url",
+        Upload = "upload",
+    }
+}
+
+stored_enum! {
+    Tray for plan::Tray {
+        Force = "force",
+        Leave = "leave",
+        Ask(facts: Box<Facts>) = "ask",
+    }
+}
+
+declare_struct! {
+    #[serde(deny_unknown_fields)]
+    Edit {
+        part: Part,
+        xml: Sensitive,
+    }
+}
+
+impl Stored for Edit {
+    type Core = domain::Edit;
+
+    fn store(edit: &Self::Core) -> Self {
+        let (part, xml) = edit.parts();
+        Self {
+            part: Part::store(part),
+            xml: Sensitive::store(xml),
+        }
+    }
+
+    fn load(self) -> Self::Core {
+        let Self { part, xml } = self;
+        domain::Edit::new(part.load(), [xml.load().reveal()])
+    }
+}
+
+declare_struct! {
+    #[serde(deny_unknown_fields)]
+    Part {
+        path: String,
+        /// A child, its attribute, and the value that this must have.
+        only: Option<(String, String, String)>,
+    }
+}
+
+impl Stored for Part {
+    type Core = domain::Part;
+
+    fn store(part: &Self::Core) -> Self {
+        let (path, only) = part.clone().into_parts();
+        Self { path, only }
+    }
+
+    fn load(self) -> Self::Core {
+        let Self { path, only } = self;
+        domain::Part::restore(path, only)
+    }
+}

@@ -1,0 +1,192 @@
+//! The values of `format-2-additions.sql`: all that format 1 could not hold.
+
+use hostler_core::effect::Effect;
+use hostler_core::facts::{self, Snapshot};
+use hostler_core::observed::FileId;
+use hostler_core::operation::{Operation, Status, StepRecord, Trigger};
+use hostler_core::plan::{Action, Condition, Guard, Plan, Side};
+use hostler_core::policy::{Answer, Decision};
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::record::{Change, Origin, Record};
+use hostler_core::remedy::{Choice, CommandLine};
+use hostler_core::request::{Request, Task};
+use hostler_core::spec::Spec;
+
+use super::facts::decision;
+use super::operations::{self, CREATED, Pending, submitted, when_queued, write};
+use super::requests::DISRUPTIONS;
+use super::words::{digest, even, nth, some, value};
+use super::{plans, records};
+use crate::journal::Write;
+
+const EFFECT_KINDS: &str = "create delete adopt release power set label replace-root drop-root create-disk \
+                            attach-disk detach-disk grow-disk delete-disk medium store unstore";
+const STEP_KINDS: &str = "store unstore make-folder remove-folder create-root create-disk write-file remove-file \
+                          define redefine undefine boot resume hibernate shut-down power-off await-off plug-disk \
+                          unplug-disk grow-disk change-medium deliver-secrets await-ready record";
+const SUBJECT_KINDS: &str = "workspace disk iso image network path";
+const REQUEST_FIELDS: &str = "max_disruption force next_boot delete_disk delete_disks keep_disks target disk.format";
+
+/// One value for each of the words, made from its number.
+fn for_each_word<T>(words: &str, make: impl Fn(usize) -> T) -> Vec<T> {
+    (0..words.split_whitespace().count()).map(make).collect()
+}
+
+pub fn writes() -> Vec<Write> {
+    let mut writes = vec![Write {
+        changes: vec![Change::Save(Box::new(record()))],
+        ..Write::default()
+    }];
+    for pending in pending() {
+        writes.push(write(when_queued(&pending.operation), &pending.request, None));
+        writes.push(write(pending.operation, &pending.request, pending.plan));
+    }
+    writes.extend(ended().into_iter().map(|operation| write(operation, &restart(), None)));
+    writes
+}
+
+pub fn record() -> Record {
+    Record {
+        folder_mount: some("/mnt/pool"),
+        ..records::blank("released", Origin::Released)
+    }
+}
+
+fn restart() -> Request {
+    Request {
+        expect_plan: Some(digest("plan")),
+        ..Request::plain(value("dev"), Task::Restart)
+    }
+}
+
+/// The first runs, and the others are queued.
+pub fn pending() -> Vec<Pending> {
+    let update = |spec, unset| Request::plain(value("dev"), Task::Update { spec, unset });
+    let requests = [
+        restart(),
+        update(Some(Spec::default()), Vec::new()),
+        update(None, vec![value("memory"), value("cloud_init")]),
+    ];
+    let queued = |(number, request)| Pending {
+        operation: submitted(&format!("pending-{number}"), &request),
+        request,
+        plan: None,
+    };
+    let mut all: Vec<Pending> = requests.into_iter().enumerate().map(queued).collect();
+    let running = &mut all[0];
+    running.plan = Some(plan());
+    running.operation.status = Status::Running;
+    running.operation.plan_digest = Some(digest("plan"));
+    running.operation.effects = for_each_word(EFFECT_KINDS, effect);
+    running.operation.steps = for_each_word(STEP_KINDS, step);
+    running.operation.decisions = vec![admission()];
+    all
+}
+
+/// One for each kind of subject. The oldest first.
+pub fn ended() -> Vec<Operation> {
+    for_each_word(SUBJECT_KINDS, |number| Operation {
+        status: Status::Refused,
+        ended: Some(CREATED + 1),
+        effects: vec![effect(number)],
+        plan_digest: Some(digest("another plan")),
+        problem: Some(problem(number)),
+        ..submitted(&format!("ended-{number}"), &restart())
+    })
+}
+
+fn problem(number: usize) -> Problem {
+    let problem = Problem::new(Reason::PlanChanged, "what went wrong").about(nth(SUBJECT_KINDS, number), "a name");
+    if even(number) {
+        let choice = |number| Choice::new(nth(REQUEST_FIELDS, number), "a value");
+        problem.retry_with(for_each_word(REQUEST_FIELDS, choice))
+    } else {
+        problem.advise(CommandLine::hostler(&["start", "dev"]), ToString::to_string)
+    }
+}
+
+fn effect(number: usize) -> Effect {
+    Effect {
+        workspace: even(number).then(|| value("dev")),
+        kind: nth(EFFECT_KINDS, number),
+        subject: value("memory"),
+        before: even(number).then(|| value("4GiB")),
+        after: (!even(number)).then(|| value("8GiB")),
+        when: nth("now next-boot rebuild fallback undo", number),
+        disruption: nth(DISRUPTIONS, number),
+        loses_data: even(number),
+    }
+}
+
+fn step(number: usize) -> StepRecord {
+    StepRecord {
+        kind: nth(STEP_KINDS, number),
+        undo: even(number).then(|| nth(STEP_KINDS, number + 1)),
+        condition: (number < 3).then_some(Trigger::TrayLocked),
+        condition_held: (number < 2).then(|| even(number)),
+        ..operations::step(number)
+    }
+}
+
+fn admission() -> Decision {
+    let effect = |loses_data| facts::Effect {
+        workspace: some("dev"),
+        kind: some("power"),
+        subject: some(""),
+        before: some("running"),
+        after: some("forced-off"),
+        when: some("fallback"),
+        disruption: some("shutdown"),
+        loses_data: Some(loses_data),
+    };
+    let plan = facts::Plan {
+        effects: Some(vec![effect(true), effect(false), facts::Effect::default()]),
+        ..facts::Plan::default()
+    };
+    let snapshot = Snapshot {
+        plan: Some(plan),
+        ..Snapshot::default()
+    };
+    Decision {
+        snapshot,
+        ..decision(4, Answer::Allow)
+    }
+}
+
+fn plan() -> Plan {
+    let loads = vec![(value("sda"), some("/srv/tools.iso")), (value("sdb"), None)];
+    let step = |number| plans::step(number, Action::AwaitOff { timeout: value("1h") }, None);
+    let mut steps = vec![step(0).guarded_by(guards()), step(1)];
+    steps[0].condition = Some(Condition::TrayStaysLocked(loads));
+    steps[0].forbids_force = true;
+    steps[1].condition = Some(Condition::FallbackBegan);
+    plans::plan(steps, 2)
+}
+
+fn guards() -> Vec<Guard> {
+    let drive = |side| Guard::Drive {
+        side,
+        target: value("vdb"),
+        files: vec![value("/srv/dev/disk-home.qcow2")],
+    };
+    let file = |id| Guard::File {
+        path: value("/mnt/ssd/db.raw"),
+        id,
+    };
+    vec![
+        Guard::Domain {
+            uuid: value("6f1c2d3e-0000-4000-8000-000000000001"),
+        },
+        drive(Side::Persistent),
+        drive(Side::Live),
+        file(FileId::Inode {
+            device: 2049,
+            inode: u64::MAX,
+        }),
+        file(FileId::BlockDevice(1792)),
+        Guard::Mount {
+            path: value("/mnt/ssd/db.raw"),
+            mount: value("/mnt/ssd"),
+        },
+    ]
+}
