@@ -1,5 +1,6 @@
 //! Hostler's gRPC contract: the generated types and client, and their conversions to and from the core.
 
+mod error;
 mod operation;
 mod request;
 mod spec;
@@ -7,6 +8,7 @@ pub mod status;
 
 pub use self::operation::timestamp;
 pub use self::request::Submission;
+pub use self::spec::spec_file_form;
 
 /// The package `hostler.v1`.
 #[allow(clippy::all)]

@@ -2,12 +2,13 @@
 
 use hostler_core::difference::Difference;
 use hostler_core::domain::State;
+use hostler_core::effect::Effect;
 use hostler_core::operation::{Operation, Outcome, Status, StepRecord, StepStatus, Target};
-use hostler_core::policy::{Answer, Decision, Finding, Vote};
+use hostler_core::policy::{Answer, Decision, Vote};
 use hostler_core::request::Disruption;
 use pbjson_types::{Duration, Timestamp};
 
-use crate::{status, v1};
+use crate::v1;
 
 /// Converts between two enums whose variants have the same names.
 macro_rules! same_variants {
@@ -45,6 +46,8 @@ impl v1::Operation {
         // A step has failed, and the operation is still finding out what state that leaves.
         let winding_up = operation.status == Status::Failed && operation.ended.is_none();
         let status = if winding_up { Status::Running } else { operation.status };
+        let problem = operation.problem.as_ref().filter(|_| operation.ended.is_some());
+        let error = problem.map(v1::Error::from);
         Self {
             id: operation.id.clone(),
             request_id: operation.request_id.clone().unwrap_or_default(),
@@ -65,19 +68,27 @@ impl v1::Operation {
                 .map(|it| decision(it, include_snapshots))
                 .collect(),
             warnings: operation.warnings.clone(),
-            summary: operation.summary(),
-            error: operation
-                .problem
+            summary: error
                 .as_ref()
-                .filter(|_| operation.ended.is_some())
-                .map(|problem| v1::Error {
-                    reason: status::reason_name(problem.reason),
-                    message: problem.message.clone(),
-                    code: status::code(problem.reason) as i32,
-                    findings: problem.findings.iter().map(finding).collect(),
-                }),
+                .map_or_else(|| operation.summary(), |error| error.message.clone()),
+            error,
             recovered: operation.recovered,
+            effects: operation.effects.iter().map(effect).collect(),
+            plan_digest: operation.plan_digest.as_deref().unwrap_or_default().to_owned(),
         }
+    }
+}
+
+fn effect(effect: &Effect) -> v1::Effect {
+    v1::Effect {
+        workspace: effect.workspace.as_deref().unwrap_or_default().to_owned(),
+        kind: effect.kind.to_string(),
+        subject: effect.subject.clone(),
+        before: effect.before.clone(),
+        after: effect.after.clone(),
+        when: effect.when.to_string(),
+        disruption: number::<v1::Disruption>(Some(effect.disruption)),
+        loses_data: effect.loses_data,
     }
 }
 
@@ -119,7 +130,7 @@ impl From<&Difference> for v1::Difference {
 fn step(step: &StepRecord) -> v1::Step {
     v1::Step {
         workspace: step.workspace.as_deref().unwrap_or_default().to_owned(),
-        kind: step.kind.clone(),
+        kind: step.kind.to_string(),
         summary: step.summary.clone(),
         disruption: number::<v1::Disruption>(Some(step.disruption)),
         state: number::<v1::StepState>(Some(step.status)),
@@ -129,6 +140,8 @@ fn step(step: &StepRecord) -> v1::Step {
             .map(|millis| Duration::from(std::time::Duration::from_millis(millis))),
         done_bytes: step.progress.0,
         total_bytes: step.progress.1,
+        undo: step.undo.map(|kind| kind.to_string()).unwrap_or_default(),
+        condition: step.condition.map(|trigger| trigger.to_string()).unwrap_or_default(),
     }
 }
 
@@ -161,24 +174,9 @@ fn vote(vote: &Vote) -> v1::Vote {
         monitor: vote.monitor,
         failed: vote.failed,
         findings: match &vote.answer {
-            Answer::Fail { findings } => findings.iter().map(finding).collect(),
+            Answer::Fail { findings } => findings.iter().map(Into::into).collect(),
             _ => Vec::new(),
         },
         logs: vote.logs.clone(),
-    }
-}
-
-fn finding(finding: &Finding) -> v1::Finding {
-    let Finding {
-        code,
-        message,
-        expected,
-        observed,
-    } = finding.clone();
-    v1::Finding {
-        code,
-        message,
-        expected,
-        observed,
     }
 }

@@ -1,5 +1,6 @@
 //! Parses the mutating requests into the core's types.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use hostler_core::names::Sensitive;
 use hostler_core::problem::Invalid;
 use hostler_core::record::Secrets;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
-use hostler_core::spec::Spec;
+use hostler_core::spec::{Spec, SpecKey};
+use hostler_core::text;
 use hostler_core::units::Span;
 
 use crate::v1;
@@ -43,6 +45,36 @@ fn spec(message: &Option<v1::Spec>) -> Result<Option<Spec>, Invalid> {
     message.as_ref().map(Spec::try_from).transpose()
 }
 
+fn spec_key(word: &str) -> Result<SpecKey, Invalid> {
+    if let Ok(key) = word.parse() {
+        return Ok(key);
+    }
+    let known: Vec<&str> = SpecKey::ALL.iter().map(|key| key.as_str()).collect();
+    let hint = match text::nearest(word, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("the keys are {}", known.join(", ")),
+    };
+    Err(Invalid::new(format!("{word:?} is not a top-level key of a spec; {hint}")).at("unset"))
+}
+
+fn update(request: &v1::UpdateRequest) -> Result<Task, Invalid> {
+    let spec = spec(&request.spec)?;
+    // The order of the keys must not change the request's fingerprint.
+    let unset: BTreeSet<SpecKey> = request
+        .unset
+        .iter()
+        .map(|word| spec_key(word))
+        .collect::<Result<_, _>>()?;
+    let is_given = |key: &&SpecKey| spec.as_ref().is_some_and(|spec| key.value_in(spec).is_some());
+    if let Some(key) = unset.iter().find(is_given) {
+        return Err(Invalid::new(format!(
+            "the key `{key}` is both given in the spec and unset"
+        )));
+    }
+    let unset = unset.into_iter().collect();
+    Ok(Task::Update { spec, unset })
+}
+
 fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets, Invalid> {
     limits::count("secrets", given.len(), limits::SECRET_COUNT)?;
     limits::size(
@@ -56,7 +88,7 @@ fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets
         .iter()
         .map(|(name, value)| Ok((name.parse().map_err(bad_name)?, Sensitive::new(value))))
         .collect::<Result<_, Invalid>>()?;
-    let names: std::collections::BTreeSet<String> = secrets.keys().map(|name| name.to_ascii_lowercase()).collect();
+    let names: BTreeSet<String> = secrets.keys().map(|name| name.to_ascii_lowercase()).collect();
     if names.len() < secrets.len() {
         return Err(Invalid::new(
             "secrets: two names differ only in letter case, which some guests ignore",
@@ -100,17 +132,36 @@ fn shutdown(
     Ok((force, timeout))
 }
 
-/// Converts each request, given its command and whether it has Stop's options.
+/// What a request says about force and about time, by the options that it has.
+macro_rules! force_and_timeout {
+    ($it:ident) => {
+        (Force::ByPolicy, None)
+    };
+    ($it:ident shutdown) => {
+        shutdown($it.force, $it.never_force, $it.timeout)?
+    };
+    ($it:ident unplug) => {
+        (if $it.force { Force::Now } else { Force::ByPolicy }, None)
+    };
+}
+
+/// Converts each request, given its options and its command.
 macro_rules! submissions {
-    ($($message:ident $($shutdown:ident)? => |$it:ident| $command:expr;)*) => {$(
+    ($($message:ident $($options:ident)? => |$it:ident| $command:expr;)*) => {$(
         impl TryFrom<&v1::$message> for Submission {
             type Error = Invalid;
 
             fn try_from($it: &v1::$message) -> Result<Self, Invalid> {
-                let options = [$($shutdown($it.force, $it.never_force, $it.timeout)?,)? (Force::ByPolicy, None)];
-                let (force, timeout) = options[0];
+                let (force, timeout) = force_and_timeout!($it $($options)?);
+                let request = Request {
+                    command: $command,
+                    ceiling: ceiling($it.max_disruption)?,
+                    force,
+                    timeout,
+                    expect_plan: optional("expect_plan", &$it.expect_plan)?,
+                };
                 Ok(Self {
-                    request: Request { command: $command, ceiling: ceiling($it.max_disruption)?, force, timeout },
+                    request,
                     request_id: key("request_id", &$it.request_id)?,
                     dry_run: $it.dry_run,
                     no_wait: $it.no_wait,
@@ -126,6 +177,8 @@ submissions! {
         secrets: secrets(&it.secrets)?,
         rebuild_key: key("rebuild_key", &it.rebuild_key)?,
     })?;
+    UpdateRequest shutdown => |it| task(&it.name, update(it)?)?;
+    RestartRequest shutdown => |it| task(&it.name, Task::Restart)?;
     StopRequest shutdown => |it| match it.hibernate && it.force {
         true => return Err(Invalid::new("give only one of `force` and `hibernate`")),
         false => task(&it.name, Task::Stop { hibernate: it.hibernate, if_exists: it.if_exists })?,
@@ -136,7 +189,7 @@ submissions! {
         disk: it.disk.as_ref().ok_or_else(|| Invalid::new("`disk` is required"))?.try_into()?,
         next_boot: it.next_boot,
     })?;
-    DetachDiskRequest => |it| task(&it.name, Task::DetachDisk {
+    DetachDiskRequest unplug => |it| task(&it.name, Task::DetachDisk {
         serial: parse("serial", &it.serial)?,
         next_boot: it.next_boot,
         delete: it.delete_disk,
@@ -176,4 +229,65 @@ submissions! {
         url: optional("url", &it.url)?,
     };
     PruneImagesRequest => |it| Command::PruneImages { all: it.all };
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn parsed<T>(message: Value) -> Result<Request, String>
+    where
+        T: serde::de::DeserializeOwned,
+        for<'a> Submission: TryFrom<&'a T, Error = Invalid>,
+    {
+        let message: T = serde_json::from_value(message).unwrap();
+        let submission = Submission::try_from(&message).map_err(|invalid| invalid.to_string())?;
+        Ok(submission.request)
+    }
+
+    fn unsetting(keys: &[&str]) -> Result<Request, String> {
+        parsed::<v1::UpdateRequest>(json!({ "name": "dev", "spec": { "cpus": 2, "networks": {} }, "unset": keys }))
+    }
+
+    #[test]
+    fn the_keys_to_unset_are_a_set() {
+        let request = unsetting(&["ready", "memory", "ready"]).unwrap();
+        let Some(Task::Update { unset, .. }) = request.task() else {
+            panic!("{request:?} is no update");
+        };
+        assert_eq!(*unset, [SpecKey::Memory, SpecKey::Ready]);
+    }
+
+    #[test]
+    fn a_key_to_unset_must_be_known_and_absent_from_the_spec() {
+        for (key, expected) in [
+            ("memroy", "did you mean `memory`?"),
+            ("ready.timeout", "not a top-level key"),
+            ("", "the keys are image, "),
+            ("cpus", "`cpus` is both given in the spec and unset"),
+            ("networks", "`networks` is both given in the spec and unset"),
+        ] {
+            let message = unsetting(&[key]).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_expected_plan_is_a_whole_digest_or_none() {
+        let expecting = |digest: &str| parsed::<v1::RestartRequest>(json!({ "name": "dev", "expectPlan": digest }));
+        let digest = "ab".repeat(32);
+        assert_eq!(expecting(&digest).unwrap().expect_plan.as_deref(), Some(&*digest));
+        assert_eq!(expecting("").unwrap().expect_plan, None);
+        assert!(expecting("abab").unwrap_err().starts_with("expect_plan: "));
+    }
+
+    #[test]
+    fn a_detach_is_forced_only_if_it_says_so() {
+        for (force, expected) in [(true, Force::Now), (false, Force::ByPolicy)] {
+            let message = json!({ "name": "dev", "serial": "home", "force": force });
+            assert_eq!(parsed::<v1::DetachDiskRequest>(message).unwrap().force, expected);
+        }
+    }
 }

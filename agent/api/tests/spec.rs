@@ -1,6 +1,6 @@
 //! A spec means the same after its way through the message, in binary and in JSON.
 
-use hostler_api::v1;
+use hostler_api::{spec_file_form, v1};
 use hostler_core::spec::{Spec, read};
 use prost::Message;
 use serde_json::{Value, json};
@@ -10,6 +10,7 @@ fn assert_round_trips(file: Value) {
     let message = v1::Spec::from(&spec);
     let binary = v1::Spec::decode(&*message.encode_to_vec()).unwrap();
     let json: v1::Spec = serde_json::from_value(json!(message)).unwrap();
+    assert_eq!(read::from_value(spec_file_form(json!(message))).as_ref(), Ok(&spec));
     for received in [binary, json] {
         assert_eq!(Spec::try_from(&received).as_ref(), Ok(&spec));
     }
@@ -45,5 +46,14 @@ fn an_empty_list_or_table_stays_apart_from_an_omitted_one() {
     }
     for key in ["labels", "ready", "stop", "boot", "cloud_init"] {
         assert_round_trips(json!({key: {}}));
+    }
+}
+
+#[test]
+fn what_is_spelled_as_in_a_file_stays_as_it_is() {
+    let odd = json!({"networks": [], "labels": {"items": "3", "teamName": "data"}});
+    let two_spellings = json!({"root_size": "1GiB", "rootSize": "2GiB"});
+    for file in [every_key(), odd, two_spellings, json!({"labels": {"items": "3"}})] {
+        assert_eq!(spec_file_form(file.clone()), file);
     }
 }

@@ -135,10 +135,28 @@ async fn scrape(State(metrics): State<Arc<Metrics>>) -> Result<impl IntoResponse
 
 #[cfg(test)]
 mod tests {
+    use hostler_core::request::{Request, Task};
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpStream;
 
     use super::*;
+
+    #[test]
+    fn a_cut_of_the_power_is_counted_however_its_operation_ends() {
+        let metrics = Metrics::default();
+        let request = Request::plain("dev".parse().unwrap(), Task::Rebuild { spec: None });
+        let mut operation = Operation::new("id".into(), None, &request, "agent".into(), false, 0);
+        operation.targets[0].shutdown_method = Some("acpi".into());
+        metrics.count(&operation);
+        assert_eq!(metrics.forced_stops.get(), 0);
+
+        operation.targets[0].shutdown_method = Some("force".into());
+        for status in [Status::Succeeded, Status::Undone, Status::UndoFailed, Status::Cancelled] {
+            operation.status = status;
+            metrics.count(&operation);
+        }
+        assert_eq!(metrics.forced_stops.get(), 4);
+    }
 
     #[tokio::test]
     async fn a_connection_ends_after_one_scrape_or_if_it_stays_silent() {

@@ -64,10 +64,6 @@ pub fn summary(summary: &WorkspaceSummary) -> v1::Workspace {
 
 pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
     let (record, observed) = (&details.summary.listed.record, &details.observed);
-    let spec = v1::Spec {
-        image: record.spec.image.as_ref().map(|image| image.public()),
-        ..v1::Spec::from(&record.spec.redacted())
-    };
     let cdroms = record.isos().map(|(target, iso)| v1::Cdrom {
         target: target.to_string(),
         iso: iso.map(Name::to_string).unwrap_or_default(),
@@ -75,7 +71,7 @@ pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
     let nics = observed.domain.iter().flat_map(|domain| &domain.current().interfaces);
     let pause = observed.domain.as_ref().and_then(|domain| domain.pause);
     v1::Workspace {
-        spec: Some(spec),
+        spec: Some(v1::Spec::from(&details.spec)),
         root: details.root.as_ref().map(|current| root(current, observed)),
         kept_roots: record.kept_roots.iter().map(|kept| root(kept, observed)).collect(),
         disks: record.disks.iter().map(|recorded| disk(recorded, observed)).collect(),

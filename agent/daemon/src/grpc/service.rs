@@ -123,6 +123,16 @@ impl WorkspaceService for Service {
         Ok(Response::new(v1::StartResponse { operation }))
     }
 
+    async fn update(&self, request: Request<v1::UpdateRequest>) -> Reply<v1::UpdateResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::UpdateResponse { operation }))
+    }
+
+    async fn restart(&self, request: Request<v1::RestartRequest>) -> Reply<v1::RestartResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RestartResponse { operation }))
+    }
+
     async fn stop(&self, request: Request<v1::StopRequest>) -> Reply<v1::StopResponse> {
         let operation = Some(self.change(request).await?);
         Ok(Response::new(v1::StopResponse { operation }))
