@@ -25,6 +25,9 @@ STANDARD_TESTS=(
     'e2e::rebuild::*'
     'e2e::power::a_deaf_guest_is_forced_*'
     'e2e::power::a_hibernated_guest_keeps_*'
+    # update and restart.
+    'e2e::plans::update_creates_*'
+    'e2e::plans::restart_boots_*'
     # detach-disk and resize-disk.
     'e2e::disks::a_managed_disk_that_was_detached_*'
     'e2e::disks::managed_disks_and_the_root_grow_*'

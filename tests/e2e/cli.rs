@@ -46,7 +46,7 @@ fn on_terminal(lab: &Lab, agent: &Agent, line: &str) -> Outcome {
 #[test]
 fn a_dry_run_shows_the_plan_and_a_refusal_ends_with_its_reason() {
     let (lab, agent) = running(Guest::Deaf);
-    let plan = agent.run("stop dev --dry-run").ok();
+    let plan = agent.run("stop dev --dry-run --verbose").ok();
     for part in [
         "disruption: shutdown (ceiling: shutdown)",
         "shutdown: graceful [",

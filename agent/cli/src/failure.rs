@@ -6,6 +6,8 @@ use hostler_api::{status, v1};
 use hostler_core::problem::Invalid;
 use tonic::{Code, Status};
 
+use crate::advice;
+
 /// The exit codes. With `Usage`, `Refused`, `Unreachable` and `NotFound`, nothing has changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -52,7 +54,7 @@ impl Failure {
     /// What an operation that has ended amounts to. `None` if it succeeded.
     pub fn of_operation(operation: &v1::Operation) -> Option<Self> {
         match &operation.error {
-            Some(error) => Some(Self::new(Code::from(error.code).into(), &error.message)),
+            Some(error) => Some(Self::new(Code::from(error.code).into(), advice::message(error))),
             None if operation.state() == v1::OperationState::Succeeded => None,
             None => Some(Self::new(Exit::Failed, &operation.summary)),
         }
@@ -74,9 +76,10 @@ impl From<Status> for Failure {
                 format!("lost the connection to the agent: {}", cause(&status)),
             );
         }
-        match status.code() {
-            Code::Unimplemented => Self::usage("the agent does not know this command; upgrade hostlerd"),
-            code => Self::new(code.into(), status.message()),
+        match (status.code(), status::error_in(&status)) {
+            (Code::Unimplemented, _) => Self::usage("the agent does not know this command; upgrade hostlerd"),
+            (code, Some(error)) => Self::new(code.into(), advice::message(&error)),
+            (code, None) => Self::new(code.into(), status.message()),
         }
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! `args` is the command line, `commands` runs it, and `change` is the one way in which a mutation is sent and followed.
 
+mod advice;
 mod args;
 mod change;
 mod commands;

@@ -3,6 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use hostler_api::v1;
+use hostler_core::names::Digest;
 use hostler_core::problem::Invalid;
 use hostler_core::units::Span;
 
@@ -12,6 +13,9 @@ pub struct Globals {
     /// Print the agent's reply as JSON; a stream has one object on each line
     #[arg(long, global = true)]
     pub json: bool,
+    /// Show a dry run's steps, digests and passing verdicts, and the whole of each operation in the history
+    #[arg(long, global = true)]
+    pub verbose: bool,
     /// The agent: unix:///path or https://host:port [default: the socket of this user's agent, or the host's]
     #[arg(
         long,
@@ -59,6 +63,9 @@ pub struct ChangeFlags {
     /// Show the plan and what policy says to it, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+    /// Refuse a plan that has another digest; --dry-run shows it with --verbose or --json
+    #[arg(long, value_name = "DIGEST")]
+    pub expect_plan: Option<Digest>,
     /// Refuse a plan that disturbs more than this [default: what the command implies]
     #[arg(long, value_name = "CLASS", ignore_case = true)]
     pub max_disruption: Option<Ceiling>,

@@ -13,7 +13,7 @@ pub const EXIT_CODES: [&str; 7] = [
     "done, or nothing to do",
     "tried and failed, timed out or was cancelled; the message says what state the workspace is in",
     "bad usage or input",
-    "refused by policy, a host rule or the ceiling",
+    "refused by policy, a host rule, the ceiling or --expect-plan",
     "the agent or libvirt is unreachable or busy",
     "no such workspace, ISO or operation",
     "outcome unknown: the agent stayed out of reach, or the wait was interrupted; the message gives the request id",

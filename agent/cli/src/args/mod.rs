@@ -36,6 +36,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     Start(Start),
+    Update(Update),
+    Restart(Restart),
     Stop(Stop),
     Rebuild(Rebuild),
     Rollback(Rollback),
@@ -304,6 +306,8 @@ mod tests {
             "image put a b --force",
             "stop dev --force --never-force",
             "stop dev --timeout 30",
+            "stop dev --expect-plan=",
+            "detach-disk dev --serial s --never-force",
             "delete dev --delete-disks --keep-disks",
             "rebuild dev --spec a.toml --image b",
         ] {

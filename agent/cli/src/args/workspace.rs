@@ -39,6 +39,44 @@ pub struct Start {
     pub change: ChangeFlags,
 }
 
+/// Apply a spec, and never boot a guest that is off
+///
+/// A workspace that is absent is created, and left off. A key that the spec omits keeps its recorded value. What a
+/// running guest cannot take within the ceiling is reported as pending.
+#[derive(Args)]
+#[command(after_help = examples(&[
+    "hostler update dev --spec dev.toml --dry-run",
+    "hostler update dev --unset memory --unset ready",
+]))]
+pub struct Update {
+    /// The workspace
+    pub name: Name,
+    /// A spec in TOML, YAML or JSON, such as .workspace.spec of `get --json`, or - for standard input
+    #[arg(long, value_name = "FILE")]
+    pub spec: Option<PathBuf>,
+    /// Return a top-level key of the spec to its default; may be repeated
+    #[arg(long, value_name = "KEY")]
+    pub unset: Vec<String>,
+    #[command(flatten)]
+    pub shutdown: ShutdownFlags,
+    #[command(flatten)]
+    pub change: ChangeFlags,
+}
+
+/// Shut a guest down as policy says, boot it cold, and wait until it is ready
+///
+/// The changes that wait for a cold boot come into force.
+#[derive(Args)]
+#[command(after_help = examples(&["hostler restart dev", "hostler restart dev --never-force --timeout 10m"]))]
+pub struct Restart {
+    /// The workspace
+    pub name: Name,
+    #[command(flatten)]
+    pub shutdown: ShutdownFlags,
+    #[command(flatten)]
+    pub change: ChangeFlags,
+}
+
 /// Shut a guest down as policy says, and wait until it is off
 #[derive(Args)]
 #[command(after_help = examples(&["hostler stop dev", "hostler stop dev --never-force --timeout 30m"]))]
@@ -176,6 +214,8 @@ pub struct AttachDisk {
 }
 
 /// Remove a data disk from a workspace, once the guest has let go of it
+///
+/// A disk that the guest agent reports as mounted is refused. If there is no guest agent to ask, the plan warns.
 #[derive(Args)]
 #[command(after_help = examples(&["hostler detach-disk dev --serial scratch"]))]
 pub struct DetachDisk {
@@ -190,6 +230,9 @@ pub struct DetachDisk {
     /// Delete the disk's file too, which only a managed disk allows
     #[arg(long)]
     pub delete_disk: bool,
+    /// Unplug the disk even if the guest has it mounted
+    #[arg(long)]
+    pub force: bool,
     #[command(flatten)]
     pub change: ChangeFlags,
 }

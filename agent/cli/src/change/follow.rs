@@ -238,17 +238,11 @@ impl Follower {
         let mut operation = whole
             .or(attached)
             .unwrap_or_else(|| unrecorded(&self.request_id, &status));
-        let (reason, code) = (status::reason_in(&status).unwrap_or_default(), status.code().into());
-        let message = Failure::from(status).message;
+        let error = status::error_in(&status).unwrap_or_else(|| bare_error(status));
         if operation.summary.is_empty() {
-            operation.summary.clone_from(&message);
+            operation.summary.clone_from(&error.message);
         }
-        operation.error.get_or_insert(v1::Error {
-            reason,
-            message,
-            code,
-            findings: Vec::new(),
-        });
+        operation.error.get_or_insert(error);
         self.note(&operation);
         Ok(operation)
     }
@@ -257,6 +251,16 @@ impl Follower {
         let (id, quoted) = (&self.request_id, shell_quoted(&self.request_id));
         let advice = format!("follow it with `hostler wait {quoted}`, or stop it with `hostler cancel {quoted}`");
         Failure::new(Exit::Unknown, format!("{what}; its request id is {id}: {advice}"))
+    }
+}
+
+/// The error of a status that has none in its details, as those of an older agent.
+fn bare_error(status: Status) -> v1::Error {
+    v1::Error {
+        reason: status::reason_in(&status).unwrap_or_default(),
+        code: status.code().into(),
+        message: Failure::from(status).message,
+        ..Default::default()
     }
 }
 

@@ -11,6 +11,7 @@ use hostler_core::limits;
 use self::follow::Follower;
 pub use self::request::Request;
 use self::state::has_ended;
+use crate::advice;
 use crate::args::{ChangeFlags, Globals};
 use crate::connect::{self, Agent};
 use crate::failure::{Exit, Failure};
@@ -70,7 +71,7 @@ pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
         };
         output::print(
             &Page::default()
-                .line(0, tone, &format!("{too_late}{state}:"), &operation.summary)
+                .line(0, tone, &format!("{too_late}{state}:"), &advice::summary(&operation))
                 .text,
         )
     };
@@ -91,13 +92,14 @@ fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
 fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failure> {
     let failure = Failure::of_operation(operation);
     operation.warnings.iter().for_each(|warning| output::warning(warning));
-    let has_plan = operation.dry_run && !(operation.steps.is_empty() && operation.decisions.is_empty());
+    let is_blank = operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty();
+    let has_plan = operation.dry_run && !is_blank;
     let printed = if globals.json {
         print_json(operation)
     } else {
         let mut page = Page::default();
         if has_plan || (operation.dry_run && failure.is_none()) {
-            describe::plan(&mut page, operation);
+            describe::plan(&mut page, operation, globals.verbose);
         }
         if failure.is_none() {
             page.line(0, Tone::Strong, &operation.summary, "");

@@ -1,4 +1,4 @@
-//! The requests that change something, behind one type, since they all share four fields and one kind of reply.
+//! The requests that change something, behind one type, since they all share five fields and one kind of reply.
 
 use hostler_api::v1;
 use prost::Message;
@@ -28,6 +28,7 @@ macro_rules! requests {
                         message.dry_run = flags.dry_run;
                         message.max_disruption = ceiling.into();
                         message.request_id = request_id.to_owned();
+                        message.expect_plan = flags.expect_plan.as_deref().unwrap_or_default().to_owned();
                         message.no_wait = true;
                     })*
                 }
@@ -50,6 +51,8 @@ macro_rules! requests {
 
 requests! {
     Start(StartRequest) => start,
+    Update(UpdateRequest) => update,
+    Restart(RestartRequest) => restart,
     Stop(StopRequest) => stop,
     Rebuild(RebuildRequest) => rebuild,
     Rollback(RollbackRequest) => rollback,

@@ -29,10 +29,14 @@ pub async fn run(args: History, globals: &Globals) -> Result<(), Failure> {
         if reply.operations.is_empty() {
             output::hint("no operations are recorded");
         }
-        reply
-            .operations
-            .iter()
-            .for_each(|operation| record(&mut page, operation, Detail::Verdict));
+        let detail = if globals.verbose {
+            Detail::Everything
+        } else {
+            Detail::Verdict
+        };
+        for operation in &reply.operations {
+            record(&mut page, operation, detail);
+        }
     }
     output::print(page.text)
 }

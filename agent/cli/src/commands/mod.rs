@@ -16,6 +16,8 @@ use crate::failure::Failure;
 pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
     match command {
         Command::Start(args) => submit(workspace::start(&args)?.into(), &args.change, globals).await,
+        Command::Update(args) => submit(workspace::update(&args)?.into(), &args.change, globals).await,
+        Command::Restart(args) => submit(workspace::restart(&args).into(), &args.change, globals).await,
         Command::Stop(args) => submit(workspace::stop(&args).into(), &args.change, globals).await,
         Command::Rebuild(args) => submit(workspace::rebuild(&args)?.into(), &args.change, globals).await,
         Command::Rollback(args) => submit(workspace::rollback(&args).into(), &args.change, globals).await,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hostler_api::v1;
+use hostler_api::{Submission, v1};
 use hostler_core::names::{LabelKey, Line};
 use hostler_core::problem::Invalid;
 use hostler_core::spec::{DiskSpec, ImageSource};
@@ -26,6 +26,32 @@ pub fn start(args: &args::Start) -> Result<v1::StartRequest, Invalid> {
         timeout,
         ..Default::default()
     })
+}
+
+pub fn update(args: &args::Update) -> Result<v1::UpdateRequest, Invalid> {
+    let (force, never_force, timeout) = args.shutdown.fields();
+    let request = v1::UpdateRequest {
+        name: args.name.to_string(),
+        spec: args.spec.as_deref().map(spec::load).transpose()?,
+        unset: args.unset.clone(),
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    };
+    Submission::try_from(&request)?;
+    Ok(request)
+}
+
+pub fn restart(args: &args::Restart) -> v1::RestartRequest {
+    let (force, never_force, timeout) = args.shutdown.fields();
+    v1::RestartRequest {
+        name: args.name.to_string(),
+        force,
+        never_force,
+        timeout,
+        ..Default::default()
+    }
 }
 
 pub fn stop(args: &args::Stop) -> v1::StopRequest {
@@ -129,6 +155,7 @@ pub fn detach_disk(args: &args::DetachDisk) -> v1::DetachDiskRequest {
         serial,
         next_boot: args.next_boot,
         delete_disk: args.delete_disk,
+        force: args.force,
         ..Default::default()
     }
 }
