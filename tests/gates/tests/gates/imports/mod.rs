@@ -1,4 +1,4 @@
-//! No module of the client or of the agent is part of an import cycle.
+//! No module of the core, the client or the agent is part of an import cycle.
 
 mod graph;
 mod source;
@@ -15,6 +15,11 @@ fn assert_no_cycle(root_file: &str) {
         "these imports form cycles; move what both sides need into a module of its own:\n{}",
         cycles.join("\n")
     );
+}
+
+#[test]
+fn the_core_has_no_import_cycle() {
+    assert_no_cycle("agent/core/src/lib.rs");
 }
 
 #[test]
