@@ -1,6 +1,6 @@
 facts:
   request: { max_disruption: live, eject: false }
-  workspace: { state: running }
+  workspace: { name: dev, state: running }
   iso: { name: installer, event: replace, tray_locked: false, booted_from: false }
 
 cases:
@@ -11,7 +11,7 @@ cases:
     expect: live
   - name: a guest that booted from the ISO keeps it
     facts: { iso: { booted_from: true } }
-    expect: next-boot
+    expect: { answer: next-boot, reason: "the ISO `installer`; to apply the change now, run `hostler restart dev`" }
   - name: a higher ceiling allows a restart too
     facts: { iso: { booted_from: true }, request: { max_disruption: destroy } }
     expect: restart
@@ -26,13 +26,13 @@ cases:
     expect: next-boot
   - name: a tray that does not open waits for the next boot
     facts: { iso: { event: locked } }
-    expect: { answer: next-boot, reason: --max-disruption shutdown }
+    expect: { answer: next-boot, reason: "run `hostler restart dev`" }
   - name: a tray that does not open restarts the guest if the ceiling allows
     facts: { iso: { event: locked }, request: { max_disruption: shutdown } }
     expect: restart
   - name: an ISO in use is not removed
     facts: { iso: { event: remove } }
-    expect: { answer: refuse, reason: --eject }
+    expect: { answer: refuse, reason: "run `hostler iso rm installer --eject`" }
   - name: --eject removes it
     facts: { iso: { event: remove }, request: { eject: true } }
     expect: live
@@ -42,6 +42,15 @@ cases:
   - name: a missing ISO refuses the start
     facts: { iso: { event: missing } }
     expect: { answer: refuse, reason: "`installer` is missing" }
+  - name: a workspace that exists can have its drives emptied
+    facts: { iso: { event: missing }, workspace: { state: "off" } }
+    expect: { answer: refuse, reason: "empty the drives with `hostler iso eject dev`" }
+  - name: one that is yet to be created has only its spec
+    facts: { iso: { event: missing }, workspace: { state: absent } }
+    expect: { answer: refuse, reason: "leave it out of the spec's `cdroms`" }
+  - name: another tool's medium is not the catalogue's to bring back
+    facts: { iso: { event: missing, name: /srv/tools.iso } }
+    expect: { answer: refuse, reason: is missing; put the file back }
   - name: an unknown event is refused
     facts: { iso: { event: null } }
     expect: refuse
@@ -61,7 +70,11 @@ cases:
   - name: a busy drive can refuse the change
     settings: { when_busy: refuse }
     facts: { iso: { event: locked } }
-    expect: refuse
+    expect: { answer: refuse, reason: "unmount it in the guest, or stop the guest with `hostler stop dev`" }
+  - name: unmounting is not advised to a guest that booted from the ISO
+    settings: { when_busy: refuse }
+    facts: { iso: { booted_from: true } }
+    expect: { answer: refuse, reason: "`installer`; stop the guest with `hostler stop dev`" }
   - name: a wrong word lists the right ones
     settings: { when_busy: reboot }
     expect: { answer: invalid-settings, reason: next-boot }

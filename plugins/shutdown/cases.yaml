@@ -2,6 +2,7 @@ hook: shutdown
 facts:
   request: { verb: stop, purpose: stop, force: false, never_force: false }
   workspace:
+    name: dev
     state: running
     adopted: false
     labels: {}
@@ -53,7 +54,14 @@ cases:
     expect: force
   - name: --force is refused for a protected workspace
     facts: { request: { force: true }, workspace: &protected { labels: { protected: "true" } } }
-    expect: { answer: refuse, reason: protected- }
+    expect:
+      answer: refuse
+      reason: >-
+        shut it down from inside, or remove the label with `hostler label dev protected-`,
+        then cut the power with `hostler stop dev --force`
+  - name: a saved guest cannot be shut down from inside
+    facts: { request: { force: true }, workspace: { state: saved, <<: *protected } }
+    expect: { answer: refuse, reason: cutting the power; remove the label }
   - name: a protected workspace is still asked to shut down
     facts: { workspace: *protected }
     expect: graceful
@@ -69,23 +77,39 @@ cases:
     expect: force
   - name: a guest that cannot be asked keeps running when it has data
     facts: { workspace: { <<: [*deaf, *with-data] } }
-    expect: { answer: refuse, reason: --force }
+    expect: { answer: refuse, reason: "from inside, or cut the power with `hostler stop dev --force`" }
 
   - name: a crashed guest is powered off, data or not
     facts: { workspace: { state: crashed, <<: *with-data } }
     expect: force
   - name: a crashed guest is left with --never-force
     facts: { request: { never_force: true }, workspace: { state: crashed } }
-    expect: refuse
-  - name: a crashed guest is left when protected
+    expect: { answer: refuse, reason: "was given; cut the power with `hostler stop dev --force`" }
+  - name: a crashed guest is left when protected, and nobody is told to log in to it
     facts: { workspace: { state: crashed, <<: *protected } }
-    expect: refuse
+    expect: &unprotect
+      answer: refuse
+      reason: >-
+        ; remove the label with `hostler label dev protected-`, then cut the power with `hostler stop dev --force`
+  - name: the remedy lifts the label even if something else forbids force first
+    facts: { request: { never_force: true }, workspace: { state: crashed, <<: *protected } }
+    expect: *unprotect
   - name: a crashed guest is left when its spec says never
     facts: { workspace: { state: crashed, stop_force: never } }
-    expect: refuse
+    expect: { answer: refuse, reason: '"never"; cut the power with `hostler stop dev --force`' }
   - name: a crashed guest is not powered off in place of hibernating
     facts: { request: { hibernate: true }, workspace: { state: crashed } }
-    expect: refuse
+    expect: { answer: refuse, reason: "cannot hibernate; cut the power with `hostler stop dev --force`" }
+  - name: a crashed guest that another plugin has asked to shut down gets the same remedy
+    hook: escalate
+    facts: { workspace: { state: crashed, <<: *with-data } }
+    expect: { answer: give-up, reason: "`home`; cut the power with `hostler stop dev --force`" }
+  - name: a name is quoted for the shell
+    facts: { workspace: { name: "Ada's VM", state: crashed, stop_force: never } }
+    expect:
+      answer: refuse
+      reason: >-
+        `hostler stop 'Ada'\''s VM' --force`
 
   - name: saved memory is discarded when nothing can be lost
     facts: { request: { purpose: rebuild }, workspace: { state: saved } }
@@ -95,14 +119,27 @@ cases:
     expect: { answer: graceful, methods: [acpi] }
 
   - name: an undo waits ten seconds
-    facts: { request: { undoing: true, timeout_ms: 600000 }, workspace: { stop_force: never, <<: *with-data } }
+    facts: { request: { undoing: true, timeout_ms: 600000 }, workspace: { stop_force: after-timeout, <<: *with-data } }
     expect: { answer: graceful, timeout: 10s }
   - name: an undo that may not force waits the full time
     facts: { request: { undoing: true }, workspace: *protected }
     expect: { answer: graceful, timeout: 2m }
-  - name: an undo forces despite data and the spec
+  - name: an undo that the spec forbids to force waits the spec's time
+    facts: { request: { undoing: true }, workspace: { stop_force: never, stop_timeout_ms: 600000 } }
+    expect: { answer: graceful, timeout: 10m }
+  - name: an undo forces despite data
     hook: escalate
-    facts: { request: { undoing: true }, workspace: { stop_force: never, <<: *with-data } }
+    facts: { request: { undoing: true }, workspace: *with-data }
+    expect: force
+  - name: an undo does not force when the spec says never
+    hook: escalate
+    facts: { request: { undoing: true }, workspace: { stop_force: never } }
+    expect: { answer: give-up, reason: stop.force = "never" }
+  - name: nor does it force a new root that has crashed or cannot be asked
+    facts: { request: { undoing: true }, workspace: { state: crashed, stop_force: never, <<: *deaf } }
+    expect: refuse
+  - name: the caller's --force beats the spec in an undo too
+    facts: { request: { undoing: true, force: true }, workspace: { stop_force: never } }
     expect: force
   - name: an undo does not force a protected workspace
     hook: escalate
@@ -119,7 +156,7 @@ cases:
   - name: with data, a late guest keeps running
     hook: escalate
     facts: { workspace: *with-data }
-    expect: { answer: give-up, reason: disk `home` }
+    expect: { answer: give-up, reason: "disk `home`; shut it down from inside, or cut the power with `hostler stop dev --force`" }
   - name: read-only disks and disks that are being deleted are not data
     hook: escalate
     facts:

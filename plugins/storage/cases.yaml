@@ -1,6 +1,10 @@
 facts:
+  request: { verb: start }
+  workspace: { name: dev, state: "off", adopted: false }
   disk:
     role: external
+    serial: db
+    format: raw
     path: /mnt/ssd/db.raw
     kind: file
     read_only: false
@@ -26,6 +30,12 @@ cases:
         expected_mount: /mnt/ssd/
         known_fs_uuid: ab12-cd34
         known_mount: /mnt/ssd
+    expect: pass
+  - name: a running guest's disk passes though its other users are unknown
+    facts: { workspace: { state: running }, disk: { other_users: null } }
+    expect: pass
+  - name: other users are left to the host's rules
+    facts: { disk: { other_users: [reader], read_only: true } }
     expect: pass
   - name: a blank disk may be formatted by its guest
     facts: { disk: { filesystems: [] } }
@@ -71,6 +81,46 @@ cases:
   - name: a folder in QEMU's way is named
     facts: { disk: { reachable: false, blocked_by: /mnt/private } }
     expect: { answer: fail, findings: [unreachable], reason: /mnt/private }
+
+  - name: the command that accepts a disk meets every expectation, and drops none
+    facts:
+      disk: { expected_fs_uuid: 0000-0000, expected_fs_type: xfs, expected_size: 512, expected_mount: /mnt/old }
+    expect:
+      answer: fail
+      findings: [mount-mismatch, fs-uuid-mismatch, size-mismatch]
+      reason: >-
+        accept it with `hostler attach-disk dev --serial db --path /mnt/ssd/db.raw --format raw
+        --expect-fs-uuid 5f0c-77e1 --expect-fs-type xfs --expect-size 1GiB --expect-mount /mnt/ssd`
+  - name: it keeps a disk read-only, and quotes its path
+    facts: { disk: { known_fs_uuid: 1111-2222, path: /mnt/ssd/my db.raw, read_only: true } }
+    expect:
+      answer: fail
+      reason: "--path '/mnt/ssd/my db.raw' --format raw --expect-fs-uuid AB12-CD34 --read-only`"
+  - name: a wiped disk of which nothing new can be expected is attached anew
+    facts: { disk: { known_fs_uuid: 5f0c-77e1, filesystems: [] } }
+    expect:
+      answer: fail
+      reason: >-
+        accept it with `hostler detach-disk dev --serial db`,
+        then `hostler attach-disk dev --serial db --path /mnt/ssd/db.raw --format raw`
+  - name: an expectation that the request brings is corrected there
+    facts: { disk: { first_attach: true, expected_fs_type: ext4 } }
+    expect: { answer: fail, reason: "if this one is right, correct what is expected of it" }
+  - name: so is a path that the request brings
+    facts: { disk: { first_attach: true, exists: false } }
+    expect: { answer: fail, findings: [missing], reason: correct the path }
+  - name: a missing data disk can be detached
+    facts: { disk: &lost { role: managed, exists: false } }
+    expect: { answer: fail, findings: [missing], reason: "or detach it with `hostler detach-disk dev --serial db`" }
+  - name: a guest that has it open need not let go of it
+    facts: { disk: *lost, workspace: { state: paused } }
+    expect: { answer: fail, reason: "`hostler detach-disk dev --serial db --next-boot`" }
+  - name: saved memory cannot do without it
+    facts: { disk: *lost, workspace: { state: saved } }
+    expect: { answer: fail, reason: "discard the saved memory with `hostler stop dev --force`, then detach it" }
+  - name: a missing root is rebuilt, since it cannot be detached
+    facts: { disk: { role: root, exists: false } }
+    expect: { answer: fail, reason: "put it back, or make a new root with `hostler rebuild dev`" }
 
   - name: an unreadable external disk fails with the cause
     facts: { disk: { filesystems: null, problem: Input/output error } }

@@ -13,8 +13,9 @@ use crate::sandbox::exports::{admit, escalate, iso, shutdown, storage, validatio
 use crate::sandbox::{self, Call, Sandbox};
 
 const PACKAGE: &str = "hostler:policy";
-/// The minor version of wit/. Plugins built against it or an earlier one load.
-const NEWEST_MINOR: u32 = 0;
+/// The minor version of wit/. Plugins built against it or an earlier one load: wasmtime matches the names of
+/// imports and exports by their major version, and then checks the types of only those that the plugin has.
+const NEWEST_MINOR: u32 = 1;
 
 pub(crate) struct Program {
     pub sha256: String,

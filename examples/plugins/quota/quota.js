@@ -1,8 +1,8 @@
 // A CPU and memory quota for each owner, over all of the owner's workspaces on this host, stopped ones too.
 
-import { log, settings } from "hostler:policy/context@1.0.0";
+import { log, settings } from "hostler:policy/context@1.1.0";
 
-/** @import { Snapshot, Workspace } from "hostler:policy/facts@1.0.0" */
+/** @import { Snapshot, Workspace } from "hostler:policy/facts@1.1.0" */
 /** @typedef {{ cpus: number, memory_gib: number }} Usage */
 /** @typedef {Usage & { label: string, owners: Record<string, Partial<Usage>> }} Settings */
 
@@ -24,7 +24,7 @@ function checkLimits(prefix, limits) {
   }
 }
 
-/** @type {typeof import("hostler:policy/validation@1.0.0")} */
+/** @type {typeof import("hostler:policy/validation@1.1.0")} */
 export const validation = {
   // A thrown string is the error of a WIT result.
   validate(json) {
@@ -46,7 +46,7 @@ function usage(workspaces) {
   return total;
 }
 
-/** @type {typeof import("hostler:policy/admit@1.0.0")} */
+/** @type {typeof import("hostler:policy/admit@1.1.0")} */
 export const admit = {
   /** @param {Snapshot} facts */
   decide(facts) {

@@ -9,8 +9,8 @@ macro_rules! hooks {
                 path: "wit",
                 world: $world,
                 with: {
-                    "hostler:policy/facts@1.0.0": crate::bindings::hostler::policy::facts,
-                    "hostler:policy/context@1.0.0": crate::bindings::hostler::policy::context,
+                    "hostler:policy/facts@1.1.0": crate::bindings::hostler::policy::facts,
+                    "hostler:policy/context@1.1.0": crate::bindings::hostler::policy::context,
                 },
                 pub_export_macro: true,
             });

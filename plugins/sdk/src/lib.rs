@@ -17,12 +17,14 @@
 
 #[doc(hidden)]
 pub mod bindings;
+mod command;
 #[doc(hidden)]
 pub mod glue;
 mod units;
 
 pub use bindings::hostler::policy::context::log;
 pub use bindings::hostler::policy::facts::{self, Snapshot};
+pub use command::hostler_command;
 pub use units::{Size, Span};
 
 /// Asked before any guest shutdown.

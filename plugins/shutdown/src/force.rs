@@ -9,8 +9,8 @@ pub enum Force {
     CallerForbids,
     Protected,
     Asked,
-    Undoing,
     SpecForbids,
+    Undoing,
     SpecAllows,
     Unknown(&'static str),
     /// A writable disk, by name, whose contents outlive the operation.
@@ -23,10 +23,7 @@ impl Force {
         if request.never_force() == Some(true) {
             return Self::CallerForbids;
         }
-        if workspace
-            .label("protected")
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
-        {
+        if is_protected(workspace) {
             return Self::Protected;
         }
         if request.force() == Some(true) {
@@ -35,13 +32,15 @@ impl Force {
         if workspace.labels().is_none() {
             return Self::Unknown("labels");
         }
+        let spec_allows = workspace.stop_force().map(|word| word == "after-timeout");
+        if spec_allows == Some(false) {
+            return Self::SpecForbids;
+        }
         if request.undoing() == Some(true) {
             return Self::Undoing;
         }
-        match workspace.stop_force().as_deref() {
-            Some("after-timeout") => return Self::SpecAllows,
-            Some(_) => return Self::SpecForbids,
-            None => {}
+        if spec_allows == Some(true) {
+            return Self::SpecAllows;
         }
         let Some(disks) = workspace.disks() else {
             return Self::Unknown("disks");
@@ -70,24 +69,23 @@ impl Force {
     }
 }
 
-/// Ends a sentence. Where force is ruled out, it says what to do.
+pub fn is_protected(workspace: &Workspace) -> bool {
+    let label = workspace.label("protected");
+    label.is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}
+
+/// A clause that says why.
 impl fmt::Display for Force {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const REMEDY: &str = "shut it down from inside, or use --force";
         match self {
-            Self::CallerForbids => {
-                f.write_str("--never-force was given; shut it down from inside, or leave that flag out")
-            }
-            Self::Protected => f.write_str(
-                "the label protected=true rules out cutting the power; shut it down from inside, \
-                 or remove the label with `hostler label NAME protected-`",
-            ),
+            Self::CallerForbids => f.write_str("--never-force was given"),
+            Self::Protected => f.write_str("the label protected=true rules out cutting the power"),
             Self::Asked => f.write_str("the caller said --force"),
+            Self::SpecForbids => f.write_str("its spec says stop.force = \"never\""),
             Self::Undoing => f.write_str("a failed operation is being taken back"),
-            Self::SpecForbids => write!(f, "its spec says stop.force = \"never\"; {REMEDY}"),
             Self::SpecAllows => f.write_str("its spec says stop.force = \"after-timeout\""),
-            Self::Unknown(what) => write!(f, "its {what} are unknown; {REMEDY}"),
-            Self::DataAtRisk(disk) => write!(f, "cutting the power could damage data on disk `{disk}`; {REMEDY}"),
+            Self::Unknown(what) => write!(f, "its {what} are unknown"),
+            Self::DataAtRisk(disk) => write!(f, "cutting the power could damage data on disk `{disk}`"),
             Self::NothingToLose => f.write_str("no writable data disk outlives the operation"),
         }
     }

@@ -1,6 +1,7 @@
 //! The bundled shutdown policy: ask the guest first, and cut the power only where no data can be lost.
 
 mod force;
+mod remedy;
 
 use hostler_sdk::shutdown::{Answer, Graceful};
 use hostler_sdk::{Snapshot, Span, escalate};
@@ -19,7 +20,7 @@ struct Settings {
     resend: Span,
     /// For guests that take a second press as a change of mind.
     press_once: bool,
-    /// How long a new root gets while a failed Rebuild is taken back.
+    /// How long a new root gets while a failed Rebuild is taken back, if its power may then be cut.
     undo_timeout: Span,
 }
 
@@ -49,9 +50,16 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> Answer {
         return Answer::Refuse("the request or the workspace is unknown".into());
     };
     let state = workspace.state().unwrap_or_default();
+    let refuse = |why: &str| {
+        let remedy = match state.as_str() {
+            "running" => remedy::shut_down_or_cut_power(&workspace),
+            _ => remedy::cut_power(&workspace),
+        };
+        Answer::Refuse(format!("{why}; {remedy}"))
+    };
     if request.hibernate() == Some(true) && request.purpose().as_deref() == Some("stop") {
         return match state.as_str() {
-            "crashed" => Answer::Refuse("a crashed guest cannot hibernate; stop it without --hibernate".into()),
+            "crashed" => refuse("a crashed guest cannot hibernate"),
             _ => Answer::Hibernate("the caller asked for it".into()),
         };
     }
@@ -59,10 +67,10 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> Answer {
     let force = Force::judge(&request, &workspace);
     match (&force, state.as_str()) {
         (Force::Asked, _) => return Answer::Force(force.to_string()),
-        (Force::Protected, _) if request.force() == Some(true) => return Answer::Refuse(force.to_string()),
+        (Force::Protected, _) if request.force() == Some(true) => return refuse(&force.to_string()),
         // A crashed guest writes nothing more, so waiting would not help its disks.
         (Force::CallerForbids | Force::Protected | Force::SpecForbids | Force::Unknown("labels"), "crashed") => {
-            return Answer::Refuse(format!(
+            return refuse(&format!(
                 "the guest has crashed and can only be powered off, but {force}"
             ));
         }
@@ -81,7 +89,7 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> Answer {
         _ if agent || workspace.has_agent_channel() != Some(false) => (&["agent"], "the guest agent"),
         _ if force.allowed() => return Answer::Force(format!("the guest has no ACPI and no agent, and {force}")),
         _ => {
-            return Answer::Refuse(format!(
+            return refuse(&format!(
                 "the guest has no ACPI and no agent to ask it to shut down, and {force}"
             ));
         }
@@ -108,8 +116,12 @@ fn escalate(_: &Settings, facts: &Snapshot) -> escalate::Answer {
     let force = Force::judge(&request, &workspace);
     let reason = format!("the guest did not shut down in time, and {force}");
     if force.allowed() {
-        escalate::Answer::Force(reason)
-    } else {
-        escalate::Answer::GiveUp(reason)
+        return escalate::Answer::Force(reason);
     }
+    // The state is the one that the plan saw. A guest that was paused, asleep or saved then has been woken since.
+    let remedy = match workspace.state().as_deref() {
+        Some("crashed") => remedy::cut_power(&workspace),
+        _ => remedy::shut_down_or_cut_power(&workspace),
+    };
+    escalate::Answer::GiveUp(format!("{reason}; {remedy}"))
 }

@@ -1,5 +1,9 @@
 //! The bundled storage policy: a disk is used only if it is the disk that was meant, where it was meant to be.
+//!
+//! It does not read `other_users`. A host rule keeps two domains off one writable disk, and that fact is unknown
+//! whenever the agent had no reason to look, as at the start of a guest that already runs.
 
+mod remedy;
 mod report;
 
 use hostler_sdk::facts::{Disk, Filesystem};
@@ -7,6 +11,7 @@ use hostler_sdk::storage::{Answer, Failure};
 use hostler_sdk::{Size, Snapshot};
 use serde::Deserialize;
 
+use crate::remedy::Remedies;
 use crate::report::Report;
 
 hostler_sdk::plugin! { settings: Settings where check, storage: storage }
@@ -43,9 +48,10 @@ fn storage(settings: &Settings, facts: &Snapshot) -> Answer {
             reason: "nothing is known about the disk".into(),
         });
     };
+    let remedies = Remedies::new(facts, &disk);
     let mut report = Report::new(&disk);
     // First, because a mount that is absent explains every other finding.
-    check_mount(&disk, &mut report);
+    check_mount(&disk, &remedies, &mut report);
     if disk.to_be_created() == Some(true) {
         check_reach(&disk, &mut report);
         check_room(settings, &disk, &mut report);
@@ -54,17 +60,17 @@ fn storage(settings: &Settings, facts: &Snapshot) -> Answer {
     match report.need("whether it exists", disk.exists()) {
         Some(true) => {
             check_reach(&disk, &mut report);
-            check_filesystems(&disk, &mut report);
-            check_size(&disk, &mut report);
+            check_filesystems(&disk, &remedies, &mut report);
+            check_size(&disk, &remedies, &mut report);
             check_room(settings, &disk, &mut report);
         }
-        Some(false) => report.add("missing", "the disk does not exist", "put it back, or detach it"),
+        Some(false) => report.add("missing", "the disk does not exist", &remedies.for_missing()),
         None => check_reach(&disk, &mut report),
     }
     report.answer()
 }
 
-fn check_mount(disk: &Disk, report: &mut Report) {
+fn check_mount(disk: &Disk, remedies: &Remedies, report: &mut Report) {
     let expected = disk.expected_mount();
     let replaced = expected.is_some() && disk.first_attach() == Some(true);
     let known = disk.known_mount().filter(|_| !replaced);
@@ -88,7 +94,7 @@ fn check_mount(disk: &Disk, report: &mut Report) {
     let Some(observed) = report.need(&format!("whether it is on the mount {mount}"), observed) else {
         return;
     };
-    let remedy = format!("mount {mount}, or if the disk has moved, repeat attach-disk with --expect-mount");
+    let remedy = remedies.for_wrong_mount(&mount);
     report.compare(
         code,
         &format!("the disk is not on the mount {mount}"),
@@ -113,9 +119,7 @@ fn check_reach(disk: &Disk, report: &mut Report) {
     }
 }
 
-fn check_filesystems(disk: &Disk, report: &mut Report) {
-    const REMEDY: &str = "put the right disk in its place, or if this one is right, \
-                          repeat attach-disk with --expect-fs-uuid and --expect-fs-type to match";
+fn check_filesystems(disk: &Disk, remedies: &Remedies, report: &mut Report) {
     // The agent looks only into disks that somebody else owns.
     let found = match disk.role().as_deref() {
         Some("root" | "managed") => disk.filesystems(),
@@ -135,7 +139,7 @@ fn check_filesystems(disk: &Disk, report: &mut Report) {
                 "the filesystem UUID differs",
                 uuid.clone(),
                 observed,
-                REMEDY,
+                &remedies.for_wrong_disk(),
             );
         }
     }
@@ -148,7 +152,7 @@ fn check_filesystems(disk: &Disk, report: &mut Report) {
             "the filesystem type differs",
             fs_type.clone(),
             observed,
-            REMEDY,
+            &remedies.for_wrong_disk(),
         );
     }
 
@@ -162,7 +166,7 @@ fn check_filesystems(disk: &Disk, report: &mut Report) {
             "the filesystem first seen on it is gone",
             known,
             observed,
-            REMEDY,
+            &remedies.for_wrong_disk(),
         );
     }
 }
@@ -186,18 +190,17 @@ fn listed(values: impl Iterator<Item = Option<String>>) -> String {
     }
 }
 
-fn check_size(disk: &Disk, report: &mut Report) {
+fn check_size(disk: &Disk, remedies: &Remedies, report: &mut Report) {
     if let Some(expected) = disk.expected_size()
         && let Some(size) = report.need("its size", disk.size())
         && size != expected
     {
-        let remedy = "put the right disk in its place, or if it was resized, repeat attach-disk with --expect-size";
         report.compare(
             "size-mismatch",
             "the size differs",
             Size(expected).to_string(),
             Size(size).to_string(),
-            remedy,
+            &remedies.for_wrong_disk(),
         );
     }
 }

@@ -52,11 +52,9 @@ impl<'a> Report<'a> {
                 .map(|problem| format!(": {problem}"))
                 .unwrap_or_default();
             let message = format!("cannot tell {what}{problem}");
-            self.add(
-                "unknown",
-                &message,
-                "make the disk readable for the agent, then try again",
-            );
+            let path = self.disk.path().unwrap_or_else(|| "the disk".into());
+            let remedy = format!("make {path} readable for the agent, then try again");
+            self.add("unknown", &message, &remedy);
         }
         fact
     }

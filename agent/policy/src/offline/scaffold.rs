@@ -16,10 +16,11 @@ macro_rules! sdk {
     };
 }
 
-const SDK: [(&str, &str); 5] = sdk!(
+const SDK: [(&str, &str); 6] = sdk!(
     "Cargo.toml",
     "src/lib.rs",
     "src/bindings.rs",
+    "src/command.rs",
     "src/glue.rs",
     "src/units.rs"
 );

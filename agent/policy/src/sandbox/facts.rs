@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hostler_core::facts::{Attempt, Disk, Filesystem, Host, Iso, Plan, Request, Snapshot, Step, Workspace};
+use hostler_core::facts::{Attempt, Disk, Effect, Filesystem, Host, Iso, Plan, Request, Snapshot, Step, Workspace};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
 
@@ -164,6 +164,7 @@ getters! {
     Plan as HostPlan {
         disruption: String,
         steps: Vec<Step>,
+        effects: Vec<Effect>,
         workspace: Workspace,
     }
 
@@ -171,6 +172,17 @@ getters! {
         kind: String,
         summary: String,
         disruption: String,
+    }
+
+    Effect as HostEffect {
+        workspace: String,
+        kind: String,
+        subject: String,
+        before: String,
+        after: String,
+        when: String,
+        disruption: String,
+        loses_data: bool,
     }
 
     Host as HostHostInfo {

@@ -35,6 +35,7 @@ mod generated {
             "hostler:policy/facts.filesystem": hostler_core::facts::Filesystem,
             "hostler:policy/facts.plan": hostler_core::facts::Plan,
             "hostler:policy/facts.step": hostler_core::facts::Step,
+            "hostler:policy/facts.effect": hostler_core::facts::Effect,
             "hostler:policy/facts.host-info": hostler_core::facts::Host,
         },
     });

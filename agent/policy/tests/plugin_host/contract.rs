@@ -10,14 +10,42 @@ use crate::support::*;
 
 const FROZEN_SHA256: &str = "53f3612636833835d8b259b81e3cba1d70f345527dd1d520da76d582f2e66386";
 
-/// The echo plugin calls every getter and has every hook, so any change to either shows here.
-fn assert_reads_every_fact(echo: &PluginSet) {
+fn echo_built_against_1_0_0() -> PluginSet {
+    let path = repository().join("tests/plugins/frozen/echo-1.0.0.wasm");
+    load("echo", json!({ "path": path, "sha256": FROZEN_SHA256 }))
+}
+
+fn snapshot_of_1_0_0() -> Value {
     let recorded = fs::read(repository().join("tests/plugins/frozen/snapshot-1.0.0.json")).unwrap();
-    let facts: Value = serde_json::from_slice(&recorded).unwrap();
+    serde_json::from_slice(&recorded).unwrap()
+}
+
+/// Has every fact that there is today.
+fn todays_snapshot() -> Value {
+    let mut facts = snapshot_of_1_0_0();
+    facts["plan"]["effects"] = json!([
+        {
+            "workspace": "dev",
+            "kind": "power",
+            "subject": "guest",
+            "before": "running",
+            "after": "forced-off",
+            "when": "undo",
+            "disruption": "shutdown",
+            "loses_data": false,
+        },
+        { "kind": "unstore", "loses_data": true },
+    ]);
+    facts
+}
+
+/// The echo plugin calls every getter and has every hook, so any change to either shows here.
+#[track_caller]
+fn assert_reads(echo: &PluginSet, given: &Value, read: &Value) {
     for &hook in Hook::ALL {
-        let vote = vote(echo, hook, facts.clone());
+        let vote = vote(echo, hook, given.clone());
         assert!(!vote.failed, "{vote:?}");
-        assert_eq!(serde_json::from_str::<Value>(&vote.reason).unwrap(), facts);
+        assert_eq!(&serde_json::from_str::<Value>(&vote.reason).unwrap(), read);
         assert_eq!(vote.logs, ["team Some(\"dätä\")"]);
     }
     assert_eq!(vote(echo, Hook::Admit, json!({ "disk": {} })).reason, r#"{"disk":{}}"#);
@@ -25,13 +53,30 @@ fn assert_reads_every_fact(echo: &PluginSet) {
 
 #[test]
 fn a_binary_built_against_1_0_0_reads_every_fact_of_a_1_0_0_snapshot() {
-    let path = repository().join("tests/plugins/frozen/echo-1.0.0.wasm");
-    assert_reads_every_fact(&load("echo", json!({ "path": path, "sha256": FROZEN_SHA256 })));
+    let facts = snapshot_of_1_0_0();
+    assert_reads(&echo_built_against_1_0_0(), &facts, &facts);
 }
 
 #[test]
-fn so_does_one_built_with_todays_sdk() {
-    assert_reads_every_fact(&load("echo", json!({})));
+fn a_binary_built_against_1_0_0_votes_on_a_plan_that_has_effects() {
+    assert_reads(&echo_built_against_1_0_0(), &todays_snapshot(), &snapshot_of_1_0_0());
+}
+
+#[test]
+fn one_built_with_todays_sdk_reads_the_effects_too() {
+    let facts = todays_snapshot();
+    assert_reads(&load("echo", json!({})), &facts, &facts);
+}
+
+#[test]
+fn the_effects_of_a_decision_from_1_0_0_are_unknown_and_not_empty() {
+    let echo = load("echo", json!({}));
+    let facts = snapshot_of_1_0_0();
+    assert_reads(&echo, &facts, &facts);
+
+    let without_effects = json!({ "plan": { "effects": [] } });
+    let vote = vote(&echo, Hook::Admit, without_effects);
+    assert_eq!(vote.reason, r#"{"plan":{"effects":[]}}"#);
 }
 
 #[test]

@@ -100,10 +100,10 @@ fn a_hook_with_the_wrong_type_fails_at_load_not_at_its_first_call() {
 #[test]
 fn another_version_is_named_beside_those_accepted() {
     let plugin = fs::read(built("iso")).unwrap();
-    for version in ["@2.0.0", "@1.9.0"] {
-        let error = error_for_file(&patched(&plugin, "@1.0.0", version));
+    for version in ["@2.0.0", "@1.2.0"] {
+        let error = error_for_file(&patched(&plugin, "@1.1.0", version));
         assert_contains(&error, &format!("built against hostler:policy{version}"));
-        assert_contains(&error, "accepts 1.0.0 to");
+        assert_contains(&error, "accepts 1.0.0 to 1.1.x");
     }
 }
 

@@ -47,8 +47,9 @@ groups! {
         expected_size expected_mount known_fs_uuid known_mount exists kind size allocated mount free filesystems
         other_users reachable blocked_by problem;
     Filesystem: partition fs_type uuid label;
-    Plan: disruption steps workspace;
+    Plan: disruption steps effects workspace;
     Step: kind summary disruption;
+    Effect: workspace kind subject before after when disruption loses_data;
     HostInfo: name workspaces;
 }
 
