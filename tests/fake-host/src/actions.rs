@@ -121,7 +121,7 @@ async fn unplug(shared: &Shared, name: &str, target: &str) -> Result<(), HostErr
     }
     Err(HostError::timed_out(format!(
         "the guest did not let go of {target} within {UNPLUG}, and may still do so; \
-         unmount it and try again, or pass --next-boot"
+         unmount it and try again"
     )))
 }
 

@@ -22,9 +22,13 @@ impl Delay {
 
     /// When the guest is done, if it begins now.
     pub(crate) fn deadline(self) -> Option<Instant> {
+        self.deadline_from(Instant::now())
+    }
+
+    pub(crate) fn deadline_from(self, began: Instant) -> Option<Instant> {
         match self {
-            Self::AtOnce => Some(Instant::now()),
-            Self::After(delay) => Some(Instant::now() + delay),
+            Self::AtOnce => Some(began),
+            Self::After(delay) => Some(began + delay),
             Self::Never => None,
         }
     }
@@ -44,6 +48,8 @@ pub struct Behaviour {
     pub locks_trays: bool,
     /// It lets go of a virtio disk when asked. A SCSI disk leaves without its consent.
     pub releases_disks: bool,
+    /// From the first request to let go of a virtio disk until it does so, if it releases disks at all.
+    pub release_takes: Delay,
     /// It writes to each writable disk as soon as it has it.
     pub writes_to_disks: bool,
 }
@@ -57,6 +63,7 @@ impl Default for Behaviour {
             takes_secrets: true,
             locks_trays: false,
             releases_disks: true,
+            release_takes: Delay::AtOnce,
             writes_to_disks: false,
         }
     }
@@ -72,6 +79,7 @@ impl Behaviour {
             takes_secrets: false,
             locks_trays: false,
             releases_disks: false,
+            release_takes: Delay::AtOnce,
             writes_to_disks: false,
         }
     }

@@ -8,8 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link};
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{Action, DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::record::{Record, Shelf};
@@ -201,7 +200,7 @@ impl Host for FakeHost {
     }
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
-        let kind = Action::Domain(action.clone()).kind();
+        let kind = Action::Domain(action.clone()).kind().as_str();
         self.hangs.pass(&Call::Domain(kind, name.to_owned())).await;
         actions::apply(&self.shared, name, action, tpm).await
     }
@@ -223,6 +222,10 @@ impl Host for FakeHost {
     async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress> {
         let addresses = self.ask_guest(name, |guest| readiness::addresses(guest, live)).await;
         addresses.unwrap_or_default()
+    }
+
+    async fn mounted_drives(&self, name: &str, _live: &Definition) -> Option<BTreeMap<String, String>> {
+        self.ask_guest(name, Guest::mounted_drives).await.flatten()
     }
 
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {
@@ -280,7 +283,7 @@ impl Host for FakeHost {
     }
 
     async fn change_files(&self, action: &FileAction, progress: Progress) -> Result<(), HostError> {
-        let kind = Action::File(action.clone()).kind();
+        let kind = Action::File(action.clone()).kind().as_str();
         self.hangs.pass(&Call::Files(kind)).await;
         self.shared
             .with(|machine| volumes::apply(&mut machine.files, &machine.store, action, &progress))

@@ -16,7 +16,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Put, lose, list, back up and restore files; serve a URL; plant a description | [`FakeHost::files`], [`FakeFile`] |
+//! | Put, lose, list, back up and restore files; mount a folder; serve a URL; plant a description | [`FakeHost::files`], [`FakeFile`] |
 //! | Choose how the guest on an image behaves | [`FakeFile::with_guest`], [`Behaviour`] |
 //! | Act as another tool, and read states and definitions | [`FakeHost::virsh`], [`foreign_domain`] |
 //! | Act as a guest, and count its boots and power cuts | [`FakeHost::guest`] |

@@ -9,8 +9,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link};
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::record::{Record, Shelf};
@@ -80,6 +79,10 @@ pub trait Host: Send + Sync {
     async fn agent_answers(&self, name: &str) -> bool;
 
     async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress>;
+
+    /// The targets of the drives that the guest has mounted a filesystem from, each with one mount point. `None` if no
+    /// guest agent answers soon, or if it reports a mount that may lie on a drive and does not say on which.
+    async fn mounted_drives(&self, name: &str, live: &Definition) -> Option<BTreeMap<String, String>>;
 
     /// Says which readiness check does not hold now. `None` means that all of them hold.
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError>;

@@ -38,7 +38,7 @@ impl<'a> Files<'a> {
         Self { shared }
     }
 
-    /// Makes or replaces a file or a folder, and makes the folders above it.
+    /// Makes or replaces a file or a folder, and makes the folders above it. A file that is replaced gets a new id.
     #[track_caller]
     pub fn put(&self, path: &str, file: FakeFile) {
         let path = host_path(path);
@@ -78,6 +78,23 @@ impl<'a> Files<'a> {
             Some(())
         });
         assert!(appended.is_some(), "{path} does not exist");
+    }
+
+    /// Makes a folder a mount point, and hides what is in it. The folder is made if need be. It then holds what it
+    /// held when it was last unmounted, with the same file ids, or else nothing.
+    #[track_caller]
+    pub fn mount(&self, folder: &str) {
+        let folder = host_path(folder);
+        let mounted = self.shared.with(|machine| machine.files.mount(&folder));
+        mounted.expect("the folder can be mounted");
+    }
+
+    /// Shows again what the mount has hidden. A guest that has a file open there runs on, as after `umount --lazy`.
+    #[track_caller]
+    pub fn unmount(&self, folder: &str) {
+        let folder = host_path(folder);
+        let unmounted = self.shared.with(|machine| machine.files.unmount(&folder));
+        unmounted.expect("the folder can be unmounted");
     }
 
     /// The default is 100 GiB. With none, the agent can make no file.

@@ -57,6 +57,18 @@ impl<'a> GuestControl<'a> {
         });
     }
 
+    /// Mounts a filesystem from the drive `target`, which its guest agent then reports. That does not keep it from
+    /// letting go of the disk, just as on Linux.
+    #[track_caller]
+    pub fn mount(&self, target: &str, mount_point: &str) {
+        self.must(|machine| machine.domains.active_guest_mut(self.name)?.mount(target, mount_point));
+    }
+
+    #[track_caller]
+    pub fn unmount(&self, target: &str) {
+        self.must(|machine| machine.domains.active_guest_mut(self.name)?.unmount(target));
+    }
+
     /// Shuts down cleanly, at once.
     #[track_caller]
     pub fn power_off(&self) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use hostler_core::domain::{Domain, Edit, Pause, State};
 use hostlerd::host::{HostError, TpmState};
 
-use crate::machine::Machine;
+use crate::machine::{Machine, devices};
 use crate::shared::Shared;
 
 pub struct Virsh<'a> {
@@ -50,6 +50,12 @@ impl<'a> Virsh<'a> {
     #[track_caller]
     pub fn edit(&self, name: &str, edits: &[Edit]) {
         self.must(|machine| machine.domains.redefine(name, edits));
+    }
+
+    /// Gives a drive to the running guest and to the persistent definition, as `attach-device --live --config` does.
+    #[track_caller]
+    pub fn attach(&self, name: &str, element: &str) {
+        self.must(|machine| devices::attach_to_both(&mut machine.domains, &machine.files, name, element));
     }
 
     /// A domain whose guest is active becomes transient, and vanishes when that guest ends.

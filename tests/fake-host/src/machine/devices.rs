@@ -48,6 +48,18 @@ pub fn plug(
     Ok(())
 }
 
+/// Unlike [`plug`], it fails if there is no guest, or if either definition has a drive of that name.
+pub fn attach_to_both(domains: &mut Domains, files: &FileSystem, name: &str, element: &str) -> Result<(), HostError> {
+    let target = drive_in(element)?.target;
+    domains.active_guest_mut(name)?;
+    let has_target = |definition: &Definition| definition.drive(&target).is_some();
+    if domains.existing(name)?.definitions().any(has_target) {
+        return Err(refused("attach the disk", format!("target {target} already exists")));
+    }
+    plug(domains, files, name, &target, element)?;
+    domains.redefine(name, &[Edit::new(Part::drive(&target), [element])])
+}
+
 /// Only asks: a virtio disk stays until the guest lets go of it.
 pub fn ask_to_unplug(domains: &mut Domains, name: &str, target: &str) -> Result<(), HostError> {
     let guest = domains.active_guest(name);

@@ -24,9 +24,16 @@ pub struct Node {
     pub is_trusted: bool,
 }
 
+type Nodes = BTreeMap<HostPath, Arc<Node>>;
+
 #[derive(Clone)]
 pub struct FileSystem {
-    nodes: BTreeMap<HostPath, Arc<Node>>,
+    /// What can be seen now.
+    nodes: Nodes,
+    /// Each mount point, with the folder and the files that the mount hides.
+    covered: BTreeMap<HostPath, Nodes>,
+    /// Each former mount point, with the files that come back when it is mounted again.
+    unmounted: BTreeMap<HostPath, Nodes>,
     last_inode: u64,
     free: Size,
 }
@@ -34,7 +41,9 @@ pub struct FileSystem {
 impl Default for FileSystem {
     fn default() -> Self {
         Self {
-            nodes: BTreeMap::new(),
+            nodes: Nodes::new(),
+            covered: BTreeMap::new(),
+            unmounted: BTreeMap::new(),
             last_inode: 0,
             free: Size::mib(100 << 10),
         }
@@ -108,6 +117,58 @@ impl FileSystem {
         }
     }
 
+    /// The innermost mount point above a path, which need not exist.
+    pub fn mount_point_of(&self, path: &HostPath) -> &str {
+        let above = self.covered.keys().filter(|mount_point| path.is_under(mount_point));
+        let innermost = above.max_by_key(|mount_point| mount_point.len());
+        innermost.map_or("/", |mount_point| mount_point)
+    }
+
+    /// Covers a folder with the filesystem that was last mounted there, or else with an empty one.
+    pub fn mount(&mut self, folder: &HostPath) -> Result<(), HostError> {
+        if self.holds_a_mount_point(folder) {
+            return Err(failure("mount", folder, BUSY));
+        }
+        self.make_folders(folder);
+        if !self.get(folder).is_some_and(FakeFile::is_folder) {
+            return Err(failure("mount", folder, "Not a directory (os error 20)"));
+        }
+        let beneath = self.take_all(folder);
+        self.covered.insert(folder.clone(), beneath);
+        match self.unmounted.remove(folder) {
+            Some(contents) => self.nodes.extend(contents),
+            None => self.insert(folder, FakeFile::folder()),
+        }
+        Ok(())
+    }
+
+    pub fn unmount(&mut self, folder: &HostPath) -> Result<(), HostError> {
+        let is_inside = |other: &HostPath| other != folder && other.is_under(folder);
+        if self.covered.keys().any(is_inside) {
+            return Err(failure("unmount", folder, BUSY));
+        }
+        let Some(beneath) = self.covered.remove(folder) else {
+            return Err(failure("unmount", folder, "it is not mounted"));
+        };
+        let contents = self.take_all(folder);
+        self.unmounted.insert(folder.clone(), contents);
+        self.nodes.extend(beneath);
+        Ok(())
+    }
+
+    /// Whether `folder` is a mount point, or has one below it.
+    fn holds_a_mount_point(&self, folder: &HostPath) -> bool {
+        self.covered.keys().any(|mount_point| mount_point.is_under(folder))
+    }
+
+    /// Takes a folder with all that is in it out of sight.
+    fn take_all(&mut self, top: &HostPath) -> Nodes {
+        let all = std::mem::take(&mut self.nodes);
+        let (inside, outside) = all.into_iter().partition(|(path, _)| path.is_under(top));
+        self.nodes = outside;
+        inside
+    }
+
     pub fn free(&self) -> Size {
         self.free
     }
@@ -160,14 +221,19 @@ impl FileSystem {
 
     pub fn remove_folder_if_empty(&mut self, folder: &HostPath) {
         let is_folder = self.get(folder).is_some_and(FakeFile::is_folder);
-        if is_folder && self.below(folder).next().is_none() {
+        let is_empty = self.below(folder).next().is_none();
+        if is_folder && is_empty && !self.holds_a_mount_point(folder) {
             self.nodes.remove(folder);
         }
     }
 
-    /// Removes a file, or a folder with all that is in it.
+    /// Removes a file, or a folder with all that is in it. A mount point stays, with the folders above it.
     pub fn remove_all(&mut self, top: &HostPath) {
-        self.nodes.retain(|path, _| !path.is_under(top));
+        for (path, node) in self.take_all(top) {
+            if self.holds_a_mount_point(&path) {
+                self.nodes.insert(path, node);
+            }
+        }
     }
 
     fn insert(&mut self, path: &HostPath, file: FakeFile) {
@@ -184,6 +250,7 @@ impl FileSystem {
 }
 
 const NOT_FOUND: &str = "No such file or directory (os error 2)";
+const BUSY: &str = "Device or resource busy (os error 16)";
 
 fn failure(verb: &str, path: &str, cause: &'static str) -> HostError {
     HostError::failed(format!("cannot {verb} {path}")).caused_by(cause)

@@ -1,6 +1,6 @@
 //! One boot of a guest. It lasts while it has a QEMU process or its memory is saved.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hostler_core::domain::{Definition, Edit, Part, Pause, State};
@@ -23,8 +23,10 @@ pub struct Guest {
     is_ready: bool,
     ready_at: Option<Instant>,
     off_at: Option<Instant>,
-    /// The drives that it has been asked to let go of.
-    unplugging: BTreeSet<String>,
+    /// The drives that it has been asked to let go of, each with the time of the first request.
+    unplugging: BTreeMap<String, Instant>,
+    /// The drives that it has a filesystem mounted from, each with the mount point.
+    mounts: BTreeMap<String, String>,
     serial: Serial,
 }
 
@@ -39,7 +41,8 @@ impl Guest {
             is_ready: false,
             ready_at: behaviour.becomes_ready.deadline(),
             off_at: None,
-            unplugging: BTreeSet::new(),
+            unplugging: BTreeMap::new(),
+            mounts: BTreeMap::new(),
             serial: Serial::default(),
         }
     }
@@ -89,6 +92,26 @@ impl Guest {
         locked.map(|drive| drive.target.clone()).collect()
     }
 
+    pub fn mount(&mut self, target: &str, mount_point: &str) -> Result<(), HostError> {
+        if self.definition.drive(target).is_none() {
+            return Err(HostError::failed(format!("it has no drive {target}")));
+        }
+        self.mounts.insert(target.to_owned(), mount_point.to_owned());
+        Ok(())
+    }
+
+    pub fn unmount(&mut self, target: &str) -> Result<(), HostError> {
+        match self.mounts.remove(target) {
+            Some(_) => Ok(()),
+            None => Err(HostError::failed(format!("it has not mounted {target}"))),
+        }
+    }
+
+    /// What its guest agent says. `None` if that does not answer.
+    pub fn mounted_drives(&self) -> Option<BTreeMap<String, String>> {
+        self.agent_answers().then(|| self.mounts.clone())
+    }
+
     /// A guest that is not ready yet starts its wait again.
     pub fn set_behaviour(&mut self, behaviour: Behaviour) {
         if !self.is_ready && behaviour.becomes_ready != self.behaviour.becomes_ready {
@@ -116,11 +139,12 @@ impl Guest {
     }
 
     pub fn hear_unplug_request(&mut self, target: &str) {
-        self.unplugging.insert(target.to_owned());
+        self.unplugging.entry(target.to_owned()).or_insert_with(Instant::now);
     }
 
     pub fn edit(&mut self, edit: Edit) -> Result<(), HostError> {
         self.definition = Arc::new(self.definition.edited(&[edit])?);
+        self.mounts.retain(|target, _| self.definition.drive(target).is_some());
         Ok(())
     }
 
@@ -136,8 +160,15 @@ impl Guest {
 
     /// When it next does something by itself.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let deadlines = self.ready_at.into_iter().chain(self.off_at);
+        let releases = self.unplugging.values().filter_map(|asked| self.release_time(*asked));
+        let deadlines = self.ready_at.into_iter().chain(self.off_at).chain(releases);
         deadlines.min().filter(|_| self.state == State::Running)
+    }
+
+    /// When it lets go of a disk that it was asked for at that time.
+    fn release_time(&self, asked: Instant) -> Option<Instant> {
+        let deadline = self.behaviour.release_takes.deadline_from(asked);
+        deadline.filter(|_| self.behaviour.releases_disks)
     }
 
     pub fn is_due_to_power_off(&self) -> bool {
@@ -160,8 +191,9 @@ impl Guest {
             self.print_line(files, READY);
             is_noticed = self.has_started_agent();
         }
-        if self.behaviour.releases_disks {
-            while let Some(target) = self.unplugging.pop_first() {
+        for (target, asked) in self.unplugging.clone() {
+            if self.is_due(self.release_time(asked)) {
+                self.unplugging.remove(&target);
                 let removed = self.edit(Edit::remove(Part::drive(&target)));
                 removed.expect("a definition without one drive is well-formed");
                 is_noticed = true;

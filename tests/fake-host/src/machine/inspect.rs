@@ -2,8 +2,7 @@
 
 use hostler_core::facts;
 use hostler_core::names::HostPath;
-use hostler_core::observed::{Access, File};
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{Access, File, FileKind, Look};
 use hostler_core::spec::Format;
 
 use super::filesystem::FileSystem;
@@ -12,13 +11,19 @@ use crate::file::FakeFile;
 /// All the facts but the filesystems.
 pub fn inspect(files: &FileSystem, path: &HostPath, look: Look) -> File {
     let found = files.get(path);
-    let kind = found.map(|file| if file.is_folder() { "folder" } else { "file" });
+    let kind = found.map(|file| {
+        if file.is_folder() {
+            FileKind::Folder
+        } else {
+            FileKind::File
+        }
+    });
     let regular = found.filter(|file| !file.is_folder());
     let facts = facts::Disk {
         exists: Some(found.is_some()),
-        kind: kind.map(str::to_owned),
+        kind: kind.map(|kind| kind.to_string()),
         allocated: regular.map(|file| file.bytes().len() as u64),
-        mount: Some("/".to_owned()),
+        mount: Some(files.mount_point_of(path).to_owned()),
         free: Some(files.free().0),
         reachable: Some(true),
         ..facts::Disk::default()

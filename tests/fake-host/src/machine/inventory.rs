@@ -5,8 +5,8 @@ use std::sync::Arc;
 use hostler_core::domain::Definition;
 use hostler_core::names::HostPath;
 use hostler_core::observed::{Claim, Holdings, Inventory};
-use hostler_core::plan::root_among;
 use hostler_core::record::Record;
+use hostler_core::roles::root_among;
 use hostler_core::spec::Format;
 
 use super::domains::Domains;

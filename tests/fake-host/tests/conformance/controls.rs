@@ -1,18 +1,19 @@
-//! What only the fake host can do: its clock, its hangs, its copies and its reboot.
+//! What only the fake host can do: its clock, its hangs, its copies, its mounts and its reboot.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::domain::State;
 use hostler_core::names::HostPath;
+use hostler_core::observed::Look;
 use hostler_core::plan::FileAction;
-use hostler_core::plan::wanted::Look;
 use hostler_core::policy::Method;
 use hostler_fake_host::{Behaviour, Call, Delay, FakeFile, FakeHost, foreign_domain};
-use hostlerd::host::{Host, Progress, Scratch};
+use hostlerd::host::{Host, Progress, Scratch, TpmState};
 use tokio::time::{Instant, sleep};
 
-use crate::scene::{expect_wakeup, parsed};
+use crate::cases::drives::unplug;
+use crate::scene::{disk, expect_wakeup, parsed};
 
 /// A host on which the guest `vm` runs.
 fn host_with(guest: Behaviour) -> Arc<FakeHost> {
@@ -44,6 +45,58 @@ async fn a_slow_guest_acts_on_time_though_nobody_looks_at_it() {
     assert_eq!(asked.elapsed().as_secs(), 30);
     let counts = host.guest("vm").counts();
     assert_eq!((counts.boots, counts.clean_shutdowns, counts.power_cuts), (1, 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_guest_lets_go_of_a_disk_even_after_the_host_has_stopped_waiting() {
+    let host = host_with(Behaviour {
+        release_takes: Delay::seconds(30),
+        ..Behaviour::default()
+    });
+    host.files().put("/srv/data.raw", FakeFile::image("data"));
+    let element = disk("vdb", "virtio", &parsed("/srv/data.raw"));
+    host.virsh().attach("vm", &element);
+    let has_disk = || host.virsh().domain("vm").unwrap().current().drive("vdb").is_some();
+
+    let asked = Instant::now();
+    let unplugged = host.change_domain("vm", &unplug("vdb"), TpmState::Keep).await;
+    assert!(unplugged.is_err() && has_disk());
+    host.change_domain("vm", &unplug("vdb"), TpmState::Keep).await.unwrap();
+    assert!(!has_disk());
+    assert_eq!(asked.elapsed().as_secs(), 30);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_mount_hides_what_lies_beneath_it_and_comes_back_with_the_same_files() {
+    let host = host_with(Behaviour::default());
+    let files = host.files();
+    let look = async |path: &str| {
+        let wanted = [(parsed(path), Look::Plain)].into();
+        host.inspect(&wanted).await.unwrap().remove(path).unwrap()
+    };
+    let path = "/srv/ssd/data.raw";
+    files.put(path, FakeFile::with_bytes("beneath"));
+    let beneath = look(path).await;
+
+    files.mount("/srv/ssd");
+    let missing = look(path).await;
+    assert!(missing.is_missing());
+    assert_eq!(missing.facts.mount.as_deref(), Some("/srv/ssd"));
+    assert_eq!(look("/srv/ssd2").await.facts.mount.as_deref(), Some("/"));
+    files.put(path, FakeFile::with_bytes("on top"));
+    let on_top = look(path).await;
+    assert_ne!(on_top.link.id, beneath.link.id);
+
+    files.unmount("/srv/ssd");
+    let uncovered = look(path).await;
+    assert_eq!((uncovered.link, uncovered.facts), (beneath.link, beneath.facts));
+    files.mount("/srv/ssd");
+    assert_eq!(look(path).await.link, on_top.link);
+    assert_eq!(files.get(path).unwrap().text(), "on top");
+
+    files.lose("/srv");
+    host.prune_folder(&parsed("/srv/ssd")).await;
+    assert_eq!(files.below("/srv"), [parsed("/srv/ssd")]);
 }
 
 #[tokio::test(start_paused = true)]

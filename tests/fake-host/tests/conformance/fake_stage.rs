@@ -37,7 +37,7 @@ impl FakeStage {
 
 impl Stage for FakeStage {
     fn image(&self, system: System) -> HostPath {
-        let is_linux = matches!(system, System::Linux);
+        let is_linux = matches!(system, System::Linux | System::LinuxWithSata);
         let guest = Behaviour {
             has_agent: is_linux,
             releases_disks: is_linux,
@@ -67,6 +67,10 @@ impl Stage for FakeStage {
     }
 
     fn write(&self, path: &HostPath, text: &str) {
+        self.host.files().put(path, FakeFile::with_bytes(text));
+    }
+
+    fn replace(&self, path: &HostPath, text: &str) {
         self.host.files().put(path, FakeFile::with_bytes(text));
     }
 
@@ -104,6 +108,10 @@ impl Stage for FakeStage {
         self.host.virsh().undefine(name);
     }
 
+    fn attach(&self, name: &str, element: &str) {
+        self.host.virsh().attach(name, element);
+    }
+
     fn has_tpm_state(&self, uuid: &str) -> bool {
         self.host.virsh().has_tpm_state(uuid)
     }
@@ -116,6 +124,14 @@ impl Stage for FakeStage {
             GuestAct::Sleep => guest.sleep(),
             GuestAct::Crash => guest.crash(),
         }
+    }
+
+    fn mount_in_guest(&self, name: &str, target: &str, mount_point: &str) {
+        self.host.guest(name).mount(target, mount_point);
+    }
+
+    fn unmount_in_guest(&self, name: &str, target: &str, _mount_point: &str) {
+        self.host.guest(name).unmount(target);
     }
 
     fn libvirtd(&self, change: Libvirtd) {

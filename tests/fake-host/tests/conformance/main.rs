@@ -34,6 +34,7 @@ on_both_hosts! {
     drives::a_disk_that_the_guest_keeps_times_out_and_stays,
     guest::a_guest_with_an_agent_answers_locks_its_tray_and_sleeps,
     guest::a_crashed_guest_only_lets_its_power_be_cut,
+    mounts::a_guest_agent_tells_which_drives_are_mounted,
     files::files_are_made_once_and_removed_with_care,
     store::the_store_keeps_only_what_has_its_digest,
     observing::looks_and_inventories_tell_what_is_there,

@@ -64,6 +64,7 @@ impl Stage for RealStage {
         host_path(&match system {
             System::BootSector => self.lab.image(Guest::boot_sector("one")),
             System::Linux => self.lab.image(Guest::linux("one")),
+            System::LinuxWithSata => self.lab.image(Guest::linux("one").generic_kernel()),
         })
     }
 
@@ -90,6 +91,11 @@ impl Stage for RealStage {
 
     fn write(&self, path: &HostPath, text: &str) {
         self.lab.write(path, text);
+    }
+
+    fn replace(&self, path: &HostPath, text: &str) {
+        let new = self.lab.write(format!("{path}.new"), text);
+        std::fs::rename(new, path).unwrap();
     }
 
     fn read(&self, path: &HostPath) -> String {
@@ -129,6 +135,13 @@ impl Stage for RealStage {
         self.lab.virsh(&["undefine", name]).ok();
     }
 
+    fn attach(&self, name: &str, element: &str) {
+        let file = host_path(&self.lab.write("device.xml", element));
+        self.lab
+            .virsh(&["attach-device", name, &file, "--live", "--config"])
+            .ok();
+    }
+
     fn has_tpm_state(&self, uuid: &str) -> bool {
         self.lab.reach(format!("/var/lib/libvirt/swtpm/{uuid}")).exists()
     }
@@ -151,6 +164,20 @@ impl Stage for RealStage {
                 self.lab.wait_for_state(name, "crashed");
             }
         }
+    }
+
+    fn mount_in_guest(&self, name: &str, target: &str, mount_point: &str) {
+        // `find-disk` does not know a SATA disk, whose serial is padded with spaces.
+        let script = format!(
+            "until set -- /dev/disk/by-id/*[-_]{target}*; [ -b \"$1\" ]; do sleep 0.1; done
+             mkdir -p '{mount_point}'
+             mount \"$1\" '{mount_point}'"
+        );
+        self.lab.guest_sh(name, &script);
+    }
+
+    fn unmount_in_guest(&self, name: &str, _target: &str, mount_point: &str) {
+        self.lab.guest_sh(name, &format!("umount '{mount_point}'"));
     }
 
     fn libvirtd(&self, change: Libvirtd) {

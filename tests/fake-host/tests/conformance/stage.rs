@@ -9,6 +9,8 @@ pub enum System {
     BootSector,
     /// It also has a guest agent, and lets go of disks.
     Linux,
+    /// The same, with a driver for SATA. It takes longer to boot.
+    LinuxWithSata,
 }
 
 /// What a guest with [`System::Linux`] can be made to do.
@@ -39,6 +41,8 @@ pub trait Stage {
     fn make_overlay(&self, path: &HostPath, backing: &HostPath);
     fn make_pool(&self, name: &str, folder: &HostPath);
     fn write(&self, path: &HostPath, text: &str);
+    /// Writes a new file, and moves it into the place of the one at `path`.
+    fn replace(&self, path: &HostPath, text: &str);
     fn read(&self, path: &HostPath) -> String;
     fn exists(&self, path: &HostPath) -> bool;
     fn lose(&self, path: &HostPath);
@@ -53,7 +57,12 @@ pub trait Stage {
     fn pause(&self, name: &str);
     /// Undefines a domain, as another tool would.
     fn undefine(&self, name: &str);
+    /// Gives a drive to a guest and to its persistent definition, as another tool would.
+    fn attach(&self, name: &str, element: &str);
     fn has_tpm_state(&self, uuid: &str) -> bool;
     fn in_guest(&self, name: &str, act: GuestAct);
+    /// The drive's serial must be its target.
+    fn mount_in_guest(&self, name: &str, target: &str, mount_point: &str);
+    fn unmount_in_guest(&self, name: &str, target: &str, mount_point: &str);
     fn libvirtd(&self, change: Libvirtd);
 }

@@ -254,7 +254,7 @@ impl Domains {
         asked?;
         Err(HostError::timed_out(format!(
             "the guest did not let go of {target} within {UNPLUG_LIMIT}, and may still do so; \
-             unmount it and try again, or pass --next-boot"
+             unmount it and try again"
         )))
     }
 

@@ -1,7 +1,9 @@
-//! What is learned from inside a guest: its addresses, and how its scripts end.
+//! What is learned from inside a guest: its addresses, its mounts, and how its scripts end.
 //!
-//! A guest may say anything, or nothing. Only parsed addresses and exit codes are taken from it.
+//! A guest may say anything, or nothing. Only parsed addresses, exit codes and short, printable mount points are taken
+//! from it.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -9,12 +11,14 @@ use hostler_core::domain::Definition;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::guest_mounts;
 use super::libvirt::{Monitor, Queries};
 use crate::host::contract::GuestAddress;
 use crate::host::error::{HostError, HostErrorKind};
 
 const PING_LIMIT: Duration = Duration::from_secs(5);
 const ADDRESSES_LIMIT: Duration = Duration::from_secs(2);
+const MOUNTS_LIMIT: Duration = Duration::from_secs(2);
 /// For the agent to start a program, or to say how it is doing.
 const EXEC_LIMIT: Duration = Duration::from_secs(10);
 /// For the program to end.
@@ -78,6 +82,18 @@ impl GuestAgent {
         let reply = self.monitor.guest_command(name, command, ADDRESSES_LIMIT).await.ok()?;
         let interfaces = reply.as_array()?;
         Some(interfaces.iter().filter_map(addresses_of_interface).flatten().collect())
+    }
+
+    /// `None` if the guest agent does not say, or leaves it in doubt.
+    pub async fn mounted_drives(&self, name: &str, live: &Definition) -> Option<BTreeMap<String, String>> {
+        if !live.agent_connected {
+            return None;
+        }
+        let command = json!({ "execute": "guest-get-fsinfo" });
+        let reply = self.monitor.guest_command(name, command, MOUNTS_LIMIT).await.ok()?;
+        // Without this, a disk is still known by its serial or by a slot of the root bus.
+        let pci_buses = self.monitor.query_pci(name).await.unwrap_or_default();
+        guest_mounts::mounted_drives(&reply, live, &pci_buses)
     }
 
     /// Runs a program in the guest, and gives its exit code.

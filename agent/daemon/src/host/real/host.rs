@@ -8,8 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link};
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::record::{Record, Shelf};
@@ -201,6 +200,10 @@ impl Host for RealHost {
 
     async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress> {
         self.guest_agent.addresses(name, live).await
+    }
+
+    async fn mounted_drives(&self, name: &str, live: &Definition) -> Option<BTreeMap<String, String>> {
+        self.guest_agent.mounted_drives(name, live).await
     }
 
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {

@@ -7,7 +7,7 @@
 //! | `domains` | Changes a domain, and sees that the change has happened |
 //! | `volumes`, `description` | Makes and removes a workspace's files |
 //! | `store` | Keeps images and ISOs under their digests |
-//! | `guest_agent`, `readiness` | Learns what goes on inside a guest |
+//! | `guest_agent`, `guest_mounts`, `readiness` | Learns what goes on inside a guest |
 //! | `console` | Reads and keeps the serial console's log |
 //! | `inspector` | Finds the facts about a path |
 //! | `inventory` | Finds what all domains and records hold |
@@ -24,6 +24,7 @@ mod disk;
 mod domains;
 mod files;
 mod guest_agent;
+mod guest_mounts;
 mod header;
 mod host;
 mod inspector;

@@ -2,13 +2,13 @@
 
 use hostler_core::domain::State;
 use hostler_core::names::HostPath;
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::Look;
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::spec::Format;
 use hostler_core::units::Size;
 use hostlerd::host::{HostErrorKind, Swap};
 
-use crate::scene::{BOOT, Scene, assert_fails, cdrom, disk, kind, power_off};
+use crate::scene::{BOOT, Scene, assert_fails, cdrom, disk, power_off};
 use crate::stage::System;
 
 const VM: &str = "vm";
@@ -122,10 +122,13 @@ pub async fn a_disk_that_the_guest_keeps_times_out_and_stays(scene: &Scene) {
     let devices = disk("vdb", "virtio", &data);
     scene.define(VM, System::BootSector, &devices).await;
     scene.boot(VM).await;
+    let without_an_agent = scene.host.mounted_drives(VM, &scene.live(VM).await).await;
+    assert_eq!(without_an_agent, None);
     // A paused guest costs no processor time while the host waits for it.
     scene.stage.pause(VM);
-    let unplugged = scene.try_change(VM, &unplug("vdb")).await;
-    assert_eq!(kind(unplugged), Some(HostErrorKind::TimedOut));
+    let error = scene.try_change(VM, &unplug("vdb")).await.unwrap_err();
+    assert_eq!(error.kind(), HostErrorKind::TimedOut);
+    assert!(error.to_string().ends_with("; unmount it and try again"), "{error}");
     assert_eq!(scene.file_in(VM, "vdb").await, Some(data));
     scene.changes(VM, power_off(), State::Off).await;
 }

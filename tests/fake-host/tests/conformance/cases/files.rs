@@ -1,9 +1,9 @@
 //! Making and removing a workspace's files.
 
 use hostler_core::names::{Digest, HostPath, Sensitive};
+use hostler_core::observed::Look;
 use hostler_core::plan::FileAction::{self, CreateDisk, CreateRoot, MakeFolder, RemoveFolder, WriteFile, WriteMedium};
 use hostler_core::plan::Source;
-use hostler_core::plan::wanted::Look;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::{CloneMode, Format};
 use hostler_core::units::Size;

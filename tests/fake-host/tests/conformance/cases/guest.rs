@@ -141,6 +141,10 @@ async fn it_is_deaf_while_it_is_paused_or_asleep(scene: &Scene) {
     scene.refuses(VM, undefine(VM)).await;
     scene.changes(VM, Resume, State::Running).await;
     wait_for_agent(scene).await;
+
+    scene.stage.in_guest(VM, GuestAct::Sleep);
+    scene.changes(VM, BOOT, State::Running).await;
+    wait_for_agent(scene).await;
 }
 
 pub async fn a_crashed_guest_only_lets_its_power_be_cut(scene: &Scene) {

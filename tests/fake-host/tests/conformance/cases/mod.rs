@@ -3,6 +3,7 @@
 pub mod drives;
 pub mod files;
 pub mod guest;
+pub mod mounts;
 pub mod observing;
 pub mod outage;
 pub mod power;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use hostler_core::domain::{Edit, Part, State};
 use hostler_core::names::HostPath;
+use hostler_core::observed::{FileKind, Look};
 use hostler_core::plan::DomainAction;
-use hostler_core::plan::wanted::Look;
 use hostler_core::record::{Medium, Origin, Record, Root};
 use hostler_core::spec::Format;
 use hostler_core::units::Size;
@@ -22,6 +22,7 @@ pub async fn looks_and_inventories_tell_what_is_there(scene: &Scene) {
     the_host_names_its_boot_its_networks_and_its_pools(scene).await;
     a_look_gives_what_the_storage_policy_needs(scene).await;
     what_cannot_be_read_is_unknown_with_a_reason(scene).await;
+    a_file_keeps_its_id_until_it_is_replaced(scene).await;
     the_inventory_has_both_definitions_the_chains_and_the_records(scene).await;
 }
 
@@ -46,10 +47,10 @@ async fn a_look_gives_what_the_storage_policy_needs(scene: &Scene) {
 
     scene.stage.make_ext4_disk(&path, FS_UUID);
     let plain = scene.look(&path, Look::Plain).await;
-    assert!(plain.is_kind("file") && plain.link.id.is_some() && plain.facts.allocated.is_some());
+    assert!(plain.is_kind(FileKind::File) && plain.link.id.is_some() && plain.facts.allocated.is_some());
     assert_eq!((plain.size(), &plain.looks_like), (None, &None));
     let folder = scene.look(&path.parent().unwrap(), Look::Plain).await;
-    assert!(folder.is_kind("folder") && !folder.link.is_same(&plain.link));
+    assert!(folder.is_kind(FileKind::Folder) && !folder.link.is_same(&plain.link));
     for facts in [missing.facts, plain.facts, folder.facts] {
         assert!(facts.mount.is_some() && facts.free > Some(0), "{facts:?}");
         assert_eq!((facts.reachable, facts.problem), (Some(true), None));
@@ -87,6 +88,16 @@ async fn what_cannot_be_read_is_unknown_with_a_reason(scene: &Scene) {
     let top = scene.path("top.qcow2");
     assert!(problem_of(&top).await.contains("its backing file"));
     assert!(scene.look(&top, Look::Image).await.is_built_on(&base));
+}
+
+async fn a_file_keeps_its_id_until_it_is_replaced(scene: &Scene) {
+    let path = new_disk(scene, "replaced").await;
+    let id = async || scene.look(&path, Look::Plain).await.link.id.unwrap();
+    let first = id().await;
+    scene.stage.write_to_disk(&path);
+    assert_eq!(id().await, first);
+    scene.stage.replace(&path, "another");
+    assert_ne!(id().await, first);
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -99,10 +99,12 @@ async fn when_running(scene: &Scene) {
 }
 
 async fn when_paused(scene: &Scene) {
+    let run = scene.live(VM).await.run;
     for action in [Resume, BOOT] {
         scene.stage.pause(VM);
         assert_eq!(scene.host.state(VM).await.unwrap(), (State::Paused, Some(Pause::User)));
         scene.changes(VM, action, State::Running).await;
+        assert_eq!(scene.live(VM).await.run, run, "it was resumed, and not booted again");
     }
     scene.stage.pause(VM);
     assert_eq!(scene.domain(VM).await.pause, Some(Pause::User));

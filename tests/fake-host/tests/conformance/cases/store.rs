@@ -1,7 +1,7 @@
 //! The image store, the ISO shelf and uploads.
 
 use hostler_core::names::Digest;
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::Look;
 use hostler_core::plan::{FileAction, Source};
 use hostler_core::record::Shelf;
 use hostler_core::spec::Format;

@@ -6,8 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use hostler_core::names::HostPath;
-use hostler_core::observed::File;
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{File, FileKind, Look};
 use hostler_core::spec::Format;
 
 use super::mounts::MountPoints;
@@ -18,32 +17,12 @@ use crate::host::real::{disk, paths};
 /// The unit of `st_blocks`.
 const BLOCK_BYTES: u64 = 512;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    File,
-    BlockDevice,
-    Folder,
-    Other,
-}
-
-impl Kind {
-    fn of(metadata: &Metadata) -> Self {
-        match metadata.file_type() {
-            kind if kind.is_file() => Self::File,
-            kind if kind.is_block_device() => Self::BlockDevice,
-            kind if kind.is_dir() => Self::Folder,
-            _ => Self::Other,
-        }
-    }
-
-    /// The word that policy sees.
-    fn name(self) -> &'static str {
-        match self {
-            Self::File => "file",
-            Self::BlockDevice => "block",
-            Self::Folder => "folder",
-            Self::Other => "other",
-        }
+fn kind_of(metadata: &Metadata) -> FileKind {
+    match metadata.file_type() {
+        kind if kind.is_file() => FileKind::File,
+        kind if kind.is_block_device() => FileKind::Block,
+        kind if kind.is_dir() => FileKind::Folder,
+        _ => FileKind::Other,
     }
 }
 
@@ -61,15 +40,15 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> i
     file.link.resolved = Some(HostPath::try_from(real.as_path()).map_err(io::Error::other)?);
 
     let metadata = paths::metadata(&real)?;
-    let kind = metadata.as_ref().map(Kind::of);
+    let kind = metadata.as_ref().map(kind_of);
     file.link.id = metadata.as_ref().map(paths::id_of);
     file.facts.exists = Some(metadata.is_some());
-    file.facts.kind = kind.map(|kind| kind.name().to_owned());
+    file.facts.kind = kind.map(|kind| kind.to_string());
     file.facts.allocated = metadata
         .filter(Metadata::is_file)
         .map(|metadata| metadata.blocks() * BLOCK_BYTES);
 
-    if kind != Some(Kind::BlockDevice) {
+    if kind != Some(FileKind::Block) {
         let space = rustix::fs::statvfs(&existing).ok();
         file.facts.free = space.map(|space| space.f_bavail * space.f_frsize);
         file.facts.mount = mounts.containing(&real).map(|mount| mount.display().to_string());
@@ -77,7 +56,7 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> i
 
     // A folder is asked about for the sake of the files that will be made in it.
     let reach = match kind {
-        Some(Kind::Folder) => user.reach(&named, &real.join("file"))?,
+        Some(FileKind::Folder) => user.reach(&named, &real.join("file"))?,
         _ => user.reach(&named, &real)?,
     };
     file.facts.reachable = Some(reach.blocked_by.is_none());

@@ -10,8 +10,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use hostler_core::names::HostPath;
-use hostler_core::observed::{File, HostConfig};
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::{File, HostConfig, Look};
 
 use self::filesystems::FilesystemScanner;
 use self::mounts::MountPoints;

@@ -34,8 +34,17 @@ impl Monitor {
 
     /// QEMU's own list of drives. Nothing else tells whether a tray is locked.
     pub async fn query_block(&self, name: &str) -> Result<Value, HostError> {
-        let query = |_: &Connect, domain: &Handle| {
-            let reply = domain.qemu_monitor_command(r#"{"execute":"query-block"}"#, 0)?;
+        self.query(name, r#"{"execute":"query-block"}"#).await
+    }
+
+    /// QEMU's list of PCI buses. Nothing else tells the numbers that the guest has given them.
+    pub async fn query_pci(&self, name: &str) -> Result<Value, HostError> {
+        self.query(name, r#"{"execute":"query-pci"}"#).await
+    }
+
+    async fn query(&self, name: &str, command: &'static str) -> Result<Value, HostError> {
+        let query = move |_: &Connect, domain: &Handle| {
+            let reply = domain.qemu_monitor_command(command, 0)?;
             Ok(returned_value(&reply))
         };
         self.connections
