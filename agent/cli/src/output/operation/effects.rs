@@ -95,6 +95,9 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
         EffectKind::Medium => setting(&format!("CD drive {subject}"), before, after),
         EffectKind::Store if verbose => on_subject("store"),
         EffectKind::Store if before.is_some() => format!("replace the stored {subject}"),
+        EffectKind::Store if effect.subject.parse::<Digest>().is_ok() => {
+            format!("add the image {subject} to the store")
+        }
         EffectKind::Store => format!("store {subject}"),
         EffectKind::Unstore if verbose => on_subject("remove the stored"),
         EffectKind::Unstore => format!("remove the stored {subject}"),

@@ -80,7 +80,17 @@ fn undo(page: &mut Page, operation: &v1::Operation, verbose: bool) {
     let needs_own_line = |effect: &&v1::Effect| verbose || effect.loses_data || effects::cuts_power(effect);
     let (apart, summed_up): (Vec<_>, Vec<_>) = undos.into_iter().partition(needs_own_line);
     for effect in apart {
-        effects::line(page, operation, effect, &effects::with_loss(effect, verbose));
+        let occasion = if effects::cuts_power(effect) {
+            ", if need be"
+        } else {
+            ""
+        };
+        effects::line(
+            page,
+            operation,
+            effect,
+            &(effects::with_loss(effect, verbose) + occasion),
+        );
     }
     for of_one_workspace in summed_up.chunk_by(|one, next| one.workspace == next.workspace) {
         let mut nouns = Vec::new();

@@ -66,7 +66,7 @@ If the guest misses its deadline
   cut the power (loses data)
 
 On failure
-  cut the power
+  cut the power, if need be
   take back the changes to the root, memory
 
 ";
@@ -89,6 +89,7 @@ fn a_verbose_plan_adds_digests_steps_each_undo_and_passing_verdicts() {
 
 #[test]
 fn each_kind_of_effect_has_its_words() {
+    let pulled = format!("store|{0}||{0}|now", "ab".repeat(32));
     let unnamed = format!("unstore|{0}|{0}||now", "ab".repeat(32));
     for (effect, expected) in [
         ("create|||one (111111111111)|now", "create the workspace from one"),
@@ -122,6 +123,7 @@ fn each_kind_of_effect_has_its_words() {
         ),
         ("medium|sdm|secrets|secrets|now", "renew the CD in sdm: secrets"),
         ("store|tools|11|22|now", "replace the stored tools"),
+        (&pulled, "add the image abababababab to the store"),
         (&unnamed, "remove the stored abababababab"),
         ("newer|thing|a|b|later", "newer thing: a -> b, later"),
     ] {
