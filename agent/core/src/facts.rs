@@ -41,8 +41,9 @@ facts! {
 facts! {
     /// What was asked, by whom and when.
     Request {
-        /// `start`, `stop`, `rebuild`, `rollback`, `attach-disk`, `detach-disk`, `resize-disk`, `delete`, `label`,
-        /// `adopt`, `release`, `iso-put`, `iso-rm`, `iso-insert`, `iso-eject`, `image-put` or `image-prune`.
+        /// `start`, `update`, `restart`, `stop`, `rebuild`, `rollback`, `attach-disk`, `detach-disk`, `resize-disk`,
+        /// `delete`, `label`, `adopt`, `release`, `iso-put`, `iso-rm`, `iso-insert`, `iso-eject`, `image-put` or
+        /// `image-prune`.
         verb: String,
         /// `unix:USER`, `tls:NAME`, or `agent` for autostart.
         caller: String,
@@ -180,6 +181,8 @@ facts! {
         /// `none`, `live`, `shutdown`, `reimage` or `destroy`.
         disruption: String,
         steps: Vec<Step>,
+        /// All that can follow from it, the effects of its fallbacks and of its undo included.
+        effects: Vec<Effect>,
         /// The workspace as it will be. Unknown if the plan ends it.
         workspace: Workspace,
     }
@@ -190,6 +193,23 @@ facts! {
         kind: String,
         summary: String,
         disruption: String,
+    }
+}
+
+facts! {
+    Effect {
+        /// Unknown for the image store and the ISO catalogue.
+        workspace: String,
+        /// Such as `power`, `set` or `delete-disk`.
+        kind: String,
+        /// The spec key, label, serial, drive or stored name.
+        subject: String,
+        before: String,
+        after: String,
+        /// `now`, `next-boot`, `rebuild`, `fallback` or `undo`.
+        when: String,
+        disruption: String,
+        loses_data: bool,
     }
 }
 

@@ -3,16 +3,16 @@
 pub mod description;
 pub mod difference;
 pub mod domain;
+pub mod effect;
 pub mod facts;
-pub mod limits;
-pub mod names;
 pub mod observed;
 pub mod operation;
 pub mod plan;
 pub mod policy;
-pub mod problem;
 pub mod record;
 pub mod request;
+pub mod roles;
 pub mod spec;
-pub mod text;
-pub mod units;
+mod values;
+
+pub use self::values::{limits, names, problem, remedy, text, units};

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::domain::{Domain, State};
+use crate::domain::{Definition, Domain, State};
 use crate::facts;
 use crate::names::{Digest, HostPath, Name};
 use crate::record::{Entry, Record, Shelf};
 use crate::spec::{Format, Nic};
-use crate::units::Size;
+use crate::units::{Size, keywords};
 
 /// The agent's settings, as far as plans depend on them.
 #[derive(Clone, Debug)]
@@ -83,6 +83,21 @@ impl Link {
     }
 }
 
+keywords!(FileKind { File = "file", Block = "block", Folder = "folder", Other = "other" });
+
+/// How closely to look at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    /// What it is and where it lies.
+    Plain,
+    /// Also its size and backing files, in the format that its first bytes suggest.
+    Image,
+    /// Also its size and backing files, in this format.
+    Disk(Format),
+    /// Also its filesystems.
+    Inside(Format),
+}
+
 /// A file, block device or folder.
 #[derive(Clone, Debug)]
 pub struct File {
@@ -132,8 +147,8 @@ impl File {
         self.facts.exists == Some(false)
     }
 
-    pub fn is_kind(&self, kind: &str) -> bool {
-        self.facts.kind.as_deref() == Some(kind)
+    pub fn is_kind(&self, kind: FileKind) -> bool {
+        self.facts.kind.as_deref() == Some(kind.as_str())
     }
 
     /// Whether `path` is among its backing and data files.
@@ -166,31 +181,41 @@ pub struct Holdings {
 }
 
 /// What all domains and workspaces hold. It is in parts, so that the next inventory can share those that still hold.
+///
+/// The default is one that was not taken. It lists nothing, which does not mean that nothing is held.
 #[derive(Clone, Debug, Default)]
-pub struct Inventory(Vec<Arc<Holdings>>);
+pub struct Inventory(Option<Vec<Arc<Holdings>>>);
 
 impl Inventory {
     pub fn new(parts: impl IntoIterator<Item = Arc<Holdings>>) -> Self {
-        Self(parts.into_iter().collect())
+        Self(Some(parts.into_iter().collect()))
+    }
+
+    pub fn was_taken(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Arc<Holdings>> {
+        self.0.iter().flatten()
     }
 
     pub fn claims(&self) -> impl Iterator<Item = &Claim> {
-        self.0.iter().flat_map(|part| &part.claims)
+        self.parts().flat_map(|part| &part.claims)
     }
 
     /// Each MAC address, with a domain that has it.
     pub fn macs(&self) -> impl Iterator<Item = &(String, Arc<str>)> {
-        self.0.iter().flat_map(|part| &part.macs)
+        self.parts().flat_map(|part| &part.macs)
     }
 
     /// The folder of each record.
     pub fn folders(&self) -> impl Iterator<Item = &(Name, HostPath)> {
-        self.0.iter().flat_map(|part| &part.folders)
+        self.parts().flat_map(|part| &part.folders)
     }
 
     /// The folders that workspaces share with their guests.
     pub fn shares(&self) -> impl Iterator<Item = &(Name, HostPath)> {
-        self.0.iter().flat_map(|part| &part.shares)
+        self.parts().flat_map(|part| &part.shares)
     }
 }
 
@@ -226,6 +251,8 @@ pub struct ObservedWorkspace {
     pub ready: bool,
     /// The targets of the drives whose trays the guest holds shut. `None` if QEMU did not say.
     pub locked_trays: Option<BTreeSet<String>>,
+    /// The drives that the guest has mounted, each with a mount point. `None` if its guest agent did not say.
+    pub mounted_drives: Option<BTreeMap<String, String>>,
 }
 
 impl ObservedWorkspace {
@@ -241,6 +268,7 @@ impl ObservedWorkspace {
             pool_folder: None,
             ready: false,
             locked_trays: None,
+            mounted_drives: None,
         }
     }
 
@@ -253,11 +281,22 @@ impl ObservedWorkspace {
         self.record.as_ref().filter(|record| record.is_current())
     }
 
+    /// What the guest has now, or had when its memory was saved.
+    pub fn live(&self) -> Option<&Definition> {
+        self.domain.as_ref()?.live.as_ref()
+    }
+
+    /// What was seen at `path`, or through a symbolic link that leads there.
     pub fn file(&self, path: &HostPath) -> File {
-        self.files
-            .get(path)
-            .cloned()
-            .unwrap_or_else(|| File::unknown(path.clone(), "it was not inspected"))
+        let through_link = || {
+            self.files
+                .values()
+                .find(|file| file.link.resolved.as_ref() == Some(path))
+        };
+        match self.files.get(path).or_else(through_link) {
+            Some(file) => file.clone(),
+            None => File::unknown(path.clone(), "it was not inspected"),
+        }
     }
 }
 

@@ -7,11 +7,23 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Snapshot;
+pub use crate::problem::Finding;
+use crate::problem::{Problem, Reason, SubjectKind};
 use crate::units::{Span, keywords};
 
 keywords! {
     /// A point at which policy is asked.
     Hook { Shutdown = "shutdown", Escalate = "escalate", Iso = "iso", Storage = "storage", Admit = "admit" }
+}
+
+keywords! {
+    /// Why a guest goes down.
+    Purpose { Stop = "stop", Restart = "restart", Rebuild = "rebuild", Delete = "delete" }
+}
+
+keywords! {
+    /// What happens to an ISO in a drive.
+    IsoEvent { Replace = "replace", Remove = "remove", Missing = "missing", Locked = "locked" }
 }
 
 keywords! {
@@ -27,34 +39,6 @@ pub struct Graceful {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resend: Option<Span>,
     pub timeout: Span,
-}
-
-/// Something that a storage check found wrong.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Finding {
-    pub code: String,
-    pub message: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub expected: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub observed: Option<String>,
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)?;
-        match (&self.expected, &self.observed) {
-            (None, None) => Ok(()),
-            (Some(expected), observed) => {
-                write!(
-                    f,
-                    " (expected {expected}, observed {})",
-                    observed.as_deref().unwrap_or("unknown")
-                )
-            }
-            (None, Some(observed)) => write!(f, " (observed {observed})"),
-        }
-    }
 }
 
 /// One plugin's answer at any hook. [`Answer::caution`] says which hook takes which.
@@ -219,6 +203,35 @@ impl Decision {
                 Answer::Fail { findings } => findings.as_slice(),
                 _ => &[],
             })
+    }
+
+    /// The refusal that the verdict amounts to.
+    pub fn refusal(&self) -> Problem {
+        let reason = match self.verdict {
+            _ if self.plugin_failed() => Reason::PluginFailed,
+            Answer::Fail { .. } => Reason::StorageCheckFailed,
+            _ => Reason::PolicyRefused,
+        };
+        let findings: Vec<Finding> = self.findings().cloned().collect();
+        let mut causes: Vec<String> = findings.iter().map(Finding::to_string).collect();
+        if !self.reason.is_empty() {
+            causes.push(self.reason.clone());
+        }
+        let why = causes.join("; ");
+        let plugin = self.plugin.as_ref().map(|plugin| format!(" `{plugin}`"));
+        let refused = format!("refused by policy{}", plugin.unwrap_or_default());
+        let problem = match (&self.snapshot.disk, self.workspace()) {
+            (Some(disk), _) if self.hook == Hook::Storage => {
+                let name = disk.serial.as_deref().or(disk.role.as_deref()).unwrap_or_default();
+                let path = disk.path.as_deref().unwrap_or_default();
+                Problem::new(reason, format!("{refused} for disk `{name}` at {path}: {why}"))
+                    .about(SubjectKind::Disk, name)
+            }
+            (_, Some(workspace)) => Problem::new(reason, format!("{refused} for `{workspace}`: {why}"))
+                .about(SubjectKind::Workspace, workspace),
+            _ => Problem::new(reason, format!("{refused}: {why}")),
+        };
+        Problem { findings, ..problem }
     }
 
     /// The permission to cut power, if this is a `force` verdict and the caller did not forbid one.

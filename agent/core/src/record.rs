@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::names::{Digest, HostPath, Name, SecretName, Sensitive, Serial, Target};
-use crate::spec::{Bus, Cache, Expect, Format, ImageSource, Labels, Spec};
+use crate::spec::{Bus, Cache, DiskSpec, Expect, Format, ImageSource, Labels, Spec};
 use crate::units::{Size, keywords};
 
 keywords! {
@@ -12,8 +12,10 @@ keywords! {
         Managed = "managed",
         /// Somebody else did.
         Adopted = "adopted",
-        /// Deleted or released. The record only accounts for the files that were kept.
+        /// Deleted. The record only accounts for the files that were kept.
         Retired = "retired",
+        /// As `Retired`, but its files were handed over with the domain, and go only if the caller says so.
+        Released = "released",
     }
 }
 
@@ -32,6 +34,8 @@ pub struct Record {
     pub created: i64,
     /// Holds the files that Hostler makes for it.
     pub folder: HostPath,
+    /// The mount point on which a folder outside the state folder was last seen.
+    pub folder_mount: Option<String>,
     /// What was declared, with its defaults. Its disks are in `disks`.
     pub spec: Spec,
     /// The spec's labels and those set by `label`.
@@ -151,6 +155,7 @@ impl Record {
             uuid,
             created,
             folder,
+            folder_mount: None,
             spec: Spec::default(),
             labels: Labels::new(),
             root: None,
@@ -169,7 +174,7 @@ impl Record {
 
     /// Whether it is a workspace, and not what remains of one.
     pub fn is_current(&self) -> bool {
-        self.origin != Origin::Retired
+        matches!(self.origin, Origin::Managed | Origin::Adopted)
     }
 
     pub fn roots(&self) -> impl Iterator<Item = &Root> {
@@ -245,6 +250,20 @@ impl Record {
         suffix.is_some_and(|suffix| self.root_file(suffix) == *path)
     }
 
+    /// Where a managed disk goes in `folder`.
+    pub fn disk_file(folder: &HostPath, serial: &Serial, format: Format) -> HostPath {
+        folder.join(&format!("disk-{serial}.{format}"))
+    }
+
+    /// The spec that describes the workspace as it is recorded, with its attached disks.
+    pub fn whole_spec(&self) -> Spec {
+        let disks: Vec<DiskSpec> = self.attached_disks().map(Disk::spec).collect();
+        Spec {
+            disks: Some(disks).filter(|disks| !disks.is_empty()),
+            ..self.spec.clone()
+        }
+    }
+
     pub fn console_log(&self) -> HostPath {
         self.folder.join("console.log")
     }
@@ -261,6 +280,22 @@ impl Record {
 impl Disk {
     pub fn is_managed(&self) -> bool {
         self.size.is_some()
+    }
+
+    fn spec(&self) -> DiskSpec {
+        DiskSpec {
+            serial: self.serial.clone(),
+            size: self.size,
+            path: Some(self.path.clone()).filter(|_| !self.is_managed()),
+            format: Some(self.format),
+            target: Some(self.target.clone()),
+            bus: Some(self.bus),
+            read_only: Some(self.read_only),
+            cache: self.cache,
+            discard: Some(self.discard),
+            keep_owner: Some(self.keep_owner),
+            expect: Some(self.expect.clone()).filter(|expect| *expect != Expect::default()),
+        }
     }
 
     /// Where udev puts it in a Linux guest.

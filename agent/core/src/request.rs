@@ -2,7 +2,7 @@
 
 use crate::names::{Digest, LabelKey, Name, Serial, Target};
 use crate::record::Secrets;
-use crate::spec::{DiskSpec, Labels, Spec, Url};
+use crate::spec::{DiskSpec, Labels, Spec, SpecKey, Url};
 use crate::units::{Size, Span, keywords};
 
 keywords! {
@@ -13,6 +13,8 @@ keywords! {
 keywords! {
     Verb {
         Start = "start",
+        Update = "update",
+        Restart = "restart",
         Stop = "stop",
         Rebuild = "rebuild",
         Rollback = "rollback",
@@ -33,7 +35,7 @@ keywords! {
 }
 
 keywords! {
-    /// What the caller says about cutting the power.
+    /// What the caller says about cutting the power, or about unplugging a disk that is mounted.
     Force { ByPolicy = "by-policy", Now = "now", Never = "never" }
 }
 
@@ -49,6 +51,8 @@ pub struct Request {
     pub ceiling: Option<Disruption>,
     pub force: Force,
     pub timeout: Option<Span>,
+    /// The digest that the plan must have.
+    pub expect_plan: Option<Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -83,6 +87,12 @@ pub enum Task {
         secrets: Secrets,
         rebuild_key: Option<String>,
     },
+    Update {
+        spec: Option<Spec>,
+        /// The keys that return to their defaults.
+        unset: Vec<SpecKey>,
+    },
+    Restart,
     Stop {
         hibernate: bool,
         if_exists: bool,
@@ -125,7 +135,7 @@ pub enum Task {
 impl Task {
     pub fn spec(&self) -> Option<&Spec> {
         match self {
-            Self::Start { spec, .. } | Self::Rebuild { spec } => spec.as_ref(),
+            Self::Start { spec, .. } | Self::Update { spec, .. } | Self::Rebuild { spec } => spec.as_ref(),
             _ => None,
         }
     }
@@ -140,13 +150,19 @@ impl Task {
 }
 
 impl Request {
-    /// A request with no options.
+    /// A request about one workspace, with no options.
     pub fn plain(name: Name, task: Task) -> Self {
+        Self::new(Command::Workspace(name, Box::new(task)))
+    }
+
+    /// A request with no options.
+    pub fn new(command: Command) -> Self {
         Self {
-            command: Command::Workspace(name, Box::new(task)),
+            command,
             ceiling: None,
             force: Force::ByPolicy,
             timeout: None,
+            expect_plan: None,
         }
     }
 
@@ -177,6 +193,8 @@ impl Request {
             Command::PruneImages { .. } => Verb::ImagePrune,
             Command::Workspace(_, task) => match **task {
                 Task::Start { .. } => Verb::Start,
+                Task::Update { .. } => Verb::Update,
+                Task::Restart => Verb::Restart,
                 Task::Stop { .. } => Verb::Stop,
                 Task::Rebuild { .. } => Verb::Rebuild,
                 Task::Rollback => Verb::Rollback,
@@ -201,19 +219,6 @@ impl Request {
             | Command::RemoveIso { name, .. }
             | Command::PutImage { name, .. } => Some(name),
             Command::PruneImages { .. } => None,
-        }
-    }
-
-    /// The ceiling that the verb implies. A Start with a new rebuild key raises it.
-    pub fn implied_ceiling(&self) -> Disruption {
-        use Verb::*;
-        match self.verb() {
-            Label | Adopt | Release | ImagePut | ImagePrune => Disruption::None,
-            DetachDisk if matches!(self.task(), Some(Task::DetachDisk { delete: true, .. })) => Disruption::Destroy,
-            Start | AttachDisk | DetachDisk | ResizeDisk | IsoPut | IsoRm | IsoInsert | IsoEject => Disruption::Live,
-            Stop => Disruption::Shutdown,
-            Rebuild | Rollback => Disruption::Reimage,
-            Delete => Disruption::Destroy,
         }
     }
 }

@@ -214,6 +214,16 @@ impl fmt::Debug for Definition {
 }
 
 impl Drive {
+    /// Whether its medium is `file`, or with `None` whether it is empty.
+    pub fn holds(&self, file: Option<&HostPath>) -> bool {
+        self.path.as_ref() == file && self.has_source == file.is_some()
+    }
+
+    /// QEMU cannot take a SATA or an IDE disk from a running guest.
+    pub fn can_be_unplugged(&self) -> bool {
+        !matches!(&*self.bus, "sata" | "ide")
+    }
+
     /// Its format, if it is one that Hostler can look into.
     pub fn known_format(&self) -> Option<Format> {
         self.format.parse().ok()

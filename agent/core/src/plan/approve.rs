@@ -2,10 +2,12 @@
 
 use std::ops::Deref;
 
-use super::{Context, Plan};
-use crate::operation::Outcome;
+use super::context::Context;
+use super::report::{Outcome, Plan};
+use crate::effect::Effect;
 use crate::policy::{Answer, Decision, Hook};
-use crate::problem::{Problem, Reason};
+use crate::problem::{Problem, Reason, SubjectKind};
+use crate::remedy::{Choice, RequestField};
 
 /// A plan that nothing refused. Only [`approve`] makes one; the journal stores it and reads it back.
 #[derive(Clone, Debug)]
@@ -33,64 +35,98 @@ pub struct Refused {
     pub problem: Problem,
 }
 
-/// Approves a plan that holds no refusal, is within its ceiling, and passes `admit` for each workspace that it changes.
-pub fn approve(mut plan: Plan, cx: &Context) -> Result<Approved, Box<Refused>> {
-    match plan
-        .report
-        .refusal
-        .take()
-        .or_else(|| above_ceiling(&mut plan, cx))
-        .or_else(|| not_admitted(&mut plan, cx))
-    {
-        Some(problem) => Err(Box::new(Refused { plan, problem })),
-        None => Ok(Approved(plan)),
+/// Approves a plan that holds no refusal, is the one that was expected, is within the caller's rights and its ceiling,
+/// and passes `admit` for each workspace that it changes.
+pub fn approve(mut plan: Plan, context: &Context) -> Result<Approved, Box<Refused>> {
+    match check(&mut plan, context) {
+        Ok(()) => Ok(Approved(plan)),
+        Err(problem) => Err(Box::new(Refused { plan, problem })),
     }
 }
 
-fn above_ceiling(plan: &mut Plan, cx: &Context) -> Option<Problem> {
-    let (class, ceiling) = (plan.disruption(), cx.ceiling());
-    let step = plan
-        .steps
-        .iter()
-        .find(|step| step.disruption == class)
-        .filter(|_| class > ceiling)?;
-    for target in plan
-        .report
-        .targets
-        .iter_mut()
-        .filter(|target| target.disruption > ceiling)
-    {
-        target.outcome = Some(Outcome::Refused);
+fn check(plan: &mut Plan, context: &Context) -> Result<(), Problem> {
+    if let Some(refusal) = plan.report.refusal.take() {
+        return Err(refusal);
     }
-    let workspace = step
-        .workspace
-        .as_ref()
-        .map(|name| format!(" for `{name}`"))
-        .unwrap_or_default();
-    Some(Problem::new(
-        Reason::AboveCeiling,
-        format!(
-            "refused by the ceiling `{ceiling}`: the plan{workspace} is of class `{class}` ({}); \
-             pass --max-disruption {class} to allow it",
-            step.summary
-        ),
-    ))
+    check_expected(plan, context)?;
+    for effect in &plan.report.effects {
+        check_authority(effect, context)?;
+    }
+    check_ceiling(plan)?;
+    check_admitted(plan, context)
 }
 
-fn not_admitted(plan: &mut Plan, cx: &Context) -> Option<Problem> {
-    let mut refusal = None;
-    for snapshot in std::mem::take(&mut plan.report.admissions) {
-        let decision = Decision::ask(cx.policy, Hook::Admit, snapshot);
+fn check_expected(plan: &Plan, context: &Context) -> Result<(), Problem> {
+    match (&context.request.expect_plan, &plan.report.digest) {
+        (Some(expected), Some(digest)) if expected != digest => {
+            let (expected, digest) = (expected.short(), digest.short());
+            let message = format!(
+                "refused: the plan has changed: its digest begins with {digest}, and {expected} was expected; \
+                 look at a new dry run"
+            );
+            Err(Problem::new(Reason::PlanChanged, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Authority follows effects: a flag of one verb does not lend a client the power of another.
+fn check_authority(effect: &Effect, context: &Context) -> Result<(), Problem> {
+    let verbs = effect.needs_one_of();
+    let (Some(name), Some(plainest)) = (&effect.workspace, verbs.first()) else {
+        return Ok(());
+    };
+    if verbs.iter().any(|verb| (context.may_use)(*verb, name)) {
+        return Ok(());
+    }
+    let message = format!(
+        "refused by the agent's access rules: the plan has the effect `{}`, and {} may not use `{plainest}` on `{name}`; \
+         see [[clients]] in its settings",
+        effect.kind, context.caller
+    );
+    Err(Problem::new(Reason::NotAuthorized, message).about(SubjectKind::Workspace, name))
+}
+
+fn check_ceiling(plan: &mut Plan) -> Result<(), Problem> {
+    let class = plan.disruption();
+    let ceiling = plan.report.ceiling.filter(|ceiling| class > *ceiling);
+    let step = plan.steps.iter().find(|step| step.disruption == class);
+    let Some((ceiling, step)) = ceiling.zip(step) else {
+        return Ok(());
+    };
+    for target in &mut plan.report.targets {
+        if target.disruption > ceiling {
+            target.outcome = Some(Outcome::Refused);
+        }
+    }
+    let workspace = step.workspace.as_ref().map(|name| format!(" for `{name}`"));
+    let message = format!(
+        "refused by the ceiling `{ceiling}`: the plan{} is of class `{class}` ({})",
+        workspace.unwrap_or_default(),
+        step.summary
+    );
+    let raise = Choice::new(RequestField::MaxDisruption, class);
+    let problem = Problem::new(Reason::AboveCeiling, message).retry_with([raise]);
+    Err(match &step.workspace {
+        Some(name) => problem.about(SubjectKind::Workspace, name),
+        None => problem,
+    })
+}
+
+/// Every workspace is put to `admit`, so that a dry run shows each refusal.
+fn check_admitted(plan: &mut Plan, context: &Context) -> Result<(), Problem> {
+    let mut result = Ok(());
+    for facts in std::mem::take(&mut plan.report.admissions) {
+        let decision = Decision::ask(context.policy, Hook::Admit, facts);
         if decision.verdict != Answer::Allow {
-            refusal.get_or_insert(Problem::refused_by(&decision));
-            let refused = plan
-                .report
-                .targets
-                .iter_mut()
-                .filter(|target| Some(&*target.name) == decision.workspace());
-            refused.for_each(|target| target.outcome = Some(Outcome::Refused));
+            result = result.and(Err(decision.refusal()));
+            for target in &mut plan.report.targets {
+                if decision.workspace() == Some(&*target.name) {
+                    target.outcome = Some(Outcome::Refused);
+                }
+            }
         }
         plan.report.decisions.push(decision);
     }
-    refusal
+    result
 }

@@ -1,8 +1,11 @@
 //! The host rules about paths and sharing. No plugin and no flag loosens them.
 
+use std::collections::BTreeSet;
+
 use crate::names::HostPath;
-use crate::observed::{File, HostConfig, Inventory, Link};
-use crate::problem::Problem;
+use crate::observed::{Claim, File, HostConfig, Inventory, Link};
+use crate::problem::{Problem, SubjectKind};
+use crate::record::Record;
 
 fn resolved<'a>(link: &'a Link, file: &File) -> Result<&'a HostPath, Problem> {
     link.resolved.as_ref().ok_or_else(|| {
@@ -12,7 +15,7 @@ fn resolved<'a>(link: &'a Link, file: &File) -> Result<&'a HostPath, Problem> {
 }
 
 /// A path from a client, with its backing and data files, lies in an allowed place and is none of Hostler's own.
-pub fn check_client_path(site: &HostConfig, inventory: &Inventory, file: &File) -> Result<(), Problem> {
+pub fn check_client_path(host: &HostConfig, inventory: &Inventory, file: &File) -> Result<(), Problem> {
     for (index, link) in [&file.link].into_iter().chain(&file.chain).enumerate() {
         let real = resolved(link, file)?;
         let subject = match (index, *real == link.path) {
@@ -20,12 +23,13 @@ pub fn check_client_path(site: &HostConfig, inventory: &Inventory, file: &File) 
             (0, false) => format!("{}, which leads to {real},", link.path),
             _ => format!("{real}, which {} depends on,", file.link.path),
         };
-        let refuse = |why: String| Err(Problem::host_rule(format!("{subject} {why}")));
-        if real.is_under(&site.state_dir) {
+        let refuse =
+            |why: String| Err(Problem::host_rule(format!("{subject} {why}")).about(SubjectKind::Path, &file.link.path));
+        if real.is_under(&host.state_dir) {
             return refuse("is part of the agent's own state".to_owned());
         }
-        if !site.allowed_paths.iter().any(|allowed| real.is_under(allowed)) {
-            let allowed: Vec<&str> = site.allowed_paths.iter().map(|path| &**path).collect();
+        if !host.allowed_paths.iter().any(|allowed| real.is_under(allowed)) {
+            let allowed: Vec<&str> = host.allowed_paths.iter().map(|path| &**path).collect();
             return refuse(format!(
                 "is not under storage.allowed_paths ({}); move it or allow its folder",
                 allowed.join(", ")
@@ -45,21 +49,41 @@ pub fn check_client_path(site: &HostConfig, inventory: &Inventory, file: &File) 
     Ok(())
 }
 
+/// The disks that workspaces other than `own` may write to. Other domains' disks are the administrator's to hand out.
+fn others_writable_disks<'a>(inventory: &'a Inventory, own: &'a str) -> impl Iterator<Item = &'a Claim> {
+    let workspaces: BTreeSet<&str> = inventory.folders().map(|(name, _)| &**name).collect();
+    let others = inventory.claims().filter(move |claim| *claim.owner != *own);
+    others.filter(move |claim| claim.writable && workspaces.contains(&*claim.owner))
+}
+
+/// A file whose bytes a guest gets, as its image or its kernel, is also no disk of another workspace.
+pub fn check_source_file(host: &HostConfig, inventory: &Inventory, own: &str, file: &File) -> Result<(), Problem> {
+    check_client_path(host, inventory, file)?;
+    let is_read = |claim: &&Claim| {
+        [&file.link]
+            .into_iter()
+            .chain(&file.chain)
+            .any(|link| claim.link.is_same(link))
+    };
+    let Some(claim) = others_writable_disks(inventory, own).find(is_read) else {
+        return Ok(());
+    };
+    let (path, owner) = (&file.link.path, &claim.owner);
+    let message = format!("{path} is, or is built on, a disk that the workspace `{owner}` writes to");
+    Err(Problem::host_rule(message).about(SubjectKind::Path, path))
+}
+
 /// A shared folder also contains nothing of Hostler's: a guest could otherwise rewrite it.
-pub fn check_share(
-    site: &HostConfig,
-    inventory: &Inventory,
-    own_folder: &HostPath,
-    share: &File,
-) -> Result<(), Problem> {
-    check_client_path(site, inventory, share)?;
+pub fn check_share(host: &HostConfig, inventory: &Inventory, own: &Record, share: &File) -> Result<(), Problem> {
+    check_client_path(host, inventory, share)?;
     let real = resolved(&share.link, share)?;
     let folders = inventory.folders().map(|(_, folder)| folder);
     let files = inventory
         .claims()
         .filter(|claim| claim.private)
+        .chain(others_writable_disks(inventory, &own.name))
         .filter_map(|claim| claim.link.resolved.as_ref());
-    match [&site.state_dir, own_folder]
+    match [&host.state_dir, &own.folder]
         .into_iter()
         .chain(folders)
         .chain(files)

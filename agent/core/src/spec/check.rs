@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::{Bus, DiskSpec, Firmware, ImageSource, Machine, Nic, ShareDriver, Spec};
+use super::secret_text::is_digest;
+use super::{Bus, CloudInit, DiskSpec, Firmware, ImageSource, Machine, Nic, ShareDriver, Spec};
 use crate::limits;
-use crate::names::Serial;
+use crate::names::{Sensitive, Serial};
 use crate::problem::Invalid;
 use crate::units::Size;
 
@@ -129,7 +130,7 @@ impl Spec {
     }
 
     fn check_guest_text(&self) -> Result<(), Invalid> {
-        if let Some(cloud_init) = &self.cloud_init {
+        if let Some(cloud_init) = self.cloud_init.as_ref().map(without_digests) {
             let user_data = cloud_init.user_data_bytes().map_err(|error| error.at("cloud_init"))?;
             limits::size("cloud_init.user_data", user_data.len() as u64, limits::GUEST_TEXT)?;
             for (key, text) in [
@@ -143,7 +144,7 @@ impl Spec {
                 .meta_data_for("", None)
                 .map_err(|error| error.at("cloud_init"))?;
         }
-        if let Some(ignition) = &self.ignition {
+        if let Some(ignition) = self.ignition.as_ref().filter(|ignition| !is_digest(&ignition.config)) {
             let config = ignition.config.reveal();
             limits::size("ignition.config", config.len() as u64, limits::GUEST_TEXT)?;
             let parsed: Option<serde_json::Value> = serde_json::from_str(config).ok();
@@ -154,6 +155,17 @@ impl Spec {
             )?;
         }
         Ok(())
+    }
+}
+
+/// A digest stands for a text that was checked when it was recorded.
+fn without_digests(cloud_init: &CloudInit) -> CloudInit {
+    let text = |text: &Option<Sensitive>| text.clone().filter(|text| !is_digest(text));
+    CloudInit {
+        user_data: text(&cloud_init.user_data),
+        user_data_base64: text(&cloud_init.user_data_base64),
+        network_config: text(&cloud_init.network_config),
+        meta_data: text(&cloud_init.meta_data),
     }
 }
 

@@ -4,7 +4,7 @@ use hostler_core::domain::State;
 use hostler_core::names::{Digest, Sensitive};
 use hostler_core::policy::Answer;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
-use hostler_core::spec::{DiskSpec, Spec, read};
+use hostler_core::spec::{DiskSpec, Spec, SpecKey, read};
 use proptest::collection::vec;
 use proptest::option::{of, weighted};
 use proptest::prelude::*;
@@ -99,15 +99,32 @@ fn start(spec: impl Strategy<Value = Option<Spec>>) -> impl Strategy<Value = Tas
     })
 }
 
+/// The API refuses a key that is both given and unset.
+fn update(spec: Option<Spec>, mut unset: Vec<SpecKey>) -> Task {
+    unset.retain(|key| spec.as_ref().is_none_or(|spec| key.value_in(spec).is_none()));
+    Task::Update { spec, unset }
+}
+
 fn task() -> impl Strategy<Value = Task> {
     let serial = || one_of(&["home", "home", "db", "scratch", "root"]);
     let disk = select(disks()).prop_map(|disk| read::typed::<DiskSpec>(disk).unwrap());
+    let keys = [
+        SpecKey::Cpus,
+        SpecKey::Cdroms,
+        SpecKey::CloudInit,
+        SpecKey::Ignition,
+        SpecKey::Labels,
+        SpecKey::Ready,
+    ];
+    let unset = subsequence(keys.to_vec(), 0..3);
     let (flag, rarely) = (any::<bool>, || proptest::bool::weighted(0.2));
     prop_oneof![
         10 => start(weighted(0.6, spec(0.7))),
         5 => (flag(), flag()).prop_map(|(hibernate, if_exists)| Task::Stop { hibernate, if_exists }),
         4 => of(spec(0.5)).prop_map(|spec| Task::Rebuild { spec }),
         3 => Just(Task::Rollback),
+        4 => (of(spec(0.5)), unset).prop_map(|(spec, unset)| update(spec, unset)),
+        2 => Just(Task::Restart),
         4 => (disk, rarely()).prop_map(|(disk, next_boot)| Task::AttachDisk { disk, next_boot }),
         3 => (serial(), rarely(), flag()).prop_map(|(serial, next_boot, delete)| Task::DetachDisk { serial, next_boot, delete }),
         2 => (serial(), one_of(&["1GiB", "3GiB"])).prop_map(|(serial, size)| Task::ResizeDisk { serial, size }),
@@ -180,6 +197,7 @@ pub fn history() -> impl Strategy<Value = Vec<Turn>> {
                     ceiling,
                     force,
                     timeout: None,
+                    expect_plan: None,
                 },
                 answers.into(),
             )

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hostler_core::domain::setting::Setting;
 use hostler_core::domain::{Definition, State};
 use hostler_core::operation::{Operation, Status};
-use hostler_core::plan::{Action, Approved, DomainAction as D, FileAction as F, Plan, Step};
+use hostler_core::plan::{Action, Approved, DomainAction as D, FileAction as F, Plan, Step, StepKind};
 use hostler_core::policy::{Answer, Hook};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Origin, Record};
@@ -27,6 +27,7 @@ pub fn ask(sim: &mut Simulation, request: &Request, answers: &Answers) -> Result
     stays_under_its_ceiling(&before, request, &plan);
     checks_only_disks_that_were_read(&plan);
     survives_the_journal(&plan);
+    has_the_digest_of_its_dry_run(&before, request, answers, &plan);
 
     let operation = simulation::run(sim, request, &plan, None, &|sim, step| {
         has_an_honest_class(sim, step);
@@ -47,9 +48,11 @@ pub fn ask(sim: &mut Simulation, request: &Request, answers: &Answers) -> Result
     hides_secrets(&plan, &definitions.map(Definition::xml).collect::<String>());
     sim.records.values().for_each(gives_each_drive_one_use);
     leaves_nothing_to_do(sim.clone(), request, answers);
+    boots_no_stopped_guest_for_an_update(&before, sim, request);
     for step in 0..plan.steps.len() {
         // The records change all at once or not at all.
-        let took_effect = (step + sim.clock as usize).is_multiple_of(2) && plan.steps[step].action.kind() != "record";
+        let took_effect =
+            (step + sim.clock as usize).is_multiple_of(2) && plan.steps[step].action.kind() != StepKind::Record;
         fails_cleanly(&before, sim, request, &plan, Fault { step, took_effect });
     }
     Ok(plan)
@@ -57,6 +60,19 @@ pub fn ask(sim: &mut Simulation, request: &Request, answers: &Answers) -> Result
 
 pub fn summaries(plan: &Plan) -> Vec<&str> {
     plan.steps.iter().map(|step| &*step.summary).collect()
+}
+
+/// The second plan is made at another time, and draws other names for its files.
+fn has_the_digest_of_its_dry_run(sim: &Simulation, request: &Request, answers: &Answers, plan: &Plan) {
+    let again = simulation::plan(&mut sim.clone(), request, answers).unwrap();
+    assert_eq!(again.report.effects, plan.report.effects);
+    assert!(plan.report.digest.is_some() && again.report.digest == plan.report.digest);
+}
+
+fn boots_no_stopped_guest_for_an_update(before: &Simulation, after: &Simulation, request: &Request) {
+    if let (Verb::Update, Some(name)) = (request.verb(), request.workspace()) {
+        assert!(before.state(name).is_active() || !after.state(name).is_active());
+    }
 }
 
 fn survives_the_journal(plan: &Plan) {
@@ -79,7 +95,12 @@ fn stays_under_its_ceiling(sim: &Simulation, request: &Request, plan: &Plan) {
         }) if !key.is_empty() && recorded.is_some_and(|record| record.rebuild_key.as_ref() != Some(key)) => {
             Disruption::Reimage
         }
-        _ => request.implied_ceiling(),
+        Some(Task::DetachDisk { delete: true, .. } | Task::Delete { .. }) => Disruption::Destroy,
+        Some(Task::Rebuild { .. } | Task::Rollback) => Disruption::Reimage,
+        Some(Task::Stop { .. } | Task::Restart) => Disruption::Shutdown,
+        Some(Task::Label { .. } | Task::Adopt | Task::Release) => Disruption::None,
+        None if matches!(request.verb(), Verb::ImagePut | Verb::ImagePrune) => Disruption::None,
+        _ => Disruption::Live,
     };
     assert!(
         plan.disruption() <= request.ceiling.unwrap_or(implied),
@@ -145,7 +166,9 @@ fn touches_only_its_own(sim: &Simulation, request: &Request, step: &Step) {
         ) => !sim.exists(path) && (path.is_under(&sim.config().state_dir) || path.starts_with("/srv/pool/hostler-")),
         Action::Domain(D::Grow { path, size, .. }) => {
             let disk = sim.host.files().get(path).unwrap();
-            disk.role() != Role::Foreign && disk.size() < *size
+            // A new root whose image had yet to be fetched may turn out to be large enough.
+            let is_new_root = disk.role() == Role::Root && disk.is_blank();
+            disk.role() != Role::Foreign && (disk.size() < *size || is_new_root)
         }
         Action::Domain(D::Undefine { .. }) => {
             let name = step.workspace.as_ref().unwrap();
@@ -256,9 +279,10 @@ fn gives_each_drive_one_use(record: &Record) {
 }
 
 fn leaves_nothing_to_do(mut sim: Simulation, request: &Request, answers: &Answers) {
-    // Whoever asks for a change of medium again, asks to try a locked or busy drive again.
-    let retries = matches!(request.verb(), Verb::IsoInsert | Verb::IsoEject) && sim.trays_locked();
-    if matches!(request.verb(), Verb::Rebuild | Verb::Rollback) || retries {
+    // Whoever asks for a change of medium again, or accepts a restart, asks to try a locked drive again.
+    let accepts_restart = request.ceiling >= Some(Disruption::Shutdown);
+    let insists = accepts_restart || matches!(request.verb(), Verb::IsoInsert | Verb::IsoEject);
+    if matches!(request.verb(), Verb::Rebuild | Verb::Rollback | Verb::Restart) || (insists && sim.trays_locked()) {
         return;
     }
     match simulation::plan(&mut sim, request, answers) {
@@ -294,7 +318,7 @@ fn fails_cleanly(old: &Simulation, new: &Simulation, request: &Request, plan: &A
     assert!(orphans.is_empty(), "orphans {orphans:?} {context}");
     let committed = plan.steps[..fault.step]
         .iter()
-        .any(|step| step.action.kind() == "record");
+        .any(|step| step.action.kind() == StepKind::Record);
     if fault.step < plan.undoable {
         is_as_before(&sim, old, plan, &context);
     } else if committed {

@@ -53,6 +53,19 @@ const MUST_REACH: &[(&str, &[&str])] = &[
             "adopted",
         ],
     ),
+    (
+        "update",
+        &[
+            "define",
+            "redefine",
+            "plug-disk",
+            "shut-down",
+            "off",
+            "saved",
+            "adopted",
+        ],
+    ),
+    ("restart", &["shut-down", "boot", "off"]),
     ("rollback", &["boot", "adopted"]),
     ("attach-disk", &["plug-disk", "create-disk", "off", "adopted"]),
     ("detach-disk", &["unplug-disk", "remove-file"]),
@@ -96,7 +109,7 @@ fn every_promise_holds_through_random_histories() {
                         .targets
                         .iter()
                         .filter_map(|target| Some(target.state_before?.as_str()));
-                    let kinds = plan.steps.iter().map(|step| step.action.kind());
+                    let kinds = plan.steps.iter().map(|step| step.action.kind().as_str());
                     states
                         .chain(kinds)
                         .chain(["planned"])

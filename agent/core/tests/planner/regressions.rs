@@ -6,7 +6,7 @@ use hostler_core::plan::Approved;
 use hostler_core::policy::Answer;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Secrets;
-use hostler_core::request::{Command, Disruption, Force, Request, Task};
+use hostler_core::request::{Command, Disruption, Request, Task};
 use hostler_core::spec::{Spec, read};
 use hostler_fake_host::FakeFile;
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ fn allowing_shutdown(task: Task) -> Request {
 }
 
 fn kinds(plan: &Approved) -> Vec<&'static str> {
-    plan.steps.iter().map(|step| step.action.kind()).collect()
+    plan.steps.iter().map(|step| step.action.kind().as_str()).collect()
 }
 
 fn ask(sim: &mut Simulation, name: &str, task: Task) -> Result<Approved, Problem> {
@@ -365,12 +365,7 @@ fn removing_an_iso_reaches_a_workspace_whose_domain_is_lost() {
         name: parsed("tools"),
         eject: true,
     };
-    let request = Request {
-        command,
-        ceiling: None,
-        force: Force::ByPolicy,
-        timeout: None,
-    };
+    let request = Request::new(command);
     let refusing = Answers {
         iso: Answer::Refuse,
         ..Answers::default()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hostler_core::names::HostPath;
 use hostler_core::observed::File;
-use hostler_core::plan::wanted::Look;
+use hostler_core::observed::Look;
 
 use super::permissions;
 use super::report::Report;

@@ -117,7 +117,7 @@ impl Descriptions {
                 &description::without_secrets(&record),
                 revision,
             )),
-            Origin::Retired => None,
+            Origin::Retired | Origin::Released => None,
             Origin::Adopted => return Ok(()),
         };
         self.host.write_description(&record.folder, text).await

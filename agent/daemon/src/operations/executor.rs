@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use hostler_core::operation::{Next, Status, StepStatus};
-use hostler_core::plan::{Action, Approved, FileAction};
+use hostler_core::plan::{Action, Approved, Interruption};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Verb;
 use hostler_core::text::printable;
@@ -70,7 +70,8 @@ impl Executor {
     async fn forward(&self, step: &StepContext<'_>) {
         let (handle, index) = (step.handle(), step.index());
         let started = Instant::now();
-        let result = if handle.is_cancelled() && is_held_back_by_cancel(step) {
+        let is_held_back = handle.read(|operation| operation.is_held_back_by_cancel(index, step.plan()));
+        let result = if handle.is_cancelled() && is_held_back {
             Err(handle.cancellation())
         } else {
             self.mark(step, StepStatus::Running);
@@ -101,10 +102,11 @@ impl Executor {
                 ..problem
             })?;
         }
-        let is_interruptible = is_wait(step.action()) || is_copy(step.action());
+        let interruption = step.action().kind().interruption();
         tokio::select! {
             result = self.perform(step) => result,
-            () = handle.cancelled(), if is_interruptible => Err(handle.cancellation()),
+            () = handle.cancelled(), if interruption == Interruption::Cancel => Err(handle.cancellation()),
+            () = handle.overtaken(), if interruption == Interruption::ForcedStop => Err(handle.cancellation()),
         }
     }
 
@@ -176,7 +178,7 @@ impl Executor {
             return result;
         }
         tracing::error!(
-            step = step.action().kind(),
+            step = step.action().kind().as_str(),
             "the agent hit a bug in this step; recovering"
         );
         step.handle().update(|operation| operation.recovered = true);
@@ -190,7 +192,7 @@ impl Executor {
         let planned = step.planned();
         step.handle()
             .update(|operation| operation.steps[step.index()].status = status);
-        tracing::debug!(step = planned.action.kind(), %status, "{}", printable(&planned.summary));
+        tracing::debug!(step = planned.action.kind().as_str(), %status, "{}", printable(&planned.summary));
         self.emit(step, status);
     }
 
@@ -200,27 +202,4 @@ impl Executor {
         self.events
             .emit(EventKind::Step, planned.workspace.as_ref(), Some(id), &message);
     }
-}
-
-/// Past the commit, a cancellation only ends a wait or holds back a boot: the rest tidies up. The commit itself goes
-/// ahead too, since all that it records has been done.
-fn is_held_back_by_cancel(step: &StepContext<'_>) -> bool {
-    let action = step.action();
-    let can_be_undone = step.index() < step.plan().undoable && !matches!(action, Action::Commit(_));
-    can_be_undone || is_wait(action) || action.is_boot()
-}
-
-fn is_wait(action: &Action) -> bool {
-    matches!(
-        action,
-        Action::ShutDown { .. } | Action::AwaitOff { .. } | Action::AwaitReady(_) | Action::DeliverSecrets { .. }
-    )
-}
-
-/// A copy takes as long as its image is large, and has its name only once it is whole.
-fn is_copy(action: &Action) -> bool {
-    matches!(
-        action,
-        Action::File(FileAction::Store { .. } | FileAction::CreateRoot { .. })
-    )
 }

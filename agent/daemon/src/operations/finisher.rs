@@ -95,7 +95,12 @@ impl Finisher {
     /// What every operation but a dry run ends with.
     async fn conclude(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
         let succeeded = operation.status == Status::Succeeded;
-        if succeeded && matches!(operation.verb, Verb::Start | Verb::Rebuild | Verb::Rollback) {
+        if succeeded
+            && matches!(
+                operation.verb,
+                Verb::Start | Verb::Restart | Verb::Rebuild | Verb::Rollback
+            )
+        {
             self.add_addresses(operation).await;
         }
         self.record(handle, operation, changes).await;

@@ -8,12 +8,12 @@ use futures_util::future::{join_all, try_join_all};
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
-use hostler_core::observed::{Description, File, Inventory, ObservedWorkspace, World};
-use hostler_core::plan::wanted::{self, Look};
-use hostler_core::plan::{rules, snapshot};
+use hostler_core::observed::{Description, File, Inventory, Look, ObservedWorkspace, World};
+use hostler_core::plan::needs::{self, Needs};
+use hostler_core::plan::{recorded_facts, rules};
 use hostler_core::problem::Problem;
 use hostler_core::record::Record;
-use hostler_core::request::{Request, Task, Verb};
+use hostler_core::request::{Request, Task};
 
 use super::descriptions::Descriptions;
 use super::registry::Registry;
@@ -31,6 +31,7 @@ type Looks = BTreeMap<HostPath, Look>;
 /// A workspace with all but the filesystems of its disks, which are slow to read.
 pub struct FirstLook {
     pub workspace: ObservedWorkspace,
+    needs: Needs,
     looks: Looks,
 }
 
@@ -113,32 +114,44 @@ impl Observer {
 
     async fn first_look(&self, request: &Request, name: Name) -> Result<FirstLook, Problem> {
         let mut workspace = self.record_and_domain(name).await?;
-        workspace.description = if wanted::can_do_without_description(request, &workspace) {
+        let needs = needs::of(request, Some(&workspace));
+        workspace.description = if needs.is_urgent {
             self.description_if_prompt(&workspace).await
         } else {
             self.descriptions.observe(&workspace).await
         };
-        if wanted::needs_no_files(request) {
+        if !needs.files {
             let looks = Looks::new();
-            return Ok(FirstLook { workspace, looks });
+            return Ok(FirstLook {
+                workspace,
+                needs,
+                looks,
+            });
         }
         let spec = request.task().and_then(Task::spec);
         if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
             workspace.pool_folder = self.host.pool_folder(pool).await?;
         }
-        let looks = wanted::files(self.host.config(), Some(request), &workspace);
+        let looks = needs::files(self.host.config(), Some(request), &workspace);
         workspace.files = self.host.inspect(&looks).await?;
 
         let active = workspace.domain.as_ref().filter(|domain| domain.state.is_active());
         if let Some(live) = active.and_then(|domain| domain.live.as_ref()) {
-            if may_change_isos(request) {
+            if needs.locked_trays {
                 workspace.locked_trays = self.host.locked_trays(&workspace.name, live).await;
             }
-            if request.verb() == Verb::Start && workspace.state() == State::Running {
+            if needs.mounted_drives && workspace.state() == State::Running {
+                workspace.mounted_drives = self.host.mounted_drives(&workspace.name, live).await;
+            }
+            if needs.readiness && workspace.state() == State::Running {
                 workspace.ready = self.is_ready(request, &workspace, live).await;
             }
         }
-        Ok(FirstLook { workspace, looks })
+        Ok(FirstLook {
+            workspace,
+            needs,
+            looks,
+        })
     }
 
     /// The look goes on in a task of its own, so that the host learns of a hung folder and asks it no more.
@@ -162,20 +175,15 @@ impl Observer {
 
     /// Completes the first looks, and adds what the rest of the host holds. The stores are left to the caller.
     pub async fn world(&self, request: &Request, mut first_looks: Vec<FirstLook>) -> Result<World, Problem> {
-        let mut workspaces = first_looks.iter().map(|first| &first.workspace);
-        let needs_inventory = request.verb() == Verb::ImagePrune
-            || workspaces.any(|workspace| wanted::needs_inventory(request, workspace));
+        let mut all_needs: Vec<Needs> = first_looks.iter().map(|first| first.needs.clone()).collect();
+        if request.workspace().is_none() {
+            all_needs.push(needs::of(request, None));
+        }
         let mut filesystems = Vec::new();
         for first in &mut first_looks {
             filesystems.push(self.host.add_filesystems(&first.looks, &mut first.workspace.files));
         }
-        let rest = async {
-            if needs_inventory {
-                self.other_domains_and_networks(request).await
-            } else {
-                Ok(World::default())
-            }
-        };
+        let rest = self.rest_of_host(&all_needs);
         let (rest, _) = tokio::join!(rest, join_all(filesystems));
         let mut world = rest?;
         for FirstLook { mut workspace, .. } in first_looks {
@@ -185,7 +193,10 @@ impl Observer {
         Ok(world)
     }
 
-    async fn other_domains_and_networks(&self, request: &Request) -> Result<World, Problem> {
+    async fn rest_of_host(&self, all_needs: &[Needs]) -> Result<World, Problem> {
+        if !all_needs.iter().any(|needs| needs.inventory) {
+            return Ok(World::default());
+        }
         // A recovered operation holds no turn for its disks, so what it will commit counts as a claim. That is read
         // first, because an operation commits its record before it lets go of its plan.
         let mut records = self.registry.planned_records();
@@ -194,8 +205,7 @@ impl Observer {
             inventory: self.host.inventory(records).await?,
             ..World::default()
         };
-        // A change of a disk never boots a guest.
-        if !matches!(request.verb(), Verb::AttachDisk | Verb::DetachDisk | Verb::ResizeDisk) {
+        if all_needs.iter().any(|needs| needs.networks) {
             world.networks = self.host.networks().await?;
             world.default_nic = self.settings.default_nic(world.networks.as_ref());
         }
@@ -209,7 +219,7 @@ impl Observer {
         workspace: &mut ObservedWorkspace,
         inventory: &Inventory,
     ) -> Result<(), Problem> {
-        let Some(path) = wanted::image_file(request, workspace) else {
+        let Some(path) = needs::image_file(request, workspace) else {
             return Ok(());
         };
         let looks = Looks::from([(path.clone(), Look::Image)]);
@@ -218,7 +228,7 @@ impl Observer {
         };
         let is_usable = file.facts.problem.is_none() && file.facts.exists == Some(true);
         // A file that the caller may not name is not read either.
-        if is_usable && rules::check_client_path(self.host.config(), inventory, &file).is_ok() {
+        if is_usable && rules::check_source_file(self.host.config(), inventory, &workspace.name, &file).is_ok() {
             match self.host.digest_of(&path).await {
                 Ok(digest) => workspace.image_digest = Some(digest),
                 Err(error) => file.facts.problem = Some(with_causes(&error)),
@@ -250,20 +260,10 @@ impl Observer {
 }
 
 fn as_peer(listed: &ListedWorkspace) -> facts::Workspace {
-    let recorded = snapshot::recorded(&listed.record, Some(listed.state));
+    let recorded = recorded_facts(&listed.record, listed.state);
     facts::Workspace {
         cpus: recorded.cpus.or(listed.cpus),
         memory: recorded.memory.or(listed.memory),
         ..recorded
-    }
-}
-
-fn may_change_isos(request: &Request) -> bool {
-    match request.task() {
-        Some(Task::Start { spec, .. }) => spec.as_ref().is_some_and(|spec| spec.cdroms.is_some()),
-        _ => matches!(
-            request.verb(),
-            Verb::IsoPut | Verb::IsoRm | Verb::IsoInsert | Verb::IsoEject
-        ),
     }
 }

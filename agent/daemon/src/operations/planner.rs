@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use hostler_core::facts::Snapshot;
 use hostler_core::names::Name;
-use hostler_core::observed::{HostConfig, ObservedWorkspace, World};
-use hostler_core::plan::{self, Approved, Context, Refused, wanted};
+use hostler_core::observed::{ObservedWorkspace, World};
+use hostler_core::plan::{self, Approved, Context, Refused, needs};
 use hostler_core::policy::Hook;
 use hostler_core::problem::Problem;
 use hostler_core::record::Record;
-use hostler_core::request::Command;
+use hostler_core::request::{Command, Disruption, Verb};
 use hostler_policy::PluginSet;
 
 use super::collector::Collector;
@@ -18,7 +18,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
-use crate::access::Caller;
+use crate::access::{Caller, Permission};
 use crate::clock::now;
 use crate::host::Host;
 use crate::journal::Journal;
@@ -74,16 +74,17 @@ impl Planner {
     /// Observes, plans and approves. A plan that will be run has `turns`, which gain those of its new devices.
     pub async fn plan(&self, asked: PlanRequest<'_>, turns: Option<&mut Turns>) -> Result<Approved, Unplanned> {
         let (handle, plugins) = (asked.handle.clone(), asked.plugins.clone());
+        let caller = asked.caller.clone();
         let mut world = self.observe(asked, turns).await?;
 
         let _no_removals = self.collector.pause().await;
         self.add_stores(&handle, &mut world).await;
-        let host = self.host.clone();
+        let planner = self.clone();
         let decide = move || {
             let approve = |context: &Context| plan::approve(plan::plan(context), context);
-            let approved = with_context(host.config(), &handle, &world, &plugins, approve)?;
+            let approved = planner.with_context(&handle, &caller, &world, &plugins, approve)?;
             if !handle.is_dry_run() {
-                handle.set_pins(Pins::of(&approved, host.config()));
+                handle.set_pins(Pins::of(&approved, planner.host.config()));
             }
             Ok(approved)
         };
@@ -111,7 +112,8 @@ impl Planner {
 
     async fn add_stores(&self, handle: &Handle, world: &mut World) {
         world.catalogue = self.journal.catalogue();
-        if wanted::needs_no_files(handle.request()) {
+        let mut workspaces = world.workspaces.iter().map(Some).chain([None]);
+        if !workspaces.any(|workspace| needs::of(handle.request(), workspace).files) {
             return;
         }
         let stored = self.host.stored().await;
@@ -136,41 +138,46 @@ impl Planner {
     ) -> Result<(), Problem> {
         let mut workspace = self.observer.record_and_domain(record.name.clone()).await?;
         workspace.record = Some(record.clone());
-        let looks = wanted::files(self.host.config(), None, &workspace);
+        let looks = needs::files(self.host.config(), None, &workspace);
         workspace.files = self.observer.files(&looks).await?;
         let world = World {
             inventory: self.host.inventory(self.journal.records()).await?,
             ..World::default()
         };
-        let (host, handle, plugins) = (self.host.clone(), handle.clone(), plugins.clone());
+        let (planner, handle, plugins) = (self.clone(), handle.clone(), plugins.clone());
+        let ceiling = handle.read(|operation| operation.ceiling).unwrap_or(Disruption::None);
         blocking(move || {
-            let check = |context: &Context| plan::check_before_boot(context, &workspace, record, &amend);
-            let (decisions, result) = with_context(host.config(), &handle, &world, &plugins, check);
+            let check = |context: &Context| plan::check_before_boot(context, ceiling, &workspace, record, &amend);
+            // The plan has been approved, so the caller's rights are not asked about again.
+            let (decisions, result) = planner.with_context(&handle, &Caller::Agent, &world, &plugins, check);
             handle.update(|operation| operation.decisions.extend(decisions));
             result
         })
         .await
     }
-}
 
-/// Calls into the core's planner. Blocks, since that asks plugins.
-fn with_context<T>(
-    config: &HostConfig,
-    handle: &Handle,
-    world: &World,
-    plugins: &PluginSet,
-    work: impl FnOnce(&Context) -> T,
-) -> T {
-    let caller = handle.read(|operation| operation.caller.clone());
-    let nonce = uuid::Uuid::new_v4().to_string();
-    work(&Context {
-        site: config,
-        world,
-        request: handle.request(),
-        policy: plugins,
-        caller: &caller,
-        now: now() / 1000,
-        nonce: &nonce,
-        preview: handle.is_dry_run(),
-    })
+    /// Calls into the core's planner. Blocks, since that asks plugins.
+    fn with_context<T>(
+        &self,
+        handle: &Handle,
+        rights: &Caller,
+        world: &World,
+        plugins: &PluginSet,
+        work: impl FnOnce(&Context) -> T,
+    ) -> T {
+        let caller = handle.read(|operation| operation.caller.clone());
+        let nonce = uuid::Uuid::new_v4().to_string();
+        work(&Context {
+            host: self.host.config(),
+            world,
+            request: handle.request(),
+            policy: plugins,
+            caller: &caller,
+            may_use: &|verb: Verb, name: &Name| rights.may(Permission::Change(verb), Some(name)),
+            digest_key: self.journal.digest_key(),
+            now: now() / 1000,
+            nonce: &nonce,
+            dry_run: handle.is_dry_run(),
+        })
+    }
 }

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use hostler_core::description;
-use hostler_core::difference::{self, Difference};
+use hostler_core::difference::Difference;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name};
-use hostler_core::observed::{Description, ObservedWorkspace, World};
+use hostler_core::observed::{Description, Look, ObservedWorkspace, World};
 use hostler_core::operation::Operation;
-use hostler_core::plan::wanted::Look;
-use hostler_core::plan::{self, root_drive};
+use hostler_core::plan;
 use hostler_core::problem::Problem;
 use hostler_core::record::{Origin, Record, Root, Shelf};
-use hostler_core::spec::Format;
+use hostler_core::roles::root_drive;
+use hostler_core::spec::{Format, Spec};
 use hostler_core::units::Size;
 
 use super::descriptions::Descriptions;
@@ -36,6 +36,8 @@ pub struct WorkspaceSummary {
 /// What `get` shows of a workspace.
 pub struct WorkspaceDetails {
     pub summary: WorkspaceSummary,
+    /// The recorded spec, with digests for its secret text. Sent back, it plans nothing.
+    pub spec: Spec,
     /// The recorded root, or an adopted domain's own.
     pub root: Option<Root>,
     /// Its domain, and the files of its roots and disks.
@@ -148,7 +150,7 @@ impl Views {
     pub async fn details(&self, name: Name, caller: &Caller) -> Result<WorkspaceDetails, Problem> {
         let (mut record, mut observed) = self.workspace(name, caller).await?;
         let root = record.root.clone().or_else(|| own_root(&record, &observed));
-        let looks = disk_looks(&record, root.as_ref());
+        let looks = disk_looks(&record, root.as_ref(), &observed);
         let (files, described) = tokio::join!(self.host.inspect(&looks), self.descriptions.observe(&observed));
         observed.files = files?;
         match described {
@@ -159,19 +161,16 @@ impl Views {
             Description::Absent | Description::Ignored(_) | Description::Known { .. } => {}
         }
 
-        let (mut addresses, mut differences) = (Vec::new(), Vec::new());
-        if let Some(domain) = &observed.domain {
-            if domain.state == State::Running {
-                addresses = self.host.addresses(&record.name, domain.current()).await;
-            }
-            let world = World {
-                catalogue: self.journal.catalogue(),
-                ..World::default()
-            };
-            let size_of = |path: &HostPath| observed.file(path).size();
-            let live = domain.live.as_ref();
-            differences = difference::find(&record, &domain.saved, live, self.host.config(), &world, &size_of)?;
-        }
+        let addresses = match observed.live().filter(|_| observed.state() == State::Running) {
+            Some(live) => self.host.addresses(&record.name, live).await,
+            None => Vec::new(),
+        };
+        let world = World {
+            catalogue: self.journal.catalogue(),
+            ..World::default()
+        };
+        let differences = plan::drift(&record, &observed, self.host.config(), &world)?;
+        let spec = self.journal.digest_key().conceal(&record.whole_spec());
         let definition = observed.domain.as_ref().map(|domain| domain.current());
         let summary = self.summary(ListedWorkspace {
             record: Arc::new(record),
@@ -181,6 +180,7 @@ impl Views {
         });
         Ok(WorkspaceDetails {
             summary,
+            spec,
             root,
             observed,
             addresses,
@@ -249,8 +249,23 @@ fn own_root(record: &Record, observed: &ObservedWorkspace) -> Option<Root> {
     })
 }
 
-fn disk_looks(record: &Record, root: Option<&Root>) -> BTreeMap<HostPath, Look> {
+fn disk_looks(record: &Record, root: Option<&Root>, observed: &ObservedWorkspace) -> BTreeMap<HostPath, Look> {
     let mut looks = BTreeMap::new();
+    // Another tool may have moved one of the workspace's drives to another file, which may be an overlay.
+    for definition in observed.domain.iter().flat_map(|domain| domain.definitions()) {
+        let root_drive = root_drive(record, definition);
+        for drive in definition.disks() {
+            let is_data = drive
+                .serial
+                .as_deref()
+                .is_some_and(|serial| record.disk(serial).is_some());
+            if let (Some(path), Some(format)) = (&drive.path, drive.known_format())
+                && (is_data || root_drive == Some(drive))
+            {
+                looks.insert(path.clone(), Look::Disk(format));
+            }
+        }
+    }
     for root in root.into_iter().chain(&record.kept_roots) {
         looks.insert(root.path.clone(), Look::Disk(root.format));
     }

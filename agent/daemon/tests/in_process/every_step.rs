@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, Sensitive};
 use hostler_core::operation::{Operation, Status, StepRecord, StepStatus};
+use hostler_core::plan::StepKind;
 use hostler_core::request::{Command, Disposal, Disruption, Request, Task, Verb};
 use hostler_fake_host::{FakeFile, READY, foreign_domain};
 use serde_json::{Value, json};
@@ -58,6 +59,11 @@ fn story() -> Vec<Request> {
         }),
         label("dev", "team", "data"),
         start_with_secrets("dev", Value::Null, token),
+        update(
+            "dev",
+            json!({ "autostart": true, "disks": [{ "serial": "more", "size": "1MiB" }] }),
+        ),
+        task("dev", Task::Restart),
         hibernate("dev"),
         start("dev"),
         stop("dev"),
@@ -133,7 +139,7 @@ fn is_past_return(operation: &Operation) -> bool {
 /// The first failure that has not been tried. A plan shrinks as its steps get done, so a step is known by its summary.
 fn next_failure(steps: &[StepRecord], tried: &mut BTreeSet<(Fault, String)>) -> Option<(At, Fault)> {
     for (index, step) in steps.iter().enumerate() {
-        let may_land = ["define", "redefine", "plug-disk", "boot"].contains(&&*step.kind);
+        let may_land = ["define", "redefine", "plug-disk", "boot"].contains(&step.kind.as_str());
         for fault in [Fault::FailBefore]
             .into_iter()
             .chain(may_land.then_some(Fault::FailAfter))
@@ -183,8 +189,8 @@ async fn a_failure_at_any_step_leaves_the_old_state_or_a_way_to_the_new_and_any_
 
 /// Whether a failure of the plan's commit takes everything back.
 fn can_be_undone(steps: &[StepRecord]) -> bool {
-    let is_final = |step: &StepRecord| step.disruption == Disruption::Destroy || step.kind == "grow-disk";
-    let commit = steps.iter().position(|step| step.kind == "record");
+    let is_final = |step: &StepRecord| step.disruption == Disruption::Destroy || step.kind == StepKind::GrowDisk;
+    let commit = steps.iter().position(|step| step.kind == StepKind::Record);
     commit.is_some_and(|index| index > 0) && !steps.iter().any(is_final)
 }
 

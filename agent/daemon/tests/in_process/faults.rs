@@ -34,16 +34,19 @@ impl At {
         match self {
             Self::Step(index) => !step.is_undo() && step.index() == index,
             Self::UndoOfStep(index) => step.is_undo() && step.index() == index,
-            Self::Kind(kind) => !step.is_undo() && step.action().kind() == kind,
-            Self::UndoBy(kind) => step.is_undo() && step.action().kind() == kind,
+            Self::Kind(kind) => !step.is_undo() && step.action().kind().as_str() == kind,
+            Self::UndoBy(kind) => step.is_undo() && step.action().kind().as_str() == kind,
         }
     }
 }
+
+type Hook = Box<dyn FnMut(&PendingStep<'_>) + Send>;
 
 /// Each fault happens once, and those at one place in their order.
 #[derive(Default)]
 pub struct Faults {
     waiting: Mutex<Vec<(At, Fault)>>,
+    hook: Mutex<Option<Hook>>,
     death: Notify,
     hang: Notify,
 }
@@ -52,6 +55,21 @@ impl Faults {
     /// Replaces the faults that are still to happen.
     pub fn set(&self, faults: impl IntoIterator<Item = (At, Fault)>) {
         *self.waiting.lock().unwrap() = faults.into_iter().collect();
+    }
+
+    /// From now on, `hook` runs before each step and each undo.
+    pub fn before_each_step(&self, hook: impl FnMut(&PendingStep<'_>) + Send + 'static) {
+        *self.hook.lock().unwrap() = Some(Box::new(hook));
+    }
+
+    /// Does something once, just before a step, as another tool might.
+    pub fn before(&self, at: At, act: impl FnOnce() + Send + 'static) {
+        let mut act = Some(act);
+        self.before_each_step(move |step| {
+            if let Some(act) = act.take_if(|_| at.is(step)) {
+                act();
+            }
+        });
     }
 
     pub fn have_all_happened(&self) -> bool {
@@ -83,6 +101,9 @@ async fn stand_still(told: &Notify) -> Result<(), Problem> {
 #[async_trait]
 impl StepInterceptor for Faults {
     async fn intercept(&self, step: PendingStep<'_>) -> Result<(), Problem> {
+        if let Some(hook) = &mut *self.hook.lock().unwrap() {
+            hook(&step);
+        }
         let Some(fault) = self.take(&step) else {
             return step.run().await;
         };

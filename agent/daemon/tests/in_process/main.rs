@@ -1,11 +1,19 @@
 //! The agent's logic, in process: the real operations, journal and bundled policies, on the fake host and a paused
 //! clock. An hour's timeout passes at once, and a kill is a halt of the agent's tasks.
 
+mod authority;
+mod effects;
 mod every_step;
 mod faults;
+mod guards;
+mod host_changes;
 mod lost_state;
 mod queues;
 mod recovery;
+mod remedies;
 mod requests;
 mod rig;
+mod unknown;
+mod updates;
 mod view;
+mod whole_truth;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use hostler_core::domain::State;
 use hostler_core::operation::{Status, StepStatus};
-use hostler_core::plan;
 use hostler_core::request::{Disposal, Request, Task};
+use hostler_core::roles;
 use hostler_fake_host::{Behaviour, Delay, FakeFile, READY};
 use hostlerd::operations::Handle;
 use serde_json::json;
@@ -37,7 +37,7 @@ async fn fail_each_undo(rig: &Rig, request: Request, reset: Option<Request>) {
     let undone = rig.run(request.clone()).await;
     assert_ended(&undone, Status::Undone, "taken back");
     // The image is in the store by now, so the next plans lack that step.
-    let steps = undone.steps.iter().filter(|step| step.kind != "store");
+    let steps = undone.steps.iter().filter(|step| step.kind.as_str() != "store");
     for (index, step) in steps.enumerate().filter(|(_, step)| step.status == StepStatus::Undone) {
         rig.faults
             .set([failed_commit, (At::UndoOfStep(index), Fault::FailBefore)]);
@@ -239,7 +239,7 @@ async fn an_undo_boots_the_old_guest_before_it_removes_the_new_root() {
     assert!(has_step(&undoing.current(), "create-root", StepStatus::Undoing));
 
     let domain = rig.host.virsh().domain("dev").unwrap();
-    let booted_from = plan::root_drive(&rig.record("dev"), domain.current()).unwrap();
+    let booted_from = roles::root_drive(&rig.record("dev"), domain.current()).unwrap();
     assert_eq!(domain.state, State::Running);
     assert_eq!(booted_from.path, Some(parsed(&rig.root("dev"))));
 }

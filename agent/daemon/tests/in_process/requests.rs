@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use hostler_core::names::Digest;
 use hostler_core::record::Secrets;
-use hostler_core::request::{Command, Disposal, Force, Request, Task};
+use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
 use hostler_core::spec::read;
 use serde_json::Value;
 
@@ -18,12 +18,7 @@ pub fn task(name: &str, task: Task) -> Request {
 }
 
 pub fn command(command: Command) -> Request {
-    Request {
-        command,
-        ceiling: None,
-        force: Force::ByPolicy,
-        timeout: None,
-    }
+    Request::new(command)
 }
 
 pub fn forced(request: Request) -> Request {
@@ -40,6 +35,41 @@ pub fn patient(request: Request) -> Request {
         timeout: Some(parsed("1h")),
         ..request
     }
+}
+
+pub fn up_to(ceiling: Disruption, request: Request) -> Request {
+    Request {
+        ceiling: Some(ceiling),
+        ..request
+    }
+}
+
+pub fn update(name: &str, spec: Value) -> Request {
+    let spec = Some(read::from_value(spec).unwrap());
+    task(
+        name,
+        Task::Update {
+            spec,
+            unset: Vec::new(),
+        },
+    )
+}
+
+pub fn unset(name: &str, key: &str) -> Request {
+    let unset = vec![parsed(key)];
+    task(name, Task::Update { spec: None, unset })
+}
+
+pub fn detach(name: &str, serial: &str) -> Request {
+    let serial = parsed(serial);
+    task(
+        name,
+        Task::DetachDisk {
+            serial,
+            next_boot: false,
+            delete: false,
+        },
+    )
 }
 
 pub fn start(name: &str) -> Request {

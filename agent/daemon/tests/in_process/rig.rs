@@ -5,8 +5,11 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use hostler_api::Submission;
+use hostler_core::effect::Effect;
+use hostler_core::facts::Snapshot;
 use hostler_core::observed::HostConfig;
 use hostler_core::operation::{Operation, Status, StepStatus};
+use hostler_core::policy::Hook;
 use hostler_core::problem::Problem;
 use hostler_core::record::Record;
 use hostler_core::request::Request;
@@ -62,7 +65,7 @@ pub fn has_step(operation: &Operation, kind: &str, status: StepStatus) -> bool {
     operation
         .steps
         .iter()
-        .any(|step| step.kind == kind && step.status == status)
+        .any(|step| step.kind.as_str() == kind && step.status == status)
 }
 
 #[track_caller]
@@ -73,6 +76,35 @@ pub fn assert_ended(operation: &Operation, status: Status, part_of_message: &str
         message.contains(part_of_message),
         "{part_of_message:?} is not in {message:?}"
     );
+}
+
+/// The operation's effects, each as `when kind subject: before -> after`, with `!` after one that loses data.
+pub fn effects(operation: &Operation) -> Vec<String> {
+    let words = |effect: &Effect| {
+        let Effect {
+            when, kind, subject, ..
+        } = effect;
+        let [before, after] = [&effect.before, &effect.after].map(|value| value.as_deref().unwrap_or("-"));
+        let head = format!("{when} {kind} {subject}");
+        let mark = if effect.loses_data { " !" } else { "" };
+        format!("{}: {before} -> {after}{mark}", head.trim_end())
+    };
+    operation.effects.iter().map(words).collect()
+}
+
+#[track_caller]
+pub fn assert_shows(operation: &Operation, effect: &str) {
+    let shown = effects(operation);
+    assert!(shown.iter().any(|it| it == effect), "{effect:?} is not in {shown:#?}");
+}
+
+/// What `admit` was told of the operation's last workspace.
+pub fn admitted(operation: &Operation) -> &Snapshot {
+    let mut decisions = operation.decisions.iter().rev();
+    &decisions
+        .find(|decision| decision.hook == Hook::Admit)
+        .unwrap()
+        .snapshot
 }
 
 impl Rig {
@@ -164,13 +196,23 @@ impl Rig {
     }
 
     async fn send(&self, request: Request, request_id: Option<&str>, dry_run: bool) -> Result<Arc<Handle>, Problem> {
+        self.send_as(caller(), request, request_id, dry_run).await
+    }
+
+    pub async fn send_as(
+        &self,
+        caller: Caller,
+        request: Request,
+        request_id: Option<&str>,
+        dry_run: bool,
+    ) -> Result<Arc<Handle>, Problem> {
         let submission = Submission {
             request,
             request_id: request_id.map(str::to_owned),
             dry_run,
             no_wait: true,
         };
-        self.agent().intake().submit(submission, caller()).await
+        self.agent().intake().submit(submission, caller).await
     }
 
     /// As `--no-wait`: returns once the operation is queued, runs or has ended.

@@ -3,8 +3,7 @@
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::{Next, Operation, Status, StepStatus};
-use hostler_core::plan::{Action, Approved, DomainAction, Step, Tray};
-use hostler_core::policy::Method;
+use hostler_core::plan::{Action, Approved, Condition, DomainAction, Loads, Step, Tray};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Shelf;
 use hostler_core::request::Request;
@@ -35,7 +34,13 @@ pub fn run(
             Next::Do(index) => {
                 operation.steps[index].status = StepStatus::Running;
                 let fault = fault.filter(|fault| fault.step == index);
-                match do_step(sim, &plan.steps[index], fault, watch) {
+                let held = plan.steps[index].condition.as_ref().map(|condition| match condition {
+                    Condition::TrayStaysLocked(loads) => lacks_a_medium(sim, &plan.steps[index], loads),
+                    Condition::FallbackBegan => !operation.steps[index - 1].was_passed_over(),
+                });
+                operation.steps[index].condition_held = held;
+                let step = Some(&plan.steps[index]).filter(|_| held != Some(false));
+                match do_step(sim, step, fault, watch) {
                     Ok(()) => operation.steps[index].status = StepStatus::Done,
                     Err(problem) => operation.fail_at(index, problem, plan),
                 }
@@ -63,11 +68,11 @@ pub fn run(
 
 fn do_step(
     sim: &mut Simulation,
-    step: &Step,
+    step: Option<&Step>,
     fault: Option<Fault>,
     watch: &dyn Fn(&Simulation, &Step),
 ) -> Result<(), Problem> {
-    if fault.is_none_or(|fault| fault.took_effect) && !is_skipped(sim, step) {
+    if let Some(step) = step.filter(|_| fault.is_none_or(|fault| fault.took_effect)) {
         watch(sim, step);
         perform(sim, step.workspace.as_ref(), &step.action)?;
     }
@@ -92,15 +97,9 @@ fn undo_step(sim: &mut Simulation, step: &Step) -> Result<(), HostError> {
     undone
 }
 
-/// A restart that only a locked tray would have needed is skipped.
-fn is_skipped(sim: &Simulation, step: &Step) -> bool {
-    if step.unless_loaded.is_empty() {
-        return false;
-    }
-    let Some(domain) = step.workspace.as_ref().and_then(|name| sim.domain(name)) else {
-        return false;
-    };
-    step.unless_loaded.iter().all(|(target, file)| {
+fn lacks_a_medium(sim: &Simulation, step: &Step, loads: &Loads) -> bool {
+    let domain = sim.domain(step.workspace.as_ref().unwrap()).unwrap();
+    !loads.iter().all(|(target, file)| {
         let drive = domain.current().drive(target);
         drive.is_some_and(|drive| drive.holds(file.as_ref()))
     })
@@ -118,9 +117,7 @@ fn perform(sim: &mut Simulation, workspace: Option<&Name>, action: &Action) -> R
             block_on(host.change_domain(name(), action, TpmState::Delete))?;
             sim.tell_guest_about_trays(name());
         }
-        Action::ShutDown { .. } if sim.state(name()) == State::Running => {
-            block_on(host.ask_to_shut_down(name(), Method::Acpi))?;
-        }
+        // Every guest goes down in the end, also one that has lost its root and hears nothing.
         Action::ShutDown { .. } | Action::AwaitOff { .. } | Action::StopNewRoot { .. } => {
             if sim.state(name()).is_active() {
                 host.guest(name()).power_off();

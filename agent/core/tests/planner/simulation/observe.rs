@@ -1,12 +1,12 @@
-//! Plans as the agent does: from a `World` that holds only what `plan::wanted` asks for.
+//! Plans as the agent does: from a `World` that holds only what `plan::needs` asks for.
 
 use hostler_core::domain::State;
 use hostler_core::names::Name;
-use hostler_core::observed::{Inventory, ObservedWorkspace, World};
-use hostler_core::plan::wanted::{self, Look};
+use hostler_core::observed::{Inventory, Look, ObservedWorkspace, World};
+use hostler_core::plan::needs;
 use hostler_core::plan::{self, Approved, Context, Refused};
 use hostler_core::request::{Command, Request};
-use hostler_core::spec::Nic;
+use hostler_core::spec::{DigestKey, Nic};
 use hostlerd::host::Host;
 
 use super::policy::Answers;
@@ -18,14 +18,16 @@ pub fn plan(sim: &mut Simulation, request: &Request, policy: &Answers) -> Result
     let world = observe(sim, request);
     let nonce = format!("{:08x}-0000-4000-8000-000000000000", sim.clock);
     let cx = Context {
-        site: sim.config(),
+        host: sim.config(),
         world: &world,
         request,
         policy,
         caller: "unix:test",
+        may_use: &|_, _| true,
+        digest_key: &DigestKey::default(),
         now: sim.clock.into(),
         nonce: &nonce,
-        preview: false,
+        dry_run: false,
     };
     plan::approve(plan::plan(&cx), &cx)
 }
@@ -43,7 +45,7 @@ fn observe(sim: &Simulation, request: &Request) -> World {
         .into_iter()
         .map(|name| block_on(observe_workspace(sim, name, request)))
         .collect();
-    let needs_inventory = workspaces.iter().any(|seen| wanted::needs_inventory(request, seen));
+    let needs_inventory = workspaces.iter().any(|seen| needs::of(request, Some(seen)).inventory);
     let stored = block_on(sim.host.stored());
     World {
         workspaces,
@@ -74,13 +76,13 @@ async fn observe_workspace(sim: &Simulation, name: &Name, request: &Request) -> 
     if let Some(live) = host.running(name).await.unwrap() {
         seen.locked_trays = host.locked_trays(name, &live).await;
     }
-    if wanted::needs_no_files(request) {
+    if !needs::of(request, Some(&seen)).files {
         return seen;
     }
-    let looks = wanted::files(sim.config(), Some(request), &seen);
+    let looks = needs::files(sim.config(), Some(request), &seen);
     seen.files = host.inspect(&looks).await.unwrap();
     host.add_filesystems(&looks, &mut seen.files).await;
-    if let Some(path) = wanted::image_file(request, &seen) {
+    if let Some(path) = needs::image_file(request, &seen) {
         seen.image_digest = host.digest_of(&path).await.ok();
         let image = host.inspect(&[(path, Look::Image)].into()).await.unwrap();
         seen.files.extend(image);

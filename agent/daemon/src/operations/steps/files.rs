@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::Link;
+use hostler_core::observed::{Link, Look};
 use hostler_core::plan::FileAction;
-use hostler_core::plan::wanted::Look;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record, Shelf};
 use hostler_core::request::Disruption;

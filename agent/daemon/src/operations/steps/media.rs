@@ -1,12 +1,14 @@
 //! Swapping the medium in a running guest, whose tray may be locked.
 
 use hostler_core::difference::Difference;
+use hostler_core::domain::Definition;
 use hostler_core::names::HostPath;
-use hostler_core::plan::Tray;
+use hostler_core::plan::{Condition, Tray};
 use hostler_core::policy::{Answer, Hook};
 use hostler_core::problem::Problem;
 
 use super::context::StepContext;
+use super::guards;
 use crate::host::{MediumChange, Swap};
 
 pub async fn change(
@@ -24,12 +26,13 @@ pub async fn change(
         force: *tray == Tray::Force,
     };
     if host.change_medium(name, &change).await? == Swap::Done {
-        return Ok(());
+        let has_medium = |saved: &Definition| saved.drive(drive).is_some_and(|drive| drive.holds(file));
+        return guards::check_is_in_saved_guest(step, has_medium).await;
     }
     if let Tray::Ask(facts) = tray {
         let decision = step.ask(Hook::Iso, (**facts).clone()).await;
         match decision.verdict {
-            Answer::Refuse => return Err(Problem::refused_by(&decision)),
+            Answer::Refuse => return Err(decision.refusal()),
             Answer::ForceTray => {
                 host.change_medium(name, &MediumChange { force: true, ..change })
                     .await?;
@@ -50,8 +53,10 @@ pub async fn change(
 fn has_fallback(step: &StepContext<'_>, drive: &str) -> bool {
     let steps = step.plan().steps.iter();
     let own = steps.filter(|other| other.workspace.as_ref() == Some(step.workspace()));
-    own.flat_map(|other| &other.unless_loaded)
-        .any(|(awaited, _)| awaited == drive)
+    own.flat_map(|other| &other.condition).any(|condition| match condition {
+        Condition::TrayStaysLocked(loads) => loads.iter().any(|(awaited, _)| awaited == drive),
+        Condition::FallbackBegan => false,
+    })
 }
 
 fn report_pending(step: &StepContext<'_>, drive: &str, file: Option<&HostPath>) {
@@ -67,20 +72,4 @@ fn report_pending(step: &StepContext<'_>, drive: &str, file: Option<&HostPath>) 
         target.deferred = true;
         target.pending.push(difference);
     });
-}
-
-/// Whether the step is a fallback for locked trays, and each of those drives holds its file by now.
-pub async fn is_needless_fallback(step: &StepContext<'_>) -> Result<bool, Problem> {
-    let awaited = &step.planned().unless_loaded;
-    if awaited.is_empty() {
-        return Ok(false);
-    }
-    // With no guest, the saved definition decides, and that has the files.
-    let Some(live) = step.host().running(step.workspace()).await? else {
-        return Ok(true);
-    };
-    let is_loaded = |(target, file): &(String, Option<HostPath>)| {
-        live.drive(target).is_some_and(|drive| drive.holds(file.as_ref()))
-    };
-    Ok(awaited.iter().all(is_loaded))
 }

@@ -1,7 +1,9 @@
 //! What each action of a plan does. Every one is safe to repeat.
 
+mod condition;
 mod context;
 mod files;
+mod guards;
 mod guest;
 mod media;
 mod perform;

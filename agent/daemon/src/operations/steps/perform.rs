@@ -7,16 +7,19 @@ use hostler_core::record::Change;
 use hostler_core::request::Verb;
 
 use super::context::StepContext;
-use super::{files, guest, media, power, shutdown};
+use super::{condition, files, guards, guest, media, power, shutdown};
 use crate::errors::with_causes;
 use crate::journal::Write;
 
 pub async fn perform(step: &StepContext<'_>) -> Result<(), Problem> {
-    if !step.is_undo() && media::is_needless_fallback(step).await? {
-        step.show("not needed: the guest opened its tray");
+    if !step.is_undo() && !condition::holds(step).await? {
+        step.show("not needed: the guest opened its tray, or is off");
         return Ok(());
     }
-    match step.action() {
+    let Some(action) = guards::permitted_action(step).await? else {
+        return Ok(());
+    };
+    match &*action {
         Action::File(action) => files::change(step, action).await,
         Action::Domain(action) => power::change_domain(step, action).await,
         Action::ShutDown { how, facts } => shutdown::shut_down(step, how, facts).await,

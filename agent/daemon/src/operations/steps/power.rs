@@ -5,8 +5,10 @@ use hostler_core::facts::{Attempt, Snapshot};
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{Answer, Decision, ForcePermit, Hook};
 use hostler_core::problem::{Problem, Reason};
+use hostler_core::remedy::{Choice, RequestField};
 
 use super::context::StepContext;
+use super::guards;
 use crate::host::TpmState;
 
 pub async fn change_domain(step: &StepContext<'_>, action: &DomainAction) -> Result<(), Problem> {
@@ -18,12 +20,24 @@ pub async fn change_domain(step: &StepContext<'_>, action: &DomainAction) -> Res
             step.report(|target| target.shutdown_method = Some("hibernate".to_owned()));
             Ok(())
         }
+        DomainAction::Plug { target, .. } => {
+            if step.is_recovering() {
+                check_storage_again(step).await?;
+            }
+            apply(step, action).await?;
+            guards::check_is_in_saved_guest(step, |saved| saved.drive(target).is_some()).await
+        }
+        DomainAction::Unplug { target } => {
+            apply(step, action).await.map_err(|problem| match problem.reason {
+                Reason::TimedOut if !step.is_undo() => problem.retry_with([Choice::new(RequestField::NextBoot, true)]),
+                _ => problem,
+            })?;
+            guards::check_is_in_saved_guest(step, |saved| saved.drive(target).is_none()).await
+        }
         DomainAction::Define { .. }
         | DomainAction::Redefine(_)
         | DomainAction::Undefine { .. }
         | DomainAction::Resume
-        | DomainAction::Plug { .. }
-        | DomainAction::Unplug { .. }
         | DomainAction::Grow { .. } => apply(step, action).await,
     }
 }
@@ -74,7 +88,9 @@ pub async fn cut_power(step: &StepContext<'_>, permit: &ForcePermit) -> Result<(
     let verdict = format!("the verdict to cut the power ({permit})");
     step.execution().record_or_warn(&verdict).await;
     apply(step, &DomainAction::PowerOff(permit.clone())).await?;
-    report_shutdown_method(step, "force");
+    step.show("force");
+    // Callers must learn of a cut of the power, also of one that an undo made.
+    step.report(|target| target.shutdown_method = Some("force".to_owned()));
     Ok(())
 }
 

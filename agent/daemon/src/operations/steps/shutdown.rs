@@ -54,7 +54,11 @@ pub async fn shut_down(step: &StepContext<'_>, how: &Graceful, facts: &Snapshot)
         });
         let decision = step.ask(Hook::Escalate, facts).await;
         if let Some(permit) = decision.force_permit() {
-            return cut_power(step, &permit).await;
+            let what_happened = format!(
+                "the guest did not shut down within {}",
+                Span::seconds(elapsed.as_secs())
+            );
+            return cut_power_if_shown(step, &permit, &what_happened).await;
         }
         match decision.verdict {
             Answer::Wait { timeout: more } if state != State::Crashed => timeout = more,
@@ -67,6 +71,19 @@ pub async fn shut_down(step: &StepContext<'_>, how: &Graceful, facts: &Snapshot)
             }
         }
     }
+}
+
+/// Policy may answer otherwise than it did at planning. A cut of the power that the plan did not show is not made.
+async fn cut_power_if_shown(step: &StepContext<'_>, permit: &ForcePermit, what_happened: &str) -> Result<(), Problem> {
+    if !step.planned().forbids_force {
+        return cut_power(step, permit).await;
+    }
+    let name = step.workspace();
+    let message = format!(
+        "{what_happened}, and its power is not cut, since the plan did not show that ({permit}); \
+         `hostler stop {name} --force` asks for it"
+    );
+    Err(Problem::new(Reason::TimedOut, message))
 }
 
 /// The requests to shut down that one guest gets.
@@ -158,7 +175,8 @@ pub async fn await_off(step: &StepContext<'_>, timeout: Span) -> Result<(), Prob
     {
         return Ok(());
     }
-    let message = format!("the guest is still shutting down after {timeout}; `stop --force` ends it");
+    let name = step.workspace();
+    let message = format!("the guest is still shutting down after {timeout}; `hostler stop {name} --force` ends it");
     Err(Problem::new(Reason::TimedOut, message))
 }
 
@@ -186,11 +204,11 @@ pub async fn stop_new_root(step: &StepContext<'_>, facts: &Snapshot) -> Result<(
 async fn stop_by_policy(step: &StepContext<'_>, facts: &Snapshot) -> Result<(), Problem> {
     let decision = step.ask(Hook::Shutdown, facts.clone()).await;
     if let Some(permit) = decision.force_permit() {
-        return cut_power(step, &permit).await;
+        return cut_power_if_shown(step, &permit, "the new guest has to go").await;
     }
     match &decision.verdict {
         Answer::Graceful(how) => shut_down(step, how, facts).await,
-        _ => Err(Problem::refused_by(&decision)),
+        _ => Err(decision.refusal()),
     }
 }
 

@@ -1,0 +1,108 @@
+//! What a plan does, as data. Policy, the clients' rules and callers all read the same effects.
+
+use crate::names::Name;
+use crate::request::{Disruption, Verb};
+use crate::units::keywords;
+
+keywords! {
+    EffectKind {
+        Create = "create",
+        Delete = "delete",
+        Adopt = "adopt",
+        Release = "release",
+        Power = "power",
+        Set = "set",
+        Label = "label",
+        ReplaceRoot = "replace-root",
+        DropRoot = "drop-root",
+        CreateDisk = "create-disk",
+        AttachDisk = "attach-disk",
+        DetachDisk = "detach-disk",
+        GrowDisk = "grow-disk",
+        DeleteDisk = "delete-disk",
+        Medium = "medium",
+        Store = "store",
+        Unstore = "unstore",
+    }
+}
+
+keywords! {
+    /// When an effect comes about.
+    When {
+        Now = "now",
+        /// It is recorded now, and the guest gets it at its next cold boot.
+        NextBoot = "next-boot",
+        /// It is recorded now, and waits for a rebuild.
+        Rebuild = "rebuild",
+        /// Only if the guest misses its deadline, or keeps a tray locked.
+        Fallback = "fallback",
+        /// Only if the operation fails and is taken back.
+        Undo = "undo",
+    }
+}
+
+/// The value of a `power` effect that cuts the power or discards saved memory. The others are a workspace's states.
+pub const FORCED_OFF: &str = "forced-off";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Effect {
+    /// `None` for the image store and the ISO catalogue.
+    pub workspace: Option<Name>,
+    pub kind: EffectKind,
+    /// The spec key, label, serial, drive or stored name. Empty if the effect is about the whole workspace.
+    pub subject: String,
+    /// Values are written as a spec writes them. A digest stands in for secret text.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    pub when: When,
+    pub disruption: Disruption,
+    /// Bytes that a guest has written can no longer be recovered. What the same plan made and takes back does not count.
+    pub loses_data: bool,
+}
+
+impl Effect {
+    /// An effect that comes about now and disturbs nothing.
+    pub fn new(kind: EffectKind, subject: impl ToString) -> Self {
+        Self {
+            workspace: None,
+            kind,
+            subject: subject.to_string(),
+            before: None,
+            after: None,
+            when: When::Now,
+            disruption: Disruption::None,
+            loses_data: false,
+        }
+    }
+
+    /// A client needs one of these verbs on the workspace. With none listed, the request's own verb is enough.
+    pub fn needs_one_of(&self) -> &'static [Verb] {
+        // An undo only takes back what the client was allowed to do.
+        if self.when == When::Undo {
+            return &[];
+        }
+        match self.kind {
+            EffectKind::ReplaceRoot if self.disruption >= Disruption::Reimage => &[Verb::Rebuild, Verb::Rollback],
+            EffectKind::Power if self.disruption >= Disruption::Shutdown => {
+                &[Verb::Stop, Verb::Restart, Verb::Rebuild, Verb::Rollback, Verb::Delete]
+            }
+            EffectKind::Create
+            | EffectKind::Delete
+            | EffectKind::Adopt
+            | EffectKind::Release
+            | EffectKind::Power
+            | EffectKind::Set
+            | EffectKind::Label
+            | EffectKind::ReplaceRoot
+            | EffectKind::DropRoot
+            | EffectKind::CreateDisk
+            | EffectKind::AttachDisk
+            | EffectKind::DetachDisk
+            | EffectKind::GrowDisk
+            | EffectKind::DeleteDisk
+            | EffectKind::Medium
+            | EffectKind::Store
+            | EffectKind::Unstore => &[],
+        }
+    }
+}

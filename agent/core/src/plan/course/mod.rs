@@ -1,0 +1,16 @@
+//! How the desired state reaches the guest: while it runs, by a restart, or at its next boot.
+//!
+//! This is the stage that asks policy, so everything that a plugin can refuse is known before the first step.
+
+mod decide;
+mod growth;
+mod hot;
+mod isos;
+mod power;
+mod running;
+pub mod storage;
+
+pub use self::decide::{Ascent, Course, Fallback, decide};
+pub use self::growth::Growth;
+pub use self::hot::HotChange;
+pub use self::power::{Descent, Way};

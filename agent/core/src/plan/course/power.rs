@@ -1,0 +1,219 @@
+//! Taking a guest down as policy says, and what must hold before one comes up.
+
+use crate::domain::{Definition, State};
+use crate::facts::{Attempt, Snapshot};
+use crate::plan::context::Inputs;
+use crate::plan::desired::{Base, Desired, isos, settings};
+use crate::plan::facts::FactsBuilder;
+use crate::plan::jury::Jury;
+use crate::policy::{Answer, Decision, ForcePermit, Graceful, Hook, Purpose};
+use crate::problem::{Problem, SubjectKind};
+use crate::remedy::CommandLine;
+use crate::request::{Disruption, Force};
+use crate::units::Span;
+
+/// How long a guest that is already on its way down may take, unless the caller says.
+const AWAIT_OFF: Span = Span::seconds(120);
+
+/// How a guest goes down.
+pub struct Descent {
+    pub from: State,
+    pub purpose: Purpose,
+    pub way: Way,
+}
+
+pub enum Way {
+    /// It is on its way already.
+    Await(Span),
+    Ask {
+        how: Graceful,
+        facts: Box<Snapshot>,
+        /// Policy may cut the power if the guest misses its deadline.
+        may_force: bool,
+    },
+    Hibernate,
+    Cut(ForcePermit),
+}
+
+impl Descent {
+    /// Whether the guest must run again before it can go down.
+    pub fn wakes_guest(&self) -> bool {
+        match self.way {
+            Way::Ask { .. } => matches!(self.from, State::Saved | State::Paused | State::Suspended),
+            Way::Hibernate => self.from == State::Suspended,
+            Way::Await(_) | Way::Cut(_) => false,
+        }
+    }
+
+    /// Whether an undo boots the guest again.
+    pub fn is_undone_by_boot(&self) -> bool {
+        let ran = matches!(self.from, State::Running | State::Paused | State::Suspended);
+        ran && matches!(self.purpose, Purpose::Rebuild | Purpose::Restart)
+    }
+
+    pub fn disruption(&self) -> Disruption {
+        match self.way {
+            Way::Await(_) => Disruption::None,
+            // Nothing runs that a restart could disturb.
+            Way::Cut(_) if self.from == State::Crashed && self.purpose == Purpose::Restart => Disruption::Live,
+            Way::Ask { .. } | Way::Hibernate | Way::Cut(_) => Disruption::Shutdown,
+        }
+    }
+}
+
+/// How an undo takes down the guest that the plan has booted. Policy is asked then.
+pub struct UndoOfBoot {
+    pub facts: Box<Snapshot>,
+    pub may_force: bool,
+}
+
+pub fn awaited(inputs: Inputs, purpose: Purpose) -> Descent {
+    Descent {
+        from: State::ShuttingDown,
+        purpose,
+        way: Way::Await(inputs.request().timeout.unwrap_or(AWAIT_OFF)),
+    }
+}
+
+/// Asks policy how a guest in the state `from` goes down. `None` if it is as far down as it has to be.
+pub fn descent(
+    inputs: Inputs,
+    desired: &Desired,
+    from: State,
+    purpose: Purpose,
+    jury: &mut Jury,
+) -> Result<Option<Descent>, Problem> {
+    let is_stop = purpose == Purpose::Stop;
+    let is_forced = inputs.request().force == Force::Now;
+    if matches!(from, State::Absent | State::Off) || (from == State::Saved && is_stop && !is_forced) {
+        return Ok(None);
+    }
+    if !is_forced {
+        inputs.check_not_in_job()?;
+    }
+    let facts = FactsBuilder::new(inputs, desired).for_shutdown(purpose);
+    let decision = jury.ask(Hook::Shutdown, facts.clone());
+    let way = match (&decision.verdict, from) {
+        (Answer::Force, _) => cut(&decision)?,
+        (Answer::Graceful(_) | Answer::Hibernate, State::Saved) if is_stop => return Ok(None),
+        (Answer::Graceful(how), State::Crashed) => {
+            // A crashed guest hears no request, so its deadline has as good as passed.
+            cut(&jury.ask(Hook::Escalate, after_deadline(facts, how, Span::seconds(0))))?
+        }
+        (Answer::Graceful(how), _) => {
+            let foreseen = jury.foresee(Hook::Escalate, after_deadline(facts.clone(), how, how.timeout));
+            let may_force = may_lead_to_force(inputs, &foreseen);
+            if inputs.context.dry_run {
+                jury.keep(foreseen);
+            }
+            Way::Ask {
+                how: how.clone(),
+                facts: Box::new(facts),
+                may_force,
+            }
+        }
+        (Answer::Hibernate, State::Running | State::Paused | State::Suspended) if is_stop => Way::Hibernate,
+        (Answer::Hibernate, _) => {
+            return Err(Problem::wrong_state(format!(
+                "a guest that is {from} cannot hibernate for a {purpose}"
+            )));
+        }
+        _ => return Err(decision.refusal()),
+    };
+    Ok(Some(Descent { from, purpose, way }))
+}
+
+fn cut(decision: &Decision) -> Result<Way, Problem> {
+    if decision.verdict != Answer::Force {
+        return Err(decision.refusal());
+    }
+    decision.force_permit().map(Way::Cut).ok_or_else(|| {
+        let plugin = decision.plugin.as_deref().unwrap_or_default();
+        Problem::host_rule(format!(
+            "policy `{plugin}` answered `force`, and --never-force is never overridden"
+        ))
+    })
+}
+
+/// A policy that waits longer is asked again, and may then cut the power.
+fn may_lead_to_force(inputs: Inputs, foreseen: &Decision) -> bool {
+    inputs.request().force != Force::Never && matches!(foreseen.verdict, Answer::Force | Answer::Wait { .. })
+}
+
+/// The facts for `escalate` once the first deadline has passed.
+fn after_deadline(facts: Snapshot, how: &Graceful, elapsed: Span) -> Snapshot {
+    let attempt = Attempt {
+        methods: Some(how.methods.iter().map(ToString::to_string).collect()),
+        elapsed_ms: Some(elapsed.as_millis()),
+        deadlines: Some(1),
+    };
+    Snapshot {
+        attempt: Some(attempt),
+        ..facts
+    }
+}
+
+/// `None` if a failure leaves the guest running, because its root and its domain stay.
+pub fn undo_of_boot(inputs: Inputs, desired: &Desired, jury: &Jury) -> Option<UndoOfBoot> {
+    let purpose = match desired.definition.base() {
+        _ if desired.replaces_root() => Purpose::Rebuild,
+        Base::New => Purpose::Delete,
+        Base::Existing | Base::None => return None,
+    };
+    let facts = FactsBuilder::new(inputs, desired).for_undo_of_boot(purpose);
+    let mut then = facts.clone();
+    then.request.get_or_insert_default().undoing = Some(true);
+    then.workspace.get_or_insert_default().state = Some(State::Running.to_string());
+    let mut foreseen = jury.foresee(Hook::Shutdown, then.clone());
+    if let Answer::Graceful(how) = &foreseen.verdict {
+        foreseen = jury.foresee(Hook::Escalate, after_deadline(then, how, how.timeout));
+    }
+    Some(UndoOfBoot {
+        facts: Box::new(facts),
+        may_force: may_lead_to_force(inputs, &foreseen),
+    })
+}
+
+pub fn check_can_restore(inputs: Inputs, saved: &Definition) -> Result<(), Problem> {
+    let Some((_, path)) = isos::missing_files(inputs, saved).into_iter().next() else {
+        return Ok(());
+    };
+    // That would lose the guest's memory, so it is no remedy for a program to run.
+    let name = inputs.name();
+    let message = format!(
+        "the saved guest had the CD {path}, which is gone; put it back, \
+         or discard the saved memory with `hostler stop {name} --force`"
+    );
+    Err(Problem::wrong_state(message).about(SubjectKind::Path, path))
+}
+
+/// A boot that would fail is refused before anything stops.
+pub fn check_can_boot(inputs: Inputs, desired: &Desired) -> Result<(), Problem> {
+    settings::check_paths(inputs, &desired.record)?;
+    check_networks(inputs, desired.persistent())?;
+    let Some((drive, path)) = isos::missing_files(inputs, desired.persistent()).into_iter().next() else {
+        return Ok(());
+    };
+    let problem = Problem::wrong_state(format!("the guest could not boot, since {path} in {drive} is gone"));
+    let start = CommandLine::hostler(&["start", inputs.name()]);
+    Err(problem
+        .about(SubjectKind::Path, path)
+        .advise(start, |start| format!("run {start} first, or eject it")))
+}
+
+fn check_networks(inputs: Inputs, definition: &Definition) -> Result<(), Problem> {
+    let Some(networks) = &inputs.world().networks else {
+        return Ok(());
+    };
+    for nic in definition.interfaces.iter().filter(|nic| nic.on_network) {
+        let name = &nic.source;
+        let problem = match networks.get(name) {
+            Some(true) => continue,
+            Some(false) => Problem::wrong_state(format!("the network `{name}` is not active"))
+                .advise(CommandLine::virsh(&["net-start", name]), |start| format!("run {start}")),
+            None => Problem::wrong_state(format!("libvirt has no network `{name}`; see `virsh net-list --all`")),
+        };
+        return Err(problem.about(SubjectKind::Network, name));
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! What a workspace should be: its record, its persistent definition, and the files that those need.
+//!
+//! Each function here takes a [`Desired`] and gives the next. None asks policy, and none knows of steps. A verb begins
+//! with one from [`open`], and passes it through those that it needs.
+
+pub mod devices;
+pub mod disks;
+pub mod folder;
+pub mod image;
+pub mod isos;
+pub mod media;
+pub mod open;
+pub mod remains;
+mod rewrite;
+pub mod root;
+pub mod settings;
+mod slots;
+pub mod spec;
+mod state;
+
+pub use self::rewrite::{Base, Rewrite};
+pub use self::state::{Desired, Fate, NewFile, OwnMedium};

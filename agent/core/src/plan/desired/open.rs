@@ -1,0 +1,197 @@
+//! Where a verb begins: a workspace as it is, one that is adopted on the way, or one that is yet to be defined.
+
+use super::rewrite::{Base, Rewrite};
+use super::spec;
+use super::state::Desired;
+use crate::domain::{Definition, Domain, render};
+use crate::names::Name;
+use crate::observed::{Description, ObservedWorkspace};
+use crate::plan::context::Inputs;
+use crate::problem::{Problem, Reason, SubjectKind};
+use crate::record::{Disk, Origin, Record};
+use crate::remedy::CommandLine;
+use crate::spec::Spec;
+use crate::text;
+
+/// `known` are the workspaces that the name may be a slip for.
+pub fn not_found(workspace: &ObservedWorkspace, known: &[Name]) -> Problem {
+    let name = &workspace.name;
+    let mut problem =
+        Problem::new(Reason::NotFound, format!("there is no workspace `{name}`")).about(SubjectKind::Workspace, name);
+    if workspace.domain.is_some() {
+        return problem.advise(CommandLine::hostler(&["adopt", name]), |adopt| {
+            format!("a domain has that name, and {adopt} takes it on")
+        });
+    }
+    let kept_disks = workspace.record.iter().flat_map(|record| &record.disks);
+    let kept: Vec<&str> = kept_disks.map(|disk| &*disk.serial).collect();
+    if !kept.is_empty() {
+        // That would destroy data, so it is no remedy for a program to run.
+        let kept = kept.join(", ");
+        problem.message += &format!("; its kept disks ({kept}) go with `hostler delete {name} --delete-disks`");
+    } else if let Some(nearest) = text::nearest(name, known.iter().map(|known| &**known)) {
+        problem.message += &format!("; did you mean `{nearest}`?");
+    }
+    problem
+}
+
+/// A workspace whose domain exists.
+pub fn existing(inputs: Inputs) -> Result<Desired, Problem> {
+    if !inputs.is_known() {
+        return Err(not_found(inputs.workspace, &inputs.world().known_names));
+    }
+    adopting(inputs)
+}
+
+/// As [`existing`], and it takes on a domain that is no workspace yet.
+pub fn adopting(inputs: Inputs) -> Result<Desired, Problem> {
+    let name = inputs.name();
+    let Some(domain) = &inputs.workspace.domain else {
+        return Err(domain_is_gone(inputs));
+    };
+    let mut record = match inputs.old_record() {
+        Some(record) => record.clone(),
+        None => adopted_record(inputs, domain)?,
+    };
+    if record.origin == Origin::Managed && record.uuid != domain.saved.uuid {
+        let problem = Problem::wrong_state(format!("the domain `{name}` is not the one that Hostler made"));
+        return Err(problem.advise(CommandLine::hostler(&["release", name]), |release| {
+            format!("undefine it, or run {release}")
+        }));
+    }
+    record.uuid.clone_from(&domain.saved.uuid);
+    let mut desired = Desired::new(record, Rewrite::new(Base::Existing, domain.saved.clone()));
+    if let (Description::Ignored(why), None) = (&inputs.workspace.description, inputs.old_record()) {
+        desired = desired.with_warning(why);
+    }
+    if domain.autostart {
+        let disable = CommandLine::virsh(&["autostart", "--disable", name]);
+        desired = desired.with_warning(format!(
+            "libvirt starts `{name}` at boot, with no storage check; run {disable} and set `autostart` in the spec"
+        ));
+    }
+    Ok(desired)
+}
+
+fn domain_is_gone(inputs: Inputs) -> Problem {
+    let name = inputs.name();
+    match inputs.old_record().map(|record| record.origin) {
+        None => Problem::new(Reason::NotFound, format!("libvirt has no domain `{name}`")),
+        Some(Origin::Managed) => Problem::wrong_state("libvirt has lost the domain")
+            .advise(CommandLine::hostler(&["start", name]), |start| {
+                format!("{start} defines it again")
+            }),
+        Some(_) => Problem::wrong_state("the adopted domain is gone")
+            .advise(CommandLine::hostler(&["delete", name, "--keep-disks"]), |delete| {
+                format!("{delete} forgets it")
+            }),
+    }
+}
+
+/// For a plan that leaves the domain's definition alone, or finds none.
+pub fn record_only(record: Record) -> Result<Desired, Problem> {
+    Ok(Desired::new(record, Rewrite::none()?))
+}
+
+/// A workspace with `given` laid over its spec. An absent one is created, and a lost domain is defined again.
+pub fn or_create(inputs: Inputs, given: Option<&Spec>) -> Result<Desired, Problem> {
+    let name = inputs.name();
+    if inputs.has_domain() && !inputs.is_known() {
+        let problem = Problem::wrong_state(format!("the domain `{name}` is not Hostler's"));
+        return Err(problem.advise(CommandLine::hostler(&["adopt", name]), |adopt| {
+            format!("{adopt} takes it on")
+        }));
+    }
+    let record = match inputs.old_record() {
+        Some(record) if record.origin == Origin::Managed && !inputs.has_domain() => record.clone(),
+        None if !inputs.has_domain() => managed_record(inputs, given)?,
+        _ => return spec::lay_over(inputs, existing(inputs)?, given),
+    };
+    let desired = spec::lay_over(inputs, record_only(record)?, given)?;
+    let skeleton = Definition::parse(&render::skeleton(&desired.record, inputs.host().kvm))?;
+    Ok(Desired {
+        definition: Rewrite::new(Base::New, skeleton),
+        ..desired
+    })
+}
+
+/// The files that were handed over with a released domain, and that may still be there.
+pub fn has_released_files(inputs: Inputs) -> bool {
+    let released = inputs
+        .workspace
+        .record
+        .iter()
+        .filter(|record| record.origin == Origin::Released);
+    let mut roots = released.flat_map(Record::roots).filter(|root| root.image.is_some());
+    roots.any(|root| !inputs.file(&root.path).is_missing())
+}
+
+fn managed_record(inputs: Inputs, given: Option<&Spec>) -> Result<Record, Problem> {
+    let name = inputs.name();
+    let Some(given) = given else {
+        return Err(not_found(inputs.workspace, &inputs.world().known_names));
+    };
+    if given.image.is_none() {
+        return Err(Problem::invalid(format!(
+            "there is no workspace `{name}`, and creating it needs `image` in the spec"
+        )));
+    }
+    if has_released_files(inputs) {
+        return Err(Problem::wrong_state(format!(
+            "the root of the released workspace `{name}` is still there; choose another name, \
+             or remove its files with `hostler delete {name} --delete-disks`"
+        )));
+    }
+    let defaults = given
+        .clone()
+        .with_defaults(inputs.host().kvm, inputs.world().default_nic.clone());
+    Ok(Record {
+        spec: Spec {
+            storage: None,
+            labels: None,
+            disks: None,
+            ..defaults
+        },
+        ..new_record(inputs, Origin::Managed, inputs.context.nonce)
+    })
+}
+
+fn adopted_record(inputs: Inputs, domain: &Domain) -> Result<Record, Problem> {
+    if !domain.persistent {
+        let name = inputs.name();
+        return Err(Problem::wrong_state(format!(
+            "`{name}` is a transient domain; define it first"
+        )));
+    }
+    let mut record = new_record(inputs, Origin::Adopted, &domain.saved.uuid);
+    record.spec.machine = Some(domain.saved.machine);
+    record.spec.firmware = Some(domain.saved.firmware);
+    record.spec.secure_boot = Some(domain.saved.secure_boot);
+    Ok(record)
+}
+
+/// It takes over what an earlier workspace of that name left behind.
+fn new_record(inputs: Inputs, origin: Origin, uuid: &str) -> Record {
+    let (name, created) = (inputs.name(), inputs.context.now);
+    let folder = inputs.host().default_folder(name);
+    let blank = Record::new(name.clone(), origin, uuid.to_owned(), created, folder);
+    let Some(left) = &inputs.workspace.record else {
+        return blank;
+    };
+    let domain = inputs.workspace.domain.as_ref();
+    let disks = left.disks.iter().map(|disk| Disk {
+        attached: domain.is_some_and(|domain| domain.saved.refers_to(&disk.path)),
+        ..disk.clone()
+    });
+    let disks = disks.filter(|disk| disk.attached || disk.is_managed()).collect();
+    match domain {
+        Some(_) => Record {
+            origin,
+            uuid: blank.uuid,
+            created,
+            disks,
+            ..left.clone()
+        },
+        None => Record { disks, ..blank },
+    }
+}

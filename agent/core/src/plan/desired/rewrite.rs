@@ -1,0 +1,76 @@
+//! A persistent definition, with the edits that a plan makes to it. They all go to libvirt in one step.
+
+use crate::domain::{Definition, Edit};
+use crate::names::HostPath;
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    /// libvirt has the domain.
+    Existing,
+    /// The plan defines the domain.
+    New,
+    /// The plan is about the record alone, and has an empty definition in place of the domain's.
+    None,
+}
+
+pub struct Rewrite {
+    base: Base,
+    original: Definition,
+    current: Definition,
+    edits: Vec<Edit>,
+    /// What each group of edits is for, as the step's summary lists it.
+    purposes: Vec<String>,
+}
+
+impl Rewrite {
+    pub fn new(base: Base, definition: Definition) -> Self {
+        Self {
+            base,
+            original: definition.clone(),
+            current: definition,
+            edits: Vec::new(),
+            purposes: Vec::new(),
+        }
+    }
+
+    pub fn none() -> Result<Self, Problem> {
+        Ok(Self::new(Base::None, Definition::parse("<domain/>")?))
+    }
+
+    pub fn edited(mut self, purpose: String, edits: Vec<Edit>) -> Result<Self, Problem> {
+        self.current = self.current.edited(&edits)?;
+        self.edits.extend(edits);
+        self.purposes.push(purpose);
+        Ok(self)
+    }
+
+    /// A volume that the definition has not had before gets the path that it had when it was last seen.
+    #[must_use]
+    pub fn with_volume_at(self, target: &str, path: &HostPath) -> Self {
+        Self {
+            current: self.current.with_volume_at(target, path),
+            ..self
+        }
+    }
+
+    pub fn base(&self) -> Base {
+        self.base
+    }
+
+    pub fn original(&self) -> &Definition {
+        &self.original
+    }
+
+    pub fn current(&self) -> &Definition {
+        &self.current
+    }
+
+    pub fn edits(&self) -> &[Edit] {
+        &self.edits
+    }
+
+    pub fn purposes(&self) -> &[String] {
+        &self.purposes
+    }
+}

@@ -1,0 +1,51 @@
+//! The keys of the spec that are settings of the domain, such as its memory and its shares.
+
+use super::state::Desired;
+use crate::observed::FileKind;
+use crate::plan::context::Inputs;
+use crate::plan::rules;
+use crate::problem::{Problem, SubjectKind};
+use crate::record::Record;
+
+/// Edits each setting of the persistent definition that is not as declared.
+pub fn apply(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
+    for (setting, now) in desired.persistent().settings()? {
+        let edits = setting.edits(&desired.record.spec, desired.persistent())?;
+        if edits.is_empty() {
+            continue;
+        }
+        let wanted = setting.summary_after(&edits)?;
+        if wanted != now {
+            desired = desired.edited(format!("{setting} {wanted}"), edits)?;
+        }
+    }
+    check_paths(inputs, &desired.record)?;
+    Ok(desired)
+}
+
+/// The host rules for the shares and boot files that the spec declares.
+pub fn check_paths(inputs: Inputs, record: &Record) -> Result<(), Problem> {
+    let (host, inventory) = (inputs.host(), &inputs.world().inventory);
+    for path in record.spec.shares.iter().flatten().map(|share| &share.path) {
+        let share = inputs.file(path);
+        rules::check_share(host, inventory, record, &share)?;
+        if !share.is_kind(FileKind::Folder) {
+            let problem = Problem::wrong_state(format!("the share {path} is not a folder on the host"));
+            return Err(problem.about(SubjectKind::Path, path));
+        }
+    }
+    for path in record
+        .spec
+        .boot
+        .iter()
+        .flat_map(|boot| boot.kernel.iter().chain(&boot.initrd))
+    {
+        let file = inputs.file(path);
+        rules::check_source_file(host, inventory, &record.name, &file)?;
+        if !file.is_kind(FileKind::File) {
+            let problem = Problem::wrong_state(format!("the boot file {path} is not a file on the host"));
+            return Err(problem.about(SubjectKind::Path, path));
+        }
+    }
+    Ok(())
+}

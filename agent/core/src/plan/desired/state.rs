@@ -1,0 +1,202 @@
+//! The desired state of one workspace.
+
+use super::rewrite::Rewrite;
+use crate::difference::Difference;
+use crate::domain::{Definition, Edit};
+use crate::names::{HostPath, Sensitive, Target as DriveName};
+use crate::plan::context::Inputs;
+use crate::plan::step::Source;
+use crate::problem::Problem;
+use crate::record::{Disk, Image, Record};
+use crate::roles;
+use crate::spec::CloneMode;
+use crate::units::{Size, keywords};
+
+pub struct Desired {
+    /// Of a workspace that ends: as it is just before that.
+    pub record: Record,
+    pub definition: Rewrite,
+    pub fate: Fate,
+    pub root_fate: RootFate,
+    /// In the order in which they are made.
+    pub new_files: Vec<NewFile>,
+    /// The managed disks to delete. The record no longer has them.
+    pub doomed_disks: Vec<Disk>,
+    /// The drives that are left empty, which policy must allow.
+    pub missing_isos: Vec<MissingIso>,
+    pub remarks: Remarks,
+}
+
+/// What becomes of the workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Lives,
+    /// Its record is the one that its folder describes.
+    TakenBack,
+    /// Only its folder knows it, and nothing is recorded.
+    Unrecorded,
+    /// The agent forgets it, and leaves its domain and files as they are.
+    Released,
+    /// An adopted domain stays, without what Hostler added to it.
+    Abandoned,
+    /// Its domain and its files are removed.
+    Destroyed,
+}
+
+impl Fate {
+    pub fn is_deletion(self) -> bool {
+        matches!(self, Self::Abandoned | Self::Destroyed)
+    }
+
+    pub fn ends_workspace(self) -> bool {
+        self == Self::Released || self.is_deletion()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RootFate {
+    /// Also for the first root of a new workspace.
+    Kept,
+    Replaced,
+}
+
+keywords! {
+    /// A CD that Hostler writes.
+    OwnMedium { Seed = "seed", Secrets = "secrets" }
+}
+
+pub enum NewFile {
+    /// An image that is not in the store yet.
+    Image {
+        image: Image,
+        source: Source,
+    },
+    Root {
+        path: HostPath,
+        image: Image,
+        clone: CloneMode,
+        /// With none, it is as large as its image.
+        size: Option<Size>,
+        /// Unknown until the image is in the store.
+        image_size: Option<Size>,
+        /// The size of the root that it replaces, if that is to be kept.
+        at_least: Option<Size>,
+    },
+    Ignition {
+        path: HostPath,
+        config: Sensitive,
+    },
+    Disk(Disk),
+    Medium {
+        path: HostPath,
+        medium: OwnMedium,
+        /// Each file's name, and its content in base64.
+        files: Vec<(String, Sensitive)>,
+    },
+}
+
+impl NewFile {
+    /// Where it goes in the workspace's folder.
+    pub fn path(&self) -> Option<&HostPath> {
+        match self {
+            Self::Image { .. } => None,
+            Self::Root { path, .. } | Self::Ignition { path, .. } | Self::Medium { path, .. } => Some(path),
+            Self::Disk(disk) => Some(&disk.path),
+        }
+    }
+
+    pub fn size(&self) -> Option<Size> {
+        match self {
+            Self::Root { size, image_size, .. } => size.or(*image_size),
+            Self::Disk(disk) => disk.size,
+            Self::Image { .. } | Self::Ignition { .. } | Self::Medium { .. } => None,
+        }
+    }
+}
+
+pub struct MissingIso {
+    /// Its name in the catalogue, or the path of a CD that is not from there.
+    pub name: String,
+    pub drive: DriveName,
+}
+
+/// What the caller is told.
+#[derive(Default)]
+pub struct Remarks {
+    pub notes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The keys that were given, and that cannot change.
+    pub fixed: Vec<Difference>,
+}
+
+impl Desired {
+    /// The record and the definition as they are.
+    pub fn new(record: Record, definition: Rewrite) -> Self {
+        Self {
+            record,
+            definition,
+            fate: Fate::Lives,
+            root_fate: RootFate::Kept,
+            new_files: Vec::new(),
+            doomed_disks: Vec::new(),
+            missing_isos: Vec::new(),
+            remarks: Remarks::default(),
+        }
+    }
+
+    pub fn persistent(&self) -> &Definition {
+        self.definition.current()
+    }
+
+    /// The file that the persistent definition boots from.
+    pub fn root_path(&self) -> Option<&HostPath> {
+        roles::root_drive(&self.record, self.persistent())?.path.as_ref()
+    }
+
+    pub fn replaces_root(&self) -> bool {
+        self.root_fate == RootFate::Replaced
+    }
+
+    pub fn ends_root(&self) -> bool {
+        self.replaces_root() || self.fate == Fate::Destroyed
+    }
+
+    /// The data disk with that serial, also if the plan removes it from the record.
+    pub fn data_disk<'a>(&'a self, inputs: Inputs<'a>, serial: &str) -> Option<&'a Disk> {
+        let doomed = || self.doomed_disks.iter().find(|disk| *disk.serial == *serial);
+        let earlier = || inputs.old_record()?.disk(serial);
+        self.record.disk(serial).or_else(doomed).or_else(earlier)
+    }
+
+    pub fn new_file_at(&self, path: &HostPath) -> Option<&NewFile> {
+        self.new_files.iter().find(|file| file.path() == Some(path))
+    }
+
+    /// The size that a guest sees of a file that exists, or that the plan makes.
+    pub fn size_of(&self, inputs: Inputs, path: &HostPath) -> Option<Size> {
+        match self.new_file_at(path) {
+            Some(file) => file.size(),
+            None => inputs.file(path).size(),
+        }
+    }
+
+    /// `purpose` names the change in the summary of the step that makes it.
+    pub fn edited(self, purpose: impl Into<String>, edits: Vec<Edit>) -> Result<Self, Problem> {
+        Ok(Self {
+            definition: self.definition.edited(purpose.into(), edits)?,
+            ..self
+        })
+    }
+
+    #[must_use]
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
+        self.remarks.notes.push(note.into());
+        self
+    }
+
+    #[must_use]
+    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
+        self.remarks.warnings.push(warning.into());
+        self
+    }
+}

@@ -1,0 +1,95 @@
+//! The effects on roots, disks and stored images.
+
+use crate::effect::{Effect, EffectKind};
+use crate::plan::context::Inputs;
+use crate::plan::course::{Course, Growth};
+use crate::plan::desired::remains::Remains;
+use crate::plan::desired::{Desired, Fate, NewFile};
+use crate::plan::diff::drift::image_words;
+use crate::record::{Record, Root};
+use crate::request::Disruption;
+
+/// A root is named by its image, and one that Hostler did not make by its path.
+pub fn root_words(root: &Root) -> String {
+    match &root.image {
+        Some(image) => image_words(&image.source, Some(&image.digest)),
+        None => root.path.to_string(),
+    }
+}
+
+pub fn stored_images(desired: &Desired) -> Vec<Effect> {
+    let effects = desired.new_files.iter().filter_map(|file| match file {
+        NewFile::Image { image, .. } => Some(Effect {
+            after: Some(image.digest.to_string()),
+            ..Effect::new(EffectKind::Store, &image.digest)
+        }),
+        _ => None,
+    });
+    effects.collect()
+}
+
+pub fn new_disks(desired: &Desired) -> Vec<Effect> {
+    let effects = desired.new_files.iter().filter_map(|file| match file {
+        NewFile::Disk(disk) => Some(Effect {
+            after: disk.size.map(|size| size.to_string()),
+            ..Effect::new(EffectKind::CreateDisk, &disk.serial)
+        }),
+        _ => None,
+    });
+    effects.collect()
+}
+
+pub fn growth(course: &Course) -> Vec<Effect> {
+    let effect = |growth: &Growth| Effect {
+        before: growth.from.map(|size| size.to_string()),
+        after: Some(growth.to.to_string()),
+        disruption: growth.disruption(),
+        ..Effect::new(EffectKind::GrowDisk, &growth.serial)
+    };
+    course.growth.iter().map(effect).collect()
+}
+
+/// All that the plan removes for good.
+pub fn losses(inputs: Inputs, desired: &Desired, remains: &Remains) -> Vec<Effect> {
+    let mut effects = dropped_roots(inputs, desired);
+    for disk in &desired.doomed_disks {
+        effects.push(Effect {
+            before: disk.size.map(|size| size.to_string()),
+            disruption: Disruption::Destroy,
+            loses_data: !inputs.file(&disk.path).is_missing(),
+            ..Effect::new(EffectKind::DeleteDisk, &disk.serial)
+        });
+    }
+    if desired.fate == Fate::Destroyed && (remains.removes_folder || remains.change.is_some()) {
+        let mut roots = desired.record.roots();
+        effects.push(Effect {
+            before: desired.record.root.as_ref().map(root_words),
+            disruption: Disruption::Destroy,
+            loses_data: roots.any(|root| remains.leftovers.contains(&root.path)),
+            ..Effect::new(EffectKind::Delete, "")
+        });
+    }
+    effects
+}
+
+/// The roots that rollback can no longer return to. Only those that Hostler made are deleted.
+fn dropped_roots(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
+    let is_kept = |old: &&Root| {
+        desired.record.roots().any(|root| root.path == old.path) || desired.root_path() == Some(&old.path)
+    };
+    let old_roots = inputs.workspace.record.iter().flat_map(Record::roots);
+    let effect = |root: &Root| {
+        let loses_data = root.image.is_some() && !inputs.file(&root.path).is_missing();
+        Effect {
+            before: Some(root_words(root)),
+            disruption: if loses_data {
+                Disruption::Reimage
+            } else {
+                Disruption::None
+            },
+            loses_data,
+            ..Effect::new(EffectKind::DropRoot, "")
+        }
+    };
+    old_roots.filter(|root| !is_kept(root)).map(effect).collect()
+}

@@ -1,0 +1,196 @@
+//! The effects on a domain's settings and drives, from the same comparison that finds drift.
+
+use std::collections::BTreeMap;
+
+use super::files::root_words;
+use crate::effect::{Effect, EffectKind, When};
+use crate::names::{Digest, HostPath};
+use crate::plan::context::Inputs;
+use crate::plan::course::{Ascent, Course};
+use crate::plan::desired::isos::declared_in;
+use crate::plan::desired::{Base, Desired};
+use crate::plan::diff::hardware::{Delta, Hardware, Item, Value};
+use crate::problem::Problem;
+use crate::record::{Record, Shelf};
+use crate::request::{Disruption, Task};
+use crate::roles::DiskOptions;
+
+pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec<Effect>, Problem> {
+    let is_booted_anew = inputs.live().is_some() && matches!(course.ascent, Some(Ascent::Boot { .. }));
+    if desired.definition.edits().is_empty() && course.hot.is_empty() && !is_booted_anew {
+        return Ok(Vec::new());
+    }
+    let words = Words { inputs, desired };
+    let is_data = |serial: &str| desired.data_disk(inputs, serial).is_some();
+    let wanted = Hardware::of(desired.persistent(), &is_data)?;
+    if desired.definition.base() == Base::New {
+        return of_new_domain(&words, &wanted);
+    }
+    let guest = |live| Hardware::of_guest(live, &wanted, &is_data);
+    let guest_before = inputs.live().map(guest).transpose()?;
+    let guest_after = course.live.as_ref().map(guest).transpose()?;
+
+    let mut effects = BTreeMap::new();
+    for delta in Hardware::of(desired.definition.original(), &is_data)?.deltas_to(&wanted) {
+        let is_pending = guest_after
+            .as_ref()
+            .is_some_and(|guest| guest.get(&delta.item) != delta.after.as_ref());
+        let when = if is_pending { When::NextBoot } else { When::Now };
+        effects.insert(
+            delta.item.clone(),
+            Effect {
+                when,
+                ..words.effect(&delta)
+            },
+        );
+    }
+    // Where the guest itself changes, the effect says what it had, which may not be what was defined.
+    let (reached, disruption) = match &guest_after {
+        Some(guest) => (Some(guest), Disruption::Live),
+        None => (Some(&wanted).filter(|_| is_booted_anew), Disruption::None),
+    };
+    if let Some((before, after)) = guest_before.as_ref().zip(reached) {
+        for delta in before.deltas_to(after) {
+            let mut effect = words.effect(&delta);
+            effect.disruption = effect.disruption.max(disruption);
+            effects.insert(delta.item, effect);
+        }
+    }
+    Ok(effects.into_values().collect())
+}
+
+/// Only what the spec declares. The root is part of the creation itself.
+fn of_new_domain(words: &Words, wanted: &Hardware) -> Result<Vec<Effect>, Problem> {
+    let Words { inputs, desired } = words;
+    let declared = Hardware::declared(&desired.record, desired.persistent(), inputs.host(), inputs.world())?;
+    let is_told = |delta: &Delta| match &delta.item {
+        Item::Root => false,
+        Item::Medium(_) => delta.after != Some(Value::Empty),
+        Item::Setting(_) | Item::Disk(_) => declared.get(&delta.item).is_some(),
+    };
+    let deltas = Hardware::default().deltas_to(wanted);
+    Ok(deltas
+        .iter()
+        .filter(|delta| is_told(delta))
+        .map(|delta| words.effect(delta))
+        .collect())
+}
+
+/// Puts deltas into words that are the same for a dry run and the real one, so without the names that a plan generates.
+struct Words<'a> {
+    inputs: Inputs<'a>,
+    desired: &'a Desired,
+}
+
+impl Words<'_> {
+    fn effect(&self, delta: &Delta) -> Effect {
+        let blank = match (&delta.item, &delta.before, &delta.after) {
+            (Item::Setting(setting), _, _) => Effect::new(EffectKind::Set, setting),
+            (Item::Root, _, _) if self.desired.replaces_root() => Effect {
+                disruption: Disruption::Reimage,
+                ..Effect::new(EffectKind::ReplaceRoot, "")
+            },
+            (Item::Root, _, _) => Effect::new(EffectKind::ReplaceRoot, ""),
+            (Item::Disk(serial), None, _) => Effect::new(EffectKind::AttachDisk, serial),
+            (Item::Disk(serial), _, None) => Effect::new(EffectKind::DetachDisk, serial),
+            (Item::Disk(serial), _, _) => Effect::new(EffectKind::Set, format!("disks.{serial}")),
+            (Item::Medium(drive), _, _) => Effect::new(EffectKind::Medium, drive),
+        };
+        let with_options = blank.kind == EffectKind::Set;
+        let words = |value: &Value, record| self.value(&delta.item, value, record, with_options);
+        Effect {
+            before: delta
+                .before
+                .as_ref()
+                .map(|value| words(value, self.inputs.workspace.record.as_ref())),
+            after: delta
+                .after
+                .as_ref()
+                .map(|value| words(value, Some(&self.desired.record))),
+            ..blank
+        }
+    }
+
+    /// `record` is the one of the value's own time.
+    fn value(&self, item: &Item, value: &Value, record: Option<&Record>, with_options: bool) -> String {
+        match (item, value) {
+            (_, Value::Words(words)) => self.without_generated_macs(words),
+            (_, Value::Empty) => "empty".to_owned(),
+            (_, Value::File(None) | Value::Disk(None, _)) => "a source on the network".to_owned(),
+            (Item::Medium(drive), Value::File(Some(file))) => self.medium(drive, file, record),
+            (_, Value::File(Some(file))) => {
+                let mut roots = record.into_iter().flat_map(Record::roots);
+                roots
+                    .find(|root| root.path == *file)
+                    .map_or(file.to_string(), root_words)
+            }
+            (_, Value::Disk(Some(file), options)) => {
+                let mut disks = record.into_iter().flat_map(|record| &record.disks);
+                let size = disks.find(|disk| disk.path == *file).and_then(|disk| disk.size);
+                let disk = size.map_or(file.to_string(), |size| size.to_string());
+                if with_options {
+                    format!("{disk}, {}", option_words(options))
+                } else {
+                    disk
+                }
+            }
+        }
+    }
+
+    /// A new workspace's addresses follow from its UUID, which each plan draws anew.
+    fn without_generated_macs(&self, words: &str) -> String {
+        let mut words = words.to_owned();
+        if self.inputs.has_domain() || self.inputs.old_record().is_some() {
+            return words;
+        }
+        let given = self.inputs.request().task().and_then(Task::spec);
+        let given: Vec<_> = given.iter().flat_map(|spec| spec.networks.iter().flatten()).collect();
+        for mac in self
+            .desired
+            .record
+            .spec
+            .networks
+            .iter()
+            .flatten()
+            .filter_map(|nic| nic.mac.as_ref())
+        {
+            if given.iter().all(|nic| nic.mac.as_ref() != Some(mac)) {
+                words = words.replace(&format!(" {mac}"), "");
+            }
+        }
+        words
+    }
+
+    fn medium(&self, drive: &str, file: &HostPath, record: Option<&Record>) -> String {
+        let Some(record) = record else {
+            return file.to_string();
+        };
+        for (medium, words) in [(&record.seed, "cloud-init seed"), (&record.secrets_medium, "secrets")] {
+            if medium.as_ref().is_some_and(|medium| medium.path.as_ref() == Some(file)) {
+                return words.to_owned();
+            }
+        }
+        match declared_in(record, drive).zip(self.digest_of_iso(file)) {
+            Some((name, digest)) => format!("{name} ({})", digest.short()),
+            None => file.to_string(),
+        }
+    }
+
+    fn digest_of_iso(&self, file: &HostPath) -> Option<Digest> {
+        let stem = file.as_path().file_stem()?.to_str()?;
+        stem.parse()
+            .ok()
+            .filter(|_| file.is_under(&self.inputs.host().shelf(Shelf::Isos)))
+    }
+}
+
+fn option_words(options: &DiskOptions) -> String {
+    let DiskOptions {
+        read_only,
+        discard,
+        keep_owner,
+        cache,
+    } = options;
+    let cache = cache.as_deref().unwrap_or("default");
+    format!("read_only {read_only}, discard {discard}, keep_owner {keep_owner}, cache {cache}")
+}

@@ -1,0 +1,11 @@
+//! Turns the desired state and the course into effects: all that can follow from the plan, as data.
+
+mod all;
+mod digest;
+mod files;
+mod hardware;
+mod power;
+mod record;
+
+pub use self::all::of_workspace;
+pub use self::digest::digest;

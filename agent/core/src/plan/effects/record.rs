@@ -1,0 +1,129 @@
+//! The effects that lie in the record: that the workspace exists, its labels, and the keys that no definition holds.
+
+use std::collections::BTreeSet;
+
+use super::files::root_words;
+use crate::effect::{Effect, EffectKind, When};
+use crate::plan::context::Inputs;
+use crate::plan::course::Course;
+use crate::plan::desired::remains::Remains;
+use crate::plan::desired::{Base, Desired, Fate, NewFile};
+use crate::record::{Disk, Record};
+use crate::spec::{Application, Expect, Labels, SpecKey};
+
+/// A domain that libvirt has lost is created again too.
+pub fn creation(desired: &Desired) -> Option<Effect> {
+    let is_new = desired.definition.base() == Base::New;
+    is_new.then(|| Effect {
+        after: desired.record.root.as_ref().map(root_words),
+        ..Effect::new(EffectKind::Create, "")
+    })
+}
+
+pub fn changes(inputs: Inputs, desired: &Desired, course: &Course, remains: &Remains) -> Vec<Effect> {
+    if remains.change.is_none() {
+        return Vec::new();
+    }
+    let (old, new) = (inputs.old_record(), &desired.record);
+    let mut effects = Vec::new();
+    match desired.fate {
+        Fate::Lives if old.is_none() && inputs.has_domain() => effects.push(Effect::new(EffectKind::Adopt, "")),
+        Fate::Lives => {}
+        Fate::TakenBack => return vec![Effect::new(EffectKind::Adopt, "")],
+        Fate::Released | Fate::Abandoned => return vec![Effect::new(EffectKind::Release, "")],
+        Fate::Unrecorded | Fate::Destroyed => return effects,
+    }
+    effects.extend(spec_keys(inputs, desired));
+    effects.extend(labels(old.map(|old| &old.labels), &new.labels));
+    effects.extend(set(
+        "secrets",
+        old.and_then(|old| secrets(inputs, old)),
+        secrets(inputs, new),
+    ));
+    effects.extend(set(
+        "rebuild_key",
+        old.and_then(|old| old.rebuild_key.clone()),
+        new.rebuild_key.clone(),
+    ));
+    for disk in &new.disks {
+        effects.extend(of_disk(old.and_then(|old| old.disk(&disk.serial)), disk, course));
+    }
+    effects
+}
+
+fn set(subject: impl ToString, before: Option<String>, after: Option<String>) -> Option<Effect> {
+    (before != after).then(|| Effect {
+        before,
+        after,
+        ..Effect::new(EffectKind::Set, subject)
+    })
+}
+
+fn spec_keys(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
+    let old = inputs.old_record().map(|old| &old.spec);
+    if old == Some(&desired.record.spec) {
+        return Vec::new();
+    }
+    let digest_key = inputs.context.digest_key;
+    let before = old.map(|old| digest_key.conceal(old)).unwrap_or_default();
+    let after = digest_key.conceal(&desired.record.spec);
+    let makes_root = desired
+        .new_files
+        .iter()
+        .any(|file| matches!(file, NewFile::Root { .. }));
+    let has_other_root = makes_root || desired.replaces_root();
+    let is_being_adopted = old.is_none() && inputs.has_domain();
+
+    let mut effects = Vec::new();
+    for key in SpecKey::ALL {
+        let when = match key.application() {
+            Application::Devices => continue,
+            // The effect on the root names its image.
+            Application::Rebuild if has_other_root && matches!(key, SpecKey::Image | SpecKey::ImageSha256) => continue,
+            Application::Rebuild if !makes_root => When::Rebuild,
+            // The record only takes note of what the domain has.
+            Application::Fixed if is_being_adopted => continue,
+            Application::Rebuild | Application::Record | Application::Fixed => When::Now,
+        };
+        let effect = set(key, key.value_in(&before), key.value_in(&after));
+        effects.extend(effect.map(|effect| Effect { when, ..effect }));
+    }
+    effects
+}
+
+fn labels(old: Option<&Labels>, new: &Labels) -> Vec<Effect> {
+    let keys: BTreeSet<_> = old.into_iter().flatten().chain(new).map(|(key, _)| key).collect();
+    let changes = keys.into_iter().filter_map(|key| {
+        let before = old.and_then(|old| old.get(key)).map(ToString::to_string);
+        let effect = set(key, before, new.get(key).map(ToString::to_string))?;
+        Some(Effect {
+            kind: EffectKind::Label,
+            ..effect
+        })
+    });
+    changes.collect()
+}
+
+fn secrets(inputs: Inputs, record: &Record) -> Option<String> {
+    let all = serde_json::to_string(&record.secrets).expect("secrets are plain data");
+    (!record.secrets.is_empty()).then(|| inputs.context.digest_key.digest_of(&all))
+}
+
+fn of_disk(old: Option<&Disk>, new: &Disk, course: &Course) -> Vec<Effect> {
+    let expectations = |disk: &Disk| {
+        let words = serde_json::to_string(&disk.expect).expect("expectations are plain data");
+        (disk.expect != Expect::default()).then_some(words)
+    };
+    let size = |disk: &Disk| disk.size.map(|size| size.to_string());
+    let serial = &new.serial;
+    let mut effects = Vec::from_iter(set(
+        format!("disks.{serial}.expect"),
+        old.and_then(expectations),
+        expectations(new),
+    ));
+    let is_grown = course.growth.iter().any(|growth| growth.path == new.path);
+    if let Some(old) = old.filter(|_| !is_grown) {
+        effects.extend(set(format!("disks.{serial}.size"), size(old), size(new)));
+    }
+    effects
+}

@@ -1,0 +1,130 @@
+//! The steps that make and remove files.
+
+use super::guards;
+use crate::names::HostPath;
+use crate::plan::context::Inputs;
+use crate::plan::desired::media::SEED_LABEL;
+use crate::plan::desired::remains::Remains;
+use crate::plan::desired::{Desired, Fate, NewFile, OwnMedium};
+use crate::plan::step::{Action, FileAction, Step};
+use crate::record::Shelf;
+use crate::request::Disruption;
+use crate::units::Size;
+
+/// The volume label by which a guest finds its secrets.
+const SECRETS_LABEL: &str = "HOSTLER";
+
+/// The folder is made just before its first file.
+pub fn creations(inputs: Inputs, desired: &Desired) -> Vec<Step> {
+    let folder = &desired.record.folder;
+    let mut has_folder = !inputs.file(folder).is_missing();
+    let mut steps = Vec::new();
+    for file in &desired.new_files {
+        if file.path().is_none() {
+            steps.push(creation(file));
+            continue;
+        }
+        if !has_folder {
+            let make = FileAction::MakeFolder(folder.clone());
+            let step = Step::new(Disruption::None, format!("make the folder {folder}"), make)
+                .undone_by(FileAction::RemoveFolder(folder.clone()));
+            steps.push(step.guarded_by(guards::folder(inputs, folder)));
+            has_folder = true;
+        }
+        steps.push(creation(file).guarded_by(guards::folder(inputs, folder)));
+    }
+    steps
+}
+
+fn creation(file: &NewFile) -> Step {
+    let step = |summary: String, action: FileAction| Step::new(Disruption::None, summary, action);
+    match file {
+        // It stays after a failure, for the next attempt.
+        NewFile::Image { image, source } => {
+            let action = FileAction::Store {
+                shelf: Shelf::Images,
+                digest: image.digest.clone(),
+                source: source.clone(),
+            };
+            step(format!("copy {} into the image store", image.source.public()), action)
+        }
+        NewFile::Root {
+            path,
+            image,
+            clone,
+            size,
+            ..
+        } => {
+            let action = FileAction::CreateRoot {
+                path: path.clone(),
+                image: image.digest.clone(),
+                size: *size,
+                clone: *clone,
+            };
+            let (source, digest) = (image.source.public(), image.digest.short());
+            step(
+                format!("make a {clone} clone of {source} ({digest}) as the root"),
+                action,
+            )
+            .undone_by(Action::Remove(path.clone()))
+        }
+        NewFile::Ignition { path, config } => {
+            let action = FileAction::WriteFile {
+                path: path.clone(),
+                content: config.clone(),
+            };
+            step("write the Ignition config".to_owned(), action).undone_by(Action::Remove(path.clone()))
+        }
+        NewFile::Disk(disk) => {
+            let size = disk.size.unwrap_or(Size(0));
+            let action = FileAction::CreateDisk {
+                path: disk.path.clone(),
+                format: disk.format,
+                size,
+            };
+            step(format!("create the disk `{}` of {size}", disk.serial), action)
+                .undone_by(Action::RemoveIfBlank(disk.path.clone()))
+        }
+        NewFile::Medium { path, medium, files } => {
+            let label = match medium {
+                OwnMedium::Seed => SEED_LABEL,
+                OwnMedium::Secrets => SECRETS_LABEL,
+            };
+            let action = FileAction::WriteMedium {
+                path: path.clone(),
+                label: label.to_owned(),
+                files: files.clone(),
+            };
+            step(format!("write the {medium} CD"), action).undone_by(Action::Remove(path.clone()))
+        }
+    }
+}
+
+fn removal(inputs: Inputs, class: Disruption, summary: String, path: &HostPath) -> Step {
+    let guard = path.parent().and_then(|folder| guards::folder(inputs, &folder));
+    Step::new(class, summary, Action::Remove(path.clone())).guarded_by(guard)
+}
+
+pub fn removals_of_leftovers(inputs: Inputs, desired: &Desired, remains: &Remains) -> Vec<Step> {
+    let remove = |path: &HostPath| match desired.fate {
+        Fate::Destroyed => removal(inputs, Disruption::Destroy, format!("remove {path}"), path),
+        // The record goes on accounting for the file until it is seen to be gone, so this needs no guard.
+        _ => Step::new(Disruption::None, format!("remove {path}"), Action::Remove(path.clone())),
+    };
+    remains.leftovers.iter().map(remove).collect()
+}
+
+pub fn deletions_of_disks(inputs: Inputs, desired: &Desired) -> Vec<Step> {
+    let disks = desired.doomed_disks.iter();
+    let steps = disks.map(|disk| {
+        let summary = format!("delete the disk `{}`", disk.serial);
+        removal(inputs, Disruption::Destroy, summary, &disk.path)
+    });
+    steps.collect()
+}
+
+pub fn removal_of_folder(desired: &Desired, remains: &Remains) -> Option<Step> {
+    let action = FileAction::RemoveFolder(desired.record.folder.clone());
+    let step = Step::new(Disruption::Destroy, "remove the console log and NVRAM", action);
+    remains.removes_folder.then_some(step)
+}

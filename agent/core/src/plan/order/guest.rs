@@ -1,0 +1,179 @@
+//! The steps that act on a guest: its power, its drives and its secrets.
+
+use super::guards;
+use crate::domain::State;
+use crate::plan::context::Inputs;
+use crate::plan::course::{Ascent, Course, Descent, Fallback, HotChange, Way};
+use crate::plan::desired::Desired;
+use crate::plan::step::{Action, Condition, DomainAction, Side, Step, Tray};
+use crate::request::Disruption;
+
+pub fn descent(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step> {
+    let Some(descent) = &course.descent else {
+        return Vec::new();
+    };
+    let mut down = going_down(descent);
+    // A guest is not stopped for a boot that would then be held back.
+    if course.ascent.is_some() {
+        down = down.guarded_by(guards::disks(inputs, desired.persistent()));
+    }
+    let wake = descent.wakes_guest().then(|| wake(inputs));
+    wake.into_iter().chain([down]).collect()
+}
+
+fn going_down(descent: &Descent) -> Step {
+    let step = |summary: &str, action: Action| Step::new(descent.disruption(), summary, action);
+    let step = match &descent.way {
+        Way::Await(timeout) => step(
+            "wait until the guest has shut down",
+            Action::AwaitOff { timeout: *timeout },
+        ),
+        Way::Hibernate => step("save the guest's memory and stop it", DomainAction::Hibernate.into()),
+        Way::Cut(permit) => {
+            let summary = match descent.from {
+                State::Saved => "discard the saved memory",
+                _ if descent.disruption() == Disruption::Live => "cut the crashed guest's power",
+                _ => "cut the power",
+            };
+            step(summary, DomainAction::PowerOff(permit.clone()).into())
+        }
+        Way::Ask { how, facts, may_force } => {
+            let methods: Vec<&str> = how.methods.iter().map(|method| method.as_str()).collect();
+            let summary = format!(
+                "shut the guest down by {}, within {}",
+                methods.join(", then "),
+                how.timeout
+            );
+            let action = Action::ShutDown {
+                how: how.clone(),
+                facts: facts.clone(),
+            };
+            Step {
+                forbids_force: !may_force,
+                ..step(&summary, action)
+            }
+        }
+    };
+    if descent.is_undone_by_boot() {
+        step.undone_by(DomainAction::Boot { root: None })
+    } else {
+        step
+    }
+}
+
+/// Gets a guest that is saved, paused or asleep running again from where it is.
+fn wake(inputs: Inputs) -> Step {
+    let step = |summary: &str, action: DomainAction| Step::new(Disruption::Live, summary, action);
+    match inputs.state() {
+        State::Saved => {
+            let disks = inputs.live().into_iter().flat_map(|saved| guards::disks(inputs, saved));
+            step("restore the saved guest", DomainAction::Boot { root: None }).guarded_by(disks)
+        }
+        State::Suspended => step("wake the suspended guest", DomainAction::Resume),
+        _ => step("resume the paused guest", DomainAction::Resume),
+    }
+}
+
+fn boot(inputs: Inputs, desired: &Desired) -> Step {
+    let root = desired.root_path().cloned();
+    Step::new(Disruption::Live, "boot", DomainAction::Boot { root })
+        .guarded_by(guards::disks(inputs, desired.persistent()))
+}
+
+pub fn ascent(inputs: Inputs, desired: &Desired, course: &Course) -> Option<Step> {
+    Some(match course.ascent.as_ref()? {
+        Ascent::Wake => wake(inputs),
+        Ascent::Boot { undo: None } => boot(inputs, desired),
+        Ascent::Boot { undo: Some(undo) } => Step {
+            forbids_force: !undo.may_force,
+            ..boot(inputs, desired).undone_by(Action::StopNewRoot {
+                facts: undo.facts.clone(),
+            })
+        },
+    })
+}
+
+pub fn fallback(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step> {
+    let Some(Fallback { loads, descent }) = &course.fallback else {
+        return Vec::new();
+    };
+    let conditional = |step: Step, condition: Condition| Step {
+        summary: format!("if the guest keeps its tray locked: {}", step.summary),
+        condition: Some(condition),
+        ..step
+    };
+    let down = going_down(descent).guarded_by(guards::disks(inputs, desired.persistent()));
+    vec![
+        conditional(down, Condition::TrayStaysLocked(loads.clone())),
+        conditional(boot(inputs, desired), Condition::FallbackBegan),
+    ]
+}
+
+pub fn hot_change(inputs: Inputs, change: &HotChange) -> Step {
+    match change {
+        HotChange::Swap {
+            drive,
+            to,
+            from,
+            tray,
+            summary,
+        } => {
+            let action = Action::ChangeMedium {
+                target: drive.clone(),
+                file: to.file.clone(),
+                element: to.element.clone(),
+                tray: tray.clone(),
+            };
+            let undo = Action::ChangeMedium {
+                target: drive.clone(),
+                file: from.file.clone(),
+                element: from.element.clone(),
+                tray: if *tray == Tray::Force { Tray::Force } else { Tray::Leave },
+            };
+            let guard = guards::drive(Side::Live, drive, from.file.iter().chain(&to.file));
+            Step::new(Disruption::Live, summary, action)
+                .undone_by(undo)
+                .guarded_by([guard])
+        }
+        HotChange::Plug {
+            serial,
+            drive,
+            file,
+            element,
+        } => {
+            let action = DomainAction::Plug {
+                target: drive.clone(),
+                element: element.clone(),
+            };
+            Step::new(
+                Disruption::Live,
+                format!("hot-plug the disk `{serial}` as {drive}"),
+                action,
+            )
+            .undone_by(DomainAction::Unplug { target: drive.clone() })
+            .guarded_by([guards::drive(Side::Live, drive, [file])])
+            .guarded_by(guards::file(inputs, file))
+        }
+        HotChange::Unplug { serial, drive, file } => {
+            let action = DomainAction::Unplug { target: drive.clone() };
+            let guard = file.as_ref().map(|file| guards::drive(Side::Live, drive, [file]));
+            Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action).guarded_by(guard)
+        }
+    }
+}
+
+pub fn await_ready(course: &Course) -> Option<Step> {
+    let ready = course.ready.clone()?;
+    let summary = format!("wait up to {} until the guest is ready", ready.timeout());
+    Some(Step::new(Disruption::None, summary, Action::AwaitReady(ready)))
+}
+
+pub fn deliver_secrets(desired: &Desired, course: &Course) -> Option<Step> {
+    let windows = desired.record.spec.is_windows();
+    let step = Step::new(
+        Disruption::Live,
+        "tell the guest that its secrets are new",
+        Action::DeliverSecrets { windows },
+    );
+    course.delivers_secrets.then_some(step)
+}

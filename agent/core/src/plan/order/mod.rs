@@ -1,0 +1,8 @@
+//! Turns the desired state and the course into steps, in the order in which they run.
+
+mod files;
+mod guards;
+mod guest;
+mod sequence;
+
+pub use self::sequence::steps;

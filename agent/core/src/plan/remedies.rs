@@ -1,0 +1,25 @@
+//! The commands that bring a drive back to its recorded file, after another tool has moved it on.
+
+use crate::names::HostPath;
+use crate::remedy::CommandLine;
+use crate::spec::Format;
+
+/// Merges the overlays that snapshots put on `file` into it. Without `--base`, they would go into a shared image.
+pub fn merge_back(domain: &str, drive: &str, file: &HostPath) -> CommandLine {
+    CommandLine::virsh(&["blockcommit", domain, drive, "--base", file, "--active", "--pivot"])
+}
+
+pub fn merges_it(command: &CommandLine) -> String {
+    format!("{command} merges it back while the guest runs")
+}
+
+/// Overwrites `file` with what the drive holds now, and switches the drive to it.
+pub fn copy_back(domain: &str, drive: &str, file: &HostPath, format: Format) -> CommandLine {
+    let mut arguments = vec!["blockcopy", domain, drive, file, "--format", format.as_str()];
+    arguments.extend(["--reuse-external", "--transient-job", "--pivot"]);
+    CommandLine::virsh(&arguments)
+}
+
+pub fn copies_it(command: &CommandLine) -> String {
+    format!("if it is a copy with the newest data, {command} copies it back while the guest runs")
+}

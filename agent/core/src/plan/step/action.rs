@@ -1,0 +1,187 @@
+//! What a step does to the host. Each action holds all that it needs, is safe to repeat, and is done only once its
+//! result has been observed. The journal stores them, so that another run of the agent can finish the plan.
+
+use super::kind::StepKind;
+use crate::domain::Edit;
+use crate::facts::Snapshot;
+use crate::names::{Digest, HostPath, Sensitive};
+use crate::policy::{ForcePermit, Graceful};
+use crate::record::{Change, Shelf};
+use crate::spec::{CloneMode, Format, Ready, Url};
+use crate::units::{Size, Span};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Changes files and no domain.
+    File(FileAction),
+    /// Changes the step's domain.
+    Domain(DomainAction),
+    /// Asks the guest to shut down. `facts` is for `escalate`.
+    ShutDown {
+        how: Graceful,
+        facts: Box<Snapshot>,
+    },
+    /// Only as an undo: asks `shutdown` how, and does that.
+    StopNewRoot {
+        facts: Box<Snapshot>,
+    },
+    /// Waits for a guest that is already on its way down.
+    AwaitOff {
+        timeout: Span,
+    },
+    /// Swaps the medium in a running guest. `element` is the whole drive.
+    ChangeMedium {
+        target: String,
+        file: Option<HostPath>,
+        element: String,
+        tray: Tray,
+    },
+    /// Tells a running guest that its secrets are new.
+    DeliverSecrets {
+        windows: bool,
+    },
+    AwaitReady(Ready),
+    /// Changes the agent's records, all at once. What comes after it is never undone.
+    Commit(Vec<Change>),
+    /// Removes a file that Hostler made, unless something refers to it. The workspace's own record does not count:
+    /// what is destroyed stays recorded until it is gone.
+    Remove(HostPath),
+    /// Only as an undo: removes a data disk that this operation made, unless a guest has written to it.
+    RemoveIfBlank(HostPath),
+    /// Removes a stored image or ISO, unless something needs it.
+    Unstore(Shelf, Digest),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FileAction {
+    Store {
+        shelf: Shelf,
+        digest: Digest,
+        source: Source,
+    },
+    MakeFolder(HostPath),
+    /// Removes the console logs and the NVRAM, and then the folder if that leaves it empty.
+    RemoveFolder(HostPath),
+    /// With no size, as large as the image.
+    CreateRoot {
+        path: HostPath,
+        image: Digest,
+        size: Option<Size>,
+        clone: CloneMode,
+    },
+    /// Leaves a file that exists as it is.
+    CreateDisk {
+        path: HostPath,
+        format: Format,
+        size: Size,
+    },
+    /// An ISO image. Each file's content is in base64.
+    WriteMedium {
+        path: HostPath,
+        label: String,
+        files: Vec<(String, Sensitive)>,
+    },
+    WriteFile {
+        path: HostPath,
+        content: Sensitive,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DomainAction {
+    Define {
+        xml: String,
+    },
+    Redefine(Vec<Edit>),
+    Undefine {
+        uuid: String,
+    },
+    /// Starts a guest that is off, or restores one that is saved. It must then run on `root`, if one is given.
+    /// A guest that runs is left alone, and one that is paused or asleep is resumed.
+    Boot {
+        root: Option<HostPath>,
+    },
+    /// Resumes a paused guest, or wakes a suspended one.
+    Resume,
+    Hibernate,
+    /// Cuts the power, and discards saved memory.
+    PowerOff(ForcePermit),
+    Plug {
+        target: String,
+        element: String,
+    },
+    Unplug {
+        target: String,
+    },
+    /// Grows the file, through QEMU if a guest has it open.
+    Grow {
+        path: HostPath,
+        format: Format,
+        size: Size,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Path(HostPath),
+    Url(Url),
+    Upload,
+}
+
+/// What to do if the guest does not open its tray.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tray {
+    Force,
+    /// Go on: the plan has provided for it.
+    Leave,
+    /// Ask `iso`, with these facts.
+    Ask(Box<Snapshot>),
+}
+
+impl Action {
+    pub fn kind(&self) -> StepKind {
+        use {DomainAction as D, FileAction as F};
+        match self {
+            Self::File(F::Store { .. }) => StepKind::Store,
+            Self::File(F::MakeFolder(_)) => StepKind::MakeFolder,
+            Self::File(F::RemoveFolder(_)) => StepKind::RemoveFolder,
+            Self::File(F::CreateRoot { .. }) => StepKind::CreateRoot,
+            Self::File(F::CreateDisk { .. }) => StepKind::CreateDisk,
+            Self::File(F::WriteMedium { .. } | F::WriteFile { .. }) => StepKind::WriteFile,
+            Self::Domain(D::Define { .. }) => StepKind::Define,
+            Self::Domain(D::Redefine(_)) => StepKind::Redefine,
+            Self::Domain(D::Undefine { .. }) => StepKind::Undefine,
+            Self::Domain(D::Boot { .. }) => StepKind::Boot,
+            Self::Domain(D::Resume) => StepKind::Resume,
+            Self::Domain(D::Hibernate) => StepKind::Hibernate,
+            Self::Domain(D::PowerOff(_)) => StepKind::PowerOff,
+            Self::Domain(D::Plug { .. }) => StepKind::PlugDisk,
+            Self::Domain(D::Unplug { .. }) => StepKind::UnplugDisk,
+            Self::Domain(D::Grow { .. }) => StepKind::GrowDisk,
+            Self::ShutDown { .. } | Self::StopNewRoot { .. } => StepKind::ShutDown,
+            Self::AwaitOff { .. } => StepKind::AwaitOff,
+            Self::ChangeMedium { .. } => StepKind::ChangeMedium,
+            Self::DeliverSecrets { .. } => StepKind::DeliverSecrets,
+            Self::AwaitReady(_) => StepKind::AwaitReady,
+            Self::Commit(_) => StepKind::Record,
+            Self::Remove(_) | Self::RemoveIfBlank(_) => StepKind::RemoveFile,
+            Self::Unstore(..) => StepKind::Unstore,
+        }
+    }
+
+    pub fn is_boot(&self) -> bool {
+        matches!(self, Self::Domain(DomainAction::Boot { .. }))
+    }
+}
+
+impl From<FileAction> for Action {
+    fn from(action: FileAction) -> Self {
+        Self::File(action)
+    }
+}
+
+impl From<DomainAction> for Action {
+    fn from(action: DomainAction) -> Self {
+        Self::Domain(action)
+    }
+}

@@ -1,0 +1,105 @@
+//! The kinds of action, and how the executor treats each.
+
+use crate::units::keywords;
+
+keywords! {
+    /// What callers and plugins are told that a step is.
+    StepKind {
+        Store = "store",
+        Unstore = "unstore",
+        MakeFolder = "make-folder",
+        RemoveFolder = "remove-folder",
+        CreateRoot = "create-root",
+        CreateDisk = "create-disk",
+        WriteFile = "write-file",
+        RemoveFile = "remove-file",
+        Define = "define",
+        Redefine = "redefine",
+        Undefine = "undefine",
+        Boot = "boot",
+        Resume = "resume",
+        Hibernate = "hibernate",
+        ShutDown = "shut-down",
+        PowerOff = "power-off",
+        AwaitOff = "await-off",
+        PlugDisk = "plug-disk",
+        UnplugDisk = "unplug-disk",
+        GrowDisk = "grow-disk",
+        ChangeMedium = "change-medium",
+        DeliverSecrets = "deliver-secrets",
+        AwaitReady = "await-ready",
+        Record = "record",
+    }
+}
+
+/// What can end a step while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    /// It is one short call, which is left to finish.
+    Nothing,
+    /// Only a cut of the power ends the job that it has begun.
+    ForcedStop,
+    /// It waits for a guest, or copies a file that gets its name only once it is whole.
+    Cancel,
+}
+
+impl StepKind {
+    pub fn interruption(self) -> Interruption {
+        match self {
+            Self::Store
+            | Self::CreateRoot
+            | Self::ShutDown
+            | Self::AwaitOff
+            | Self::UnplugDisk
+            | Self::DeliverSecrets
+            | Self::AwaitReady => Interruption::Cancel,
+            Self::Hibernate => Interruption::ForcedStop,
+            Self::Unstore
+            | Self::MakeFolder
+            | Self::RemoveFolder
+            | Self::CreateDisk
+            | Self::WriteFile
+            | Self::RemoveFile
+            | Self::Define
+            | Self::Redefine
+            | Self::Undefine
+            | Self::Boot
+            | Self::Resume
+            | Self::PowerOff
+            | Self::PlugDisk
+            | Self::GrowDisk
+            | Self::ChangeMedium
+            | Self::Record => Interruption::Nothing,
+        }
+    }
+
+    /// Whether a step of this kind changes files and no domain.
+    pub fn is_about_files(self) -> bool {
+        match self {
+            Self::Store
+            | Self::Unstore
+            | Self::MakeFolder
+            | Self::RemoveFolder
+            | Self::CreateRoot
+            | Self::CreateDisk
+            | Self::WriteFile
+            | Self::RemoveFile => true,
+            Self::Define
+            | Self::Redefine
+            | Self::Undefine
+            | Self::Boot
+            | Self::Resume
+            | Self::Hibernate
+            | Self::ShutDown
+            | Self::PowerOff
+            | Self::AwaitOff
+            | Self::PlugDisk
+            | Self::UnplugDisk
+            | Self::GrowDisk
+            | Self::ChangeMedium
+            | Self::DeliverSecrets
+            | Self::AwaitReady
+            | Self::Record => false,
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! A step of a plan: an action, with its undo, its condition and its guards.
+
+mod action;
+mod guard;
+mod kind;
+mod planned;
+
+pub use self::action::{Action, DomainAction, FileAction, Source, Tray};
+pub use self::guard::{Guard, Side};
+pub use self::kind::{Interruption, StepKind};
+pub use self::planned::{Condition, Loads, Step};

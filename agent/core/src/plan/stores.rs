@@ -1,0 +1,82 @@
+//! The steps and effects of a change to the image store or the ISO catalogue.
+
+use super::context::Context;
+use super::facts;
+use super::intent::StoreIntent;
+use super::section::Section;
+use super::step::{Action, FileAction, Source, Step};
+use crate::effect::{Effect, EffectKind, When};
+use crate::names::Digest;
+use crate::record::{Change, Shelf};
+use crate::request::Disruption;
+
+pub fn plan(context: &Context, ceiling: Disruption, intent: StoreIntent) -> Section {
+    let mut section = Section {
+        effects: effects(context, &intent),
+        changes: intent.changes,
+        warnings: intent.warnings,
+        ..Section::default()
+    };
+    section.steps.before_commit = Vec::from_iter(intent.fetch.map(fetch_step));
+    section.steps.after_commit = intent.release.into_iter().map(release_step).collect();
+    if section.has_work() {
+        section.admission = Some(facts::for_admit_of_stores(context, ceiling, &section));
+    }
+    section
+}
+
+fn fetch_step((shelf, digest, source): (Shelf, Digest, Source)) -> Step {
+    let summary = match &source {
+        Source::Url(url) => format!("download {}", url.public()),
+        Source::Upload | Source::Path(_) => format!("store the uploaded {shelf}"),
+    };
+    let undo = Action::Unstore(shelf, digest.clone());
+    Step::new(Disruption::None, summary, FileAction::Store { shelf, digest, source }).undone_by(undo)
+}
+
+fn release_step((shelf, digest): (Shelf, Digest)) -> Step {
+    let summary = match shelf {
+        Shelf::Isos => format!("remove the old file ({}) once nothing refers to it", digest.short()),
+        Shelf::Images => format!("remove the image {}", digest.short()),
+    };
+    Step::new(Disruption::None, summary, Action::Unstore(shelf, digest))
+}
+
+/// A name's effect has the name as its subject, and a file's has its digest.
+fn effects(context: &Context, intent: &StoreIntent) -> Vec<Effect> {
+    let listed = |shelf, name| context.world.entry(shelf, name).map(|entry| entry.digest.to_string());
+    let unstore = |digest: &Digest| Effect {
+        before: Some(digest.to_string()),
+        ..Effect::new(EffectKind::Unstore, digest)
+    };
+    let mut effects = Vec::new();
+    for change in &intent.changes {
+        match change {
+            Change::List(entry) => effects.push(Effect {
+                before: listed(entry.shelf, &entry.name),
+                after: Some(entry.digest.to_string()),
+                ..Effect::new(EffectKind::Store, &entry.name)
+            }),
+            Change::Unlist(shelf, name) => effects.push(Effect {
+                before: listed(*shelf, name),
+                ..Effect::new(EffectKind::Unstore, name)
+            }),
+            Change::Save(_) | Change::Forget(_) => {}
+        }
+    }
+    if let Some((_, digest, _)) = &intent.fetch {
+        // A file that was lost is stored again under the name that it still has.
+        if effects.is_empty() {
+            effects.push(Effect {
+                after: Some(digest.to_string()),
+                ..Effect::new(EffectKind::Store, digest)
+            });
+        }
+        effects.push(Effect {
+            when: When::Undo,
+            ..unstore(digest)
+        });
+    }
+    effects.extend(intent.release.iter().map(|(_, digest)| unstore(digest)));
+    effects
+}

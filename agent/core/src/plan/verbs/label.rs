@@ -1,0 +1,44 @@
+//! Label: sets and removes labels.
+
+use super::contract::{Needs, VerbPlanner};
+use crate::limits;
+use crate::names::LabelKey;
+use crate::observed::ObservedWorkspace;
+use crate::plan::context::Inputs;
+use crate::plan::desired::open;
+use crate::plan::intent::{Intent, Power, Reach};
+use crate::problem::Problem;
+use crate::request::Disruption;
+use crate::spec::Labels;
+
+pub struct Label<'a> {
+    pub set: &'a Labels,
+    pub remove: &'a [LabelKey],
+}
+
+impl VerbPlanner for Label<'_> {
+    fn ceiling(&self, _: Option<&ObservedWorkspace>) -> Disruption {
+        Disruption::None
+    }
+
+    fn needs(&self, _: Option<&ObservedWorkspace>) -> Needs {
+        Needs::NOTHING
+    }
+
+    fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
+        let mut desired = match inputs.old_record() {
+            Some(record) if !inputs.has_domain() => open::record_only(record.clone())?,
+            _ => open::existing(inputs)?,
+        };
+        let record = &mut desired.record;
+        record.labels.retain(|key, _| !self.remove.contains(key));
+        record.labels.extend(self.set.clone());
+        limits::count("labels", record.labels.len(), limits::LABELS)?;
+        // The recorded spec follows, so that it changes nothing when it is sent back.
+        if let Some(declared) = &mut record.spec.labels {
+            let present = record.labels.iter().filter(|(key, _)| declared.contains_key(*key));
+            *declared = present.map(|(key, value)| (key.clone(), value.clone())).collect();
+        }
+        Ok(Intent::change(desired, Power::Keep, Reach::Nothing))
+    }
+}

@@ -1,0 +1,112 @@
+//! Start: creates the workspace if it is absent, applies what its ceiling allows, and leaves the guest running.
+
+use super::contract::{Needs, VerbPlanner};
+use crate::domain::State;
+use crate::observed::ObservedWorkspace;
+use crate::plan::context::Inputs;
+use crate::plan::desired::{Desired, devices, open, root};
+use crate::plan::diff::drift;
+use crate::plan::intent::{Intent, Power, Reach};
+use crate::policy::Purpose;
+use crate::problem::Problem;
+use crate::record::{Record, Secrets};
+use crate::request::Disruption;
+use crate::spec::Spec;
+
+pub struct Start<'a> {
+    pub spec: Option<&'a Spec>,
+    pub secrets: &'a Secrets,
+    pub rebuild_key: Option<&'a String>,
+    pub given_ceiling: Option<Disruption>,
+}
+
+impl Start<'_> {
+    /// Whether the key asks for a new root.
+    fn has_new_key(&self, workspace: &ObservedWorkspace) -> bool {
+        let record = workspace.current_record();
+        self.rebuild_key.is_some() && record.is_some_and(|record| record.rebuild_key.as_ref() != self.rebuild_key)
+    }
+
+    /// Whether it finds a running guest, and can give it nothing that another domain might hold.
+    fn adds_nothing(&self, workspace: &ObservedWorkspace) -> bool {
+        let has_its_disks = |record: &Record| {
+            let definitions = || workspace.domain.iter().flat_map(|domain| domain.definitions());
+            record
+                .attached_disks()
+                .all(|disk| definitions().all(|it| it.refers_to(&disk.path)))
+        };
+        self.spec.is_none()
+            && self.given_ceiling.is_none()
+            && workspace.state() == State::Running
+            && !self.has_new_key(workspace)
+            && workspace.current_record().is_some_and(has_its_disks)
+    }
+}
+
+impl VerbPlanner for Start<'_> {
+    fn ceiling(&self, workspace: Option<&ObservedWorkspace>) -> Disruption {
+        if workspace.is_some_and(|workspace| self.has_new_key(workspace)) {
+            Disruption::Reimage
+        } else {
+            Disruption::Live
+        }
+    }
+
+    fn needs(&self, workspace: Option<&ObservedWorkspace>) -> Needs {
+        let looks_around = workspace.is_none_or(|workspace| !self.adds_nothing(workspace));
+        let converging = needs_to_converge(workspace, self.spec, self.given_ceiling);
+        Needs {
+            inventory: looks_around,
+            networks: looks_around,
+            image: converging.image || workspace.is_some_and(|workspace| self.has_new_key(workspace)),
+            readiness: true,
+            ..converging
+        }
+    }
+
+    fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
+        let desired = open::or_create(inputs, self.spec)?;
+        inputs.check_not_in_job()?;
+        let mut desired = with_root(inputs, desired, self.has_new_key(inputs.workspace))?;
+        if self.rebuild_key.is_some() {
+            desired.record.rebuild_key = self.rebuild_key.cloned();
+        }
+        let desired = devices::align(inputs, desired, self.spec, self.secrets)?;
+        let power = if desired.replaces_root() {
+            Power::Reboot(Purpose::Rebuild)
+        } else {
+            Power::Run
+        };
+        Ok(Intent::change(desired, power, Reach::Everything))
+    }
+}
+
+/// What a verb needs that applies a spec as far as its ceiling allows.
+pub fn needs_to_converge(
+    workspace: Option<&ObservedWorkspace>,
+    spec: Option<&Spec>,
+    given_ceiling: Option<Disruption>,
+) -> Needs {
+    let is_absent =
+        workspace.is_none_or(|workspace| workspace.current_record().is_none() && workspace.domain.is_none());
+    let names_isos = spec.is_some_and(|spec| spec.cdroms.is_some());
+    Needs {
+        image: is_absent || given_ceiling >= Some(Disruption::Reimage),
+        locked_trays: names_isos || given_ceiling >= Some(Disruption::Shutdown),
+        ..Needs::BOOT
+    }
+}
+
+/// A new workspace gets its first root. Another gets a new one if that is asked for, or if the spec calls for one and
+/// the ceiling allows it.
+pub fn with_root(inputs: Inputs, desired: Desired, is_asked_for: bool) -> Result<Desired, Problem> {
+    if inputs.old_record().is_none() && !inputs.has_domain() {
+        return root::make(inputs, desired);
+    }
+    let is_outdated = || !drift::awaiting_rebuild(&desired.record, inputs.world()).is_empty();
+    if !(is_asked_for || (inputs.ceiling >= Disruption::Reimage && is_outdated())) {
+        return root::reconcile(inputs, desired);
+    }
+
+    root::replace(inputs, desired, root::make)
+}

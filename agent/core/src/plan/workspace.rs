@@ -1,0 +1,104 @@
+//! Takes one workspace through the planner's stages.
+
+use super::context::Inputs;
+use super::course::{self, Course};
+use super::desired::remains::{self, Remains};
+use super::desired::{Base, Desired};
+use super::diff::drift::{self, Sides};
+use super::facts::FactsBuilder;
+use super::intent::{Goal, Intent, Reach};
+use super::jury::Jury;
+use super::report::Target;
+use super::section::Section;
+use super::verbs::{self, VerbPlanner};
+use super::{effects, order};
+use crate::difference::Difference;
+use crate::domain::State;
+use crate::names::{Digest, HostPath};
+use crate::problem::Problem;
+use crate::record::Shelf;
+
+pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, jury: &mut Jury) -> Result<(Section, Target), Problem> {
+    let mut target = Target::new(inputs.name().clone(), Some(inputs.state()));
+    let Goal { desired, power, reach } = match verbs::intent(inputs, verb)? {
+        Intent::Change(goal) => *goal,
+        Intent::Nothing { note } => {
+            target.notes.extend(note);
+            return Ok((Section::default(), target));
+        }
+    };
+    let (desired, course) = course::decide(inputs, desired, power, &reach, jury)?;
+    let remains = remains::of(inputs, &desired, course.live.as_ref());
+    let steps = order::steps(inputs, &desired, &course, &remains)?;
+    let effects = effects::of_workspace(inputs, &desired, &course, &remains, &steps)?;
+
+    let mut section = Section {
+        steps,
+        changes: Vec::from_iter(remains.change.clone()),
+        effects,
+        contents: contents(inputs, &desired),
+        warnings: desired.remarks.warnings.clone(),
+        admission: None,
+    };
+    if section.has_work() {
+        let facts = FactsBuilder::new(inputs, &desired);
+        section.admission = Some(facts.for_admit(&section, course.final_state(state_once_defined(inputs, &desired))));
+    }
+    target.disruption = section.steps.disruption();
+    target.unverified = desired.replaces_root() && course.ready.is_none();
+    target.deferred = !course.deferrals.is_empty();
+    target.notes = notes(&desired, &course, &remains);
+    target.pending = pending(inputs, &desired, &course, &reach)?;
+    if let Reach::Attach { serial, .. } = &reach {
+        target.device_path = desired.record.disk(serial).map(|disk| disk.device_path());
+    }
+    Ok((section, target))
+}
+
+fn state_once_defined(inputs: Inputs, desired: &Desired) -> State {
+    match desired.definition.base() {
+        Base::New => State::Off,
+        Base::Existing | Base::None => inputs.state(),
+    }
+}
+
+fn notes(desired: &Desired, course: &Course, remains: &Remains) -> Vec<String> {
+    let notes = desired.remarks.notes.iter().chain(&remains.notes);
+    notes.chain(&course.deferrals).cloned().collect()
+}
+
+/// What the verb is about, and will not be as declared once the plan has run.
+fn pending(inputs: Inputs, desired: &Desired, course: &Course, reach: &Reach) -> Result<Vec<Difference>, Problem> {
+    let mut pending = desired.remarks.fixed.clone();
+    let only = match reach {
+        Reach::Everything => None,
+        Reach::Attach { serial, .. } => Some(serial),
+        Reach::Nothing | Reach::Detach { .. } | Reach::Size(_) | Reach::Isos(_) => return Ok(pending),
+    };
+    let sides = Sides {
+        record: &desired.record,
+        persistent: desired.persistent(),
+        live: course.live.as_ref(),
+    };
+    let size_of = |path: &HostPath| {
+        let grown = course.growth.iter().find(|growth| growth.path == *path);
+        grown.map(|growth| growth.to).or_else(|| desired.size_of(inputs, path))
+    };
+    let found = drift::find(&sides, inputs.workspace, inputs.host(), inputs.world(), &size_of)?;
+    let is_concerned = |drift: &drift::Drift| only.is_none_or(|serial| drift.disk.as_deref() == Some(&**serial));
+    let concerned = found
+        .into_iter()
+        .filter(|drift| drift.is_declared && is_concerned(drift));
+    pending.extend(concerned.map(|drift| drift.difference));
+    Ok(pending)
+}
+
+fn contents(inputs: Inputs, desired: &Desired) -> Vec<Digest> {
+    let image = desired.record.root.iter().flat_map(|root| &root.image);
+    let isos = desired
+        .record
+        .isos()
+        .filter_map(|(_, iso)| inputs.world().entry(Shelf::Isos, iso?));
+    let digests = image.map(|image| &image.digest).chain(isos.map(|entry| &entry.digest));
+    digests.cloned().collect()
+}

@@ -1,0 +1,57 @@
+//! Which of a definition's drives is the root, and which is a data disk of the record.
+
+use crate::domain::{Definition, Drive};
+use crate::names::Serial;
+use crate::record::{Disk, Record};
+
+/// The disk that a domain with these drives boots from. `is_data` knows the serials of its data disks.
+pub fn boot_disk(drives: &[Drive], is_data: impl Fn(&str) -> bool) -> Option<&Drive> {
+    let may_boot = |drive: &&Drive| !drive.is_cdrom && !drive.serial.as_deref().is_some_and(&is_data);
+    drives.iter().filter(may_boot).min_by_key(|drive| {
+        let is_marked_as_root = drive.serial.as_deref() == Some(Serial::ROOT);
+        (!is_marked_as_root, drive.boot_order.unwrap_or(u32::MAX))
+    })
+}
+
+/// The disk that a definition with these drives boots from.
+pub fn root_among<'a>(record: &Record, drives: &'a [Drive]) -> Option<&'a Drive> {
+    boot_disk(drives, |serial| record.disk(serial).is_some())
+}
+
+/// The disk that `definition` boots from.
+pub fn root_drive<'a>(record: &Record, definition: &'a Definition) -> Option<&'a Drive> {
+    root_among(record, &definition.drives)
+}
+
+pub fn drive_with_serial<'a>(definition: &'a Definition, serial: &str) -> Option<&'a Drive> {
+    definition.disks().find(|drive| drive.serial.as_deref() == Some(serial))
+}
+
+/// How a disk is given to its guest.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DiskOptions {
+    pub read_only: bool,
+    pub discard: bool,
+    pub keep_owner: bool,
+    pub cache: Option<String>,
+}
+
+impl DiskOptions {
+    pub fn of_drive(drive: &Drive) -> Self {
+        Self {
+            read_only: drive.read_only,
+            discard: drive.discard,
+            keep_owner: drive.keep_owner,
+            cache: drive.cache.clone(),
+        }
+    }
+
+    pub fn of_disk(disk: &Disk) -> Self {
+        Self {
+            read_only: disk.read_only,
+            discard: disk.discard,
+            keep_owner: disk.keep_owner,
+            cache: disk.cache.map(|cache| cache.to_string()),
+        }
+    }
+}

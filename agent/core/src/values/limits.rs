@@ -1,0 +1,41 @@
+//! The stated limits on what a caller may send, each well above real use.
+
+use super::invalid::Invalid;
+use super::units::Size;
+
+/// One gRPC message, and so one spec with all its text.
+pub const MESSAGE: Size = Size::mib(16);
+/// The lines, commas and opening brackets of a spec file, which bound what parsing it takes.
+pub const SPEC_MARKS: usize = 500_000;
+/// The strings and messages in one request, at any depth.
+pub const ENTRIES: usize = 200_000;
+/// User-data, network-config, meta-data and an Ignition config, each.
+pub const GUEST_TEXT: Size = Size::mib(4);
+/// All secrets of one Start.
+pub const SECRETS: Size = Size::mib(1);
+pub const SECRET_COUNT: usize = 64;
+pub const LABELS: usize = 128;
+pub const DISKS: usize = 64;
+/// NICs, CD drives and shares, each.
+pub const DEVICES: usize = 16;
+/// Request ids and rebuild keys.
+pub const KEY_BYTES: usize = 256;
+
+/// Fails, naming the limit, if there are more than `limit` of `what`.
+pub fn count(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {
+    if count > limit {
+        return Err(Invalid::new(format!("{what}: {count} is over the limit of {limit}")));
+    }
+    Ok(())
+}
+
+/// Fails, naming the limit, if `what` is larger than `limit`.
+pub fn size(what: &str, bytes: u64, limit: Size) -> Result<(), Invalid> {
+    if bytes > limit.0 {
+        return Err(Invalid::new(format!(
+            "{what}: {} is over the limit of {limit}",
+            Size(bytes).approximate()
+        )));
+    }
+    Ok(())
+}
