@@ -10,6 +10,12 @@ fn check(agent: &Agent) -> Outcome {
     run(agent.daemon_command().arg("check"))
 }
 
+fn database_warnings(agent: &Agent) -> String {
+    let report = check(agent).ok().stdout;
+    let warnings = report.lines().filter(|line| line.starts_with("warning  database: "));
+    warnings.collect::<Vec<_>>().join("\n")
+}
+
 /// Asserts that `check` fails with an error about `subject`, and that the agent does not start either.
 #[track_caller]
 fn assert_both_refuse(agent: &mut Agent, subject: &str) -> Outcome {
@@ -64,12 +70,11 @@ fn check_fails_for_a_database_that_is_cut_in_half_or_too_new_and_leaves_it_as_it
 #[test]
 fn check_warns_of_a_database_that_others_can_read_or_that_does_not_fit_the_descriptions() {
     let host = stopped_host();
-    let warnings = || between(&check(&host.agent).ok().stdout, "\nwarning  database: ", "\n").join("\n");
-    assert_eq!(warnings(), "");
+    assert_eq!(database_warnings(&host.agent), "");
     sql(&host, "UPDATE workspaces SET revision = 1 WHERE name = 'dev'");
     sh_in_state(&host, "chmod 644 hostler.db; : >workspaces/other/workspace.json");
     for part in ["it holds secrets", "lacks `dev`, or is older", "other/workspace.json"] {
-        assert_has(&warnings(), part);
+        assert_has(&database_warnings(&host.agent), part);
     }
 }
 
@@ -77,19 +82,18 @@ fn check_warns_of_a_database_that_others_can_read_or_that_does_not_fit_the_descr
 fn check_only_warns_of_a_row_that_cannot_be_read_and_of_files_without_a_database() {
     let mut host = stopped_host();
     sql(&host, "UPDATE workspaces SET record = 'nonsense' WHERE name = 'dev'");
-    let warnings = |agent: &Agent| between(&check(agent).ok().stdout, "\nwarning  database: ", "\n").join("\n");
-    let before_the_agent_saw_it = warnings(&host.agent);
+    let before_the_agent_saw_it = database_warnings(&host.agent);
     assert_has(&before_the_agent_saw_it, "dev");
     assert_has(&before_the_agent_saw_it, "set aside");
     host.agent.launch();
     host.run("get other").ok();
-    assert_eq!(warnings(&host.agent), before_the_agent_saw_it);
+    assert_eq!(database_warnings(&host.agent), before_the_agent_saw_it);
 
     host.agent.terminate().ok();
     sh_in_state(&host, "rm hostler.db*");
-    assert_has(&warnings(&host.agent), "holds workspaces, images or ISOs");
+    assert_has(&database_warnings(&host.agent), "holds workspaces, images or ISOs");
     sh_in_state(&host, "test ! -e hostler.db; rm -r workspaces/* images/*");
-    assert_eq!(warnings(&host.agent), "");
+    assert_eq!(database_warnings(&host.agent), "");
 }
 
 #[test]
