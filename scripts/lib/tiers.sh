@@ -40,6 +40,7 @@ STANDARD_TESTS=(
     'e2e::console::*'
     'e2e::cli::ctrl_c_leaves_*'
     'e2e::cli::lists_filter_by_label_*'
+    'e2e::clients::*'
     # policy list and reload, and a plugin at each hook.
     'e2e::policy::monitor_mode_*'
     'e2e::hooks::a_plugin_decides_*'

@@ -3,6 +3,7 @@
 mod adopt;
 mod check;
 mod cli;
+mod clients;
 mod concurrency;
 mod console;
 mod debian;

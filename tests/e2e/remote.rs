@@ -17,7 +17,7 @@ fn issue_certificates(lab: &Lab) {
         .ok();
 }
 
-fn settings(lab: &Lab, rules: &str) -> String {
+pub fn settings(lab: &Lab, rules: &str) -> String {
     let pki = word(lab.files().join("pki"));
     format!(
         "clients = [{rules}]
@@ -26,7 +26,7 @@ fn settings(lab: &Lab, rules: &str) -> String {
     )
 }
 
-fn endpoint(agent: &Agent) -> String {
+pub fn endpoint(agent: &Agent) -> String {
     agent.wait_for_log("listening with mutual TLS");
     format!("https://{}", between(&agent.log(), "mutual TLS address=", "\n")[0])
 }

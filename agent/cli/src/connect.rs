@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hostler_api::v1::workspace_service_client::WorkspaceServiceClient;
 use hostler_core::limits;
-use hostler_core::units::Size;
+use hostler_core::units::{Size, Span};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity, Uri};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
@@ -39,6 +39,15 @@ enum Security {
 /// Connects to the agent that the flags and the environment name.
 pub async fn connect(globals: &Globals) -> Result<Client, Failure> {
     Agent::find(globals)?.connect().await
+}
+
+/// How long to keep trying after a lost connection.
+pub fn reconnect_patience() -> Result<Span, Failure> {
+    let Some(text) = std::env::var("HOSTLER_RECONNECT").ok().filter(|text| !text.is_empty()) else {
+        return Ok(Span::seconds(30));
+    };
+    let patience = text.parse::<Span>();
+    Ok(patience.map_err(|invalid| invalid.at("HOSTLER_RECONNECT"))?)
 }
 
 impl Agent {

@@ -92,6 +92,11 @@ pub fn is_lost_connection(status: &Status) -> bool {
             ))
 }
 
+/// Whether the agent withdrew the client in the middle of a call that may have changed something.
+pub fn is_withdrawal(status: &Status) -> bool {
+    status.code() == Code::PermissionDenied && status::reason_in(status).is_none()
+}
+
 /// `error` and its sources, the outermost first.
 pub fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())

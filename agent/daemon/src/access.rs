@@ -1,16 +1,19 @@
 //! Who is calling, and what they may do.
 //!
 //! Whoever can open the Unix socket may do everything. A TLS client may do only what a rule with its name allows.
-//! Rules are looked up at each use, so one that is withdrawn ends a client's rights on connections that are open.
+//! Rules are looked up at each use, so one that is withdrawn ends a client's rights on connections that are open. A
+//! call that lasts holds a [`Permit`], which tells it of that moment.
 
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use hostler_core::names::Name;
+use hostler_core::operation::Operation;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Verb;
 use serde::Deserialize;
+use tokio::sync::watch;
 use wildmatch::WildMatch;
-
-use crate::sync::lock;
 
 /// What a rule can allow. The settings call these verbs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,11 +101,11 @@ impl ClientRule {
 
 /// The rules that are in force.
 #[derive(Clone, Default)]
-pub struct Rules(Arc<Mutex<Vec<ClientRule>>>);
+pub struct Rules(watch::Sender<Vec<ClientRule>>);
 
 impl Rules {
     pub fn replace(&self, rules: Vec<ClientRule>) {
-        *lock(&self.0) = rules;
+        self.0.send_replace(rules);
     }
 }
 
@@ -129,11 +132,23 @@ impl std::fmt::Display for Caller {
 }
 
 impl Caller {
+    /// The caller of a stored operation, which holds it as `Display` writes it.
+    pub fn of_operation(operation: &Operation, rules: &Rules) -> Self {
+        match operation.caller.split_once(':') {
+            None => Self::Agent,
+            Some(("unix", user)) => Self::Local(user.to_owned()),
+            Some((_, name)) => Self::Remote {
+                name: name.to_owned(),
+                rules: rules.clone(),
+            },
+        }
+    }
+
     fn has_rule(&self, fits: impl Fn(&ClientRule) -> bool) -> bool {
         let Self::Remote { name, rules } = self else {
             return true;
         };
-        lock(&rules.0).iter().any(|rule| rule.name == *name && fits(rule))
+        rules.0.borrow().iter().any(|rule| rule.name == *name && fits(rule))
     }
 
     /// Whether one rule allows the verb and, if one is named, the workspace.
@@ -149,16 +164,132 @@ impl Caller {
         self.has_rule(|rule| any_matches(&rule.workspaces, workspace))
     }
 
+    /// Whether no workspace can be hidden from it.
+    pub fn sees_all(&self) -> bool {
+        self.has_rule(|rule| rule.workspaces.iter().any(|pattern| pattern == "*"))
+    }
+
     pub fn check(&self, permission: Permission, workspace: Option<&str>) -> Result<(), Problem> {
         if self.may(permission, workspace) {
             return Ok(());
         }
         let verb = permission.as_str();
         let subject = workspace.map(|name| format!(" on `{name}`")).unwrap_or_default();
-        let message = format!(
-            "refused by the agent's access rules: {self} may not use `{verb}`{subject}; see [[clients]] in its settings"
-        );
-        Err(Problem::new(Reason::NotAuthorized, message))
+        Err(self.refusal(&format!("may not use `{verb}`{subject}")))
+    }
+
+    /// Fails for a client that has no rule at all.
+    pub fn check_has_a_rule(&self) -> Result<(), Problem> {
+        if self.has_rule(|_| true) {
+            return Ok(());
+        }
+        Err(self.refusal("may not use this agent"))
+    }
+
+    fn refusal(&self, what: &str) -> Problem {
+        let message = format!("refused by the agent's access rules: {self} {what}; see [[clients]] in its settings");
+        Problem::new(Reason::NotAuthorized, message)
+    }
+
+    pub fn has_sent(&self, operation: &Operation) -> bool {
+        operation.caller == self.to_string()
+    }
+
+    /// Whether it has sent the operation, which is about an ISO, and could send it again. The sender does not choose
+    /// the workspaces of such an operation, so some of them may be hidden from it.
+    fn has_sent_iso_command(&self, operation: &Operation) -> bool {
+        let is_about_iso = matches!(operation.verb, Verb::IsoPut | Verb::IsoRm);
+        is_about_iso && self.has_sent(operation) && self.may(Permission::Change(operation.verb), None)
+    }
+
+    /// Whether it may know that the operation exists.
+    pub fn knows_of(&self, operation: &Operation) -> bool {
+        self.has_sent_iso_command(operation) || workspaces_of(operation).iter().all(|name| self.sees(name))
+    }
+
+    /// It may follow an operation if it could have asked for it, or may read the history of all its workspaces.
+    pub fn check_may_follow(&self, operation: &Operation) -> Result<(), Problem> {
+        if self.could_have_sent(operation) {
+            return Ok(());
+        }
+        self.check_on_all(Permission::History, operation)
+    }
+
+    /// It may cancel its own operation while it could ask for it again. Anybody else's needs the permission.
+    pub fn check_may_cancel(&self, operation: &Operation) -> Result<(), Problem> {
+        if self.has_sent(operation) && self.could_have_sent(operation) {
+            return Ok(());
+        }
+        self.check_on_all(Permission::Cancel, operation)
+    }
+
+    fn could_have_sent(&self, operation: &Operation) -> bool {
+        self.has_sent_iso_command(operation) || self.check_on_all(Permission::Change(operation.verb), operation).is_ok()
+    }
+
+    fn check_on_all(&self, permission: Permission, operation: &Operation) -> Result<(), Problem> {
+        let workspaces = workspaces_of(operation);
+        if workspaces.is_empty() {
+            return self.check(permission, None);
+        }
+        for name in workspaces {
+            if !self.sees(name) {
+                return Err(self.refusal("may not see all the workspaces of this operation"));
+            }
+            self.check(permission, Some(name))?;
+        }
+        Ok(())
+    }
+}
+
+/// The operation's targets, and the workspaces about which it has asked policy.
+pub fn workspaces_of(operation: &Operation) -> BTreeSet<&str> {
+    let targets = operation.targets.iter().map(|target| &*target.name);
+    let asked_about = operation.decisions.iter().filter_map(|decision| decision.workspace());
+    targets.chain(asked_about).collect()
+}
+
+type Check = dyn Fn(&Caller) -> Result<(), Problem> + Send + Sync;
+
+/// A right that a caller had when its call began, and that a later change of the rules may take away.
+#[derive(Clone)]
+pub struct Permit {
+    caller: Caller,
+    check: Arc<Check>,
+}
+
+impl Permit {
+    /// Fails unless `check` passes now.
+    pub fn new(
+        caller: Caller,
+        check: impl Fn(&Caller) -> Result<(), Problem> + Send + Sync + 'static,
+    ) -> Result<Self, Problem> {
+        check(&caller)?;
+        let check = Arc::new(check);
+        Ok(Self { caller, check })
+    }
+
+    pub fn to(permission: Permission, workspace: Option<&Name>, caller: Caller) -> Result<Self, Problem> {
+        let workspace = workspace.cloned();
+        Self::new(caller, move |caller| caller.check(permission, workspace.as_deref()))
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// Waits until the rules no longer allow the call, and gives the refusal.
+    pub async fn withdrawn(&self) -> Problem {
+        let Caller::Remote { rules, .. } = &self.caller else {
+            return std::future::pending().await;
+        };
+        let mut changes = rules.0.subscribe();
+        loop {
+            if let Err(refusal) = (self.check)(&self.caller) {
+                return refusal;
+            }
+            changes.changed().await.expect("the caller holds the sender");
+        }
     }
 }
 

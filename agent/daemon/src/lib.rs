@@ -12,6 +12,7 @@ mod clock;
 mod compatibility;
 pub mod errors;
 mod grpc;
+pub mod hiding;
 pub mod host;
 pub mod journal;
 mod keyed;

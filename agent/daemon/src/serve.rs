@@ -11,7 +11,6 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 
-use crate::access::Rules;
 use crate::grpc::{Callers, Ending, Service, listen};
 use crate::host::Host;
 use crate::host::real::RealHost;
@@ -43,8 +42,7 @@ pub async fn serve(
     let host = parts.host.clone();
     let agent = Arc::new(Agent::start(parts).await?);
 
-    let rules = Rules::default();
-    rules.replace(settings.clients.clone());
+    let rules = agent.rules().clone();
     let reloader = Reloader::new(settings_file, rules.clone(), plugins.clone());
     let ending = Ending::default();
     let service = Service::new(

@@ -106,6 +106,7 @@ impl Shared {
         self.wake(Wakeup {
             domain: None,
             is_lifecycle: false,
+            entered: None,
         });
     }
 

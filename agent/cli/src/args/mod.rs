@@ -73,10 +73,14 @@ pub enum Command {
     },
     History(History),
     /// Print what happens on the host as it happens, until interrupted
-    #[command(after_help = examples(&["hostler events", "hostler events dev --json"]))]
+    #[command(after_help = examples(&["hostler events", "hostler events dev --json", "hostler events --after 0"]))]
     Events {
         /// Only this workspace's events
         name: Option<Name>,
+        /// Begin after the event with this sequence number, which --json shows, and go on across lost connections. With
+        /// 0, begin with the oldest event that the agent has
+        #[arg(long, value_name = "SEQUENCE")]
+        after: Option<u64>,
     },
     Logs(Logs),
     Console(Console),

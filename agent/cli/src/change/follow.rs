@@ -19,7 +19,7 @@ use tonic::{Code, Status};
 use super::progress::Progress;
 use super::request::Request;
 use super::state::has_ended;
-use crate::connect::{Agent, Client};
+use crate::connect::{Agent, Client, reconnect_patience};
 use crate::failure::{self, Exit, Failure};
 use crate::output::words::shell_quoted;
 
@@ -51,12 +51,7 @@ enum Interruption {
 
 impl Follower {
     pub fn watching(agent: Agent, id: &str) -> Result<Self, Failure> {
-        let patience = match std::env::var("HOSTLER_RECONNECT").ok().filter(|text| !text.is_empty()) {
-            Some(text) => text
-                .parse::<Span>()
-                .map_err(|invalid| invalid.at("HOSTLER_RECONNECT"))?,
-            None => Span::seconds(30),
-        };
+        let patience = reconnect_patience()?;
         Ok(Self {
             agent,
             request: None,
@@ -214,6 +209,10 @@ impl Follower {
 
     /// The operation that a request's error status stands for.
     async fn refusal(&mut self, client: &mut Client, status: Status) -> Result<v1::Operation, Interruption> {
+        if failure::is_withdrawal(&status) {
+            let unknown = self.unknown(&format!("outcome unknown: {}", status.message()));
+            return Err(Interruption::Final(unknown));
+        }
         let attached = status::operation_in(&status);
         // After a lost connection, being turned away at the door says nothing about the first attempt.
         let turned_away = attached.is_none() && matches!(status.code().into(), Exit::Unreachable | Exit::Refused);

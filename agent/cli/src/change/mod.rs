@@ -7,13 +7,14 @@ mod state;
 
 use hostler_api::v1::{self, OperationState};
 use hostler_core::limits;
+use tonic::Status;
 
 use self::follow::Follower;
 pub use self::request::Request;
 use self::state::has_ended;
 use crate::args::{ChangeFlags, Globals};
 use crate::connect::{self, Agent};
-use crate::failure::{Exit, Failure};
+use crate::failure::{self, Exit, Failure};
 use crate::output::{self, Page, Tone, operation as describe, words};
 
 pub async fn submit(mut request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
@@ -48,7 +49,8 @@ pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
     let reply = client
         .cancel_operation(v1::CancelOperationRequest { id: id.to_owned() })
         .await;
-    let reply = reply.map_err(|status| match crate::failure::is_lost_connection(&status) {
+    let is_cut_off = |status: &Status| failure::is_lost_connection(status) || failure::is_withdrawal(status);
+    let reply = reply.map_err(|status| match is_cut_off(&status) {
         true => {
             let advice = format!("see `hostler wait {}`", words::shell_quoted(id));
             Failure::new(

@@ -1,4 +1,4 @@
-//! The commands that look at the present: `get`, `list`, `events` and `logs`.
+//! The commands that look at the present: `get`, `list` and `logs`.
 
 use std::collections::BTreeMap;
 use std::io::IsTerminal;
@@ -8,9 +8,9 @@ use hostler_core::names::LabelKey;
 
 use crate::args::{Globals, Logs};
 use crate::connect::connect;
-use crate::failure::{Exit, Failure};
+use crate::failure::Failure;
 use crate::output::console_log::Filter;
-use crate::output::{self, Page, Tone, words, workspace};
+use crate::output::{self, workspace};
 
 pub async fn get(name: &str, globals: &Globals) -> Result<(), Failure> {
     let request = v1::GetWorkspaceRequest { name: name.to_owned() };
@@ -54,31 +54,6 @@ pub async fn list(filters: &[String], globals: &Globals) -> Result<(), Failure> 
     } else {
         output::print(workspace::list(&reply.workspaces).render(0))
     }
-}
-
-pub async fn events(name: Option<&str>, globals: &Globals) -> Result<(), Failure> {
-    let request = v1::WatchEventsRequest {
-        name: name.unwrap_or_default().to_owned(),
-    };
-    let mut stream = connect(globals).await?.watch_events(request).await?.into_inner();
-    while let Some(reply) = stream.message().await? {
-        if globals.json {
-            output::json_line(&reply)?;
-        } else if let Some(event) = reply.event {
-            let lead = format!("{} {:9}", words::time(event.time.as_ref()), event.kind);
-            let tone = if event.kind == "lost" {
-                Tone::Caution
-            } else {
-                Tone::Faint
-            };
-            let text = words::join(&[&event.workspace, &event.message], ": ");
-            output::print(&Page::default().line(0, tone, &lead, &text).text)?;
-        }
-    }
-    Err(Failure::new(
-        Exit::Unreachable,
-        "the agent ended the stream of events, as it does when it stops",
-    ))
 }
 
 pub async fn logs(args: &Logs, globals: &Globals) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 
 mod certs;
 mod console;
+mod events;
 pub mod history;
 mod inspect;
 mod manual;
@@ -31,7 +32,7 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Get { name } => inspect::get(&name, globals).await,
         Command::List { labels } => inspect::list(&labels, globals).await,
         Command::History(args) => history::run(args, globals).await,
-        Command::Events { name } => inspect::events(name.as_deref(), globals).await,
+        Command::Events { name, after } => events::run(name.as_deref(), after, globals).await,
         Command::Logs(args) => inspect::logs(&args, globals).await,
         Command::Console(args) => console::run(&args, globals).await,
         Command::Wait { id } => change::wait(&id, globals).await,

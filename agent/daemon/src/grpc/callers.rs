@@ -1,7 +1,6 @@
 //! Tells who is calling, from the connection alone: the peer's user on the Unix socket, its certificate over TLS.
 
 use hostler_core::names::Name;
-use hostler_core::operation::Operation;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::text::printable;
 use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo, UdsConnectInfo};
@@ -9,7 +8,7 @@ use tonic::{Extensions, Status};
 
 use super::connection::Peer;
 use super::reply::error;
-use crate::access::{Caller, Permission, Rules};
+use crate::access::{Caller, Permission, Permit, Rules};
 use crate::accounts;
 use crate::sync::blocking;
 
@@ -54,9 +53,19 @@ impl Callers {
         permission: Permission,
         workspace: Option<&Name>,
     ) -> Result<Caller, Status> {
+        let permit = self.permit(connection, permission, workspace).await?;
+        Ok(permit.caller().clone())
+    }
+
+    /// As [`Callers::allow`], for a call that lasts.
+    pub(super) async fn permit(
+        &self,
+        connection: &Extensions,
+        permission: Permission,
+        workspace: Option<&Name>,
+    ) -> Result<Permit, Status> {
         let caller = self.identify(connection).await?;
-        caller.check(permission, workspace.map(|name| &**name)).map_err(error)?;
-        Ok(caller)
+        Permit::to(permission, workspace, caller).map_err(error)
     }
 }
 
@@ -64,29 +73,4 @@ fn common_name(certificate: &[u8]) -> Option<String> {
     let (_, certificate) = x509_parser::parse_x509_certificate(certificate).ok()?;
     let name = certificate.subject().iter_common_name().next()?;
     Some(printable(name.as_str().ok()?))
-}
-
-/// A caller may follow an operation if it could have asked for it, or may read the history of all its workspaces.
-pub fn check_may_follow(caller: &Caller, operation: &Operation) -> Result<(), Problem> {
-    check_all_targets(caller, Permission::Change(operation.verb), operation)
-        .or_else(|_| check_all_targets(caller, Permission::History, operation))
-}
-
-/// A caller may cancel its own operation while it could ask for it again. Anybody else's needs the permission.
-pub fn check_may_cancel(caller: &Caller, operation: &Operation) -> Result<(), Problem> {
-    let is_own = operation.caller == caller.to_string();
-    if is_own && check_all_targets(caller, Permission::Change(operation.verb), operation).is_ok() {
-        return Ok(());
-    }
-    check_all_targets(caller, Permission::Cancel, operation)
-}
-
-fn check_all_targets(caller: &Caller, permission: Permission, operation: &Operation) -> Result<(), Problem> {
-    if operation.targets.is_empty() {
-        return caller.check(permission, None);
-    }
-    for target in &operation.targets {
-        caller.check(permission, Some(&target.name))?;
-    }
-    Ok(())
 }

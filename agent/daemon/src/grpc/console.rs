@@ -1,4 +1,4 @@
-//! A guest's serial console: joining it, and reading its log. The caller's rights are checked again for each message.
+//! A guest's serial console: joining it, and reading its log.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use hostler_api::v1;
 use hostler_core::names::{HostPath, Name};
 use hostler_core::problem::{Invalid, Problem, Reason};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Streaming;
 
-use super::reply::{Stream, error, parse_name};
-use crate::access::{Caller, Permission};
+use super::reply::{Stream, error};
+use crate::access::{Caller, Permit};
 use crate::errors::with_causes;
 use crate::host::{Host, HostErrorKind, LogPart, LogText};
 use crate::operations::views::Views;
@@ -21,47 +21,48 @@ const CHUNK: usize = 256 << 10;
 /// How often a log that is followed is read again.
 const POLL: Duration = Duration::from_millis(100);
 
+/// `first` is the message that named the workspace, and `keys` are the rest.
 pub async fn join(
     host: &dyn Host,
     views: &Views,
-    caller: Caller,
+    name: Name,
+    permit: Permit,
+    first: v1::ConsoleRequest,
     mut keys: Streaming<v1::ConsoleRequest>,
-) -> Result<Stream<v1::ConsoleResponse>, Status> {
-    let first = keys.message().await?.unwrap_or_default();
-    let name = parse_name(&first.name)?;
-    caller.check(Permission::Console, Some(&name)).map_err(error)?;
-    let (_, observed) = views.workspace(name.clone(), &caller).await.map_err(error)?;
+) -> Result<Stream<v1::ConsoleResponse>, Problem> {
+    let (_, observed) = views.workspace(name.clone(), permit.caller()).await?;
     let state = observed.state();
     if !state.is_active() {
         let why = format!("`{name}` is {state}; start it first, or see `hostler logs {name}`");
-        return Err(error(Problem::wrong_state(why)));
+        return Err(Problem::wrong_state(why));
     }
     let port = host.open_serial_port(&name, first.take_over).await.map_err(|failure| {
         if failure.kind() != HostErrorKind::Failed {
-            return error(failure);
+            return failure.into();
         }
         let why = with_causes(&failure);
-        error(Problem::wrong_state(format!(
-            "{why}; if somebody else has the console, pass --take-over"
-        )))
+        Problem::wrong_state(format!("{why}; if somebody else has the console, pass --take-over"))
     })?;
-    tracing::info!(workspace = %name, %caller, "joined the serial console");
+    tracing::info!(workspace = %name, caller = %permit.caller(), "joined the serial console");
 
-    let check_caller = move || caller.check(Permission::Console, Some(&name)).map_err(error);
-    let check_typist = check_caller.clone();
-    tokio::spawn(async move {
+    let pass_keys_on = async move {
         let mut typed = first.data;
-        while check_typist().is_ok() && port.input.send(typed).await.is_ok() {
+        while port.input.send(typed).await.is_ok() {
             let Ok(Some(next)) = keys.message().await else {
                 return;
             };
             typed = next.data;
         }
+    };
+    // The port closes with its input, so a caller that is withdrawn loses it even if it has stopped reading.
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            _ = permit.withdrawn() => {}
+            () = pass_keys_on => {}
+        }
     });
-    let output = ReceiverStream::new(port.output).map(move |data| {
-        check_caller()?;
-        Ok(v1::ConsoleResponse { data })
-    });
+    let output = ReceiverStream::new(port.output).map(|data| Ok(v1::ConsoleResponse { data }));
     Ok(output.boxed())
 }
 
@@ -69,16 +70,16 @@ pub async fn read_log(
     host: Arc<dyn Host>,
     views: &Views,
     name: Name,
-    caller: Caller,
+    caller: &Caller,
     request: &v1::ReadLogsRequest,
-) -> Result<Stream<v1::ReadLogsResponse>, Status> {
+) -> Result<Stream<v1::ReadLogsResponse>, Problem> {
     if request.follow && request.previous {
-        return Err(error(Invalid::new("the previous boot's log cannot be followed")));
+        return Err(Invalid::new("the previous boot's log cannot be followed").into());
     }
-    let (_, observed) = views.workspace(name.clone(), &caller).await.map_err(error)?;
+    let (_, observed) = views.workspace(name.clone(), caller).await?;
     let Some(log) = observed.domain.and_then(|domain| domain.current().console_log.clone()) else {
         let why = format!("`{name}` has no serial console that is logged to a file");
-        return Err(error(Problem::wrong_state(why)));
+        return Err(Problem::wrong_state(why));
     };
     let part = if request.previous {
         LogPart::PreviousBoot
@@ -98,38 +99,33 @@ pub async fn read_log(
         host,
         log,
         offset: text.end,
-        name,
-        caller,
     };
     let more = stream::unfold(follower, |mut follower| async move {
-        let data = follower.next().await;
+        let data = follower.next().await.map_err(error);
         Some((data.map(|data| v1::ReadLogsResponse { data }), follower))
     });
     Ok(so_far.chain(more).boxed())
 }
 
-async fn read(host: &dyn Host, log: &HostPath, part: LogPart) -> Result<LogText, Status> {
+async fn read(host: &dyn Host, log: &HostPath, part: LogPart) -> Result<LogText, Problem> {
     let text = host.read_console_log(log, part).await;
-    text.map_err(|failure| error(Problem::new(Reason::Internal, with_causes(&failure))))
+    text.map_err(|failure| Problem::new(Reason::Internal, with_causes(&failure)))
 }
 
 struct LogFollower {
     host: Arc<dyn Host>,
     log: HostPath,
     offset: u64,
-    name: Name,
-    caller: Caller,
 }
 
 impl LogFollower {
     /// Waits until the log has grown.
-    async fn next(&mut self) -> Result<Vec<u8>, Status> {
+    async fn next(&mut self) -> Result<Vec<u8>, Problem> {
         loop {
             tokio::time::sleep(POLL).await;
             let text = read(&*self.host, &self.log, LogPart::Since(self.offset)).await?;
             self.offset = text.end;
             if !text.bytes.is_empty() {
-                self.caller.check(Permission::Logs, Some(&self.name)).map_err(error)?;
                 return Ok(text.bytes);
             }
         }

@@ -1,4 +1,4 @@
-//! The agent's answers as the proto's messages.
+//! The agent's answers as the proto's messages, without what the caller's [`Screen`] hides.
 
 use hostler_api::{timestamp, v1};
 use hostler_core::domain::Interface;
@@ -8,33 +8,21 @@ use hostler_core::operation::Operation;
 use hostler_core::record::{Disk, Origin, Root};
 use hostler_policy::PluginInfo;
 
-use crate::access::Caller;
+use crate::hiding::Screen;
 use crate::host::GuestAddress;
 use crate::operations::views::{Artifact, ListedWorkspace, WorkspaceDetails, WorkspaceSummary};
 use crate::operations::{Event, EventKind};
 
-/// An operation as this caller may see it: its snapshots list no workspace that is hidden from them.
-pub fn operation(mut operation: Operation, caller: &Caller, include_snapshots: bool) -> v1::Operation {
+pub fn operation(mut operation: Operation, screen: &Screen, include_snapshots: bool) -> v1::Operation {
     if include_snapshots {
-        for decision in &mut operation.decisions {
-            let Some(peers) = decision
-                .snapshot
-                .host
-                .as_mut()
-                .and_then(|host| host.workspaces.as_mut())
-            else {
-                continue;
-            };
-            let visible = peers
-                .iter()
-                .filter(|peer| peer.name.as_deref().is_some_and(|name| caller.sees(name)));
-            *peers = visible.cloned().collect();
-        }
+        screen.operation_with_snapshots(&mut operation);
+    } else {
+        screen.operation(&mut operation);
     }
     v1::Operation::new(&operation, include_snapshots)
 }
 
-pub fn summary(summary: &WorkspaceSummary) -> v1::Workspace {
+pub fn summary(summary: &WorkspaceSummary, screen: &Screen) -> v1::Workspace {
     let ListedWorkspace {
         record,
         state,
@@ -46,6 +34,8 @@ pub fn summary(summary: &WorkspaceSummary) -> v1::Workspace {
         .labels
         .iter()
         .map(|(key, value)| (key.to_string(), value.to_string()));
+    let mut needs_repair = record.needs_repair.clone().unwrap_or_default();
+    screen.text(&mut needs_repair);
     v1::Workspace {
         name: record.name.to_string(),
         state: v1::WorkspaceState::from(*state).into(),
@@ -56,13 +46,13 @@ pub fn summary(summary: &WorkspaceSummary) -> v1::Workspace {
         memory_bytes: memory.or(record.spec.memory.map(|memory| memory.0)).unwrap_or(0),
         image: image.map(|image| image.source.public()).unwrap_or_default(),
         create_time: Some(timestamp(record.created * 1000)),
-        needs_repair: record.needs_repair.clone().unwrap_or_default(),
+        needs_repair,
         operation_id: summary.operation_id.clone().unwrap_or_default(),
         ..v1::Workspace::default()
     }
 }
 
-pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
+pub fn details(details: &WorkspaceDetails, screen: &Screen) -> v1::Workspace {
     let (record, observed) = (&details.summary.listed.record, &details.observed);
     let spec = v1::Spec {
         image: record.spec.image.as_ref().map(|image| image.public()),
@@ -74,6 +64,10 @@ pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
     });
     let nics = observed.domain.iter().flat_map(|domain| &domain.current().interfaces);
     let pause = observed.domain.as_ref().and_then(|domain| domain.pause);
+    let mut differences = details.differences.clone();
+    for difference in &mut differences {
+        screen.difference(difference);
+    }
     v1::Workspace {
         spec: Some(spec),
         root: details.root.as_ref().map(|current| root(current, observed)),
@@ -84,8 +78,8 @@ pub fn details(details: &WorkspaceDetails) -> v1::Workspace {
         rebuild_key: record.rebuild_key.clone().unwrap_or_default(),
         interfaces: nics.map(|nic| interface(nic, &details.addresses)).collect(),
         state_reason: pause.map(|pause| pause.to_string()).unwrap_or_default(),
-        differences: details.differences.iter().map(Into::into).collect(),
-        ..summary(&details.summary)
+        differences: differences.iter().map(Into::into).collect(),
+        ..summary(&details.summary, screen)
     }
 }
 
@@ -136,7 +130,8 @@ pub fn artifact(artifact: Artifact) -> v1::Artifact {
     }
 }
 
-pub fn event(event: Event) -> v1::Event {
+pub fn event(mut event: Event, screen: &Screen) -> v1::Event {
+    screen.for_texts_about(event.mentioned).text(&mut event.message);
     let kind = match event.kind {
         EventKind::Operation => "operation",
         EventKind::Step => "step",
@@ -149,10 +144,12 @@ pub fn event(event: Event) -> v1::Event {
         workspace: event.workspace.map(|name| name.to_string()).unwrap_or_default(),
         operation_id: event.operation_id.unwrap_or_default(),
         message: event.message,
+        sequence: event.sequence,
     }
 }
 
-pub fn plugin(plugin: PluginInfo) -> v1::Plugin {
+pub fn plugin(mut plugin: PluginInfo, screen: &Screen) -> v1::Plugin {
+    plugin.workspaces.iter_mut().for_each(|pattern| screen.name(pattern));
     v1::Plugin {
         name: plugin.name,
         path: plugin.path.map(|path| path.display().to_string()).unwrap_or_default(),

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use hostler_api::v1::workspace_service_server::WorkspaceService;
 use hostler_api::{Submission, status, v1};
-use hostler_core::problem::Invalid;
+use hostler_core::operation::Operation;
+use hostler_core::problem::{Invalid, Problem};
 use hostler_core::record::Shelf;
 use hostler_core::request::Verb;
 use hostler_core::units::Size;
 use tonic::{Extensions, Request, Response, Status, Streaming};
 
-use super::callers::{Callers, check_may_cancel, check_may_follow};
+use super::callers::Callers;
 use super::ending::Ending;
-use super::reply::{Reply, Stream, error, parse_name, parse_optional_name};
+use super::reply::{Reply, Stream, error, parse_name, parse_optional_name, screened_error};
 use super::{console, messages, upload, watch};
-use crate::access::{Caller, Permission};
+use crate::access::{Caller, Permission, Permit};
 use crate::host::Host;
 use crate::operations::{Agent, Found};
 use crate::policy::Plugins;
@@ -67,13 +68,16 @@ impl Service {
         // The message may be large, and the operation may take long.
         drop(request);
         let waits = submission.dry_run || !submission.no_wait;
+        let permission = Permission::Change(submission.request.verb());
+        let permit = Permit::to(permission, submission.request.workspace(), caller.clone()).map_err(error)?;
         let handle = self.agent.intake().submit(submission, caller).await.map_err(error)?;
-        let operation = if waits {
-            self.ending.interrupt(handle.ended()).await?
+        let mut operation = if waits {
+            self.ending.interrupt_change(&permit, handle.ended()).await?
         } else {
-            self.ending.interrupt(handle.accepted()).await?;
+            self.ending.interrupt_change(&permit, handle.accepted()).await?;
             handle.current()
         };
+        self.agent.screen(permit.caller()).operation(&mut operation);
         let message = v1::Operation::new(&operation, false);
         match operation.problem {
             Some(problem) if operation.ended.is_some() => Err(status::of(&problem, Some(message))),
@@ -81,10 +85,23 @@ impl Service {
         }
     }
 
-    async fn find(&self, connection: &Extensions, id: &str) -> Result<(Found, Caller), Status> {
+    /// The operation with that id or request id, if `check` lets the caller at it.
+    async fn find(
+        &self,
+        connection: &Extensions,
+        id: &str,
+        check: fn(&Caller, &Operation) -> Result<(), Problem>,
+    ) -> Result<(Found, Permit), Status> {
         let caller = self.callers.identify(connection).await?;
-        let found = self.agent.intake().find(id).await.map_err(error)?;
-        Ok((found, caller))
+        let found = self.agent.intake().find(id, &caller).await.map_err(error)?;
+        let checked = found.clone();
+        let permit = Permit::new(caller, move |caller| checked.read(|operation| check(caller, operation)));
+        Ok((found, permit.map_err(error)?))
+    }
+
+    /// What the host has answered, or its problem as the caller may see it.
+    fn screened<T>(&self, caller: &Caller, answer: Result<T, Problem>) -> Result<T, Status> {
+        answer.map_err(|problem| screened_error(&self.agent.screen(caller), problem))
     }
 
     async fn artifacts(&self, connection: &Extensions, shelf: Shelf) -> Result<Vec<v1::Artifact>, Status> {
@@ -97,10 +114,18 @@ impl Service {
         Ok(artifacts.into_iter().map(messages::artifact).collect())
     }
 
-    fn plugins(&self) -> Vec<v1::Plugin> {
-        let plugins = self.plugins.current().plugins();
-        plugins.into_iter().map(messages::plugin).collect()
+    fn plugins(&self, caller: &Caller) -> Vec<v1::Plugin> {
+        let screen = self.agent.screen(caller);
+        let plugins = self.plugins.current().plugins().into_iter();
+        plugins.map(|plugin| messages::plugin(plugin, &screen)).collect()
     }
+}
+
+fn check_may_upload(caller: &Caller) -> Result<(), Problem> {
+    if caller.may(Permission::Change(Verb::IsoPut), None) {
+        return Ok(());
+    }
+    caller.check(Permission::Change(Verb::ImagePut), None)
 }
 
 /// A wanted label with an empty value matches any value.
@@ -206,12 +231,10 @@ impl WorkspaceService for Service {
     async fn upload(&self, request: Request<Streaming<v1::UploadRequest>>) -> Reply<v1::UploadResponse> {
         let (_, connection, messages) = request.into_parts();
         let caller = self.callers.identify(&connection).await?;
-        if !caller.may(Permission::Change(Verb::IsoPut), None) {
-            caller.check(Permission::Change(Verb::ImagePut), None).map_err(error)?;
-        }
+        let permit = Permit::new(caller, check_may_upload).map_err(error)?;
         self.agent.views().check_state_folder().await.map_err(error)?;
         let receive = upload::receive(&*self.host, messages, self.largest_file);
-        let response = self.ending.interrupt(receive).await??;
+        let response = self.ending.interrupt(&permit, receive).await??;
         Ok(Response::new(response))
     }
 
@@ -221,15 +244,16 @@ impl WorkspaceService for Service {
             .callers
             .allow(request.extensions(), Permission::Get, Some(&name))
             .await?;
-        let details = self.agent.views().details(name, &caller).await.map_err(error)?;
-        let workspace = Some(messages::details(&details));
+        let details = self.screened(&caller, self.agent.views().details(name, &caller).await)?;
+        let workspace = Some(messages::details(&details, &self.agent.screen(&caller)));
         Ok(Response::new(v1::GetWorkspaceResponse { workspace }))
     }
 
     async fn list_workspaces(&self, request: Request<v1::ListWorkspacesRequest>) -> Reply<v1::ListWorkspacesResponse> {
         let caller = self.callers.allow(request.extensions(), Permission::List, None).await?;
-        let summaries = self.agent.views().list().await.map_err(error)?;
-        let mut workspaces: Vec<_> = summaries.iter().map(messages::summary).collect();
+        let summaries = self.screened(&caller, self.agent.views().list().await)?;
+        let screen = self.agent.screen(&caller);
+        let mut workspaces: Vec<_> = summaries.iter().map(|it| messages::summary(it, &screen)).collect();
         workspaces.retain(|workspace| caller.may(Permission::List, Some(&workspace.name)));
         workspaces.retain(|workspace| has_labels(workspace, &request.get_ref().labels));
         Ok(Response::new(v1::ListWorkspacesResponse { workspaces }))
@@ -247,27 +271,33 @@ impl WorkspaceService for Service {
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {
         let name = parse_name(&request.get_ref().name)?;
-        let caller = self
+        let permit = self
             .callers
-            .allow(request.extensions(), Permission::Logs, Some(&name))
+            .permit(request.extensions(), Permission::Logs, Some(&name))
             .await?;
-        let log = console::read_log(self.host.clone(), self.agent.views(), name, caller, request.get_ref()).await?;
-        Ok(Response::new(self.ending.interrupt_stream(log)))
+        let (host, caller) = (self.host.clone(), permit.caller());
+        let log = console::read_log(host, self.agent.views(), name, caller, request.get_ref()).await;
+        let log = self.screened(caller, log)?;
+        Ok(Response::new(self.ending.interrupt_stream(permit, log)))
     }
 
     async fn console(&self, request: Request<Streaming<v1::ConsoleRequest>>) -> Reply<Self::ConsoleStream> {
-        let (_, connection, keys) = request.into_parts();
-        let caller = self.callers.allow(&connection, Permission::Console, None).await?;
-        let output = console::join(&*self.host, self.agent.views(), caller, keys).await?;
-        Ok(Response::new(self.ending.interrupt_stream(output)))
+        let (_, connection, mut keys) = request.into_parts();
+        let permit = self.callers.permit(&connection, Permission::Console, None).await?;
+        let first = self.ending.interrupt(&permit, keys.message()).await??;
+        let first = first.unwrap_or_default();
+        let name = parse_name(&first.name)?;
+        let permit = Permit::to(Permission::Console, Some(&name), permit.caller().clone()).map_err(error)?;
+        let output = console::join(&*self.host, self.agent.views(), name, permit.clone(), first, keys).await;
+        let output = self.screened(permit.caller(), output)?;
+        Ok(Response::new(self.ending.interrupt_stream(permit, output)))
     }
 
     async fn get_operation(&self, request: Request<v1::GetOperationRequest>) -> Reply<v1::GetOperationResponse> {
         let v1::GetOperationRequest { id, include_snapshots } = request.get_ref();
-        let (found, caller) = self.find(request.extensions(), id).await?;
-        let operation = found.current();
-        check_may_follow(&caller, &operation).map_err(error)?;
-        let operation = Some(messages::operation(operation, &caller, *include_snapshots));
+        let (found, permit) = self.find(request.extensions(), id, Caller::check_may_follow).await?;
+        let screen = self.agent.screen(permit.caller());
+        let operation = Some(messages::operation(found.current(), &screen, *include_snapshots));
         Ok(Response::new(v1::GetOperationResponse { operation }))
     }
 
@@ -295,10 +325,11 @@ impl WorkspaceService for Service {
             LARGEST_PAGE_SIZE.min(*page_size)
         };
         let (mut page, next) = self.agent.views().history(name, before, count).await.map_err(error)?;
-        page.retain(|operation| check_may_follow(&caller, operation).is_ok());
+        page.retain(|operation| caller.check_may_follow(operation).is_ok());
+        let screen = self.agent.screen(&caller);
         let operations = page
             .into_iter()
-            .map(|operation| messages::operation(operation, &caller, *include_snapshots));
+            .map(|operation| messages::operation(operation, &screen, *include_snapshots));
         Ok(Response::new(v1::ListOperationsResponse {
             operations: operations.collect(),
             next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
@@ -306,54 +337,60 @@ impl WorkspaceService for Service {
     }
 
     async fn watch_operation(&self, request: Request<v1::WatchOperationRequest>) -> Reply<Self::WatchOperationStream> {
-        let (found, caller) = self.find(request.extensions(), &request.get_ref().id).await?;
-        check_may_follow(&caller, &found.current()).map_err(error)?;
-        Ok(Response::new(self.ending.interrupt_stream(watch::operation(found))))
+        let id = &request.get_ref().id;
+        let (found, permit) = self.find(request.extensions(), id, Caller::check_may_follow).await?;
+        let caller = permit.caller();
+        let changes = watch::operation(found, caller.clone(), self.agent.screen(caller));
+        Ok(Response::new(self.ending.interrupt_stream(permit, changes)))
     }
 
     async fn cancel_operation(
         &self,
         request: Request<v1::CancelOperationRequest>,
     ) -> Reply<v1::CancelOperationResponse> {
-        let (found, caller) = self.find(request.extensions(), &request.get_ref().id).await?;
-        check_may_cancel(&caller, &found.current()).map_err(error)?;
+        let id = &request.get_ref().id;
+        let (found, permit) = self.find(request.extensions(), id, Caller::check_may_cancel).await?;
         let ended = match found {
             Found::Past(operation) => *operation,
             Found::Live(handle) => {
                 handle.cancel();
-                self.ending.interrupt(handle.ended()).await?
+                self.ending.interrupt_change(&permit, handle.ended()).await?
             }
         };
-        let operation = Some(v1::Operation::new(&ended, false));
+        let operation = Some(messages::operation(ended, &self.agent.screen(permit.caller()), false));
         Ok(Response::new(v1::CancelOperationResponse { operation }))
     }
 
     async fn watch_events(&self, request: Request<v1::WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
         let name = parse_optional_name(&request.get_ref().name)?;
-        let caller = self
+        let permit = self
             .callers
-            .allow(request.extensions(), Permission::Events, name.as_ref())
+            .permit(request.extensions(), Permission::Events, name.as_ref())
             .await?;
-        let events = watch::events(self.agent.events().subscribe(), name, caller);
-        Ok(Response::new(self.ending.interrupt_stream(events)))
+        let subscription = self.agent.events().subscribe(request.get_ref().after_sequence);
+        let caller = permit.caller();
+        let events = watch::events(subscription, name, caller.clone(), self.agent.screen(caller));
+        Ok(Response::new(self.ending.interrupt_stream(permit, events)))
     }
 
     async fn list_plugins(&self, request: Request<v1::ListPluginsRequest>) -> Reply<v1::ListPluginsResponse> {
-        self.callers
+        let caller = self
+            .callers
             .allow(request.extensions(), Permission::ListPlugins, None)
             .await?;
         Ok(Response::new(v1::ListPluginsResponse {
-            plugins: self.plugins(),
+            plugins: self.plugins(&caller),
         }))
     }
 
     async fn reload_plugins(&self, request: Request<v1::ReloadPluginsRequest>) -> Reply<v1::ReloadPluginsResponse> {
-        self.callers
+        let caller = self
+            .callers
             .allow(request.extensions(), Permission::ReloadPlugins, None)
             .await?;
-        self.reloader.reload().await.map_err(error)?;
+        self.screened(&caller, self.reloader.reload().await)?;
         Ok(Response::new(v1::ReloadPluginsResponse {
-            plugins: self.plugins(),
+            plugins: self.plugins(&caller),
         }))
     }
 }

@@ -165,6 +165,8 @@ pub struct Wakeup {
     pub domain: Option<String>,
     /// The domain started, stopped, was paused or the like.
     pub is_lifecycle: bool,
+    /// The state that it went into, if the event tells. It may have left that state since.
+    pub entered: Option<State>,
 }
 
 pub struct ListedDomain {

@@ -108,11 +108,16 @@ impl Database {
         result
     }
 
-    /// The latest operation with that request id among those that are owed, and its request's fingerprint.
-    pub fn owed_with(&self, request_id: &str) -> Option<(Operation, Digest)> {
-        let owed = self.owed.iter().rfind(|owed| owed.request_id() == Some(request_id))?;
-        let request = owed.write.request.as_ref()?;
-        Some((owed.write.operation.clone()?, fingerprint(request)))
+    /// The operations with that request id, each with its request's fingerprint. One whose end is owed has that end.
+    pub fn by_request_id(&mut self, request_id: &str) -> Result<Vec<(Operation, Digest)>, JournalError> {
+        let mut found = self.read(|history| history.by_request_id(request_id))?;
+        for owed in self.owed.iter().filter(|owed| owed.request_id() == Some(request_id)) {
+            if let (Some(operation), Some(request)) = (&owed.write.operation, &owed.write.request) {
+                found.retain(|(stored, _)| stored.id != operation.id);
+                found.push((operation.clone(), fingerprint(request)));
+            }
+        }
+        Ok(found)
     }
 
     pub fn write(&mut self, write: Write) -> Result<(), JournalError> {

@@ -115,15 +115,11 @@ impl Journal {
             .await
     }
 
-    /// The latest operation with that request id, and its request's fingerprint. It fails if that operation was set
-    /// aside, since a repeat of the request is then not safe.
-    pub async fn by_request_id(&self, id: &str) -> Result<Option<(Operation, Digest)>, JournalError> {
+    /// The operations with that request id, each with its request's fingerprint: at least the latest of each caller. It
+    /// fails if one of them was set aside, since a repeat of the request is then not safe.
+    pub async fn by_request_id(&self, id: &str) -> Result<Vec<(Operation, Digest)>, JournalError> {
         let id = id.to_owned();
-        self.with(move |database| match database.owed_with(&id) {
-            Some(owed) => Ok(Some(owed)),
-            None => database.read(|history| history.by_request_id(&id)),
-        })
-        .await
+        self.with(move |database| database.by_request_id(&id)).await
     }
 
     /// Up to `count` operations older than `before`, the newest first, and where the next page starts if there is one.

@@ -48,19 +48,17 @@ impl<'a> History<'a> {
         }
     }
 
-    pub fn by_request_id(&mut self, request_id: &str) -> Result<Option<(Operation, Digest)>, JournalError> {
-        let Some(row) = requests::by_request_id(self.connection, request_id)? else {
-            return Ok(None);
-        };
-        let found = match self.readable(row) {
-            Some(Known::InHistory { id, fingerprint }) => self.in_history(&id)?.zip(Some(fingerprint)),
-            Some(Known::Remains { operation, fingerprint }) => Some((*operation, fingerprint)),
-            Some(Known::Lost) | None => None,
-        };
-        match found {
-            Some(found) => Ok(Some(found)),
-            None => Err(JournalError::UnknownOutcome(request_id.to_owned())),
+    pub fn by_request_id(&mut self, request_id: &str) -> Result<Vec<(Operation, Digest)>, JournalError> {
+        let mut operations = Vec::new();
+        for row in requests::by_request_id(self.connection, request_id)? {
+            let found = match self.readable(row) {
+                Some(Known::InHistory { id, fingerprint }) => self.in_history(&id)?.zip(Some(fingerprint)),
+                Some(Known::Remains { operation, fingerprint }) => Some((*operation, fingerprint)),
+                Some(Known::Lost) | None => None,
+            };
+            operations.push(found.ok_or_else(|| JournalError::UnknownOutcome(request_id.to_owned()))?);
         }
+        Ok(operations)
     }
 
     pub fn page(

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use hostler_core::names::HostPath;
+
 use super::autostart;
 use super::collector::Collector;
 use super::descriptions::Descriptions;
@@ -17,8 +19,11 @@ use super::recovery::{self, Recovery};
 use super::registry::Registry;
 use super::runner::Runner;
 use super::scheduler::Scheduler;
+use super::states::States;
 use super::tasks::Tasks;
 use super::views::Views;
+use crate::access::{Caller, Rules};
+use crate::hiding::Screen;
 use crate::host::{Host, Scratch};
 use crate::journal::{Journal, JournalError};
 use crate::metrics::Metrics;
@@ -39,6 +44,9 @@ pub struct Agent {
     intake: Intake,
     views: Views,
     events: Events,
+    states: States,
+    rules: Rules,
+    state_dir: HostPath,
     tasks: Tasks,
 }
 
@@ -54,11 +62,15 @@ impl Agent {
             interceptor,
         } = parts;
         let boot_note = settings.state_dir().as_path().join("boot-id");
+        let state_dir = host.config().state_dir.clone();
 
         let tasks = Tasks::default();
         let events = Events::new();
         let registry = Registry::new(settings.limits.queue_depth);
-        let scheduler = Scheduler::new(journal.clone());
+        let scheduler = Scheduler::new(journal.clone(), registry.clone());
+        let states = States::new(host.clone(), journal.clone(), registry.clone(), events.clone());
+        let rules = Rules::default();
+        rules.replace(settings.clients.clone());
         let descriptions = Descriptions::new(host.clone(), journal.clone());
         let collector = Collector::new(host.clone(), journal.clone(), registry.clone(), descriptions.clone());
         let observer = Observer::new(
@@ -109,7 +121,7 @@ impl Agent {
         );
 
         host.clear_scratch(Scratch::Leftovers).await;
-        tasks.spawn(events.clone().follow_states(host.clone(), journal.clone()));
+        tasks.spawn(states.clone().follow(host.wakeups()));
         tasks.spawn(listen(host.clone()));
         let recovery = Recovery {
             host: host.clone(),
@@ -119,6 +131,7 @@ impl Agent {
             scheduler: scheduler.clone(),
             runner,
             finisher,
+            rules: rules.clone(),
         };
         recovery.run(&tasks).await?;
         tasks.spawn(autostart::run(host.clone(), journal.clone(), intake.clone(), boot_note));
@@ -132,6 +145,9 @@ impl Agent {
             intake,
             views,
             events,
+            states,
+            rules,
+            state_dir,
             tasks,
         })
     }
@@ -146,6 +162,17 @@ impl Agent {
 
     pub fn events(&self) -> &Events {
         &self.events
+    }
+
+    /// The rules for remote clients that are in force.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// What everything that the agent tells this caller must pass through.
+    pub fn screen(&self, caller: &Caller) -> Screen {
+        let states = self.states.clone();
+        Screen::new(caller.clone(), &self.state_dir, move |name| states.knows(name))
     }
 
     /// Stops every operation wherever it is. The next agent on this journal takes them up.

@@ -1,19 +1,20 @@
-//! The stream of events. Sending never waits: a reader that falls behind loses events, and is told so.
+//! The stream of events. Each has a sequence number, and the latest are kept, so that a reader can go on from where it
+//! was. Sending never waits: a reader whose next event is no longer kept is told so.
 
-use std::sync::Arc;
+use std::collections::{BTreeSet, VecDeque};
 
 use hostler_core::names::Name;
 use hostler_core::operation::Operation;
 use hostler_core::text::printable;
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::broadcast::{Receiver, Sender};
+use tokio::sync::watch;
 
 use crate::clock::now;
-use crate::host::Host;
-use crate::journal::Journal;
+use crate::hiding::mentioned_by;
 
-/// How many events wait for one reader.
+/// How many events are kept.
 const BACKLOG: usize = 1024;
+/// The numbers of a run of the agent begin at its start in microseconds, and so lie above those of every earlier run.
+const NUMBERS_PER_MILLISECOND: u64 = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
@@ -22,58 +23,109 @@ pub enum EventKind {
     Step,
     /// A workspace's state changed, whoever caused it.
     State,
-    /// The reader fell behind.
+    /// The reader has missed events.
     Lost,
 }
 
 #[derive(Clone, Debug)]
 pub struct Event {
+    /// One more than that of the event before it. A `Lost` event has the number of the last one that it stands for.
+    pub sequence: u64,
     /// Milliseconds since the Unix epoch.
     pub time: i64,
     pub kind: EventKind,
     pub workspace: Option<Name>,
     pub operation_id: Option<String>,
     pub message: String,
+    /// Workspaces that the message may name in any form.
+    pub mentioned: BTreeSet<String>,
 }
 
 impl Event {
-    /// Stands for the events that a reader has missed.
-    pub fn lost(count: u64) -> Self {
+    /// It gets its number when it is sent.
+    fn new(kind: EventKind, workspace: Option<&Name>, operation_id: Option<&str>, message: &str) -> Self {
         Self {
-            time: now(),
-            kind: EventKind::Lost,
-            workspace: None,
-            operation_id: None,
-            message: format!("{count} events were lost, because they were not read in time"),
-        }
-    }
-}
-
-#[derive(Clone)]
-pub struct Events {
-    sender: Sender<Event>,
-}
-
-impl Events {
-    pub(super) fn new() -> Self {
-        Self {
-            sender: Sender::new(BACKLOG),
-        }
-    }
-
-    pub fn subscribe(&self) -> Receiver<Event> {
-        self.sender.subscribe()
-    }
-
-    pub(super) fn emit(&self, kind: EventKind, workspace: Option<&Name>, operation_id: Option<&str>, message: &str) {
-        // Sending fails only if nobody reads.
-        let _ = self.sender.send(Event {
+            sequence: 0,
             time: now(),
             kind,
             workspace: workspace.cloned(),
             operation_id: operation_id.map(str::to_owned),
             message: printable(message),
-        });
+            mentioned: BTreeSet::new(),
+        }
+    }
+}
+
+struct Backlog {
+    /// The number before this run's first.
+    origin: u64,
+    /// The number of the newest event, or the origin.
+    newest: u64,
+    /// The oldest first.
+    kept: VecDeque<Event>,
+}
+
+impl Backlog {
+    fn push(&mut self, mut event: Event) {
+        self.newest += 1;
+        event.sequence = self.newest;
+        if self.kept.len() == BACKLOG {
+            self.kept.pop_front();
+        }
+        self.kept.push_back(event);
+    }
+
+    /// What a reader gets after the event with this number. `None` if nothing has happened since.
+    fn after(&self, sequence: u64) -> Option<Event> {
+        let last_dropped = self.newest - self.kept.len() as u64;
+        let message = if !(self.origin..=self.newest).contains(&sequence) {
+            "events from before the agent last started are not kept".to_owned()
+        } else if sequence < last_dropped {
+            let count = last_dropped - sequence;
+            format!("{count} events were lost, because they were not read in time")
+        } else {
+            return self.kept.get((sequence - last_dropped) as usize).cloned();
+        };
+        Some(Event {
+            sequence: last_dropped,
+            ..Event::new(EventKind::Lost, None, None, &message)
+        })
+    }
+}
+
+#[derive(Clone)]
+pub struct Events {
+    backlog: watch::Sender<Backlog>,
+}
+
+impl Events {
+    pub(super) fn new() -> Self {
+        let origin = now().unsigned_abs() * NUMBERS_PER_MILLISECOND;
+        let backlog = Backlog {
+            origin,
+            newest: origin,
+            kept: VecDeque::new(),
+        };
+        Self {
+            backlog: watch::Sender::new(backlog),
+        }
+    }
+
+    /// Reads the events after the one with that number or, with none, those from now on.
+    pub fn subscribe(&self, after: Option<u64>) -> Subscription {
+        let last_read = after.unwrap_or_else(|| self.backlog.borrow().newest);
+        Subscription {
+            backlog: self.backlog.subscribe(),
+            last_read,
+        }
+    }
+
+    pub(super) fn emit(&self, kind: EventKind, workspace: Option<&Name>, operation_id: Option<&str>, message: &str) {
+        self.send(Event::new(kind, workspace, operation_id, message));
+    }
+
+    fn send(&self, event: Event) {
+        self.backlog.send_modify(|backlog| backlog.push(event));
     }
 
     /// Tells the log and the readers that an operation has begun or ended.
@@ -87,39 +139,76 @@ impl Events {
             tracing::info!(%status, "began");
             format!("{verb} {status}")
         };
-        if operation.targets.is_empty() {
-            self.emit(EventKind::Operation, None, Some(id), &message);
-        }
+        let mut event = Event::new(EventKind::Operation, None, Some(id), &message);
+        event.mentioned = mentioned_by(operation);
+        event.mentioned.retain(|name| message.contains(name));
         for target in &operation.targets {
-            self.emit(EventKind::Operation, Some(&target.name), Some(id), &message);
+            self.send(Event {
+                workspace: Some(target.name.clone()),
+                ..event.clone()
+            });
+        }
+        if operation.targets.is_empty() {
+            self.send(event);
+        }
+    }
+}
+
+/// One reader's place in the stream.
+pub struct Subscription {
+    backlog: watch::Receiver<Backlog>,
+    last_read: u64,
+}
+
+impl Subscription {
+    /// Waits for the next event. `None` once the agent has ended.
+    pub async fn next(&mut self) -> Option<Event> {
+        loop {
+            let next = self.backlog.borrow_and_update().after(self.last_read);
+            if let Some(event) = next {
+                self.last_read = event.sequence;
+                return Some(event);
+            }
+            self.backlog.changed().await.ok()?;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn emit(events: &Events, count: usize) {
+        for number in 0..count {
+            events.emit(EventKind::Step, None, None, &number.to_string());
         }
     }
 
-    /// Reports each change of a workspace's state, for as long as it is polled.
-    pub(super) async fn follow_states(self, host: Arc<dyn Host>, journal: Journal) {
-        let mut wakeups = host.wakeups();
-        let mut last_reported = None;
-        loop {
-            let wakeup = match wakeups.recv().await {
-                Ok(wakeup) => wakeup,
-                Err(RecvError::Lagged(_)) => continue,
-                Err(RecvError::Closed) => return,
-            };
-            if !wakeup.is_lifecycle || self.sender.receiver_count() == 0 {
-                continue;
-            }
-            let record = wakeup.domain.and_then(|name| journal.record(&name));
-            let Some(record) = record.filter(|record| record.is_current()) else {
-                continue;
-            };
-            let Ok((state, _)) = host.state(&record.name).await else {
-                continue;
-            };
-            let report = Some((record.name.clone(), state));
-            if report != last_reported {
-                self.emit(EventKind::State, Some(&record.name), None, state.as_str());
-                last_reported = report;
-            }
+    #[tokio::test]
+    async fn a_reader_loses_nothing_until_the_backlog_is_full_and_is_then_told_how_much() {
+        let events = Events::new();
+        let (mut prompt, mut late) = (events.subscribe(None), events.subscribe(None));
+        emit(&events, BACKLOG);
+        assert_eq!(prompt.next().await.unwrap().message, "0");
+
+        emit(&events, 3);
+        let lost = late.next().await.unwrap();
+        assert_eq!(lost.kind, EventKind::Lost);
+        assert!(lost.message.starts_with("3 events"), "{lost:?}");
+        for mut reader in [late, events.subscribe(Some(lost.sequence))] {
+            let next = reader.next().await.unwrap();
+            assert_eq!((next.sequence, &*next.message), (lost.sequence + 1, "3"));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_number_that_this_run_did_not_give_is_a_gap_and_all_that_is_kept_follows() {
+        let events = Events::new();
+        emit(&events, 2);
+        for sequence in [0, 1, u64::MAX] {
+            let mut reader = events.subscribe(Some(sequence));
+            assert_eq!(reader.next().await.unwrap().kind, EventKind::Lost);
+            assert_eq!(reader.next().await.unwrap().message, "0");
         }
     }
 }

@@ -92,6 +92,17 @@ impl Finisher {
         self.publish(handle, operation);
     }
 
+    /// Removes the file that a transfer has fetched for an operation that does not go on.
+    pub async fn take_back_transfer(&self, handle: &Handle, transfer: &Plan) {
+        let collector = &self.tools.collector;
+        match collector.note_leftover_isos(transfer).await {
+            Ok(()) => collector.sweep(handle).await,
+            Err(problem) => handle.warn(format!(
+                "the ISO's file stays, since its removal could not be recorded: {problem}"
+            )),
+        }
+    }
+
     /// What every operation but a dry run ends with.
     async fn conclude(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
         let succeeded = operation.status == Status::Succeeded;

@@ -27,12 +27,14 @@ mod recovery;
 mod registry;
 mod runner;
 mod scheduler;
+mod states;
 mod steps;
 mod tasks;
+mod transfer;
 pub mod views;
 
 pub use self::agent::{Agent, AgentParts};
-pub use self::events::{Event, EventKind, Events};
+pub use self::events::{Event, EventKind, Events, Subscription};
 pub use self::handle::Handle;
 pub use self::intake::{Found, Intake};
 pub use self::interceptor::{Direct, PendingStep, StepInterceptor};

@@ -27,6 +27,14 @@ impl Pins {
         }
     }
 
+    /// The files alone, for an operation that has let go of its workspaces.
+    pub fn without_records(&self) -> Self {
+        Self {
+            stored: self.stored.clone(),
+            records: Vec::new(),
+        }
+    }
+
     pub fn holds(&self, digest: &Digest) -> bool {
         self.stored.contains(digest)
     }

@@ -18,6 +18,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
+use super::transfer;
 use crate::access::Caller;
 use crate::clock::now;
 use crate::host::Host;
@@ -119,6 +120,7 @@ impl Planner {
         match &handle.request().command {
             Command::PutIso { digest, .. } | Command::PutImage { digest, .. } => {
                 world.uploaded = self.host.has_upload(digest).await;
+                transfer::hide_fetched_file(handle, world);
             }
             Command::PruneImages { .. } => world.images_in_use = self.collector.images_in_use(world, handle).await,
             Command::Workspace(..) | Command::RemoveIso { .. } => {}

@@ -16,6 +16,8 @@ use super::registry::Registry;
 use super::runner::Runner;
 use super::scheduler::{Scheduler, Turns};
 use super::tasks::Tasks;
+use super::transfer;
+use crate::access::{Caller, Rules};
 use crate::clock::now;
 use crate::errors::with_causes;
 use crate::host::{Host, HostErrorKind};
@@ -34,6 +36,7 @@ pub struct Recovery {
     pub scheduler: Scheduler,
     pub runner: Runner,
     pub finisher: Finisher,
+    pub rules: Rules,
 }
 
 impl Recovery {
@@ -54,6 +57,10 @@ impl Recovery {
             handle.set_pins(Pins::of(&plan, self.host.config()));
             handle.mark_accepted();
             self.registry.add_recovered(&handle);
+            if transfer::is_transfer(&plan) {
+                self.take_up_transfer(&handle, plan).await;
+                continue;
+            }
             let turns = self.scheduler.requeue(&handle).await;
             let span = handle.span();
             tasks.spawn(self.clone().take_up(handle, plan, turns).instrument(span));
@@ -68,6 +75,15 @@ impl Recovery {
         }
         tracing::info!("recovering");
         self.runner.resume(&handle, plan, turns);
+    }
+
+    /// All that follows a transfer is planned from what holds then, so even an old copy of the database does no harm.
+    async fn take_up_transfer(&self, handle: &Arc<Handle>, plan: Approved) {
+        handle.update(|operation| operation.targets.clear());
+        let turns = self.scheduler.requeue_for_store(handle).await;
+        let caller = handle.read(|operation| Caller::of_operation(operation, &self.rules));
+        handle.span().in_scope(|| tracing::info!("recovering"));
+        self.runner.resume_transfer(handle, plan, turns, caller);
     }
 
     /// A folder that knows more than the database shows that the database is an old copy, and the plan with it.

@@ -80,19 +80,19 @@ impl Registry {
         all.find(|handle| handle.id() == id).cloned()
     }
 
-    /// The real operation with that request id that has not ended.
-    pub fn live_by_request_id(&self, id: &str) -> Option<Arc<Handle>> {
+    /// The real operations with that request id that have not ended.
+    pub fn live_by_request_id(&self, id: &str) -> Vec<Arc<Handle>> {
         let handles = lock(&self.handles);
-        let mut real = handles.live.iter().filter(|handle| !handle.is_dry_run());
-        real.find(|handle| has_request_id(handle, id)).cloned()
+        let real = handles.live.iter().filter(|handle| !handle.is_dry_run());
+        real.filter(|handle| has_request_id(handle, id)).cloned().collect()
     }
 
     /// A dry run has a request id only so that its caller can fetch it.
-    pub fn dry_run_by_request_id(&self, id: &str) -> Option<Arc<Handle>> {
+    pub fn dry_runs_by_request_id(&self, id: &str) -> Vec<Arc<Handle>> {
         let handles = lock(&self.handles);
         let all = handles.live.iter().chain(&handles.recent);
-        let mut dry_runs = all.filter(|handle| handle.is_dry_run());
-        dry_runs.find(|handle| has_request_id(handle, id)).cloned()
+        let dry_runs = all.filter(|handle| handle.is_dry_run());
+        dry_runs.filter(|handle| has_request_id(handle, id)).cloned().collect()
     }
 
     /// The id of the operation that is changing the workspace.

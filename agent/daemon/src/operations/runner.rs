@@ -5,7 +5,8 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use hostler_core::operation::{Operation, Status, Target};
+use hostler_core::names::Name;
+use hostler_core::operation::{Operation, Status, StepRecord, StepStatus, Target};
 use hostler_core::plan::{Action, Approved, DomainAction, Plan};
 use hostler_core::problem::{Problem, Reason};
 use hostler_policy::PluginSet;
@@ -18,7 +19,8 @@ use super::planner::{PlanRequest, Planner, Unplanned};
 use super::registry::Registry;
 use super::scheduler::{Scheduler, Turns};
 use super::tasks::Tasks;
-use crate::access::{Caller, Permission};
+use super::transfer;
+use crate::access::{Caller, Permission, Permit};
 use crate::clock::now;
 use crate::policy::Plugins;
 
@@ -37,6 +39,18 @@ pub struct Runner {
 struct Prepared {
     plan: Approved,
     plugins: Arc<PluginSet>,
+    /// The plan's first step, if it has been run ahead as a transfer.
+    fetched: Option<StepRecord>,
+}
+
+impl Prepared {
+    fn new(plan: Approved, plugins: Arc<PluginSet>) -> Self {
+        Self {
+            plan,
+            plugins,
+            fetched: None,
+        }
+    }
 }
 
 impl Runner {
@@ -71,8 +85,17 @@ impl Runner {
         let (runner, own) = (self.clone(), handle.clone());
         self.spawn(handle, async move {
             let plugins = runner.plugins.current();
-            runner.execute(&own, Prepared { plan, plugins }).await;
+            runner.execute(&own, Prepared::new(plan, plugins)).await;
             drop(turns);
+        });
+    }
+
+    /// As [`Runner::resume`], for an operation that was fetching its ISO and has the rest still to plan.
+    pub fn resume_transfer(&self, handle: &Arc<Handle>, plan: Approved, turns: Turns, caller: Caller) {
+        let (runner, own) = (self.clone(), handle.clone());
+        self.spawn(handle, async move {
+            let transfer = Prepared::new(plan, runner.plugins.current());
+            runner.transfer_and_go_on(&own, &caller, transfer, turns).await;
         });
     }
 
@@ -100,10 +123,43 @@ impl Runner {
 
     async fn run(&self, handle: &Arc<Handle>, caller: &Caller) {
         let mut turns = Turns::default();
-        let prepared = tokio::select! {
-            prepared = self.prepare(handle, caller, &mut turns) => prepared,
-            () = handle.cancelled() => Err(handle.cancellation().into()),
-        };
+        let prepared = self.prepare_unless_stopped(handle, caller, &mut turns).await;
+        if !handle.is_dry_run()
+            && let Ok(Prepared { plan, plugins, .. }) = &prepared
+            && let Some(plan) = transfer::split_from(plan)
+        {
+            handle.update(|operation| {
+                operation.adopt_plan(&plan);
+                operation.status = Status::Running;
+            });
+            handle.set_pins(handle.pins().without_records());
+            turns.keep_only_store();
+            let transfer = Prepared::new(plan, plugins.clone());
+            return self.transfer_and_go_on(handle, caller, transfer, turns).await;
+        }
+        self.carry_out(handle, prepared).await;
+    }
+
+    /// Fetches an ISO, and then queues and plans the operation again.
+    async fn transfer_and_go_on(&self, handle: &Arc<Handle>, caller: &Caller, transfer: Prepared, mut turns: Turns) {
+        let plan = Arc::new(transfer.plan);
+        self.executor.run(handle, &plan, &transfer.plugins).await;
+        if handle.read(|operation| operation.problem.is_some()) {
+            return self.finisher.finish_executed(handle, &plan).await;
+        }
+        handle.update(|operation| operation.status = Status::Queued);
+        let mut prepared = self.prepare_unless_stopped(handle, caller, &mut turns).await;
+        if let Ok(prepared) = &mut prepared {
+            prepared.fetched = handle.read(|operation| operation.steps.first().cloned());
+        } else {
+            self.finisher.take_back_transfer(handle, &plan).await;
+            handle.update(|operation| operation.steps[0].status = StepStatus::Undone);
+        }
+        self.carry_out(handle, prepared).await;
+    }
+
+    /// Executes the plan if there is anything to execute, and ends the operation.
+    async fn carry_out(&self, handle: &Arc<Handle>, prepared: Result<Prepared, Unplanned>) {
         let mut operation = handle.current();
         let is_busy = |target: &Target| self.registry.running_on(&target.name).is_some();
         if operation.dry_run && operation.targets.iter().any(is_busy) {
@@ -139,20 +195,38 @@ impl Runner {
         self.finisher.finish_unexecuted(handle, operation).await;
     }
 
+    /// Until an operation has its plan, a cancel ends it at once, and so does the withdrawal of its caller.
+    async fn prepare_unless_stopped(
+        &self,
+        handle: &Arc<Handle>,
+        caller: &Caller,
+        turns: &mut Turns,
+    ) -> Result<Prepared, Unplanned> {
+        let request = handle.request();
+        let permit = Permit::to(Permission::Change(request.verb()), request.workspace(), caller.clone())?;
+        tokio::select! {
+            prepared = self.prepare(handle, caller, turns) => prepared,
+            () = handle.cancelled() => Err(handle.cancellation().into()),
+            refusal = permit.withdrawn() => Err(refusal.into()),
+        }
+    }
+
     /// Waits for the operation's turn, which a dry run does not need, and plans it.
     async fn prepare(&self, handle: &Arc<Handle>, caller: &Caller, turns: &mut Turns) -> Result<Prepared, Unplanned> {
         let request = handle.request();
-        let (workspaces, turns) = if handle.is_dry_run() {
-            (self.scheduler.targets(request), None)
-        } else {
+        let mut workspaces = self.scheduler.targets(request);
+        // This comes first, so that a caller does not join the queue of a workspace that it may not change.
+        check_may_change(handle, caller, &workspaces)?;
+        let mut _stored_names = Vec::new();
+        if !handle.is_dry_run() {
             if request.is_forced_stop() {
                 self.overtake(handle, caller).await?;
             }
-            (self.scheduler.queue(handle, turns).await, Some(turns))
-        };
-        for name in &workspaces {
-            caller.check(Permission::Change(request.verb()), Some(name))?;
+            workspaces = self.scheduler.queue(handle, turns).await;
+            check_may_change(handle, caller, &workspaces)?;
+            _stored_names = self.scheduler.hold_stored_names(handle).await;
         }
+        let turns = (!handle.is_dry_run()).then_some(turns);
         let plugins = self.plugins.current();
         let asked = PlanRequest {
             handle,
@@ -161,7 +235,7 @@ impl Runner {
             workspaces,
         };
         let plan = self.planner.plan(asked, turns).await?;
-        Ok(Prepared { plan, plugins })
+        Ok(Prepared::new(plan, plugins))
     }
 
     /// Cancels what is ahead of a forced Stop, but only if policy lets that Stop go ahead.
@@ -202,8 +276,24 @@ impl Runner {
     async fn execute(&self, handle: &Arc<Handle>, prepared: Prepared) {
         let plan = Arc::new(prepared.plan);
         self.executor.run(handle, &plan, &prepared.plugins).await;
+        if let Some(fetched) = prepared.fetched {
+            transfer::keep_figures(handle, &fetched);
+        }
         self.finisher.finish_executed(handle, &plan).await;
     }
+}
+
+/// A refused operation gets the workspaces as its targets, since those decide who may read the refusal.
+fn check_may_change(handle: &Handle, caller: &Caller, workspaces: &BTreeSet<Name>) -> Result<(), Problem> {
+    let permission = Permission::Change(handle.request().verb());
+    let result = workspaces
+        .iter()
+        .try_for_each(|name| caller.check(permission, Some(name)));
+    if result.is_err() {
+        let targets = workspaces.iter().map(|name| Target::new(name.clone(), None)).collect();
+        handle.update(|operation| operation.targets = targets);
+    }
+    result
 }
 
 /// `None` if policy wants the guest stopped gently, which can wait its turn.

@@ -1,6 +1,10 @@
 //! Whose turn it is.
 //!
 //! Locks are taken in the order of [`LockKey`]'s variants, so no two operations can each hold what the other wants.
+//!
+//! An operation claims the stored files that it will use, and their names, in two stages. While it is being planned, it
+//! shares the lock of each name that it may take up. From its plan on, its [`Pins`](super::pins::Pins) hold the files
+//! and the record that names them. An operation that changes a name has that lock alone, so it finds every such plan.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
@@ -10,10 +14,12 @@ use futures_util::FutureExt;
 use hostler_core::names::{Mac, Name};
 use hostler_core::observed::{FileId, ObservedWorkspace};
 use hostler_core::operation::Target;
-use hostler_core::request::{Command, Request};
+use hostler_core::record::Record;
+use hostler_core::request::{Command, Disruption, Request, Task, Verb};
 use hostler_core::spec::DiskSpec;
 
 use super::handle::Handle;
+use super::registry::Registry;
 use crate::journal::{Journal, Write};
 use crate::keyed::{KeyedLocks, Turn};
 
@@ -26,6 +32,10 @@ enum LockKey {
     /// A name in the ISO catalogue.
     Iso(Name),
     Workspace(Name),
+    /// What a name in the ISO catalogue stands for.
+    IsoUse(Name),
+    /// Which images there are, and under which names.
+    ImageUse,
     /// An external disk that a workspace is about to get.
     File(FileId),
     /// An address that a workspace is about to get.
@@ -40,19 +50,32 @@ enum Sharing {
 
 /// The locks that an operation holds. Dropping this releases them.
 #[derive(Default)]
-pub struct Turns(Vec<Turn>);
+pub struct Turns {
+    /// Of the image store, or of a name in the ISO catalogue.
+    store: Option<Turn>,
+    others: Vec<Turn>,
+}
+
+impl Turns {
+    /// Lets go of everything that an operation on a workspace could wait for.
+    pub fn keep_only_store(&mut self) {
+        self.others.clear();
+    }
+}
 
 #[derive(Clone)]
 pub struct Scheduler {
     locks: Arc<KeyedLocks<LockKey>>,
     journal: Journal,
+    registry: Registry,
 }
 
 impl Scheduler {
-    pub fn new(journal: Journal) -> Self {
+    pub fn new(journal: Journal, registry: Registry) -> Self {
         Self {
             locks: Arc::default(),
             journal,
+            registry,
         }
     }
 
@@ -66,58 +89,87 @@ impl Scheduler {
 
     /// The workspaces that the request is about at this moment.
     pub fn targets(&self, request: &Request) -> BTreeSet<Name> {
-        match &request.command {
-            Command::Workspace(name, _) => BTreeSet::from([name.clone()]),
-            Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => {
-                let records = self.journal.records();
-                let users = records.iter().filter(|record| record.uses_iso(name));
-                users.map(|record| record.name.clone()).collect()
-            }
-            Command::PutImage { .. } | Command::PruneImages { .. } => BTreeSet::new(),
+        match request.workspace() {
+            Some(name) => BTreeSet::from([name.clone()]),
+            None => iso_users(request, &self.journal.records()),
         }
+    }
+
+    /// The targets, and the workspaces that running operations are about to make targets.
+    fn present_and_planned_targets(&self, request: &Request) -> BTreeSet<Name> {
+        // The plans are read first, because an operation commits its record before it lets go of its plan.
+        let mut names = iso_users(request, &self.registry.planned_records());
+        names.extend(self.targets(request));
+        names
     }
 
     /// Waits until the operation has the turn of its store and of all its workspaces, and gives those workspaces.
     pub async fn queue(&self, handle: &Handle, turns: &mut Turns) -> BTreeSet<Name> {
-        if let Some(key) = store_key(handle.request()) {
-            turns.0.push(self.wait_in_line(handle, key).await);
+        let request = handle.request();
+        if turns.store.is_none()
+            && let Some(key) = store_key(request)
+        {
+            turns.store = Some(self.wait_in_line(handle, key, Sharing::Exclusive).await);
         }
         // It holds no workspace while it waits for another, or one that is stuck would delay them all.
         let mut awaited = None;
         loop {
-            // While it waited, other workspaces may have taken the ISO up.
-            let names = self.targets(handle.request());
+            let names = self.present_and_planned_targets(request);
             let targets = names.iter().map(|name| Target::new(name.clone(), None)).collect();
             handle.update(|operation| operation.targets = targets);
-            match self.take_all_or_none(&names, awaited.take()) {
-                Ok(taken) => {
-                    turns.0.extend(taken);
+            let workspaces = names.iter().cloned().map(LockKey::Workspace);
+            match self.take_all_or_none(workspaces.chain(changed_use(request)), awaited.take()) {
+                Ok(taken) if self.present_and_planned_targets(request) == names => {
+                    turns.others.extend(taken);
                     return names;
                 }
+                // A workspace took the ISO up, or gave it up, just before the locks were taken.
+                Ok(_) => {}
                 Err(busy) => {
-                    let turn = self.wait_in_line(handle, LockKey::Workspace(busy.clone())).await;
+                    let turn = self.wait_in_line(handle, busy.clone(), Sharing::Exclusive).await;
                     awaited = Some((busy, turn));
                 }
             }
         }
     }
 
-    /// The turns of all these workspaces, or the name of one that is busy. `held` is a turn that was waited for.
-    fn take_all_or_none(&self, names: &BTreeSet<Name>, mut held: Option<(Name, Turn)>) -> Result<Vec<Turn>, Name> {
+    /// All these turns, or the key of one that is busy. `held` is a turn that was waited for.
+    fn take_all_or_none(
+        &self,
+        keys: impl Iterator<Item = LockKey>,
+        mut held: Option<(LockKey, Turn)>,
+    ) -> Result<Vec<Turn>, LockKey> {
         let mut taken = Vec::new();
-        for name in names {
-            let turn = match held.take_if(|(held_name, _)| held_name == name) {
+        for key in keys {
+            let turn = match held.take_if(|(held_key, _)| *held_key == key) {
                 Some((_, turn)) => Some(turn),
-                None => self.locks.try_exclusive(LockKey::Workspace(name.clone())),
+                None => self.locks.try_exclusive(key.clone()),
             };
-            taken.push(turn.ok_or_else(|| name.clone())?);
+            taken.push(turn.ok_or(key)?);
         }
         Ok(taken)
     }
 
+    /// Waits until no operation changes the ISOs and images that this one may take up. None begins to while the result
+    /// is held, which it must be until the plan's pins are set.
+    pub async fn hold_stored_names(&self, handle: &Handle) -> Vec<Turn> {
+        let mut held = Vec::new();
+        for key in new_uses(handle.request()) {
+            held.push(self.wait_in_line(handle, key, Sharing::Shared).await);
+        }
+        held
+    }
+
+    async fn lock(&self, key: LockKey, sharing: Sharing) -> Turn {
+        match sharing {
+            Sharing::Shared => self.locks.shared(key).await,
+            Sharing::Exclusive => self.locks.exclusive(key).await,
+        }
+    }
+
     /// An operation that has to wait is recorded as queued first.
-    async fn wait_in_line(&self, handle: &Handle, key: LockKey) -> Turn {
-        let mut turn = pin!(self.locks.exclusive(key));
+    async fn wait_in_line(&self, handle: &Handle, key: LockKey, sharing: Sharing) -> Turn {
+        let mut turn = pin!(self.lock(key, sharing));
         // The first poll takes a place in the line, so an operation that is accepted later comes later.
         if let Some(turn) = tokio::task::unconstrained(turn.as_mut()).now_or_never() {
             return turn;
@@ -137,13 +189,22 @@ impl Scheduler {
 
     /// Takes again the turns that an operation held when an earlier run of the agent ended.
     pub async fn requeue(&self, handle: &Handle) -> Turns {
-        let mut keys = BTreeSet::from_iter(store_key(handle.request()));
+        let mut turns = self.requeue_for_store(handle).await;
+        let mut keys = BTreeSet::from_iter(changed_use(handle.request()));
         for target in handle.current().targets {
             keys.insert(LockKey::Workspace(target.name));
         }
-        let mut turns = Turns::default();
         for key in keys {
-            turns.0.push(self.locks.exclusive(key).await);
+            turns.others.push(self.locks.exclusive(key).await);
+        }
+        turns
+    }
+
+    /// As [`Scheduler::requeue`], for an operation that held only the turn of its store.
+    pub async fn requeue_for_store(&self, handle: &Handle) -> Turns {
+        let mut turns = Turns::default();
+        if let Some(key) = store_key(handle.request()) {
+            turns.store = Some(self.locks.exclusive(key).await);
         }
         turns
     }
@@ -151,10 +212,7 @@ impl Scheduler {
     /// Two operations that want one disk or address take turns, so that the second finds the first in the inventory.
     pub async fn claim_devices(&self, request: &Request, workspace: &ObservedWorkspace, turns: &mut Turns) {
         for (key, sharing) in new_devices(request, workspace) {
-            turns.0.push(match sharing {
-                Sharing::Shared => self.locks.shared(key).await,
-                Sharing::Exclusive => self.locks.exclusive(key).await,
-            });
+            turns.others.push(self.lock(key, sharing).await);
         }
     }
 }
@@ -165,6 +223,57 @@ fn store_key(request: &Request) -> Option<LockKey> {
         Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => Some(LockKey::Iso(name.clone())),
         Command::PutImage { .. } | Command::PruneImages { .. } => Some(LockKey::Images),
     }
+}
+
+/// The workspaces among `records` that use the ISO which the request replaces or removes.
+fn iso_users(request: &Request, records: &[Arc<Record>]) -> BTreeSet<Name> {
+    let (Command::PutIso { name, .. } | Command::RemoveIso { name, .. }) = &request.command else {
+        return BTreeSet::new();
+    };
+    let users = records.iter().filter(|record| record.uses_iso(name));
+    users.map(|record| record.name.clone()).collect()
+}
+
+/// What no workspace may take up while the request is carried out.
+fn changed_use(request: &Request) -> Option<LockKey> {
+    match &request.command {
+        Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => Some(LockKey::IsoUse(name.clone())),
+        Command::PruneImages { .. } => Some(LockKey::ImageUse),
+        // A root keeps the image that it was made from, whatever that name stands for later.
+        Command::Workspace(..) | Command::PutImage { .. } => None,
+    }
+}
+
+/// What the request may make its workspace take up. An ISO that the workspace has already is covered by its own turn.
+fn new_uses(request: &Request) -> BTreeSet<LockKey> {
+    let mut keys = BTreeSet::new();
+    let Some(task) = request.task() else {
+        return keys;
+    };
+    let cdroms = task.spec().and_then(|spec| spec.cdroms.as_deref());
+    for iso in cdroms.unwrap_or_default().iter().filter_map(|cdrom| cdrom.iso.clone()) {
+        keys.insert(LockKey::IsoUse(iso));
+    }
+    if let Task::InsertIso { iso, .. } = task {
+        keys.insert(LockKey::IsoUse(iso.clone()));
+    }
+    if may_make_root(request, task) {
+        keys.insert(LockKey::ImageUse);
+    }
+    keys
+}
+
+/// Goes by the request alone, since nothing has been observed yet.
+fn may_make_root(request: &Request, task: &Task) -> bool {
+    let names_an_image = task.spec().is_some_and(|spec| spec.image.is_some());
+    let asks_for_rebuild = match task {
+        Task::Rebuild { .. } => true,
+        Task::Start { rebuild_key, .. } => rebuild_key.is_some(),
+        _ => false,
+    };
+    // Under such a ceiling, a root that an earlier spec left pending is made too.
+    let allows_rebuild = request.ceiling >= Some(Disruption::Reimage) && request.verb() != Verb::Stop;
+    names_an_image || asks_for_rebuild || allows_rebuild
 }
 
 /// The external disks and MAC addresses that the request gives to the workspace.

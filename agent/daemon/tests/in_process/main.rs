@@ -1,6 +1,8 @@
 //! The agent's logic, in process: the real operations, journal and bundled policies, on the fake host and a paused
 //! clock. An hour's timeout passes at once, and a kill is a halt of the agent's tasks.
 
+mod clients;
+mod events;
 mod every_step;
 mod faults;
 mod lost_state;
@@ -8,4 +10,5 @@ mod queues;
 mod recovery;
 mod requests;
 mod rig;
+mod stores;
 mod view;

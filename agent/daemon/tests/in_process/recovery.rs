@@ -110,7 +110,8 @@ async fn recovery_waits_for_libvirtd_and_comes_before_new_work() {
         .submit(attach("dev", json!({ "serial": "b", "size": "1MiB" })))
         .await;
     sleep(Duration::from_secs(600)).await;
-    let recovering = rig.agent().intake().find(cut.id()).await.unwrap().current();
+    let recovering = rig.agent().intake().find(cut.id(), &caller()).await;
+    let recovering = recovering.unwrap().current();
     assert_eq!(
         [recovering.status, later.current().status],
         [Status::Running, Status::Queued]

@@ -144,6 +144,13 @@ pub fn put_iso(name: &str, digest: Digest) -> Request {
     })
 }
 
+pub fn remove_iso(name: &str) -> Request {
+    command(Command::RemoveIso {
+        name: parsed(name),
+        eject: false,
+    })
+}
+
 pub fn prune_all() -> Request {
     command(Command::PruneImages { all: true })
 }

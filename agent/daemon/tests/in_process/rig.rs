@@ -205,7 +205,7 @@ impl Rig {
 
     /// Waits for the end of the operation with that id or request id, in this run of the agent or an earlier one.
     pub async fn wait(&self, id: &str) -> Operation {
-        match self.agent().intake().find(id).await.unwrap() {
+        match self.agent().intake().find(id, &caller()).await.unwrap() {
             Found::Live(handle) => soon(handle.ended()).await,
             Found::Past(operation) => *operation,
         }

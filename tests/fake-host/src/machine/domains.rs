@@ -352,13 +352,16 @@ impl Domains {
         self.events.push(Wakeup {
             domain: Some(name.to_owned()),
             is_lifecycle: false,
+            entered: None,
         });
     }
 
     fn announce(&mut self, name: &str) {
+        let (state, _) = self.state(name);
         self.events.push(Wakeup {
             domain: Some(name.to_owned()),
             is_lifecycle: true,
+            entered: Some(state),
         });
     }
 

@@ -1,5 +1,9 @@
-//! Request ids, each with its latest operation. A row outlives that operation's place in the history, and then holds
-//! the operation's remains: all of it but its decisions.
+//! Request ids, each with its operations. A row outlives its operation's place in the history, and then holds the
+//! operation's remains: all of it but its decisions.
+//!
+//! Callers that do not see each other's operations may choose the same id. So only the first operation of an id has
+//! the id itself as its key. Each later one has the id, a line break and its caller, and replaces that caller's last.
+//! No request id holds a control character, so a key cannot be mistaken for another id's.
 
 use hostler_core::names::Digest;
 use hostler_core::operation::Operation;
@@ -26,9 +30,12 @@ const LOST: &str = "";
 
 const SELECT: &str = "SELECT rowid, request_id, fingerprint, operation_id, remains FROM requests";
 
-pub fn by_request_id(connection: &Connection, request_id: &str) -> rusqlite::Result<Option<Readable<Known>>> {
-    let mut query = connection.prepare_cached(&format!("{SELECT} WHERE request_id = ?"))?;
-    query.query_row([request_id], read).optional()
+pub fn by_request_id(connection: &Connection, request_id: &str) -> rusqlite::Result<Vec<Readable<Known>>> {
+    // A line break is character 10, so the range holds just the keys that go on with one.
+    let keys = "request_id = ?1 OR (request_id > ?1 || char(10) AND request_id < ?1 || char(11))";
+    let mut query = connection.prepare_cached(&format!("{SELECT} WHERE {keys}"))?;
+    let rows = query.query_map([request_id], read)?;
+    rows.collect()
 }
 
 pub fn by_operation_id(connection: &Connection, id: &str) -> rusqlite::Result<Option<Readable<Known>>> {
@@ -65,17 +72,19 @@ fn interpret(id: String, fingerprint: &str, remains: Option<&[u8]>) -> Result<Kn
     Ok(Known::Remains { operation, fingerprint })
 }
 
-/// Makes the operation the latest of its request id, if it has one.
+/// Enters the operation under its request id, if it has one.
 pub fn remember(connection: &Connection, operation: &Operation, request: &Request) -> rusqlite::Result<()> {
-    if let Some(request_id) = &operation.request_id {
-        let mut replace = connection.prepare_cached("REPLACE INTO requests VALUES (?, ?, ?, ?, NULL)")?;
-        replace.execute(params![
-            request_id,
-            &*fingerprint(request),
-            operation.id,
-            operation.created
-        ])?;
-    }
+    let Some(request_id) = &operation.request_id else {
+        return Ok(());
+    };
+    let mut others = connection.prepare_cached("SELECT 1 FROM requests WHERE request_id = ? AND operation_id != ?")?;
+    let key = if others.exists([request_id, &operation.id])? {
+        format!("{request_id}\n{}", operation.caller)
+    } else {
+        request_id.clone()
+    };
+    let mut replace = connection.prepare_cached("REPLACE INTO requests VALUES (?, ?, ?, ?, NULL)")?;
+    replace.execute(params![key, &*fingerprint(request), operation.id, operation.created])?;
     Ok(())
 }
 

@@ -31,7 +31,7 @@ async fn assert_holds_the_samples(journal: &Journal) {
     assert_eq!(unfinished.len(), samples::pending().len());
     for (found, expected) in unfinished.into_iter().zip(samples::pending()) {
         let request_id = expected.operation.request_id.as_deref().unwrap();
-        let (by_request_id, stored_fingerprint) = journal.by_request_id(request_id).await.unwrap().unwrap();
+        let (by_request_id, stored_fingerprint) = journal.by_request_id(request_id).await.unwrap().remove(0);
         assert_eq!(by_request_id, expected.operation);
         assert_eq!(stored_fingerprint, fingerprint(&expected.request), "{request_id}");
         assert_eq!(found.operation, expected.operation);
@@ -50,7 +50,7 @@ async fn assert_holds_the_samples(journal: &Journal) {
     remains.decisions.clear();
     assert_eq!(journal.by_id("dropped").await.unwrap().as_ref(), Some(&remains));
     let by_request_id = journal.by_request_id("request-dropped").await.unwrap();
-    assert_eq!(by_request_id, Some((remains, fingerprint(&request))));
+    assert_eq!(by_request_id, [(remains, fingerprint(&request))]);
     assert_eq!(journal.set_aside(), []);
 }
 

@@ -92,7 +92,7 @@ async fn an_end_that_cannot_be_written_counts_at_once_and_is_written_later() {
     write.operation.as_mut().unwrap().ended = Some(1);
     write.changes = save(&samples::records()[1]).changes;
     journal.write(write.clone()).await.unwrap_err();
-    let (owed, _) = journal.by_request_id("request-pending-0").await.unwrap().unwrap();
+    let (owed, _) = journal.by_request_id("request-pending-0").await.unwrap().remove(0);
     assert_eq!(owed.ended, Some(1));
     let saved = journal.record_with_revision("dev").unwrap();
     assert!(journal.retry_owed().await);
@@ -207,7 +207,7 @@ async fn the_oldest_operations_go_once_the_history_is_too_large_but_never_the_ne
         journal.write(large(id, 10_000)).await.unwrap();
     }
     assert_eq!(history_ids(&journal).await, ["e", "d", "c"]);
-    assert_eq!(journal.by_request_id("a").await.unwrap().unwrap().0.id, "a");
+    assert_eq!(journal.by_request_id("a").await.unwrap()[0].0.id, "a");
 
     journal.write(large("huge", 50_000)).await.unwrap();
     assert_eq!(history_ids(&journal).await, ["huge"]);
@@ -245,7 +245,29 @@ async fn a_request_id_that_has_had_its_time_goes_with_its_operation() {
     let mut old = succeeded("old", Task::Rollback);
     old.operation.as_mut().unwrap().created = 0;
     journal.write(old).await.unwrap();
-    assert!(journal.by_request_id("old").await.unwrap().is_some());
+    assert_eq!(journal.by_request_id("old").await.unwrap().len(), 1);
     journal.write(succeeded("new", Task::Rollback)).await.unwrap();
-    assert_eq!(journal.by_request_id("old").await.unwrap(), None);
+    assert_eq!(journal.by_request_id("old").await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_request_id_of_format_1_keeps_its_operation_when_other_callers_choose_it_too() {
+    let folder = StateFolder::golden(1);
+    let journal = folder.open();
+    for (id, request_id, caller) in [
+        ("first of a", "request-ended-1", "tls:a"),
+        ("only of b", "request-ended-1", "tls:b"),
+        ("second of a", "request-ended-1", "tls:a"),
+        ("with a longer id", "request-ended-1 ", "tls:a"),
+    ] {
+        let mut write = succeeded(id, Task::Rollback);
+        let operation = write.operation.as_mut().unwrap();
+        operation.request_id = Some(request_id.to_owned());
+        operation.caller = caller.to_owned();
+        journal.write(write).await.unwrap();
+    }
+    let found = journal.by_request_id("request-ended-1").await.unwrap();
+    let mut ids: Vec<_> = found.into_iter().map(|(operation, _)| operation.id).collect();
+    ids.sort();
+    assert_eq!(ids, ["ended-1", "only of b", "second of a"]);
 }

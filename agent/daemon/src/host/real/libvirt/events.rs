@@ -53,6 +53,7 @@ impl LibvirtEvents {
             let _ = self.wakeups.send(Wakeup {
                 domain: None,
                 is_lifecycle: false,
+                entered: None,
             });
             closed.notified().await;
             self.disconnections.fetch_add(1, Ordering::SeqCst);
@@ -64,14 +65,20 @@ impl LibvirtEvents {
     fn listener(&self, closed: Arc<Notify>) -> Listener {
         let wakeups = self.wakeups.clone();
         Box::new(move |notice| {
-            let is_lifecycle = matches!(notice, Notice::Lifecycle(_));
-            match notice {
-                Notice::Lifecycle(name) | Notice::Detail(name) => {
-                    let domain = Some(name);
-                    let _ = wakeups.send(Wakeup { domain, is_lifecycle });
-                }
-                Notice::Closed => closed.notify_one(),
-            }
+            let wakeup = match notice {
+                Notice::Lifecycle(name, entered) => Wakeup {
+                    domain: Some(name),
+                    is_lifecycle: true,
+                    entered,
+                },
+                Notice::Detail(name) => Wakeup {
+                    domain: Some(name),
+                    is_lifecycle: false,
+                    entered: None,
+                },
+                Notice::Closed => return closed.notify_one(),
+            };
+            let _ = wakeups.send(wakeup);
         })
     }
 

@@ -5,14 +5,15 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
+use hostler_core::domain::State;
 use virt::connect::Connect;
 use virt::domain::Domain;
 use virt::error::Error;
 use virt::sys;
 
 pub enum Notice {
-    /// The domain started, stopped, was paused or the like.
-    Lifecycle(String),
+    /// The domain started, stopped, was paused or the like. It holds the new state, if the event tells.
+    Lifecycle(String, Option<State>),
     /// Its guest agent came or went, or a device left it.
     Detail(String),
     Closed,
@@ -28,7 +29,7 @@ unsafe extern "C" {
 /// # Safety
 ///
 /// `opaque` is the listener that [`listen`] registered, and `domain` is valid.
-unsafe fn tell(opaque: *mut c_void, domain: sys::virDomainPtr, notice: fn(String) -> Notice) {
+unsafe fn tell(opaque: *mut c_void, domain: sys::virDomainPtr, notice: impl FnOnce(String) -> Notice) {
     // SAFETY: the listener is `'static`, and libvirt keeps the domain and its name alive during a callback.
     let (listener, name) = unsafe { (&*opaque.cast::<Listener>(), text(sys::virDomainGetName(domain))) };
     listener(notice(name));
@@ -48,13 +49,26 @@ unsafe fn text(pointer: *const c_char) -> String {
 unsafe extern "C" fn on_lifecycle(
     _: sys::virConnectPtr,
     domain: sys::virDomainPtr,
-    _: c_int,
-    _: c_int,
+    event: c_int,
+    detail: c_int,
     opaque: *mut c_void,
 ) -> c_int {
+    let entered = state_after(event as u32, detail as u32);
     // SAFETY: libvirt passes back what was registered.
-    unsafe { tell(opaque, domain, Notice::Lifecycle) };
+    unsafe { tell(opaque, domain, |name| Notice::Lifecycle(name, entered)) };
     0
+}
+
+fn state_after(event: u32, detail: u32) -> Option<State> {
+    match (event, detail) {
+        (sys::VIR_DOMAIN_EVENT_STARTED | sys::VIR_DOMAIN_EVENT_RESUMED, _) => Some(State::Running),
+        (sys::VIR_DOMAIN_EVENT_SUSPENDED, _) => Some(State::Paused),
+        (sys::VIR_DOMAIN_EVENT_STOPPED, sys::VIR_DOMAIN_EVENT_STOPPED_SAVED) => Some(State::Saved),
+        (sys::VIR_DOMAIN_EVENT_STOPPED, _) => Some(State::Off),
+        (sys::VIR_DOMAIN_EVENT_PMSUSPENDED, sys::VIR_DOMAIN_EVENT_PMSUSPENDED_MEMORY) => Some(State::Suspended),
+        (sys::VIR_DOMAIN_EVENT_CRASHED, sys::VIR_DOMAIN_EVENT_CRASHED_PANICKED) => Some(State::Crashed),
+        _ => None,
+    }
 }
 
 unsafe extern "C" fn on_agent(

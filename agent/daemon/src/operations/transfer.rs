@@ -1,0 +1,60 @@
+//! The download or copy of an `iso put`, during which it holds no workspace's turn.
+//!
+//! ```text
+//! queue, plan, approve ──> transfer ──────────> queue, plan, approve ──> execute
+//!                          holds only the name
+//! ```
+//!
+//! The first plan lets policy and the ceiling refuse before anything is fetched. Only its first step is run, as a plan
+//! of its own, so it is journaled, shown, cancelled and recovered as any step is. The workspaces may change meanwhile,
+//! so the rest is planned afresh.
+
+use hostler_core::observed::World;
+use hostler_core::operation::{StepRecord, StepStatus};
+use hostler_core::plan::{Action, Approved, FileAction, Plan};
+use hostler_core::record::Shelf;
+use hostler_core::request::Command;
+
+use super::handle::Handle;
+
+fn begins_with_transfer(plan: &Plan) -> bool {
+    let first = plan.steps.first().map(|step| &step.action);
+    matches!(first, Some(Action::File(FileAction::Store { shelf: Shelf::Isos, .. })))
+}
+
+/// The part of the plan that fetches its ISO, if it fetches one. That part changes no workspace.
+pub fn split_from(plan: &Approved) -> Option<Approved> {
+    if !begins_with_transfer(plan) {
+        return None;
+    }
+    let mut transfer = Plan::clone(plan);
+    transfer.steps.truncate(1);
+    transfer.undoable = 1;
+    transfer.report.targets.clear();
+    transfer.report.warnings.clear();
+    Some(Approved::restore(transfer))
+}
+
+/// Whether a stored plan does nothing but fetch an ISO.
+pub fn is_transfer(plan: &Plan) -> bool {
+    plan.steps.len() == 1 && begins_with_transfer(plan)
+}
+
+/// Hides a file that this operation has fetched, so that its second plan is the one that a dry run shows. That plan's
+/// first step then finds its work done, and its undo still removes the file.
+pub fn hide_fetched_file(handle: &Handle, world: &mut World) {
+    let has_fetched = handle.read(|operation| operation.steps.iter().any(|step| step.status == StepStatus::Done));
+    if has_fetched && let Command::PutIso { digest, .. } = &handle.request().command {
+        world.stored.remove(&(Shelf::Isos, digest.clone()));
+        world.uploaded = true;
+    }
+}
+
+/// Gives the second plan's first step the time and the bytes that the transfer took.
+pub fn keep_figures(handle: &Handle, fetched: &StepRecord) {
+    handle.update(|operation| {
+        let step = &mut operation.steps[0];
+        step.millis = fetched.millis;
+        step.progress = fetched.progress;
+    });
+}
