@@ -56,7 +56,8 @@ pub struct Effect {
     pub after: Option<String>,
     pub when: When,
     pub disruption: Disruption,
-    /// Bytes that a guest has written can no longer be recovered. What the same plan made and takes back does not count.
+    /// Bytes that a guest has written can no longer be recovered. A cut of the power counts. A file that the
+    /// same plan made and takes back does not.
     pub loses_data: bool,
 }
 

@@ -14,7 +14,7 @@ use crate::remedy::{Choice, RequestField};
 pub struct Approved(Plan);
 
 impl Approved {
-    /// Only for the journal, which stores a plan once it is approved and reads it back after a restart.
+    /// Only for a plan that was approved before: one that the journal reads back, or the first step of one.
     pub fn restore(plan: Plan) -> Self {
         Self(plan)
     }

@@ -77,24 +77,19 @@ pub fn check_source_file(host: &HostConfig, inventory: &Inventory, own: &str, fi
 pub fn check_share(host: &HostConfig, inventory: &Inventory, own: &Record, share: &File) -> Result<(), Problem> {
     check_client_path(host, inventory, share)?;
     let real = resolved(&share.link, share)?;
-    let folders = inventory.folders().map(|(_, folder)| folder);
-    let files = inventory
-        .claims()
-        .filter(|claim| claim.private)
-        .chain(others_writable_disks(inventory, &own.name))
-        .filter_map(|claim| claim.link.resolved.as_ref());
-    match [&host.state_dir, &own.folder]
-        .into_iter()
-        .chain(folders)
-        .chain(files)
-        .find(|path| path.is_under(real))
-    {
-        Some(inside) => Err(Problem::host_rule(format!(
-            "the share {} contains {inside}, which is the agent's or a workspace's; share a folder below or beside it",
-            share.link.path
-        ))),
-        None => Ok(()),
-    }
+    let folders = inventory.folders().map(|(owner, folder)| (&**owner, folder));
+    let private = inventory.claims().filter(|claim| claim.private);
+    let claims = private.chain(others_writable_disks(inventory, &own.name));
+    let files = claims.filter_map(|claim| Some((&*claim.owner, claim.link.resolved.as_ref()?)));
+    let mut owned = [(&*own.name, &own.folder)].into_iter().chain(folders).chain(files);
+    let inside = match owned.find(|(_, path)| path.is_under(real)) {
+        _ if host.state_dir.is_under(real) => format!("{}, which is the agent's", host.state_dir),
+        Some((owner, path)) => format!("{path} of the workspace `{owner}`"),
+        None => return Ok(()),
+    };
+    let path = &share.link.path;
+    let message = format!("the share {path} contains {inside}; share a folder below or beside it");
+    Err(Problem::host_rule(message).about(SubjectKind::Path, path))
 }
 
 /// A new workspace's folder is not inside another's share.

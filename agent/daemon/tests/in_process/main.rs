@@ -2,7 +2,9 @@
 //! clock. An hour's timeout passes at once, and a kill is a halt of the agent's tasks.
 
 mod authority;
+mod clients;
 mod effects;
+mod events;
 mod every_step;
 mod faults;
 mod guards;
@@ -13,6 +15,7 @@ mod recovery;
 mod remedies;
 mod requests;
 mod rig;
+mod stores;
 mod unknown;
 mod updates;
 mod view;
