@@ -6,6 +6,7 @@ mod cli;
 mod concurrency;
 mod console;
 mod debian;
+mod definitions;
 mod disks;
 mod drift;
 mod examples;

@@ -17,7 +17,7 @@ use hostler_core::spec::Ready;
 use hostler_core::units::Span;
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
-    Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
+    Moment, Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
 };
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
@@ -198,6 +198,11 @@ impl Host for FakeHost {
 
     async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
         self.inventory(records).await
+    }
+
+    async fn validate_definition(&self, definition: &Definition, moment: Moment) -> Result<(), HostError> {
+        let validate = |machine: &mut Machine| machine.domains.validate(definition, moment);
+        self.shared.call(validate).await
     }
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {

@@ -20,7 +20,7 @@
 //! | Choose how the guest on an image behaves | [`FakeFile::with_guest`], [`Behaviour`] |
 //! | Act as another tool, and read states and definitions | [`FakeHost::virsh`], [`foreign_domain`] |
 //! | Act as a guest, and count its boots and power cuts | [`FakeHost::guest`] |
-//! | Stop, freeze and start libvirtd | [`FakeHost::libvirtd`] |
+//! | Stop, freeze and start libvirtd, and have it reject definitions | [`FakeHost::libvirtd`] |
 //! | Reboot the host | [`FakeHost::reboot`] |
 //! | Hold a call up until the test releases it | [`FakeHost::hang`] |
 //! | Try two futures of one host | [`FakeHost::fork`] |

@@ -1,16 +1,18 @@
 //! Changes a definition by replacing byte ranges of its text, so that everything else stays exactly as it was.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use roxmltree::{Document, Node};
 
-use super::element::{Find, element};
-use super::{Definition, XmlError};
-use crate::names::{HostPath, Sensitive};
-use crate::spec::Format;
+use super::element::Element;
+use super::error::XmlError;
+use super::find::Find;
+use super::parse::Definition;
+use crate::names::Sensitive;
 
 /// The elements that an edit is about.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Part {
     /// Such as `vcpu` or `devices/interface`.
     path: String,
@@ -37,6 +39,14 @@ impl Part {
         Self {
             path: "devices/disk".to_owned(),
             only: Some(("target".to_owned(), "dev".to_owned(), target.to_owned())),
+        }
+    }
+
+    /// The part that a child of `<devices>` belongs to. Each drive is a part of its own.
+    pub(super) fn of_device(device: &Element) -> Self {
+        match device.value("target", "dev") {
+            Some(target) if device.name() == "disk" => Self::drive(target),
+            _ => Self::all(&format!("devices/{}", device.name())),
         }
     }
 
@@ -88,6 +98,21 @@ impl Edit {
         }
     }
 
+    /// The edits that turn the domain `before` into `after`: one for each of `always`, and one for each other part in
+    /// which the two differ.
+    pub(super) fn between(before: &Element, after: &Element, always: &[Part]) -> Vec<Self> {
+        let (before, after) = (Contents::of(before), Contents::of(after));
+        let mut parts: Vec<&Part> = Vec::new();
+        for part in always.iter().chain(before.parts()).chain(after.parts()) {
+            let is_needed = always.contains(part) || before.elements(part) != after.elements(part);
+            if is_needed && !parts.contains(&part) {
+                parts.push(part);
+            }
+        }
+        let edit = |part: &Part| Self::new(part.clone(), after.elements(part));
+        parts.into_iter().map(edit).collect()
+    }
+
     /// What it is about, and the elements that it puts there.
     pub fn parts(&self) -> (&Part, &Sensitive) {
         let Self { part, xml } = self;
@@ -111,7 +136,45 @@ impl Edit {
                 None => append(domain, &format!("<{parent}>{new}</{parent}>")),
             });
         }
-        Ok(spliced(xml, 0..xml.len(), splices))
+        Ok(spliced(xml, splices))
+    }
+}
+
+/// A domain's elements, sorted into parts that do not overlap.
+#[derive(Default)]
+struct Contents<'a>(BTreeMap<Part, Vec<&'a Element>>);
+
+impl<'a> Contents<'a> {
+    fn of(domain: &'a Element) -> Self {
+        let mut contents = Self::default();
+        for section in domain.elements() {
+            match section.name() {
+                "devices" => {
+                    for device in section.elements() {
+                        contents.add(Part::of_device(device), device);
+                    }
+                }
+                "os" | "memoryBacking" => {
+                    for child in section.elements() {
+                        contents.add(Part::all(&format!("{}/{}", section.name(), child.name())), child);
+                    }
+                }
+                name => contents.add(Part::all(name), section),
+            }
+        }
+        contents
+    }
+
+    fn add(&mut self, part: Part, element: &'a Element) {
+        self.0.entry(part).or_default().push(element);
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.0.keys()
+    }
+
+    fn elements(&self, part: &Part) -> &[&'a Element] {
+        self.0.get(part).map(Vec::as_slice).unwrap_or_default()
     }
 }
 
@@ -130,25 +193,16 @@ fn append(node: Node, content: &str) -> Splice {
     }
 }
 
-/// Sets an attribute to a value that needs no escaping.
-fn set_attribute(node: Node, name: &str, value: &str) -> Splice {
-    let after_name = node.range().start + 1 + node.tag_name().name().len();
-    match node.attribute_node(name) {
-        Some(attribute) => (attribute.range(), format!("{name}='{value}'")),
-        None => (after_name..after_name, format!(" {name}='{value}'")),
-    }
-}
-
-/// The text of `xml` in `range`, with each splice's range replaced.
-fn spliced(xml: &str, range: Range<usize>, mut splices: Vec<Splice>) -> String {
+/// `xml` with each splice's range replaced.
+fn spliced(xml: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut text, mut position) = (String::new(), range.start);
+    let (mut text, mut position) = (String::new(), 0);
     for (cut, new) in splices {
         text += &xml[position..cut.start];
         text += &new;
         position = cut.end;
     }
-    text + &xml[position..range.end]
+    text + &xml[position..]
 }
 
 impl Definition {
@@ -180,72 +234,12 @@ impl Definition {
             .map(|node| self.xml()[node.range()].to_owned())
             .collect())
     }
-
-    fn rewritten(&self, part: &Part, splices: impl FnOnce(Node) -> Vec<Splice>) -> Result<String, XmlError> {
-        let document = Document::parse(self.xml())?;
-        let node = part.find(document.root_element()).into_iter().next();
-        let node = node.ok_or_else(|| XmlError(format!("it lacks the `{}` to change", part.path)))?;
-        Ok(spliced(self.xml(), node.range(), splices(node)))
-    }
-
-    /// The drive's element with another file, or none. Its address, boot order and all else stay.
-    pub fn drive_with_file(&self, target: &str, file: Option<(&HostPath, Format)>) -> Result<String, XmlError> {
-        self.rewritten(&Part::drive(target), |disk| {
-            let format = file.map_or(Format::Raw, |(_, format)| format);
-            let mut added = file
-                .map(|(path, _)| element("source").attr("file", path).to_string())
-                .unwrap_or_default();
-            let mut splices = vec![set_attribute(disk, "type", "file")];
-            match disk.first("driver") {
-                Some(driver) => splices.push(set_attribute(driver, "type", format.as_str())),
-                None => added += &element("driver").attr("name", "qemu").attr("type", format).to_string(),
-            }
-            let stale = ["source", "backingStore", "auth", "encryption"]
-                .into_iter()
-                .flat_map(|name| disk.all(name));
-            splices.extend(stale.map(|node| (node.range(), String::new())));
-            splices.extend(
-                disk.first("target")
-                    .and_then(|t| t.attribute_node("tray"))
-                    .map(|a| (a.range(), String::new())),
-            );
-            splices.push(append(disk, &added));
-            splices
-        })
-    }
-
-    /// `new`, a disk's element, at the address and in the boot order that the drive has now.
-    pub fn drive_in_place_of(&self, target: &str, new: &str) -> Result<String, XmlError> {
-        let (old, fresh) = (Document::parse(self.xml())?, Document::parse(new)?);
-        let kept: String = (Part::drive(target).find(old.root_element()).iter())
-            .flat_map(|disk| ["address", "boot"].map(|name| (name, disk.first(name))))
-            .filter_map(|(name, node)| node.filter(|_| fresh.root_element().first(name).is_none()))
-            .map(|node| &self.xml()[node.range()])
-            .collect();
-        Ok(spliced(new, 0..new.len(), vec![append(fresh.root_element(), &kept)]))
-    }
-
-    /// The `<vcpu>` element with another count. Its placement and pinning stay.
-    pub(super) fn vcpu_with_count(&self, count: u32) -> Result<String, XmlError> {
-        self.rewritten(&Part::all("vcpu"), |vcpu| {
-            let current = vcpu
-                .attribute_node("current")
-                .map(|attribute| (attribute.range(), String::new()));
-            let text = vcpu
-                .children()
-                .find(Node::is_text)
-                .map(|text| (text.range(), count.to_string()));
-            current
-                .into_iter()
-                .chain([text.unwrap_or_else(|| append(vcpu, &count.to_string()))])
-                .collect()
-        })
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::spec::Format;
 
     const FOREIGN: &str = "<domain type='kvm' xmlns:x='urn:x'>\n  <!-- theirs -->\n  <vcpu cpuset='1-3' current='1'>2</vcpu>\n  \
         <x:vcpu>7</x:vcpu>\n  <devices>\n    <disk type='volume' device='disk'><driver name='qemu' io='native'/>\
@@ -257,7 +251,7 @@ mod tests {
         let before = Definition::parse(FOREIGN).unwrap();
         let path = "/a/b&'c\"<.qcow2".parse().unwrap();
         let edits = [
-            Edit::new(Part::all("vcpu"), before.vcpu_with_count(4)),
+            Edit::new(Part::all("vcpu"), ["<vcpu>4</vcpu>"]),
             Edit::new(
                 Part::drive("vda"),
                 before.drive_with_file("vda", Some((&path, Format::Qcow2))),
@@ -270,7 +264,12 @@ mod tests {
             (after.cpus, root.path.as_ref(), &*root.format, root.boot_order),
             (4, Some(&path), "qcow2", Some(1))
         );
-        for kept in ["cpuset='1-3'", "io='native'", "<x:vcpu>7</x:vcpu>", "<!-- theirs -->"] {
+        for kept in [
+            "<hostdev mode='subsystem'/>",
+            "io='native'",
+            "<x:vcpu>7</x:vcpu>",
+            "<!-- theirs -->",
+        ] {
             assert!(after.xml().contains(kept), "{kept}");
         }
         assert_eq!(after.edited(&edits).unwrap().xml(), after.xml());

@@ -1,15 +1,27 @@
 //! libvirt's domain XML: reading it, writing it for a new workspace, and editing it in place.
 //!
 //! Every change after creation is an [`Edit`] of the text that libvirt holds, so what Hostler does not know survives.
+//! No edit writes an existing element anew. It starts from a copy, and changes the attributes that it is about.
 
+mod address;
+mod drive;
+mod drive_edit;
 mod edit;
 mod element;
+mod error;
+mod find;
 mod parse;
+mod path;
 pub mod render;
 pub mod setting;
+mod trial;
 
+pub use self::address::DrivePlace;
+pub use self::drive::{Drive, DriveAddress, boot_disk};
 pub use self::edit::{Edit, Part};
-pub use self::parse::{Definition, Drive, Interface, Volumes};
+pub use self::error::XmlError;
+pub use self::parse::{Definition, Interface, Volumes};
+pub use self::path::{FollowedPaths, OddPath, WrittenPath};
 use crate::units::keywords;
 
 keywords! {
@@ -70,22 +82,5 @@ impl Domain {
     /// The live definition if there is one.
     pub fn current(&self) -> &Definition {
         self.live.as_ref().unwrap_or(&self.saved)
-    }
-}
-
-/// Domain XML that is not well-formed.
-#[derive(Debug, thiserror::Error)]
-#[error("the domain's XML cannot be read: {0}")]
-pub struct XmlError(String);
-
-impl From<roxmltree::Error> for XmlError {
-    fn from(error: roxmltree::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-impl From<XmlError> for crate::problem::Problem {
-    fn from(error: XmlError) -> Self {
-        Self::new(crate::problem::Reason::Internal, error.to_string())
     }
 }

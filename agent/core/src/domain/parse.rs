@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use roxmltree::{Document, Node};
 
-use super::XmlError;
-use super::element::Find;
+use super::drive::Drive;
+use super::element::{Element, escape_white_space};
+use super::error::XmlError;
+use super::find::Find;
+use super::path::{FollowedPaths, OddPath, WrittenPath};
 use crate::names::HostPath;
-use crate::spec::{Firmware, Format, Machine};
+use crate::spec::{Firmware, Machine};
 use crate::units::Size;
 
 /// The path of each storage volume, by pool and name.
@@ -19,7 +22,10 @@ pub type Volumes = BTreeMap<(String, String), HostPath>;
 #[derive(Clone)]
 pub struct Definition {
     xml: Arc<str>,
+    /// The same as a tree. It is built when it is first needed, which for most definitions is never.
+    tree: Arc<OnceLock<Element>>,
     volumes: Volumes,
+    followed: FollowedPaths,
     pub uuid: String,
     /// Differs for each run of QEMU while the host is up.
     pub run: Option<u32>,
@@ -41,34 +47,10 @@ pub struct Definition {
     pub console_log: Option<HostPath>,
     /// The kernel, initrd, NVRAM and fw_cfg files.
     pub other_files: Vec<HostPath>,
+    /// Those of them whose paths are odd. Each is also among `other_files` once it has been followed.
+    pub odd_files: Vec<OddPath>,
     /// The `<os>` boot order lists the CD before the disk.
     cdrom_first: bool,
-}
-
-/// A `<disk>` element.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Drive {
-    pub target: String,
-    pub bus: String,
-    /// QEMU's name for it, while it runs.
-    pub alias: Option<String>,
-    pub is_cdrom: bool,
-    /// `None` if it is empty, on the network, or a volume that cannot be found.
-    pub path: Option<HostPath>,
-    pub volume: Option<(String, String)>,
-    pub has_source: bool,
-    pub format: String,
-    pub serial: Option<String>,
-    pub read_only: bool,
-    pub shareable: bool,
-    pub cache: Option<String>,
-    pub discard: bool,
-    pub keep_owner: bool,
-    /// libvirt boots without it if its file is missing.
-    pub optional: bool,
-    pub boot_order: Option<u32>,
-    /// Its unit on the first SCSI controller.
-    pub scsi_unit: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +64,9 @@ pub struct Interface {
 impl Definition {
     pub fn parse(xml: &str) -> Result<Self, XmlError> {
         let document = Document::parse(xml)?;
+        if let Some(escaped) = with_escaped_white_space(&document) {
+            return Self::parse(&escaped);
+        }
         let domain = document.root_element();
         let number = |text: Option<&str>| text.and_then(|text| text.trim().parse::<u64>().ok());
         let agent = (domain.all("devices/channel/target").into_iter())
@@ -95,6 +80,13 @@ impl Definition {
             .all("sysinfo/entry")
             .into_iter()
             .map(|entry| entry.attribute("file"));
+        let (mut other_files, mut odd_files) = (Vec::new(), Vec::new());
+        for path in files.into_iter().chain(entries).flatten().filter_map(WrittenPath::of) {
+            match path {
+                WrittenPath::Plain(path) => other_files.push(path),
+                WrittenPath::Odd(path) => odd_files.push(path),
+            }
+        }
         let order: Vec<_> = domain
             .all("os/boot")
             .iter()
@@ -107,7 +99,9 @@ impl Definition {
         });
         Ok(Self {
             xml: xml.into(),
+            tree: Arc::default(),
             volumes: Volumes::new(),
+            followed: FollowedPaths::new(),
             uuid: domain.content("uuid").unwrap_or_default().to_owned(),
             run: domain.attribute("id").and_then(|id| id.parse().ok()),
             cpus: number(domain.value("vcpu", "current").or(domain.content("vcpu"))).unwrap_or(1) as u32,
@@ -129,14 +123,11 @@ impl Definition {
                 .iter()
                 .any(|node| node.attribute("type") == Some("scsi")),
             free_slots: free_slots(domain, q35),
-            drives: domain.all("devices/disk").into_iter().map(drive).collect(),
+            drives: domain.all("devices/disk").into_iter().map(Drive::read).collect(),
             interfaces: domain.all("devices/interface").into_iter().map(interface).collect(),
             console_log: log.and_then(|path| path.parse().ok()),
-            other_files: files
-                .into_iter()
-                .chain(entries)
-                .filter_map(|path| path?.parse().ok())
-                .collect(),
+            other_files,
+            odd_files,
             cdrom_first: order.iter().find(|device| matches!(**device, "hd" | "cdrom")) == Some(&"cdrom"),
         })
     }
@@ -152,18 +143,52 @@ impl Definition {
         Self { volumes, ..self }
     }
 
-    /// Gives the drive at `target` a path that was seen earlier, if it is a volume that this definition has not had.
+    /// The paths that only the host can follow.
+    pub fn odd_paths(&self) -> impl Iterator<Item = &OddPath> {
+        let of_drives = self.drives.iter().filter_map(|drive| drive.odd_path.as_ref());
+        of_drives.chain(&self.odd_files)
+    }
+
+    /// Gives the drives and files whose paths are odd the paths that those lead to.
+    #[must_use]
+    pub fn with_followed_paths(mut self, followed: FollowedPaths) -> Self {
+        for drive in &mut self.drives {
+            if let Some(odd) = &drive.odd_path {
+                drive.path = followed.get(odd).cloned();
+            }
+        }
+        for path in self.odd_files.iter().filter_map(|odd| followed.get(odd)) {
+            if !self.other_files.contains(path) {
+                self.other_files.push(path.clone());
+            }
+        }
+        Self { followed, ..self }
+    }
+
+    /// Gives the drive at `target` a path that was seen earlier, if it names a volume or an odd path that this
+    /// definition has not had.
     #[must_use]
     pub fn with_volume_at(self, target: &str, path: &HostPath) -> Self {
         let mut volumes = self.volumes.clone();
+        let mut followed = self.followed.clone();
         if let Some(volume) = self.drive(target).and_then(|drive| drive.volume.clone()) {
             volumes.entry(volume).or_insert_with(|| path.clone());
         }
-        self.with_volumes(volumes)
+        if let Some(odd) = self.drive(target).and_then(|drive| drive.odd_path.clone()) {
+            followed.entry(odd).or_insert_with(|| path.clone());
+        }
+        self.with_volumes(volumes).with_followed_paths(followed)
     }
 
     pub(super) fn reparsed(&self, xml: &str) -> Result<Self, XmlError> {
-        Ok(Self::parse(xml)?.with_volumes(self.volumes.clone()))
+        let definition = Self::parse(xml)?.with_volumes(self.volumes.clone());
+        Ok(definition.with_followed_paths(self.followed.clone()))
+    }
+
+    /// The `<domain>` element.
+    pub(super) fn tree(&self) -> &Element {
+        let build = || Element::parse(&self.xml).expect("the text has been parsed before");
+        self.tree.get_or_init(build)
     }
 
     /// The text. It may hold a console password.
@@ -194,10 +219,9 @@ impl Definition {
     /// Whether the two agree on all that libvirt never rewrites: drives, CPUs and memory.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let drives = |it: &Self| -> BTreeSet<_> {
-            let source = |drive: &Drive| drive.path.clone().filter(|_| drive.volume.is_none());
             it.drives
                 .iter()
-                .map(|drive| (drive.target.clone(), source(drive), drive.volume.clone()))
+                .map(|drive| (drive.target.clone(), drive.written_path(), drive.volume.clone()))
                 .collect()
         };
         (self.cpus, self.memory, drives(self)) == (other.cpus, other.memory, drives(other))
@@ -213,45 +237,26 @@ impl fmt::Debug for Definition {
     }
 }
 
-impl Drive {
-    /// Its format, if it is one that Hostler can look into.
-    pub fn known_format(&self) -> Option<Format> {
-        self.format.parse().ok()
+/// libvirt writes a tab or a line break in an attribute as it is, and every XML parser then reads a space. A path that
+/// has one would be taken for another, and would become that other at the next edit. `None` if there is no such thing.
+fn with_escaped_white_space(document: &Document) -> Option<String> {
+    let xml = document.input_text();
+    let values = document.descendants().flat_map(|node| node.attributes());
+    let mut ranges = values
+        .map(|attribute| attribute.range_value())
+        .filter(|range| xml[range.clone()].contains(['\t', '\n', '\r']))
+        .peekable();
+    ranges.peek()?;
+    let (mut escaped, mut position) = (String::new(), 0);
+    for range in ranges {
+        escaped += &xml[position..range.start];
+        escaped += &escape_white_space(&xml[range.clone()]);
+        position = range.end;
     }
+    Some(escaped + &xml[position..])
 }
 
-fn drive(disk: Node) -> Drive {
-    let owned = |path, attribute| disk.value(path, attribute).map(str::to_owned);
-    let bus = owned("target", "bus").unwrap_or_default();
-    let is_cdrom = disk.attribute("device") == Some("cdrom");
-    let path = disk.value("source", "file").or(disk.value("source", "dev"));
-    let volume = owned("source", "pool").zip(owned("source", "volume"));
-    let on_first_controller = bus == "scsi" && disk.value("address", "controller").is_none_or(|index| index == "0");
-    Drive {
-        target: owned("target", "dev").unwrap_or_default(),
-        alias: owned("alias", "name"),
-        is_cdrom,
-        has_source: path.is_some() || volume.is_some() || disk.value("source", "protocol").is_some(),
-        path: path.and_then(|path| path.parse().ok()),
-        volume,
-        format: owned("driver", "type").unwrap_or_else(|| "raw".to_owned()),
-        serial: disk.content("serial").map(str::to_owned),
-        read_only: is_cdrom || disk.first("readonly").is_some(),
-        shareable: disk.first("shareable").is_some(),
-        cache: owned("driver", "cache"),
-        discard: disk.value("driver", "discard") == Some("unmap"),
-        keep_owner: disk.value("source/seclabel", "relabel") == Some("no"),
-        optional: disk.value("source", "startupPolicy") == Some("optional"),
-        boot_order: disk.value("boot", "order").and_then(|order| order.parse().ok()),
-        scsi_unit: disk
-            .value("address", "unit")
-            .and_then(|unit| unit.parse().ok())
-            .filter(|_| on_first_controller),
-        bus,
-    }
-}
-
-pub(super) fn interface(node: Node) -> Interface {
+fn interface(node: Node) -> Interface {
     let network = node.value("source", "network");
     Interface {
         mac: node.value("mac", "address").unwrap_or_default().to_ascii_lowercase(),

@@ -1,5 +1,6 @@
 //! Writes the XML of a new domain and of the devices that Hostler adds to one.
 
+use super::drive::DriveAddress;
 use super::edit::{Edit, Part};
 use super::element::{Element, element};
 use crate::names::{HostPath, Target};
@@ -84,7 +85,7 @@ fn devices(record: &Record) -> Element {
         .attr("type", "virtio")
         .attr("name", "org.qemu.guest_agent.0");
     element("devices")
-        .child(scsi_controller())
+        .child(scsi_controller(0))
         .child(controller("usb", if desktop { "qemu-xhci" } else { "none" }))
         .children(desktop.then(|| element("input").attr("type", "tablet").attr("bus", "usb")))
         .child(element("serial").attr("type", "pty").child(log))
@@ -100,16 +101,12 @@ fn devices(record: &Record) -> Element {
         .child(element("panic").attr("model", "isa"))
 }
 
-fn scsi_controller() -> Element {
+/// Left to itself, libvirt would pick a model that few guests have a driver for.
+pub(super) fn scsi_controller(index: u32) -> Element {
     element("controller")
         .attr("type", "scsi")
-        .attr("index", 0)
+        .attr("index", index)
         .attr("model", "virtio-scsi")
-}
-
-/// Left to itself, libvirt would pick a controller that few guests have a driver for.
-pub fn add_scsi_controller() -> Edit {
-    Edit::new(Part::of_type("devices/controller", "scsi"), [scsi_controller()])
 }
 
 /// Root ports for a new q35 domain. Its own devices take theirs first, so they are counted in.
@@ -130,22 +127,22 @@ pub fn root_ports(spec: &Spec, virtio_drives: usize) -> Edit {
     )
 }
 
-/// A drive's place. libvirt would derive a SCSI address from the name, and add a controller for every seventh.
+/// A drive's place. Without an address, libvirt would derive one from the name, whether or not it is free.
 pub struct Slot<'a> {
     pub target: &'a Target,
     pub bus: &'a str,
-    pub scsi_unit: Option<u32>,
+    pub address: Option<DriveAddress>,
 }
 
 impl Slot<'_> {
     fn drive(&self, kind: &str, device: &str, driver: Element) -> Element {
-        let address = self.scsi_unit.map(|unit| {
+        let address = self.address.map(|address| {
             element("address")
                 .attr("type", "drive")
-                .attr("controller", 0)
-                .attr("bus", 0)
-                .attr("target", 0)
-                .attr("unit", unit)
+                .attr("controller", address.controller)
+                .attr("bus", address.bus)
+                .attr("target", address.target)
+                .attr("unit", address.unit)
         });
         element("disk")
             .attr("type", kind)
@@ -167,7 +164,7 @@ pub fn root(root: &Root, slot: &Slot) -> String {
     .to_string()
 }
 
-pub fn disk(disk: &Disk, is_block_device: bool, scsi_unit: Option<u32>) -> String {
+pub fn disk(disk: &Disk, is_block_device: bool, address: Option<DriveAddress>) -> String {
     let driver = (element("driver").attr("type", disk.format).attr_if("cache", disk.cache))
         .attr_if("discard", disk.discard.then_some("unmap"));
     let source = element("source")
@@ -179,7 +176,7 @@ pub fn disk(disk: &Disk, is_block_device: bool, scsi_unit: Option<u32>) -> Strin
     Slot {
         target: &disk.target,
         bus: disk.bus.as_str(),
-        scsi_unit,
+        address,
     }
     .drive(if is_block_device { "block" } else { "file" }, "disk", driver)
     .child(source)

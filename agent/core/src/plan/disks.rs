@@ -3,7 +3,7 @@
 use super::draft::{Draft, Phase};
 use super::root::root_drive;
 use super::{Action, DomainAction, FileAction, Step};
-use crate::domain::{Definition, Drive, Edit, Part, State, render};
+use crate::domain::{Definition, Drive, DriveAddress, Edit, Part, State, render};
 use crate::limits;
 use crate::names::{HostPath, Serial};
 use crate::problem::Problem;
@@ -183,8 +183,8 @@ impl Draft<'_> {
         )
     }
 
-    fn element(&self, disk: &Disk, scsi_unit: Option<u32>) -> String {
-        render::disk(disk, self.seen.file(&disk.path).is_kind("block"), scsi_unit)
+    fn element(&self, disk: &Disk, address: Option<DriveAddress>) -> String {
+        render::disk(disk, self.seen.file(&disk.path).is_kind("block"), address)
     }
 
     /// The attached disks, or the one with that serial.
@@ -214,7 +214,7 @@ impl Draft<'_> {
                     if !drive.has_options_of(&disk) {
                         let element = self
                             .saved
-                            .drive_in_place_of(&drive.target, &self.element(&disk, drive.scsi_unit))?;
+                            .drive_in_place_of(&drive.target, &self.element(&disk, drive.address))?;
                         self.edit(
                             format!("options of disk `{}`", disk.serial),
                             vec![Edit::new(Part::drive(&drive.target), [element])],
@@ -237,8 +237,8 @@ impl Draft<'_> {
                     if self.live.iter().chain([&self.saved]).any(is_taken) {
                         disk.target = self.free_data_target(disk.bus)?;
                     }
-                    let unit = self.free_scsi_unit(disk.bus.as_str())?;
-                    let element = self.element(&disk, live.and_then(|drive| drive.scsi_unit).or(unit));
+                    let free = self.free_address(disk.bus)?;
+                    let element = self.element(&disk, live.and_then(|drive| drive.address).or(free));
                     self.edit(
                         format!("disk `{}` as {}", disk.serial, disk.target),
                         vec![Edit::new(Part::drive(&disk.target), [element])],
@@ -262,7 +262,7 @@ impl Draft<'_> {
         if live.drive_of(disk).is_some() {
             return Ok(Ok(()));
         }
-        let element = self.element(disk, saved.scsi_unit);
+        let element = self.element(disk, saved.address);
         // Each virtio disk that this plan plugs is in `live` with no address yet.
         let before = self.seen.domain.as_ref().and_then(|domain| domain.live.as_ref());
         let plugged = live

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, Context, DomainAction, FileAction, Parts, Report, Step, highest, snapshot, take_back};
 use crate::difference::{self, Difference};
-use crate::domain::{Definition, Edit, State};
+use crate::domain::{Definition, DriveAddress, DrivePlace, Edit, State};
 use crate::facts::Snapshot;
 use crate::names::{HostPath, Serial, Target as DriveTarget};
 use crate::observed::ObservedWorkspace;
@@ -16,6 +16,7 @@ use crate::policy::{Decision, Hook};
 use crate::problem::Problem;
 use crate::record::{Change, Record};
 use crate::request::Disruption;
+use crate::spec::Bus;
 use crate::units::Size;
 
 /// The order of a workspace's steps.
@@ -238,22 +239,13 @@ impl<'a> Draft<'a> {
             .ok_or_else(|| Problem::wrong_state("the domain has no free drive name"))
     }
 
-    /// A free unit on the SCSI controller for a drive on `bus`. Adds the controller if there is none.
-    pub fn free_scsi_unit(&mut self, bus: &str) -> Result<Option<u32>, Problem> {
-        if bus != "scsi" {
-            return Ok(None);
+    /// A free address for a drive on `bus`. Adds a controller if none has room.
+    pub fn free_address(&mut self, bus: Bus) -> Result<Option<DriveAddress>, Problem> {
+        let place = DrivePlace::find(bus, &self.saved, self.live.as_ref());
+        if let Some(edit) = place.new_controller {
+            self.edit("SCSI controller", vec![edit])?;
         }
-        if !self.saved.has_scsi {
-            self.edit("SCSI controller", vec![crate::domain::render::add_scsi_controller()])?;
-        }
-        let drives = || {
-            self.live
-                .iter()
-                .chain([&self.saved])
-                .flat_map(|definition| &definition.drives)
-        };
-        // Unit 7 is the controller's own on older models.
-        Ok((0..).find(|unit| *unit != 7 && drives().all(|drive| drive.scsi_unit != Some(*unit))))
+        Ok(place.address)
     }
 
     /// Everything that will not be as declared once the plan has run.

@@ -55,12 +55,12 @@ impl Draft<'_> {
                 .saved
                 .drive_with_file(target, file.map(|file| (file, Format::Raw)))?,
             None => {
-                let bus = self.cdrom_bus().as_str();
+                let bus = self.cdrom_bus();
                 render::cdrom(
                     &Slot {
                         target,
-                        bus,
-                        scsi_unit: self.free_scsi_unit(bus)?,
+                        bus: bus.as_str(),
+                        address: self.free_address(bus)?,
                     },
                     file,
                 )

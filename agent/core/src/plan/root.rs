@@ -3,8 +3,8 @@
 use super::draft::{Draft, Phase};
 use super::{Action, FileAction, Source, Step, rules, wanted};
 use crate::domain::render::{self, Slot};
-use crate::domain::{Definition, Drive, Edit, Part};
-use crate::names::{Digest, HostPath, Serial};
+use crate::domain::{Definition, Drive, Edit, Part, boot_disk};
+use crate::names::{Digest, HostPath};
 use crate::observed::{Description, ObservedWorkspace};
 use crate::problem::{Problem, Reason};
 use crate::record::{IgnitionFile, Image, Origin, Record, Root, Shelf};
@@ -12,16 +12,6 @@ use crate::request::Disruption;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
 use crate::{description, difference};
-
-fn boot_disk(drives: &[Drive], is_data: impl Fn(&Drive) -> bool) -> Option<&Drive> {
-    let candidates = drives.iter().filter(|drive| !drive.is_cdrom && !is_data(drive));
-    candidates.min_by_key(|drive| {
-        (
-            drive.serial.as_deref() != Some(Serial::ROOT),
-            drive.boot_order.unwrap_or(u32::MAX),
-        )
-    })
-}
 
 /// The disk that `definition` boots from.
 pub fn root_drive<'a>(record: &Record, definition: &'a Definition) -> Option<&'a Drive> {
@@ -144,7 +134,10 @@ impl Draft<'_> {
 
     fn switch_root(&mut self, root: &Root) -> Result<(), Problem> {
         let (target, element) = match (root_drive(&self.record, &self.saved), &root.element) {
-            (Some(drive), Some(element)) => (drive.target.clone(), element.clone()),
+            (Some(drive), Some(element)) => (
+                drive.target.clone(),
+                self.saved.drive_in_place_of(&drive.target, element)?,
+            ),
             (Some(drive), None) => (
                 drive.target.clone(),
                 self.saved
@@ -156,7 +149,7 @@ impl Draft<'_> {
                 let slot = Slot {
                     target: &target,
                     bus: bus.as_str(),
-                    scsi_unit: self.free_scsi_unit(bus.as_str())?,
+                    address: self.free_address(bus)?,
                 };
                 (target.to_string(), render::root(root, &slot))
             }

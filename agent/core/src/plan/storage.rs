@@ -82,10 +82,8 @@ impl Draft<'_> {
         amend: &dyn Fn(&mut Snapshot),
     ) -> Result<(), Problem> {
         let Some(path) = &drive.path else {
-            return match &drive.volume {
-                Some((pool, volume)) => Err(Problem::wrong_state(format!(
-                    "the volume `{volume}` cannot be found; is the pool `{pool}` active?"
-                ))),
+            return match drive.why_unknown() {
+                Some(why) => Err(Problem::wrong_state(why)),
                 // A network disk is not on this host.
                 None => Ok(()),
             };

@@ -65,6 +65,10 @@ pub trait Host: Send + Sync {
     /// As [`Host::inventory`], but it asks libvirt for every definition again. That is slow, and is for deletions.
     async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError>;
 
+    /// Whether libvirt would take `definition` at that moment. It changes nothing, and the files that the definition names
+    /// need not exist. A rejection is an error of the kind `Failed`, with libvirt's words as its source.
+    async fn validate_definition(&self, definition: &Definition, moment: Moment) -> Result<(), HostError>;
+
     // Changing domains.
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError>;
@@ -172,6 +176,15 @@ pub struct ListedDomain {
     pub state: State,
     pub cpus: u32,
     pub memory: Size,
+}
+
+/// When libvirt checks a definition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// As it is defined. The answer is exact, but for a clash with another domain's name or UUID.
+    Define,
+    /// As a guest is started from it. The answer leaves out NICs, host devices, and all that only QEMU checks.
+    Boot,
 }
 
 /// What undefining a domain does with its TPM's state.

@@ -6,7 +6,7 @@ pub mod real;
 pub mod wait;
 
 pub use self::contract::{
-    DESCRIPTION_FILE, DescriptionFile, Flaw, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange,
+    DESCRIPTION_FILE, DescriptionFile, Flaw, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment,
     Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
 };
 pub use self::error::{HostError, HostErrorKind};

@@ -29,6 +29,7 @@ mod runner;
 mod scheduler;
 mod steps;
 mod tasks;
+mod validation;
 pub mod views;
 
 pub use self::agent::{Agent, AgentParts};

@@ -18,6 +18,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
+use super::validation;
 use crate::access::Caller;
 use crate::clock::now;
 use crate::host::Host;
@@ -78,9 +79,19 @@ impl Planner {
 
         let _no_removals = self.collector.pause().await;
         self.add_stores(&handle, &mut world).await;
+        let world = Arc::new(world);
+        let planning = (self.host.clone(), handle.clone(), world.clone(), plugins.clone());
+        let plan = blocking(move || {
+            let (host, handle, world, plugins) = planning;
+            with_context(host.config(), &handle, &world, &plugins, plan::plan)
+        })
+        .await;
+        if let Err(problem) = validation::validate(&*self.host, &plan, &world).await {
+            return Err(Unplanned::Refused(Box::new(Refused { plan, problem })));
+        }
         let host = self.host.clone();
         let decide = move || {
-            let approve = |context: &Context| plan::approve(plan::plan(context), context);
+            let approve = |context: &Context| plan::approve(plan, context);
             let approved = with_context(host.config(), &handle, &world, &plugins, approve)?;
             if !handle.is_dry_run() {
                 handle.set_pins(Pins::of(&approved, host.config()));

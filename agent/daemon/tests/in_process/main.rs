@@ -8,4 +8,5 @@ mod queues;
 mod recovery;
 mod requests;
 mod rig;
+mod validation;
 mod view;

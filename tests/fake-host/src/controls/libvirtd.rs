@@ -1,5 +1,7 @@
 //! The libvirt daemon. Guests run on whatever happens to it.
 
+use hostlerd::host::Moment;
+
 use crate::machine::Daemon;
 use crate::shared::Shared;
 
@@ -20,6 +22,11 @@ impl<'a> Libvirtd<'a> {
     /// Until it starts again, each call to it waits, and fails as unreachable after 15 seconds.
     pub fn freeze(&self) {
         self.shared.set_daemon(Daemon::Frozen);
+    }
+
+    /// From that moment on, it rejects each definition whose XML has `text` in it, and says so when it is asked.
+    pub fn reject(&self, text: &str, moment: Moment) {
+        self.shared.with(|machine| machine.domains.reject(text, moment));
     }
 
     /// A listener gets a wakeup that names no domain.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hostler_core::domain::{Definition, Drive, Edit, Part, Pause, State, Volumes};
 use hostler_core::names::HostPath;
 use hostler_core::spec::Firmware;
-use hostlerd::host::{HostError, TpmState, Wakeup};
+use hostlerd::host::{HostError, Moment, TpmState, Wakeup};
 use tokio::time::Instant;
 
 use super::console;
@@ -26,6 +26,8 @@ pub struct Domains {
     /// Whether each network is active.
     networks: BTreeMap<String, bool>,
     pools: BTreeMap<String, HostPath>,
+    /// A definition with one of these texts in it is rejected at that moment.
+    rejected: Vec<(String, Moment)>,
     last_run: u32,
     events: Vec<Wakeup>,
 }
@@ -38,6 +40,7 @@ impl Default for Domains {
             tpm_states: BTreeSet::new(),
             networks: BTreeMap::from([("default".to_owned(), true)]),
             pools: BTreeMap::new(),
+            rejected: Vec::new(),
             last_run: 0,
             events: Vec::new(),
         }
@@ -108,6 +111,25 @@ impl Domains {
         self.pools.insert(pool.to_owned(), folder);
     }
 
+    pub fn reject(&mut self, text: &str, moment: Moment) {
+        self.rejected.push((text.to_owned(), moment));
+    }
+
+    /// The checks that depend on nothing but the definition. A boot repeats those that were made at defining it.
+    pub fn validate(&self, definition: &Definition, moment: Moment) -> Result<(), HostError> {
+        const ACTION: &str = "accept the definition";
+        for (text, from) in &self.rejected {
+            if (*from == Moment::Define || moment == Moment::Boot) && definition.xml().contains(text) {
+                return Err(refused(ACTION, format!("{text} is not supported")));
+            }
+        }
+        let mut targets = BTreeSet::new();
+        match definition.drives.iter().find(|drive| !targets.insert(&drive.target)) {
+            Some(drive) => Err(refused(ACTION, format!("target '{}' is duplicated", drive.target))),
+            None => Ok(()),
+        }
+    }
+
     /// Defines a domain, or replaces the persistent definition of the one that has the same name and UUID.
     pub fn define(&mut self, xml: &str) -> Result<(), HostError> {
         let name = name_in(xml)?;
@@ -126,10 +148,13 @@ impl Domains {
     }
 
     fn keep_definition(&mut self, name: &str, definition: Definition) -> Result<(), HostError> {
-        self.check_definition(name, &definition)
+        self.validate(&definition, Moment::Define)?;
+        self.check_identity(name, &definition)
             .map_err(|why| refused("define the domain", why))?;
         let volumes = self.volumes_of(&definition);
-        let definition = Arc::new(definition.with_volumes(volumes));
+        // With no symlinks, the text of an odd path tells where it leads.
+        let followed = definition.odd_paths().map(|odd| (odd.clone(), odd.by_text())).collect();
+        let definition = Arc::new(definition.with_volumes(volumes).with_followed_paths(followed));
         let domain = self.by_name.entry(name.into());
         let domain = domain.or_insert_with(|| Domain::new(definition.clone()));
         domain.definition = definition;
@@ -138,7 +163,7 @@ impl Domains {
         Ok(())
     }
 
-    fn check_definition(&self, name: &str, definition: &Definition) -> Result<(), String> {
+    fn check_identity(&self, name: &str, definition: &Definition) -> Result<(), String> {
         for (other, domain) in &self.by_name {
             let uuid = &domain.definition.uuid;
             let has_same_name = **other == *name;
@@ -147,11 +172,7 @@ impl Domains {
                 return Err(format!("domain '{other}' already exists with uuid {uuid}"));
             }
         }
-        let mut targets = BTreeSet::new();
-        match definition.drives.iter().find(|drive| !targets.insert(&drive.target)) {
-            Some(drive) => Err(format!("target '{}' is duplicated", drive.target)),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn volumes_of(&self, definition: &Definition) -> Volumes {
@@ -197,6 +218,7 @@ impl Domains {
             State::Saved => "restore the guest",
             _ => return Err(refused("boot the guest", "the domain is already running")),
         };
+        self.validate(definition, Moment::Boot)?;
         self.open_devices(files, name, definition)
             .map_err(|why| refused(action, why))?;
         if definition.xml().contains("<tpm") {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hostler_core::names::HostPath;
 use hostler_fake_host::{Behaviour, FakeFile, FakeHost, Trust};
+use hostlerd::host::Moment;
 
 use crate::scene::Scene;
 use crate::stage::{GuestAct, Libvirtd, Stage, System};
@@ -102,6 +103,12 @@ impl Stage for FakeStage {
 
     fn undefine(&self, name: &str) {
         self.host.virsh().undefine(name);
+    }
+
+    fn unbootable_element(&self) -> &'static str {
+        let element = "<cpu mode='host-passthrough'/>";
+        self.host.libvirtd().reject(element, Moment::Boot);
+        element
     }
 
     fn has_tpm_state(&self, uuid: &str) -> bool {

@@ -129,6 +129,11 @@ impl Stage for RealStage {
         self.lab.virsh(&["undefine", name]).ok();
     }
 
+    fn unbootable_element(&self) -> &'static str {
+        // An emulated guest cannot have the host's CPU.
+        "<cpu mode='host-passthrough'/>"
+    }
+
     fn has_tpm_state(&self, uuid: &str) -> bool {
         self.lab.reach(format!("/var/lib/libvirt/swtpm/{uuid}")).exists()
     }

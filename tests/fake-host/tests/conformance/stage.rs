@@ -53,6 +53,8 @@ pub trait Stage {
     fn pause(&self, name: &str);
     /// Undefines a domain, as another tool would.
     fn undefine(&self, name: &str);
+    /// A child of `<domain>` with which libvirt defines a domain, and does not boot it.
+    fn unbootable_element(&self) -> &'static str;
     fn has_tpm_state(&self, uuid: &str) -> bool;
     fn in_guest(&self, name: &str, act: GuestAct);
     fn libvirtd(&self, change: Libvirtd);

@@ -25,15 +25,15 @@ use super::domains::Domains;
 use super::guest_agent::GuestAgent;
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
-use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor};
+use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
 use super::paths;
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
 use super::store::Store;
 use super::volumes::Volumes;
 use crate::host::contract::{
-    DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Progress, Scratch, SerialPort,
-    StoredFile, Swap, TpmState, Wakeup,
+    DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
+    SerialPort, StoredFile, Swap, TpmState, Wakeup,
 };
 use crate::host::error::HostError;
 use crate::sync::blocking;
@@ -54,6 +54,7 @@ pub struct RealHost {
     events: LibvirtEvents,
     queries: Queries,
     surveyor: Surveyor,
+    validator: Validator,
     capabilities: Arc<Capabilities>,
     inventory: InventoryCache,
     domains: Domains,
@@ -97,6 +98,7 @@ impl RealHost {
             inventory: InventoryCache::new(surveyor.clone(), calls.clone(), state_dir, probe_timeout),
             domains: Domains::new(&connections, events.clone(), console_logs.clone(), volumes.clone()),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
+            validator: Validator::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
             inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
             descriptions: DescriptionFiles::new(calls, probe_timeout),
@@ -181,6 +183,10 @@ impl Host for RealHost {
 
     async fn fresh_inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
         self.inventory.fresh(&records).await
+    }
+
+    async fn validate_definition(&self, definition: &Definition, moment: Moment) -> Result<(), HostError> {
+        self.validator.validate(definition, moment).await
     }
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {

@@ -30,6 +30,7 @@ mod inspector;
 mod inventory;
 mod io_context;
 mod libvirt;
+mod odd_paths;
 mod paths;
 mod qemu_user;
 mod readiness;

@@ -7,3 +7,4 @@ pub mod observing;
 pub mod outage;
 pub mod power;
 pub mod store;
+pub mod validation;

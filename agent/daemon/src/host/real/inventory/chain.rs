@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::io;
 use std::time::SystemTime;
 
+use hostler_core::domain::WrittenPath;
 use hostler_core::names::HostPath;
 use hostler_core::observed::Link;
 
 use crate::host::real::stamp::Stamp;
-use crate::host::real::{disk, paths};
+use crate::host::real::{disk, odd_paths, paths};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Disk {
-    pub path: HostPath,
+    pub path: WrittenPath,
     pub is_qcow2: bool,
 }
 
@@ -44,15 +45,19 @@ impl Chain {
     /// `earlier` is what was found of the disk last time. Blocks.
     pub fn follow(disk: &Disk, earlier: Option<&Self>) -> Self {
         let began = SystemTime::now();
-        let top = paths::link(disk.path.clone());
+        let (top, opened) = match &disk.path {
+            WrittenPath::Plain(path) => (paths::link(path.clone()), path.as_path().to_owned()),
+            WrittenPath::Odd(odd) => (odd_paths::link(odd), odd.absolute()),
+        };
         let is_missing = top.resolved.is_some() && top.id.is_none();
         let mut links = vec![top];
         // Whatever part of the chain can be followed counts.
-        let is_whole = !disk.is_qcow2 || is_missing || disk::follow_chain(disk.path.as_path(), &mut links).is_ok();
+        let is_whole = !disk.is_qcow2 || is_missing || disk::follow_chain(&opened, &mut links).is_ok();
         let mut chain = Self {
             is_qcow2: disk.is_qcow2,
             files: Vec::with_capacity(links.len()),
-            is_settled: is_whole,
+            // No stamp shows that an odd path has come to lead elsewhere, so it is followed anew each time.
+            is_settled: is_whole && matches!(disk.path, WrittenPath::Plain(_)),
         };
         for link in links {
             let stamp = stamp_of(&link.path).ok().flatten();
@@ -70,7 +75,7 @@ impl Chain {
     /// The chain of a disk that does not answer.
     pub fn unknown(disk: &Disk, earlier: Option<&Self>) -> Self {
         let top = StampedFile {
-            link: Link::unknown(disk.path.clone()),
+            link: Link::unknown(disk.path.by_text()),
             stamp: None,
         };
         let mut chain = Self {
@@ -156,7 +161,7 @@ mod tests {
             };
             assert!(sh(FILES));
             let disk = Disk {
-                path: HostPath::try_from(&*folder.path().join(file)).unwrap(),
+                path: WrittenPath::of(folder.path().join(file).to_str().unwrap()).unwrap(),
                 is_qcow2,
             };
             let settled = |_| {

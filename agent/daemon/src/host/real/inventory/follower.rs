@@ -64,7 +64,7 @@ impl ChainFollower {
     pub async fn follow(&self, disks: HashMap<Disk, Option<Chain>>) -> HashMap<Disk, Chain> {
         let mut by_folder: HashMap<HostPath, Vec<DiskAndEarlier>> = HashMap::new();
         for (disk, earlier) in disks {
-            let folder = match disk.path.parent() {
+            let folder = match disk.path.by_text().parent() {
                 Some(folder) if !folder.is_under(&self.state_dir) => folder,
                 _ => self.state_dir.clone(),
             };

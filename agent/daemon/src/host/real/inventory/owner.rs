@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use hostler_core::domain::WrittenPath;
 use hostler_core::names::HostPath;
 use hostler_core::observed::{Claim, Holdings};
 use hostler_core::plan::root_among;
@@ -83,8 +84,12 @@ struct NamedDisks(BTreeMap<Disk, Vec<Usage>>);
 
 impl NamedDisks {
     fn add(&mut self, path: &HostPath, format: Format, usage: Usage) {
+        self.add_written(WrittenPath::Plain(path.clone()), format, usage);
+    }
+
+    fn add_written(&mut self, path: WrittenPath, format: Format, usage: Usage) {
         let disk = Disk {
-            path: path.clone(),
+            path,
             is_qcow2: format == Format::Qcow2,
         };
         let usages = self.0.entry(disk).or_default();
@@ -102,7 +107,7 @@ impl NamedDisks {
             for drive in &outline.drives {
                 let path = match &drive.volume {
                     Some(volume) => volumes.of(volume),
-                    None => drive.path.clone(),
+                    None => drive.written_path(),
                 };
                 let Some(path) = path else {
                     continue;
@@ -113,10 +118,10 @@ impl NamedDisks {
                     writable: !drive.read_only,
                     private: roots.contains(&drive),
                 };
-                self.add(&path, format, usage);
+                self.add_written(path, format, usage);
             }
             for path in &outline.other_files {
-                self.add(path, Format::Raw, Usage::READ_ONLY);
+                self.add_written(path.clone(), Format::Raw, Usage::READ_ONLY);
             }
         }
     }

@@ -16,6 +16,7 @@ mod read;
 mod serial;
 mod storage;
 mod surveyor;
+mod validator;
 
 pub use self::changes::Changes;
 pub use self::connections::Connections;
@@ -26,3 +27,4 @@ pub use self::queries::Queries;
 pub use self::serial::SerialPorts;
 pub use self::storage::VolumePaths;
 pub use self::surveyor::{Survey, Surveyor};
+pub use self::validator::Validator;

@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use hostler_core::domain::{Definition, Drive, State};
-use hostler_core::names::HostPath;
+use hostler_core::domain::{Definition, Drive, State, WrittenPath};
 use hostler_core::units::Size;
 use virt::domain::Domain as Handle;
 
@@ -18,7 +17,7 @@ pub struct Outline {
     pub memory: Size,
     pub drives: Vec<Drive>,
     pub macs: Vec<String>,
-    pub other_files: Vec<HostPath>,
+    pub other_files: Vec<WrittenPath>,
 }
 
 /// As much of a domain's state as decides which definitions it has.
@@ -46,9 +45,12 @@ impl Outline {
             mut drives,
             interfaces,
             other_files,
+            odd_files,
             ..
         } = Definition::parse(xml)?;
         drives.shrink_to_fit();
+        let plain_files = other_files.into_iter().map(WrittenPath::Plain);
+        let other_files = plain_files.chain(odd_files.into_iter().map(WrittenPath::Odd)).collect();
         Ok(Self {
             cpus,
             memory,
@@ -62,7 +64,7 @@ impl Outline {
         // libvirt may reorder drives and fill in their addresses as it loads a definition.
         let drives_of = |outline: &Self| -> HashSet<_> {
             let essentials = |drive: &Drive| {
-                let source = (drive.path.clone(), drive.volume.clone());
+                let source = (drive.written_path(), drive.volume.clone());
                 (source, drive.format.clone(), drive.read_only)
             };
             outline.drives.iter().map(essentials).collect()

@@ -13,21 +13,34 @@ use super::failure::unless_gone;
 use super::{ffi, read, storage};
 use crate::host::contract::GuestAddress;
 use crate::host::error::HostError;
+use crate::host::real::bounded::BoundedCalls;
+use crate::host::real::odd_paths;
 
 #[derive(Clone)]
 pub struct Queries {
     connections: Connections,
+    calls: BoundedCalls,
 }
 
 impl Queries {
     pub fn new(connections: Connections) -> Self {
-        Self { connections }
+        Self {
+            connections,
+            calls: BoundedCalls::default(),
+        }
     }
 
     pub async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError> {
         let name = name.to_owned();
         let read = move |connection: &Connect| unless_gone(read::domain(connection, &name));
-        self.connections.call("describe the domain", READ_LIMIT, read).await
+        let Some(mut domain) = self.connections.call("describe the domain", READ_LIMIT, read).await? else {
+            return Ok(None);
+        };
+        domain.saved = odd_paths::follow_all(&self.calls, domain.saved).await;
+        if let Some(live) = domain.live {
+            domain.live = Some(odd_paths::follow_all(&self.calls, live).await);
+        }
+        Ok(Some(domain))
     }
 
     /// Two calls, where [`Queries::domain`] takes seven.
@@ -38,7 +51,10 @@ impl Queries {
             // Only the XML of an active domain has an id.
             Ok(current.filter(|definition| definition.run.is_some()))
         };
-        self.connections.call("describe the guest", READ_LIMIT, read).await
+        match self.connections.call("describe the guest", READ_LIMIT, read).await? {
+            Some(live) => Ok(Some(odd_paths::follow_all(&self.calls, live).await)),
+            None => Ok(None),
+        }
     }
 
     pub async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {

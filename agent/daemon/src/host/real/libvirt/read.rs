@@ -1,6 +1,6 @@
 //! Reads one domain over a connection. All of this blocks.
 
-use hostler_core::domain::{Definition, Domain, Pause, State, Volumes};
+use hostler_core::domain::{Definition, Domain, Pause, State, Volumes, WrittenPath};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::error::Error;
@@ -46,12 +46,12 @@ pub fn state(connection: &Connect, name: &str) -> Result<(State, Option<Pause>),
     Ok(state.unwrap_or((State::Absent, None)))
 }
 
-/// Also finds where the definition's storage volumes lie.
+/// Also finds where the definition's storage volumes lie. One whose path is odd stays unknown.
 fn parse(connection: &Connect, xml: &str) -> Result<Definition, Failure> {
     let definition = Definition::parse(xml)?;
     let mut volumes = Volumes::new();
     for volume in definition.drives.iter().filter_map(|drive| drive.volume.as_ref()) {
-        if let Some(path) = storage::volume_path(connection, volume) {
+        if let Some(WrittenPath::Plain(path)) = storage::volume_path(connection, volume) {
             volumes.insert(volume.clone(), path);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use hostler_core::domain::WrittenPath;
 use hostler_core::names::HostPath;
 use virt::connect::Connect;
 use virt::storage_pool::StoragePool;
@@ -20,9 +21,9 @@ pub struct VolumePaths {
 #[derive(PartialEq)]
 enum PoolLayout {
     /// Each volume lies in this folder. That holds while the pool is inactive too, so a domain keeps its claim.
-    Folder(HostPath),
+    Folder(String),
     /// The path of each volume, by its name.
-    Paths(HashMap<String, HostPath>),
+    Paths(HashMap<String, WrittenPath>),
 }
 
 impl PoolLayout {
@@ -53,19 +54,19 @@ impl VolumePaths {
         Self { pools }
     }
 
-    pub fn of(&self, (pool, name): &(String, String)) -> Option<HostPath> {
+    pub fn of(&self, (pool, name): &(String, String)) -> Option<WrittenPath> {
         match self.pools.get(pool)? {
-            PoolLayout::Folder(folder) => format!("{folder}/{name}").parse().ok(),
+            PoolLayout::Folder(folder) => WrittenPath::of(&format!("{folder}/{name}")),
             PoolLayout::Paths(paths) => paths.get(name).cloned(),
         }
     }
 }
 
 /// `None` unless the pool is active and has the volume.
-pub fn volume_path(connection: &Connect, (pool, name): &(String, String)) -> Option<HostPath> {
+pub fn volume_path(connection: &Connect, (pool, name): &(String, String)) -> Option<WrittenPath> {
     let pool = StoragePool::lookup_by_name(connection, pool).ok()?;
     let volume = StorageVol::lookup_by_name(&pool, name).ok()?;
-    volume.get_path().ok()?.parse().ok()
+    WrittenPath::of(&volume.get_path().ok()?)
 }
 
 /// The folder of an active pool that has one.
@@ -74,11 +75,11 @@ pub fn pool_folder(connection: &Connect, pool: &str) -> Option<HostPath> {
     if !pool.is_active().ok()? {
         return None;
     }
-    target_of(&pool, BACKED_BY_A_FOLDER)
+    target_of(&pool, BACKED_BY_A_FOLDER)?.parse().ok()
 }
 
 /// The pool's target, if it is of one of these types.
-fn target_of(pool: &StoragePool, types: &[&str]) -> Option<HostPath> {
+fn target_of(pool: &StoragePool, types: &[&str]) -> Option<String> {
     let xml = pool.get_xml_desc(0).ok()?;
     let document = roxmltree::Document::parse(&xml).ok()?;
     let root = document.root_element();
@@ -87,5 +88,5 @@ fn target_of(pool: &StoragePool, types: &[&str]) -> Option<HostPath> {
     }
     let target = root.children().find(|node| node.has_tag_name("target"))?;
     let path = target.children().find(|node| node.has_tag_name("path"))?;
-    path.text()?.parse().ok()
+    path.text().map(str::to_owned)
 }
