@@ -7,6 +7,7 @@ mod clients;
 mod concurrency;
 mod console;
 mod debian;
+mod definitions;
 mod disks;
 mod drift;
 mod examples;

@@ -1,16 +1,11 @@
 //! Which of a definition's drives is the root, and which is a data disk of the record.
 
-use crate::domain::{Definition, Drive};
-use crate::names::Serial;
+use crate::domain::{self, Definition, Drive};
 use crate::record::{Disk, Record};
 
 /// The disk that a domain with these drives boots from. `is_data` knows the serials of its data disks.
 pub fn boot_disk(drives: &[Drive], is_data: impl Fn(&str) -> bool) -> Option<&Drive> {
-    let may_boot = |drive: &&Drive| !drive.is_cdrom && !drive.serial.as_deref().is_some_and(&is_data);
-    drives.iter().filter(may_boot).min_by_key(|drive| {
-        let is_marked_as_root = drive.serial.as_deref() == Some(Serial::ROOT);
-        (!is_marked_as_root, drive.boot_order.unwrap_or(u32::MAX))
-    })
+    domain::boot_disk(drives, |drive| drive.serial.as_deref().is_some_and(&is_data))
 }
 
 /// The disk that a definition with these drives boots from.

@@ -31,6 +31,7 @@ mod states;
 mod steps;
 mod tasks;
 mod transfer;
+mod validation;
 pub mod views;
 
 pub use self::agent::{Agent, AgentParts};

@@ -18,7 +18,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
-use super::transfer;
+use super::{transfer, validation};
 use crate::access::{Caller, Permission};
 use crate::clock::now;
 use crate::host::Host;
@@ -80,9 +80,25 @@ impl Planner {
 
         let _no_removals = self.collector.pause().await;
         self.add_stores(&handle, &mut world).await;
+        let world = Arc::new(world);
+        let planning = (
+            self.clone(),
+            handle.clone(),
+            caller.clone(),
+            world.clone(),
+            plugins.clone(),
+        );
+        let plan = blocking(move || {
+            let (planner, handle, caller, world, plugins) = planning;
+            planner.with_context(&handle, &caller, &world, &plugins, plan::plan)
+        })
+        .await;
+        if let Err(problem) = validation::validate(&*self.host, &plan, &world).await {
+            return Err(Unplanned::Refused(Box::new(Refused { plan, problem })));
+        }
         let planner = self.clone();
         let decide = move || {
-            let approve = |context: &Context| plan::approve(plan::plan(context), context);
+            let approve = |context: &Context| plan::approve(plan, context);
             let approved = planner.with_context(&handle, &caller, &world, &plugins, approve)?;
             if !handle.is_dry_run() {
                 handle.set_pins(Pins::of(&approved, planner.host.config()));

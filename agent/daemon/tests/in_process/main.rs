@@ -18,5 +18,6 @@ mod rig;
 mod stores;
 mod unknown;
 mod updates;
+mod validation;
 mod view;
 mod whole_truth;

@@ -142,6 +142,11 @@ impl Stage for RealStage {
             .ok();
     }
 
+    fn unbootable_element(&self) -> &'static str {
+        // An emulated guest cannot have the host's CPU.
+        "<cpu mode='host-passthrough'/>"
+    }
+
     fn has_tpm_state(&self, uuid: &str) -> bool {
         self.lab.reach(format!("/var/lib/libvirt/swtpm/{uuid}")).exists()
     }

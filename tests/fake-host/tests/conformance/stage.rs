@@ -59,6 +59,8 @@ pub trait Stage {
     fn undefine(&self, name: &str);
     /// Gives a drive to a guest and to its persistent definition, as another tool would.
     fn attach(&self, name: &str, element: &str);
+    /// A child of `<domain>` with which libvirt defines a domain, and does not boot it.
+    fn unbootable_element(&self) -> &'static str;
     fn has_tpm_state(&self, uuid: &str) -> bool;
     fn in_guest(&self, name: &str, act: GuestAct);
     /// The drive's serial must be its target.

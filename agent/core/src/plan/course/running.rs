@@ -145,7 +145,7 @@ fn plug(inputs: Inputs, desired: &Desired, disk: &Disk) -> HotChange {
         serial: disk.serial.clone(),
         drive: disk.target.to_string(),
         file: disk.path.clone(),
-        element: disks::element(inputs, disk, defined.and_then(|drive| drive.scsi_unit)),
+        element: disks::element(inputs, disk, defined.and_then(|drive| drive.address)),
     }
 }
 

@@ -89,15 +89,18 @@ pub fn check(
     Ok(desired)
 }
 
-/// A drive with no path is empty or on the network, unless it is a volume that cannot be found.
+/// A drive with no path is empty or on the network, unless its file cannot be told.
 fn check_is_elsewhere(drive: &Drive) -> Result<(), Problem> {
-    let Some((pool, volume)) = &drive.volume else {
+    let Some(why) = drive.why_unknown() else {
         return Ok(());
     };
-    let problem = Problem::wrong_state(format!("the volume `{volume}` cannot be found"));
-    Err(problem.advise(CommandLine::virsh(&["pool-start", pool]), |start| {
-        format!("is the pool `{pool}` active? If not, run {start}")
-    }))
+    let problem = Problem::wrong_state(why);
+    Err(match &drive.volume {
+        Some((pool, _)) => problem.advise(CommandLine::virsh(&["pool-start", pool]), |start| {
+            format!("if not, run {start}")
+        }),
+        None => problem,
+    })
 }
 
 /// One disk that is being checked.

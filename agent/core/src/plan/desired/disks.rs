@@ -2,7 +2,7 @@
 
 use super::state::{Desired, NewFile};
 use super::{folder, slots};
-use crate::domain::{Drive, Edit, Part, render};
+use crate::domain::{Drive, DriveAddress, Edit, Part, render};
 use crate::limits;
 use crate::names::{Serial, Target as DriveName};
 use crate::observed::FileKind;
@@ -165,8 +165,8 @@ fn free_name(inputs: Inputs, desired: &Desired, bus: Bus) -> Result<DriveName, P
     slots::free_name(inputs, desired, bus, root.map_or("", |root| &root.target))
 }
 
-pub fn element(inputs: Inputs, disk: &Disk, scsi_unit: Option<u32>) -> String {
-    render::disk(disk, inputs.file(&disk.path).is_kind(FileKind::Block), scsi_unit)
+pub fn element(inputs: Inputs, disk: &Disk, address: Option<DriveAddress>) -> String {
+    render::disk(disk, inputs.file(&disk.path).is_kind(FileKind::Block), address)
 }
 
 /// The drive whose file a snapshot has put on top of `disk`. That file holds all that the guest has written since.
@@ -215,7 +215,7 @@ pub fn define(inputs: Inputs, mut desired: Desired, only: Option<&Serial>) -> Re
 
 fn add_drive(inputs: Inputs, desired: Desired, index: usize) -> Result<Desired, Problem> {
     let mut disk = desired.record.disks[index].clone();
-    let mut desired = slots::with_controller(desired, disk.bus)?;
+    let (mut desired, free) = slots::free_address(inputs, desired, disk.bus)?;
     let is_in_the_way = |drive: &Drive| drive.target == *disk.target && drive.serial.as_deref() != Some(&*disk.serial);
     if slots::drives(inputs, &desired).any(is_in_the_way) {
         disk.target = free_name(inputs, &desired, disk.bus)?;
@@ -223,10 +223,8 @@ fn add_drive(inputs: Inputs, desired: Desired, index: usize) -> Result<Desired, 
     let plugged = inputs
         .live()
         .and_then(|live| roles::drive_with_serial(live, &disk.serial));
-    let unit = plugged
-        .and_then(|drive| drive.scsi_unit)
-        .or(slots::free_unit(inputs, &desired, disk.bus));
-    let edit = Edit::new(Part::drive(&disk.target), [element(inputs, &disk, unit)]);
+    let address = plugged.and_then(|drive| drive.address).or(free);
+    let edit = Edit::new(Part::drive(&disk.target), [element(inputs, &disk, address)]);
     let purpose = format!("disk `{}` as {}", disk.serial, disk.target);
     desired.record.disks[index] = disk;
     desired.edited(purpose, vec![edit])
@@ -236,7 +234,7 @@ fn apply_options(inputs: Inputs, desired: Desired, disk: &Disk, drive: &Drive) -
     if DiskOptions::of_drive(drive) == DiskOptions::of_disk(disk) {
         return Ok(desired);
     }
-    let wanted = element(inputs, disk, drive.scsi_unit);
+    let wanted = element(inputs, disk, drive.address);
     let element = desired.persistent().drive_in_place_of(&drive.target, &wanted)?;
     let edit = Edit::new(Part::drive(&drive.target), [element]);
     desired.edited(format!("options of disk `{}`", disk.serial), vec![edit])

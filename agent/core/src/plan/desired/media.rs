@@ -37,7 +37,7 @@ fn bus_for_new_drives(desired: &Desired) -> Bus {
 /// The name for a new CD drive. [`load`] makes the drive.
 pub fn free_drive(inputs: Inputs, desired: &Desired) -> Result<DriveName, Problem> {
     let bus = bus_for_new_drives(desired);
-    // SCSI drives leave the first names to data disks. A SATA drive's name is its port, and ports are few.
+    // SCSI drives leave the first names to data disks.
     let from = if bus == Bus::Scsi { "sdm" } else { "" };
     slots::free_name(inputs, desired, bus, from)
 }
@@ -57,11 +57,12 @@ pub fn load(
             .drive_with_file(drive, file.map(|file| (file, Format::Raw)))?,
         None => {
             let bus = bus_for_new_drives(&desired);
-            desired = slots::with_controller(desired, bus)?;
+            let address;
+            (desired, address) = slots::free_address(inputs, desired, bus)?;
             let slot = Slot {
                 target: drive,
                 bus: bus.as_str(),
-                scsi_unit: slots::free_unit(inputs, &desired, bus),
+                address,
             };
             render::cdrom(&slot, file)
         }

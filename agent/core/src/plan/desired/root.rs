@@ -105,7 +105,10 @@ pub fn reconcile(inputs: Inputs, mut desired: Desired) -> Result<Desired, Proble
 fn switch_to(inputs: Inputs, mut desired: Desired, root: &Root) -> Result<Desired, Problem> {
     let present = roles::root_drive(&desired.record, desired.persistent()).map(|drive| drive.target.clone());
     let (target, element) = match (present, &root.element) {
-        (Some(target), Some(element)) => (target, element.clone()),
+        (Some(target), Some(element)) => {
+            let element = desired.persistent().drive_in_place_of(&target, element)?;
+            (target, element)
+        }
         (Some(target), None) => {
             let element = desired
                 .persistent()
@@ -114,12 +117,13 @@ fn switch_to(inputs: Inputs, mut desired: Desired, root: &Root) -> Result<Desire
         }
         (None, _) => {
             let bus = desired.record.spec.disk_bus.unwrap_or(Bus::Virtio);
-            desired = slots::with_controller(desired, bus)?;
+            let address;
+            (desired, address) = slots::free_address(inputs, desired, bus)?;
             let target = slots::free_name(inputs, &desired, bus, "")?;
             let slot = Slot {
                 target: &target,
                 bus: bus.as_str(),
-                scsi_unit: slots::free_unit(inputs, &desired, bus),
+                address,
             };
             (target.to_string(), render::root(root, &slot))
         }

@@ -3,14 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::state::Desired;
-use crate::domain::{Definition, Drive, render};
+use crate::domain::{Definition, Drive, DriveAddress, DrivePlace};
 use crate::names::Target as DriveName;
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
 use crate::spec::Bus;
-
-/// The controller's own unit on older models.
-const RESERVED_SCSI_UNIT: u32 = 7;
 
 /// The running guest's definition, and the persistent one as it will be.
 pub fn definitions<'a>(inputs: Inputs<'a>, desired: &'a Desired) -> impl Iterator<Item = &'a Definition> {
@@ -45,19 +42,12 @@ pub fn free_name(inputs: Inputs, desired: &Desired, bus: Bus, from: &str) -> Res
         .ok_or_else(|| Problem::wrong_state("the domain has no free drive name"))
 }
 
-/// Adds the controller that a drive on `bus` needs, if there is none.
-pub fn with_controller(desired: Desired, bus: Bus) -> Result<Desired, Problem> {
-    if bus != Bus::Scsi || desired.persistent().has_scsi {
-        return Ok(desired);
-    }
-    desired.edited("SCSI controller", vec![render::add_scsi_controller()])
-}
-
-/// A free unit on the SCSI controller. On the other buses, libvirt finds the address.
-pub fn free_unit(inputs: Inputs, desired: &Desired, bus: Bus) -> Option<u32> {
-    if bus != Bus::Scsi {
-        return None;
-    }
-    let taken: BTreeSet<u32> = drives(inputs, desired).filter_map(|drive| drive.scsi_unit).collect();
-    (0..).find(|unit| *unit != RESERVED_SCSI_UNIT && !taken.contains(unit))
+/// A free address for a drive on `bus`. The definition gains a controller if none has room.
+pub fn free_address(inputs: Inputs, desired: Desired, bus: Bus) -> Result<(Desired, Option<DriveAddress>), Problem> {
+    let place = DrivePlace::find(bus, desired.persistent(), inputs.live());
+    let desired = match place.new_controller {
+        Some(edit) => desired.edited("SCSI controller", vec![edit])?,
+        None => desired,
+    };
+    Ok((desired, place.address))
 }

@@ -1,5 +1,7 @@
 //! Update: applies a spec as far as its ceiling allows, and never boots a guest that is stopped.
 
+use std::net::Ipv4Addr;
+
 use super::contract::{Needs, VerbPlanner};
 use super::start;
 use crate::difference::{Difference, NONE};
@@ -101,6 +103,7 @@ fn defaults(inputs: Inputs, desired: &Desired) -> Spec {
     }
     let managed = Spec {
         guest_os: record.spec.guest_os,
+        graphics_listen: Some(Ipv4Addr::LOCALHOST.into()),
         boot: Some(Boot::default()),
         shares: Some(Vec::new()),
         ..emptied

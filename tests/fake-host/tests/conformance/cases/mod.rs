@@ -8,3 +8,4 @@ pub mod observing;
 pub mod outage;
 pub mod power;
 pub mod store;
+pub mod validation;
