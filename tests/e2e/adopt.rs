@@ -173,7 +173,7 @@ fn a_new_seed_goes_into_the_drive_that_held_the_providers() {
 }
 
 #[test]
-fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild() {
+fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild_until_it_is_merged() {
     let host = Host::session();
     host.define(host.domain("theirs", Guest::Deaf));
     host.run("adopt theirs").ok();
@@ -181,7 +181,27 @@ fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild() {
         .ok();
     host.virsh(&["snapshot-create-as", "theirs", "top", "--disk-only", "--no-metadata"])
         .ok();
-    host.refuses("rebuild theirs").says("blockcommit");
+    let refusal = host.refuses("rebuild theirs");
+    for command in between(&refusal.stderr, "`virsh ", "`") {
+        host.virsh(&Vec::from_iter(command.split(' '))).ok();
+    }
+    host.run("rebuild theirs --force").ok();
+}
+
+#[test]
+fn the_remedy_for_a_pool_that_is_not_active_lets_the_domain_start() {
+    let host = Host::session();
+    define_on_volumes(&host, "theirs");
+    host.run("adopt theirs").ok();
+    let pool = host.virsh(&["pool-dumpxml", "provider"]).ok();
+    host.virsh(&["pool-define", &word(host.write("pool.xml", pool.text()))])
+        .ok();
+    host.virsh(&["pool-destroy", "provider"]).ok();
+
+    let refusal = host.refuses("start theirs");
+    let command = between(&refusal.stderr, "`virsh ", "`")[0];
+    host.virsh(&Vec::from_iter(command.split(' '))).ok();
+    host.run("start theirs").ok();
 }
 
 #[test]

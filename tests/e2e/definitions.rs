@@ -17,7 +17,7 @@ fn plain(host: &Host) -> Domain {
     host.domain(NAME, Guest::Deaf).pc()
 }
 
-/// The saved definition, with its password.
+/// The persistent definition, with its password.
 fn definition(host: &Host) -> String {
     let outcome = host.virsh(&["dumpxml", "--inactive", "--security-info", NAME]);
     outcome.ok().stdout

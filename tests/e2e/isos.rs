@@ -15,7 +15,7 @@ fn installer(host: &Host, version: &str) -> (String, String) {
     (word(iso), word(stored))
 }
 
-/// What the live and the saved definition hold.
+/// What the live and the persistent definition hold.
 fn held(host: &Host, name: &str) -> [Vec<String>; 2] {
     [media(&host.xml(name)), media(&host.saved_xml(name))]
 }

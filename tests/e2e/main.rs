@@ -28,6 +28,7 @@ mod limits;
 mod lost_state;
 mod machine;
 mod mounted;
+mod names;
 mod other_tools;
 mod pages;
 mod plans;

@@ -152,3 +152,43 @@ fn a_root_that_was_enlarged_by_hand_keeps_its_size_through_a_rebuild() {
     assert_eq!(item(&rebuilt["effects"], "kind", "grow-disk")["after"], "20GiB");
     assert_eq!(host.image_info(&root())["virtual-size"], 20 * 1024 * MIB);
 }
+
+#[test]
+fn a_detach_that_is_taken_back_after_the_guest_let_go_plugs_the_disk_in_again() {
+    let host = faulty_host("");
+    host.create(
+        "dev",
+        Guest::linux("one"),
+        "disks = [{ serial = 'home', size = '1MiB' }]",
+    );
+    host.inject("do unplug-disk fail-after\n");
+    host.run("detach-disk dev --serial home --delete-disk")
+        .exits(1)
+        .says("taken back");
+    assert_eq!(host.has_disk("dev", "home"), [true, true]);
+    host.assert_sound("dev");
+}
+
+#[test]
+fn a_password_that_was_set_while_the_guest_shut_down_is_not_erased() {
+    let host = Host::session();
+    host.create("dev", Guest::Deaf, "graphics = 'vnc'");
+    host.write("wider.toml", "graphics_listen = '127.0.0.2'");
+    let update = "update dev --spec wider.toml --max-disruption shutdown";
+    host.run(&format!("{update} --timeout 10m --no-wait --request-id slow"))
+        .ok();
+    host.wait_for_step("slow", "shut-down");
+    host.define(
+        host.saved_xml("dev")
+            .replace("<graphics type='vnc'", "<graphics type='vnc' passwd='secret'"),
+    );
+    host.virsh(&["destroy", "dev"]).ok();
+    host.run("wait slow").exits(1).says("somebody else has edited");
+
+    host.run(&format!("{update} --force")).ok();
+    let xml = host.virsh(&["dumpxml", "dev", "--security-info"]).ok();
+    assert!(
+        xml.text().contains("passwd='secret'") && xml.text().contains("127.0.0.2"),
+        "{xml:?}"
+    );
+}

@@ -75,7 +75,7 @@ impl Host {
         });
     }
 
-    /// Asserts that the record and the saved definition name the same disks, and gives the workspace.
+    /// Asserts that the record and the persistent definition name the same disks, and gives the workspace.
     #[track_caller]
     pub fn assert_agrees(&self, name: &str) -> Value {
         let workspace = self.get(name);

@@ -160,7 +160,7 @@ impl Host {
         drive.source
     }
 
-    /// Whether the live and the saved definition have a disk with this serial.
+    /// Whether the live and the persistent definition have a disk with this serial.
     #[track_caller]
     pub fn has_disk(&self, name: &str, serial: &str) -> [bool; 2] {
         [self.xml(name), self.saved_xml(name)].map(|xml| drive(&xml, serial).is_some())
@@ -220,7 +220,7 @@ impl Host {
         text
     }
 
-    /// Every domain's state, process, drives and saved definition, and the name of every file that the agent keeps.
+    /// Every domain's state, process, drives and persistent definition, and the name of every file that the agent keeps.
     #[track_caller]
     fn footprint(&self) -> String {
         let mut lines = Vec::new();

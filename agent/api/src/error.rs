@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_command_is_given_as_its_words_and_is_not_said_twice() {
-        let command = CommandLine::hostler(&["start", "dev"]);
+        let command = CommandLine::hostler("start", "dev", &[]);
         let error = v1::Error::from(&Problem::invalid("no").advise(command, |command| format!("run {command}")));
         assert_eq!(error.message, "no; run `hostler start dev`");
         assert_eq!(error.remedy.unwrap().command, ["hostler", "start", "dev"]);

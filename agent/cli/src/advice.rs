@@ -76,7 +76,7 @@ mod tests {
     use hostler_core::remedy::Choice;
 
     use super::*;
-    use crate::args::Cli;
+    use crate::command_line::Cli;
 
     fn error(choices: &[(RequestField, &str)]) -> v1::Error {
         let choices = choices.iter().map(|(field, value)| Choice::new(*field, value));

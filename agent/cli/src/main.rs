@@ -1,11 +1,13 @@
 //! `hostler`, the client. It keeps no state: it turns a command line into calls to the agent, and their replies into
 //! text and an exit code.
 //!
-//! `args` is the command line, `commands` runs it, and `change` is the one way in which a mutation is sent and followed.
+//! `command_line` parses the words, `verbs` and `commands` run them, and `change` is the one way in which a mutation is
+//! sent and followed.
 
 mod advice;
 mod args;
 mod change;
+mod command_line;
 mod commands;
 mod connect;
 mod failure;
@@ -13,13 +15,14 @@ mod input;
 mod output;
 mod policy;
 mod random;
+mod verbs;
 
 use std::process::ExitCode;
 
 use crate::failure::{Exit, Failure};
 
 fn run() -> Result<(), Failure> {
-    let cli = args::parse(std::env::args_os().collect())?;
+    let cli = command_line::parse(std::env::args_os().collect())?;
     // One call at a time needs no worker threads, and starting them would show in the time of `get`.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -4,9 +4,11 @@
 //! after the database was lost, or an older one was put back.
 
 use crate::domain::Definition;
+use crate::folder_name::PREFIX_IN_STORAGE;
 use crate::names::{Digest, HostPath};
 use crate::observed::{HostConfig, ObservedWorkspace};
 use crate::record::{Origin, Record, Secrets};
+use crate::remedy::CommandLine;
 use crate::spec::ImageSource;
 
 /// The record without secrets, cloud-init and Ignition text, or a URL's credentials.
@@ -24,16 +26,15 @@ pub fn without_secrets(record: &Record) -> Record {
     described
 }
 
-/// Whether Hostler could have made `folder` for a workspace of that name.
-pub fn may_be_folder_of(config: &HostConfig, name: &str, folder: &HostPath) -> bool {
-    let Ok(name) = name.parse() else {
+/// Whether Hostler could have made `folder` for a workspace. Its name does not tell for which, since a domain can be
+/// renamed.
+pub fn may_be_workspace_folder(config: &HostConfig, folder: &HostPath) -> bool {
+    let Some(parent) = folder.parent() else {
         return false;
     };
-    let is_in_storage = |parent: HostPath| {
-        let is_allowed = config.allowed_paths.iter().any(|allowed| parent.is_under(allowed));
-        is_allowed && *folder == Record::folder_under(&parent, &name)
-    };
-    *folder == config.default_folder(&name) || folder.parent().is_some_and(is_in_storage)
+    let is_allowed = config.allowed_paths.iter().any(|allowed| parent.is_under(allowed));
+    let has_prefix = folder.starts_with(&*parent.join(PREFIX_IN_STORAGE));
+    parent == config.workspaces_folder() || (is_allowed && has_prefix)
 }
 
 /// Where to look for the workspace's description. The domain's files tell, since the record may be lost or outdated.
@@ -41,16 +42,16 @@ pub fn folder_of(config: &HostConfig, workspace: &ObservedWorkspace) -> Option<H
     let recorded = workspace
         .current_record()
         .filter(|record| record.origin == Origin::Managed);
-    let saved = workspace.domain.as_ref().map(|domain| &domain.saved);
+    let persistent = workspace.domain.as_ref().map(|domain| &domain.persistent);
     if let Some(record) = recorded
-        && saved.is_none_or(|saved| saved.uuid == record.uuid)
+        && persistent.is_none_or(|persistent| persistent.uuid == record.uuid)
     {
         return Some(record.folder.clone());
     }
-    let saved = saved?;
-    let disks = saved.disks().filter_map(|drive| drive.path.as_ref());
-    let mut folders = saved.console_log.iter().chain(disks).filter_map(HostPath::parent);
-    folders.find(|folder| may_be_folder_of(config, &workspace.name, folder))
+    let persistent = persistent?;
+    let disks = persistent.disks().filter_map(|drive| drive.path.as_ref());
+    let mut folders = persistent.console_log.iter().chain(disks).filter_map(HostPath::parent);
+    folders.find(|folder| may_be_workspace_folder(config, folder))
 }
 
 /// Why a description does not count for a workspace.
@@ -58,7 +59,7 @@ pub fn folder_of(config: &HostConfig, workspace: &ObservedWorkspace) -> Option<H
 pub enum Mismatch {
     #[error("it is about a domain with another UUID")]
     Uuid,
-    #[error("it is about another name or another folder")]
+    #[error("it is about another folder")]
     Place,
     #[error("it is not about a workspace that Hostler made")]
     NotManaged,
@@ -69,13 +70,13 @@ pub enum Mismatch {
 /// The description that was found in `folder`, as far as it counts for this workspace.
 pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorkspace) -> Result<Record, Mismatch> {
     let uuid = match (&workspace.domain, &workspace.record) {
-        (Some(domain), _) => Some(&domain.saved.uuid),
+        (Some(domain), _) => Some(&domain.persistent.uuid),
         (None, record) => record.as_ref().map(|record| &record.uuid),
     };
     if uuid != Some(&described.uuid) {
         return Err(Mismatch::Uuid);
     }
-    if described.name != workspace.name || described.folder != *folder {
+    if described.folder != *folder {
         return Err(Mismatch::Place);
     }
     let has_foreign_root = described
@@ -92,13 +93,15 @@ pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorks
         workspace
             .domain
             .as_ref()
-            .is_some_and(|domain| domain.saved.refers_to(path))
+            .is_some_and(|domain| domain.persistent.refers_to(path))
     };
     let disks = described
         .disks
         .iter()
         .filter(|disk| disk.is_managed() || has(&disk.path));
     described.disks = disks.cloned().collect();
+    // The domain may have been renamed since.
+    described.name.clone_from(&workspace.name);
     Ok(without_secrets(&described))
 }
 
@@ -110,7 +113,7 @@ fn own_files(record: &Record) -> impl Iterator<Item = &HostPath> {
 }
 
 /// Whether the domain's definition has a root or a disk that is in use by `record`, and not by `described`.
-pub fn is_outdated_by(described: &Record, record: &Record, saved: &Definition) -> bool {
+pub fn is_outdated_by(described: &Record, record: &Record, persistent: &Definition) -> bool {
     let in_use = |record: &Record| -> Vec<HostPath> {
         let root = record.root.iter().map(|root| &root.path);
         let disks = record.attached_disks().map(|disk| &disk.path);
@@ -119,7 +122,7 @@ pub fn is_outdated_by(described: &Record, record: &Record, saved: &Definition) -
     let described_files = in_use(described);
     in_use(record)
         .iter()
-        .any(|path| saved.refers_to(path) && !described_files.contains(path))
+        .any(|path| persistent.refers_to(path) && !described_files.contains(path))
 }
 
 /// The record of a workspace that is taken back. It has each secret of the `older` record that is still the one in use:
@@ -182,7 +185,8 @@ pub fn database_is_behind(workspace: &ObservedWorkspace) -> String {
         Some(_) => format!("the database is older than the files of `{name}`"),
         None => format!("Hostler made `{name}`, and the database has no record of it"),
     };
-    format!("{cause}; run `hostler adopt {name}` to take it back as its folder describes it")
+    let adopt = CommandLine::hostler("adopt", name, &[]);
+    format!("{cause}; run {adopt} to take it back as its folder describes it")
 }
 
 /// Says why nothing but `stop` may change a workspace whose description cannot be read, and what repairs it.

@@ -1,7 +1,7 @@
 //! What a plan does, as data. Policy, the clients' rules and callers all read the same effects.
 
 use crate::names::Name;
-use crate::request::{Disruption, Verb};
+use crate::request::Disruption;
 use crate::units::keywords;
 
 keywords! {
@@ -73,37 +73,6 @@ impl Effect {
             when: When::Now,
             disruption: Disruption::None,
             loses_data: false,
-        }
-    }
-
-    /// A client needs one of these verbs on the workspace. With none listed, the request's own verb is enough.
-    pub fn needs_one_of(&self) -> &'static [Verb] {
-        // An undo only takes back what the client was allowed to do.
-        if self.when == When::Undo {
-            return &[];
-        }
-        match self.kind {
-            EffectKind::ReplaceRoot if self.disruption >= Disruption::Reimage => &[Verb::Rebuild, Verb::Rollback],
-            EffectKind::Power if self.disruption >= Disruption::Shutdown => {
-                &[Verb::Stop, Verb::Restart, Verb::Rebuild, Verb::Rollback, Verb::Delete]
-            }
-            EffectKind::Create
-            | EffectKind::Delete
-            | EffectKind::Adopt
-            | EffectKind::Release
-            | EffectKind::Power
-            | EffectKind::Set
-            | EffectKind::Label
-            | EffectKind::ReplaceRoot
-            | EffectKind::DropRoot
-            | EffectKind::CreateDisk
-            | EffectKind::AttachDisk
-            | EffectKind::DetachDisk
-            | EffectKind::GrowDisk
-            | EffectKind::DeleteDisk
-            | EffectKind::Medium
-            | EffectKind::Store
-            | EffectKind::Unstore => &[],
         }
     }
 }

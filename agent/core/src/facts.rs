@@ -22,7 +22,7 @@ macro_rules! facts {
 
 facts! {
     /// Everything that one call of one hook can see.
-    Snapshot {
+    Facts {
         request: Request,
         /// The workspace as it is now. At creation, as its spec describes it, in the state `absent`.
         workspace: Workspace,

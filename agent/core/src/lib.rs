@@ -5,6 +5,7 @@ pub mod difference;
 pub mod domain;
 pub mod effect;
 pub mod facts;
+pub mod folder_name;
 pub mod observed;
 pub mod operation;
 pub mod plan;

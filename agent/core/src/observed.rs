@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::domain::{Definition, Domain, State};
 use crate::facts;
-use crate::names::{Digest, HostPath, Name};
+use crate::folder_name::FolderName;
+use crate::names::{Digest, HostPath, Name, PlainName};
 use crate::record::{Entry, Record, Shelf};
 use crate::spec::{Format, Nic};
 use crate::units::{Size, keywords};
@@ -24,8 +25,13 @@ pub struct HostConfig {
 }
 
 impl HostConfig {
-    pub fn default_folder(&self, name: &Name) -> HostPath {
-        self.state_dir.join("workspaces").join(name)
+    /// Holds the folders of the workspaces whose specs name no `storage`.
+    pub fn workspaces_folder(&self) -> HostPath {
+        self.state_dir.join("workspaces")
+    }
+
+    pub fn default_folder(&self, name: &FolderName) -> HostPath {
+        self.workspaces_folder().join(name.as_str())
     }
 
     pub fn shelf(&self, shelf: Shelf) -> HostPath {
@@ -235,12 +241,24 @@ pub enum Description {
     Ahead(Box<Record>),
 }
 
+/// A record and a domain belong together if they have the same UUID, even once another tool has renamed the domain.
+#[derive(Clone, Debug)]
+pub enum Renamed {
+    /// The workspace's domain has this name now.
+    To(Name),
+    /// The domain is recorded under its former name, with this record.
+    From(Box<Record>),
+}
+
 /// One workspace.
 #[derive(Clone, Debug)]
 pub struct ObservedWorkspace {
     pub name: Name,
     pub record: Option<Record>,
     pub domain: Option<Domain>,
+    pub renamed: Option<Renamed>,
+    /// What a new folder for it would be called.
+    pub folder_name: FolderName,
     pub description: Description,
     pub files: BTreeMap<HostPath, File>,
     /// Of the file that a new root would be made from.
@@ -259,9 +277,11 @@ impl ObservedWorkspace {
     pub fn new(name: Name, record: Option<Record>, domain: Option<Domain>) -> Self {
         let files = BTreeMap::new();
         Self {
+            folder_name: FolderName::first_choice(&name),
             name,
             record,
             domain,
+            renamed: None,
             description: Description::Absent,
             files,
             image_digest: None,
@@ -274,6 +294,27 @@ impl ObservedWorkspace {
 
     pub fn state(&self) -> State {
         self.domain.as_ref().map_or(State::Absent, |domain| domain.state)
+    }
+
+    /// The name that another tool has given to its domain.
+    pub fn new_domain_name(&self) -> Option<&Name> {
+        match &self.renamed {
+            Some(Renamed::To(name)) => Some(name),
+            Some(Renamed::From(_)) | None => None,
+        }
+    }
+
+    /// The name by which libvirt knows its domain.
+    pub fn domain_name(&self) -> &Name {
+        self.new_domain_name().unwrap_or(&self.name)
+    }
+
+    /// The record that its domain has under a former name.
+    pub fn former_record(&self) -> Option<&Record> {
+        match &self.renamed {
+            Some(Renamed::From(record)) => Some(record),
+            Some(Renamed::To(_)) | None => None,
+        }
     }
 
     /// The record, unless the workspace was deleted or released.
@@ -324,7 +365,7 @@ pub struct World {
 }
 
 impl World {
-    pub fn entry(&self, shelf: Shelf, name: &Name) -> Option<&Entry> {
+    pub fn entry(&self, shelf: Shelf, name: &PlainName) -> Option<&Entry> {
         self.catalogue
             .iter()
             .find(|entry| entry.shelf == shelf && entry.name == *name)

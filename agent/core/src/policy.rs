@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::Snapshot;
+use crate::facts::Facts;
 pub use crate::problem::Finding;
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::units::{Span, keywords};
@@ -131,14 +131,14 @@ pub struct Vote {
 pub trait Policy {
     /// One vote from each plugin that has `hook` and covers the snapshot's workspace, in the order of the settings.
     /// `bundled` selects the bundled policies or the user's.
-    fn votes(&self, hook: Hook, snapshot: &Snapshot, bundled: bool) -> Vec<Vote>;
+    fn votes(&self, hook: Hook, snapshot: &Facts, bundled: bool) -> Vec<Vote>;
 }
 
 /// One question put to policy, with every vote and the outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub hook: Hook,
-    pub snapshot: Snapshot,
+    pub snapshot: Facts,
     pub votes: Vec<Vote>,
     pub verdict: Answer,
     /// The plugin whose vote became the verdict, if any voted.
@@ -154,7 +154,7 @@ impl Decision {
     ///
     /// At `storage` and `admit` the bundled policies always vote. Elsewhere they do only if all others abstain, and
     /// if nobody answers at all the verdict is the most cautious one.
-    pub fn ask(policy: &dyn Policy, hook: Hook, snapshot: Snapshot) -> Self {
+    pub fn ask(policy: &dyn Policy, hook: Hook, snapshot: Facts) -> Self {
         let counts = |vote: &&Vote| !vote.monitor && vote.answer != Answer::Abstain;
         let unanimous = matches!(hook, Hook::Storage | Hook::Admit);
         let mut votes = policy.votes(hook, &snapshot, false);
@@ -282,7 +282,7 @@ mod tests {
     struct Fixed(Vec<Vote>);
 
     impl Policy for Fixed {
-        fn votes(&self, _: Hook, _: &Snapshot, bundled: bool) -> Vec<Vote> {
+        fn votes(&self, _: Hook, _: &Facts, bundled: bool) -> Vec<Vote> {
             self.0.iter().filter(|vote| vote.bundled == bundled).cloned().collect()
         }
     }
@@ -307,7 +307,7 @@ mod tests {
                 .map(|(plugin, answer)| vote(plugin, answer.clone()))
                 .collect(),
         );
-        let decision = Decision::ask(&policy, hook, Snapshot::default());
+        let decision = Decision::ask(&policy, hook, Facts::default());
         (decision.verdict, decision.plugin)
     }
 
@@ -367,9 +367,9 @@ mod tests {
             Decision::ask(
                 &policy,
                 Hook::Shutdown,
-                Snapshot {
+                Facts {
                     request,
-                    ..Snapshot::default()
+                    ..Facts::default()
                 },
             )
             .force_permit()

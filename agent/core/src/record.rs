@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::names::{Digest, HostPath, Name, SecretName, Sensitive, Serial, Target};
+use crate::names::{Digest, DriveName, HostPath, Name, PlainName, SecretName, Sensitive, Serial};
 use crate::spec::{Bus, Cache, DiskSpec, Expect, Format, ImageSource, Labels, Spec};
 use crate::units::{Size, keywords};
 
@@ -46,7 +46,7 @@ pub struct Record {
     pub kept_roots: Vec<Root>,
     pub disks: Vec<Disk>,
     /// The drive for each entry of `spec.cdroms`, and then any spare ones.
-    pub iso_drives: Vec<Target>,
+    pub iso_drives: Vec<DriveName>,
     pub seed: Option<Medium>,
     pub secrets_medium: Option<Medium>,
     pub secrets: Secrets,
@@ -90,7 +90,7 @@ pub struct IgnitionFile {
 /// A CD drive of Hostler's own, and the file that belongs in it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Medium {
-    pub target: Target,
+    pub target: DriveName,
     pub path: Option<HostPath>,
 }
 
@@ -102,7 +102,7 @@ pub struct Disk {
     pub format: Format,
     /// The declared size of a managed disk. `None` makes it an external one.
     pub size: Option<Size>,
-    pub target: Target,
+    pub target: DriveName,
     pub bus: Bus,
     pub read_only: bool,
     pub cache: Option<Cache>,
@@ -121,7 +121,7 @@ keywords!(Shelf { Isos = "iso", Images = "image" });
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub shelf: Shelf,
-    pub name: Name,
+    pub name: PlainName,
     pub digest: Digest,
     pub source: String,
     /// Seconds since the Unix epoch.
@@ -134,7 +134,7 @@ pub enum Change {
     Save(Box<Record>),
     Forget(Name),
     List(Entry),
-    Unlist(Shelf, Name),
+    Unlist(Shelf, PlainName),
 }
 
 impl Change {
@@ -197,7 +197,7 @@ impl Record {
     }
 
     /// The ISO that the spec wants in each ISO drive.
-    pub fn isos(&self) -> impl Iterator<Item = (&Target, Option<&Name>)> {
+    pub fn isos(&self) -> impl Iterator<Item = (&DriveName, Option<&PlainName>)> {
         let cdroms = self.spec.cdroms.as_deref().unwrap_or_default();
         self.iso_drives
             .iter()
@@ -206,14 +206,14 @@ impl Record {
     }
 
     /// The drives in which the spec wants `iso`.
-    pub fn drives_with(&self, iso: &Name) -> Vec<Target> {
+    pub fn drives_with(&self, iso: &PlainName) -> Vec<DriveName> {
         self.isos()
             .filter(|(_, held)| *held == Some(iso))
             .map(|(drive, _)| drive.clone())
             .collect()
     }
 
-    pub fn uses_iso(&self, name: &Name) -> bool {
+    pub fn uses_iso(&self, name: &PlainName) -> bool {
         self.is_current() && self.isos().any(|(_, iso)| iso == Some(name))
     }
 
@@ -230,11 +230,6 @@ impl Record {
             .chain(&self.secrets_medium)
             .filter_map(|medium| medium.path.as_ref());
         roots.chain(ignition).chain(media)
-    }
-
-    /// The folder of a workspace whose spec puts its storage in `parent`.
-    pub fn folder_under(parent: &HostPath, name: &Name) -> HostPath {
-        parent.join(&format!("hostler-{name}"))
     }
 
     /// Where a new root goes. `suffix` makes its name unique.

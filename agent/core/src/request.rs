@@ -1,6 +1,6 @@
 //! What a caller asks for.
 
-use crate::names::{Digest, LabelKey, Name, Serial, Target};
+use crate::names::{Digest, DriveName, LabelKey, Name, PlainName, Serial};
 use crate::record::Secrets;
 use crate::spec::{DiskSpec, Labels, Spec, SpecKey, Url};
 use crate::units::{Size, Span, keywords};
@@ -34,6 +34,65 @@ keywords! {
     }
 }
 
+/// What the rest of the agent must know of a verb.
+pub struct VerbTraits {
+    /// What it has done, as a reply says it.
+    pub deed: &'static str,
+    /// A client that has this verb may have a guest taken down, by whichever verb.
+    pub implies_stop: bool,
+    /// It empties a CD drive if the request or the spec says so.
+    pub may_eject: bool,
+    /// Its reply has the guest's addresses.
+    pub gives_addresses: bool,
+}
+
+impl Verb {
+    pub fn traits(self) -> VerbTraits {
+        let plain = |deed| VerbTraits {
+            deed,
+            implies_stop: false,
+            may_eject: false,
+            gives_addresses: false,
+        };
+        let stopping = |deed| VerbTraits {
+            implies_stop: true,
+            ..plain(deed)
+        };
+        let ejecting = |deed| VerbTraits {
+            may_eject: true,
+            ..plain(deed)
+        };
+        let booting = |deed| VerbTraits {
+            gives_addresses: true,
+            ..ejecting(deed)
+        };
+        let rebooting = |deed| VerbTraits {
+            implies_stop: true,
+            ..booting(deed)
+        };
+        match self {
+            Self::Start => booting("started"),
+            Self::Update => ejecting("updated"),
+            Self::Restart => rebooting("restarted"),
+            Self::Stop => stopping("stopped"),
+            Self::Rebuild => rebooting("rebuilt"),
+            Self::Rollback => rebooting("rolled back"),
+            Self::AttachDisk => plain("disk attached"),
+            Self::DetachDisk => plain("disk detached"),
+            Self::ResizeDisk => plain("disk resized"),
+            Self::Delete => stopping("deleted"),
+            Self::Label => plain("labelled"),
+            Self::Adopt => plain("adopted"),
+            Self::Release => plain("released"),
+            Self::IsoPut | Self::ImagePut => plain("stored"),
+            Self::IsoRm => plain("removed"),
+            Self::IsoInsert => plain("ISO inserted"),
+            Self::IsoEject => ejecting("ISO ejected"),
+            Self::ImagePrune => plain("pruned"),
+        }
+    }
+}
+
 keywords! {
     /// What the caller says about cutting the power, or about unplugging a disk that is mounted.
     Force { ByPolicy = "by-policy", Now = "now", Never = "never" }
@@ -61,16 +120,16 @@ pub enum Command {
     Workspace(Name, Box<Task>),
     /// Without a URL, the file is the upload with that digest.
     PutIso {
-        name: Name,
+        name: PlainName,
         digest: Digest,
         url: Option<Url>,
     },
     RemoveIso {
-        name: Name,
+        name: PlainName,
         eject: bool,
     },
     PutImage {
-        name: Name,
+        name: PlainName,
         digest: Digest,
         url: Option<Url>,
     },
@@ -124,11 +183,11 @@ pub enum Task {
     Adopt,
     Release,
     InsertIso {
-        iso: Name,
-        target: Option<Target>,
+        iso: PlainName,
+        target: Option<DriveName>,
     },
     EjectIso {
-        target: Option<Target>,
+        target: Option<DriveName>,
     },
 }
 
@@ -212,12 +271,12 @@ impl Request {
     }
 
     /// The workspace, ISO or image that it names.
-    pub fn subject(&self) -> Option<&Name> {
+    pub fn subject(&self) -> Option<Name> {
         match &self.command {
-            Command::Workspace(name, _)
-            | Command::PutIso { name, .. }
-            | Command::RemoveIso { name, .. }
-            | Command::PutImage { name, .. } => Some(name),
+            Command::Workspace(name, _) => Some(name.clone()),
+            Command::PutIso { name, .. } | Command::RemoveIso { name, .. } | Command::PutImage { name, .. } => {
+                Some(name.clone().into())
+            }
             Command::PruneImages { .. } => None,
         }
     }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::time::Instant;
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Hook, Policy};
 use hostler_policy::{BundledSettings, PluginConfig, Runtime};
 use serde_json::json;
@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "exists": true, "kind": "file", "size": 1 << 30, "allocated": 1 << 20, "mount": "/mnt/ssd", "free": 1 << 30,
         "filesystems": [{ "partition": 0, "fs_type": "xfs", "uuid": "1234" }], "other_users": [], "reachable": true,
     });
-    let snapshot: Snapshot = serde_json::from_value(json!({
+    let snapshot: Facts = serde_json::from_value(json!({
         "request": { "verb": "stop", "purpose": "stop", "force": false, "never_force": false, "max_disruption": "shutdown" },
         "workspace": {
             "name": "dev", "state": "running", "adopted": false, "labels": { "team": "data" }, "has_acpi": true,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Hook};
 use hostler_core::text::printable;
 use wasmtime::component::{Component, Instance, InstancePre};
@@ -129,7 +129,7 @@ impl Program {
     pub fn decide(
         &self,
         hook: Hook,
-        snapshot: &Snapshot,
+        snapshot: &Facts,
         settings: &Arc<str>,
     ) -> (Result<(Answer, String), String>, Vec<String>) {
         let Some((_, export)) = self.exports.iter().find(|(exported, _)| *exported == hook) else {
@@ -157,7 +157,7 @@ impl Export {
         }
     }
 
-    fn call(&self, store: &mut Store<Call>, instance: &Instance, snapshot: &Snapshot) -> Result<Reply> {
+    fn call(&self, store: &mut Store<Call>, instance: &Instance, snapshot: &Facts) -> Result<Reply> {
         let facts = store.data_mut().table.push(snapshot.clone())?;
         Ok(match self {
             Self::Shutdown(hook) => {

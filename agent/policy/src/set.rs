@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hostler_core::facts::{Snapshot, Workspace};
+use hostler_core::facts::{Facts, Workspace};
 use hostler_core::policy::{Answer, Hook, Policy, Vote};
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -80,7 +80,7 @@ impl fmt::Debug for PluginSet {
 }
 
 impl Policy for PluginSet {
-    fn votes(&self, hook: Hook, snapshot: &Snapshot, bundled: bool) -> Vec<Vote> {
+    fn votes(&self, hook: Hook, snapshot: &Facts, bundled: bool) -> Vec<Vote> {
         (self.plugins.iter())
             .filter(|plugin| plugin.bundled == bundled && plugin.hooks.contains(&hook) && plugin.covers(snapshot))
             .map(|plugin| plugin.vote(hook, snapshot))
@@ -105,7 +105,7 @@ impl Plugin {
     }
 
     /// Looks at the workspace before and after, so that changing a label cannot slip past a plugin in either direction.
-    pub fn covers(&self, snapshot: &Snapshot) -> bool {
+    pub fn covers(&self, snapshot: &Facts) -> bool {
         let PluginConfig {
             workspaces: patterns,
             labels,
@@ -121,7 +121,7 @@ impl Plugin {
         (patterns.is_empty() && labels.is_empty()) || snapshot.workspace.iter().chain(planned).any(in_scope)
     }
 
-    pub fn vote(&self, hook: Hook, snapshot: &Snapshot) -> Vote {
+    pub fn vote(&self, hook: Hook, snapshot: &Facts) -> Vote {
         let (outcome, logs) = self.program.decide(hook, snapshot, &self.settings);
         self.counts.calls.fetch_add(1, Relaxed);
         let failed = outcome.is_err();

@@ -165,6 +165,7 @@ impl Host for FakeHost {
                 let definition = domain.active_guest().map_or(&*domain.definition, Guest::definition);
                 ListedDomain {
                     name: name.clone(),
+                    uuid: definition.uuid.as_str().into(),
                     state: domain.state(),
                     cpus: definition.cpus,
                     memory: definition.memory,

@@ -120,7 +120,7 @@ impl From<Ceiling> for v1::Disruption {
 }
 
 /// Parses one of the core's keywords, and lets help and completion list them.
-pub(super) fn keyword<T>(all: &[T], word: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
+pub fn keyword<T>(all: &[T], word: fn(T) -> &'static str) -> impl TypedValueParser<Value = T>
 where
     T: Copy + std::str::FromStr<Err = Invalid> + Send + Sync + 'static,
 {

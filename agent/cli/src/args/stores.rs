@@ -1,7 +1,7 @@
 //! The arguments of the commands for the ISO catalogue and the image store.
 
 use clap::{Args, Subcommand};
-use hostler_core::names::{Digest, Name, Target};
+use hostler_core::names::{Digest, DriveName, Name, PlainName};
 
 use super::flags::{ChangeFlags, ShutdownFlags};
 use super::help::examples;
@@ -17,7 +17,7 @@ pub enum Iso {
     ]))]
     Put {
         /// The name in the catalogue
-        iso: Name,
+        iso: PlainName,
         #[command(flatten)]
         source: Source,
         #[command(flatten)]
@@ -29,7 +29,7 @@ pub enum Iso {
     #[command(after_help = examples(&["hostler iso rm installer --eject"]))]
     Rm {
         /// The name in the catalogue
-        iso: Name,
+        iso: PlainName,
         /// Take it out of the workspaces that use it, and out of their recorded specs
         #[arg(long)]
         eject: bool,
@@ -47,10 +47,10 @@ pub enum Iso {
         /// The workspace
         name: Name,
         /// The name in the catalogue
-        iso: Name,
+        iso: PlainName,
         /// The drive, such as sdc; needed only when there are several and none is empty
         #[arg(long)]
-        target: Option<Target>,
+        target: Option<DriveName>,
         #[command(flatten)]
         shutdown: ShutdownFlags,
         #[command(flatten)]
@@ -63,7 +63,7 @@ pub enum Iso {
         name: Name,
         /// Only this drive, such as sdc
         #[arg(long)]
-        target: Option<Target>,
+        target: Option<DriveName>,
         #[command(flatten)]
         shutdown: ShutdownFlags,
         #[command(flatten)]
@@ -79,7 +79,7 @@ pub enum Image {
     #[command(after_help = examples(&["hostler image put debian-12 ./debian-12-genericcloud-amd64.qcow2"]))]
     Put {
         /// The name in the store
-        image: Name,
+        image: PlainName,
         #[command(flatten)]
         source: Source,
         #[command(flatten)]

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use clap::{Arg, Command, CommandFactory};
 
-use crate::args::{CHANGE_HEADING, Cli, EXIT_CODES, SHUTDOWN_HEADING};
+use crate::args::{CHANGE_HEADING, EXIT_CODES, SHUTDOWN_HEADING};
+use crate::command_line::Cli;
 use crate::failure::{Exit, Failure};
 use crate::output;
 

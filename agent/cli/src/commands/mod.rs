@@ -8,27 +8,15 @@ mod inspect;
 mod manual;
 mod stores;
 mod upload;
-mod workspace;
 
-use crate::args::{Command, Globals};
-use crate::change::{self, submit};
+use crate::args::Globals;
+use crate::command_line::Command;
 use crate::failure::Failure;
+use crate::{change, verbs};
 
 pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
     match command {
-        Command::Start(args) => submit(workspace::start(&args)?.into(), &args.change, globals).await,
-        Command::Update(args) => submit(workspace::update(&args)?.into(), &args.change, globals).await,
-        Command::Restart(args) => submit(workspace::restart(&args).into(), &args.change, globals).await,
-        Command::Stop(args) => submit(workspace::stop(&args).into(), &args.change, globals).await,
-        Command::Rebuild(args) => submit(workspace::rebuild(&args)?.into(), &args.change, globals).await,
-        Command::Rollback(args) => submit(workspace::rollback(&args).into(), &args.change, globals).await,
-        Command::Delete(args) => submit(workspace::delete(&args).into(), &args.change, globals).await,
-        Command::AttachDisk(args) => submit(workspace::attach_disk(&args)?.into(), &args.change, globals).await,
-        Command::DetachDisk(args) => submit(workspace::detach_disk(&args).into(), &args.change, globals).await,
-        Command::ResizeDisk(args) => submit(workspace::resize_disk(&args).into(), &args.change, globals).await,
-        Command::Label(args) => submit(workspace::label(&args)?.into(), &args.change, globals).await,
-        Command::Adopt(args) => submit(workspace::adopt(&args).into(), &args.change, globals).await,
-        Command::Release(args) => submit(workspace::release(&args).into(), &args.change, globals).await,
+        Command::Verb(verb) => verbs::run(verb, globals).await,
         Command::Iso(command) => stores::iso(command, globals).await,
         Command::Image(command) => stores::image(command, globals).await,
         Command::Get { name } => inspect::get(&name, globals).await,

@@ -1,7 +1,7 @@
 //! The commands for the ISO catalogue and the image store.
 
 use hostler_api::v1;
-use hostler_core::names::Target;
+use hostler_core::names::DriveName;
 
 use super::upload::{self, Staged};
 use crate::args::{Globals, Image, Iso};
@@ -10,7 +10,7 @@ use crate::connect::connect;
 use crate::failure::Failure;
 use crate::output::{self, workspace::artifacts};
 
-fn drive(target: Option<Target>) -> String {
+fn drive(target: Option<DriveName>) -> String {
     target.map(|target| target.to_string()).unwrap_or_default()
 }
 

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Vote};
 use hostler_core::problem::Invalid;
 use hostler_core::spec::read::{self, Syntax};
@@ -163,7 +163,7 @@ pub fn check(plugin: &Plugin, globals: &Globals) -> Result<(), Failure> {
 }
 
 pub fn eval(args: &Eval, globals: &Globals) -> Result<(), Failure> {
-    let snapshot: Snapshot = parse_file(&args.snapshot, |bytes, syntax| {
+    let snapshot: Facts = parse_file(&args.snapshot, |bytes, syntax| {
         read::typed(read::document(bytes, syntax)?)
     })?;
     let Opened { candidate, config, .. } = open(&args.plugin)?;

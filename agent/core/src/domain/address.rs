@@ -26,16 +26,16 @@ pub struct DrivePlace {
 }
 
 impl DrivePlace {
-    /// A place on `bus` that is free in the saved definition, and in the running guest's too.
-    pub fn find(bus: Bus, saved: &Definition, live: Option<&Definition>) -> Self {
+    /// A place on `bus` that is free in the persistent definition, and in the running guest's too.
+    pub fn find(bus: Bus, persistent: &Definition, live: Option<&Definition>) -> Self {
         let taken = || -> BTreeSet<DriveAddress> {
-            let definitions = live.into_iter().chain([saved]);
+            let definitions = live.into_iter().chain([persistent]);
             definitions.flat_map(|it| addresses_on(bus, it)).collect()
         };
         match bus {
             Bus::Virtio => Self::default(),
             Bus::Sata => Self::on_sata(&taken()),
-            Bus::Scsi => Self::on_scsi(&taken(), saved, live),
+            Bus::Scsi => Self::on_scsi(&taken(), persistent, live),
         }
     }
 
@@ -48,14 +48,14 @@ impl DrivePlace {
         }
     }
 
-    fn on_scsi(taken: &BTreeSet<DriveAddress>, saved: &Definition, live: Option<&Definition>) -> Self {
+    fn on_scsi(taken: &BTreeSet<DriveAddress>, persistent: &Definition, live: Option<&Definition>) -> Self {
         let free_on = |index: u32, units: u32| {
             let usable = (0..units).filter(|unit| *unit != RESERVED_SCSI_UNIT);
             usable
                 .map(|unit| unit_on(index, unit))
                 .find(|address| !taken.contains(address))
         };
-        let present = scsi_controllers(saved);
+        let present = scsi_controllers(persistent);
         let running: Vec<u32> = live.into_iter().flat_map(scsi_controllers).map(index_of).collect();
         // A drive can be hot-plugged only into a controller that the guest has.
         let mut preferred = present.clone();
@@ -141,11 +141,14 @@ mod tests {
 
     #[test]
     fn a_sata_drive_gets_the_first_port_that_neither_definition_uses() {
-        let saved = with_devices(&(drives("sata", 0, [0, 2]) + &drives("ide", 0, [3])));
+        let persistent = with_devices(&(drives("sata", 0, [0, 2]) + &drives("ide", 0, [3])));
         let live = with_devices(&drives("sata", 0, [1]));
-        assert_eq!(DrivePlace::find(Bus::Sata, &saved, None).address, Some(unit_on(0, 1)));
         assert_eq!(
-            DrivePlace::find(Bus::Sata, &saved, Some(&live)).address,
+            DrivePlace::find(Bus::Sata, &persistent, None).address,
+            Some(unit_on(0, 1))
+        );
+        assert_eq!(
+            DrivePlace::find(Bus::Sata, &persistent, Some(&live)).address,
             Some(unit_on(0, 3))
         );
         let full = with_devices(&drives("sata", 0, 0..6));
@@ -154,26 +157,26 @@ mod tests {
 
     #[test]
     fn a_scsi_drive_goes_on_a_controller_that_exists_and_beside_host_devices() {
-        let saved = with_devices(&format!(
+        let persistent = with_devices(&format!(
             "{LSI}<controller type='scsi' index='2' model='virtio-scsi'/>{}\
              <hostdev type='scsi'><address type='drive' controller='2' unit='1'/></hostdev>",
             drives("scsi", 2, [0])
         ));
-        let place = DrivePlace::find(Bus::Scsi, &saved, None);
+        let place = DrivePlace::find(Bus::Scsi, &persistent, None);
         assert_eq!((place.address, place.new_controller), (Some(unit_on(2, 2)), None));
         let live = with_devices(LSI);
         assert_eq!(
-            DrivePlace::find(Bus::Scsi, &saved, Some(&live)).address,
+            DrivePlace::find(Bus::Scsi, &persistent, Some(&live)).address,
             Some(unit_on(0, 0))
         );
     }
 
     #[test]
     fn a_full_scsi_controller_stays_and_gets_a_second_beside_it() {
-        let saved = with_devices(&format!("{LSI}{}", drives("scsi", 0, 0..7)));
-        let place = DrivePlace::find(Bus::Scsi, &saved, None);
+        let persistent = with_devices(&format!("{LSI}{}", drives("scsi", 0, 0..7)));
+        let place = DrivePlace::find(Bus::Scsi, &persistent, None);
         assert_eq!(place.address, Some(unit_on(1, 0)));
-        let edited = saved.edited(&[place.new_controller.unwrap()]).unwrap();
+        let edited = persistent.edited(&[place.new_controller.unwrap()]).unwrap();
         let both = format!("{LSI}<controller type='scsi' index='1' model='virtio-scsi'/>");
         assert!(edited.xml().contains(&both), "{}", edited.xml());
     }

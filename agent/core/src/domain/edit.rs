@@ -9,16 +9,26 @@ use super::element::Element;
 use super::error::XmlError;
 use super::find::Find;
 use super::parse::Definition;
-use crate::names::Sensitive;
+use crate::names::{Digest, Sensitive};
 
 /// The elements that an edit is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Part {
     /// Such as `vcpu` or `devices/interface`.
     path: String,
-    /// Narrows it to the elements where `(child, attribute, value)` holds. An empty child is the element itself.
-    only: Option<(String, String, String)>,
+    only: Option<Filter>,
 }
+
+/// Narrows a part to the elements whose `child` has that `value` in that `attribute`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Filter {
+    /// Empty for the element itself.
+    pub child: String,
+    pub attribute: String,
+    pub value: String,
+}
+
+const DRIVES: &str = "devices/disk";
 
 impl Part {
     pub fn all(path: &str) -> Self {
@@ -31,14 +41,22 @@ impl Part {
     pub fn of_type(path: &str, kind: &str) -> Self {
         Self {
             path: path.to_owned(),
-            only: Some((String::new(), "type".to_owned(), kind.to_owned())),
+            only: Some(Filter {
+                child: String::new(),
+                attribute: "type".to_owned(),
+                value: kind.to_owned(),
+            }),
         }
     }
 
     pub fn drive(target: &str) -> Self {
         Self {
-            path: "devices/disk".to_owned(),
-            only: Some(("target".to_owned(), "dev".to_owned(), target.to_owned())),
+            path: DRIVES.to_owned(),
+            only: Some(Filter {
+                child: "target".to_owned(),
+                attribute: "dev".to_owned(),
+                value: target.to_owned(),
+            }),
         }
     }
 
@@ -50,20 +68,29 @@ impl Part {
         }
     }
 
-    /// The path, and the child, attribute and value that narrow it.
-    pub fn into_parts(self) -> (String, Option<(String, String, String)>) {
+    pub fn is_drive(&self) -> bool {
+        self.path == DRIVES
+    }
+
+    /// The path, and what narrows it.
+    pub fn into_parts(self) -> (String, Option<Filter>) {
         let Self { path, only } = self;
         (path, only)
     }
 
     /// The reverse of [`Part::into_parts`].
-    pub fn restore(path: String, only: Option<(String, String, String)>) -> Self {
+    pub fn restore(path: String, only: Option<Filter>) -> Self {
         Self { path, only }
     }
 
     fn find<'a, 'x>(&self, domain: Node<'a, 'x>) -> Vec<Node<'a, 'x>> {
         let mut nodes = domain.all(&self.path);
-        if let Some((child, attribute, value)) = &self.only {
+        if let Some(Filter {
+            child,
+            attribute,
+            value,
+        }) = &self.only
+        {
             nodes.retain(|node| node.value(child, attribute) == Some(value));
         }
         nodes
@@ -111,6 +138,10 @@ impl Edit {
         }
         let edit = |part: &Part| Self::new(part.clone(), after.elements(part));
         parts.into_iter().map(edit).collect()
+    }
+
+    pub fn part(&self) -> &Part {
+        &self.part
     }
 
     /// What it is about, and the elements that it puts there.
@@ -223,6 +254,15 @@ impl Definition {
             .iter()
             .map(|edit| Ok(Edit::new(edit.part.clone(), self.elements(&edit.part)?)))
             .collect()
+    }
+
+    /// Differs as soon as the text of one of these parts does.
+    pub fn digest_of(&self, parts: &[Part]) -> Result<Digest, XmlError> {
+        let document = Document::parse(self.xml())?;
+        let nodes = parts.iter().flat_map(|part| part.find(document.root_element()));
+        Ok(Digest::of(String::from_iter(
+            nodes.map(|node| &self.xml()[node.range()]),
+        )))
     }
 
     /// The text of each element of `part`.

@@ -18,7 +18,7 @@ mod trial;
 
 pub use self::address::DrivePlace;
 pub use self::drive::{Drive, DriveAddress, boot_disk};
-pub use self::edit::{Edit, Part};
+pub use self::edit::{Edit, Filter, Part};
 pub use self::error::XmlError;
 pub use self::parse::{Definition, Interface, Volumes};
 pub use self::path::{FollowedPaths, OddPath, WrittenPath};
@@ -66,21 +66,21 @@ pub struct Domain {
     pub state: State,
     pub pause: Option<Pause>,
     /// What the next cold boot uses.
-    pub saved: Definition,
+    pub persistent: Definition,
     /// What the guest has now, or had when its memory was saved.
     pub live: Option<Definition>,
-    pub persistent: bool,
+    pub is_persistent: bool,
     pub autostart: bool,
     pub snapshots: usize,
 }
 
 impl Domain {
     pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        self.live.iter().chain([&self.saved])
+        self.live.iter().chain([&self.persistent])
     }
 
     /// The live definition if there is one.
     pub fn current(&self) -> &Definition {
-        self.live.as_ref().unwrap_or(&self.saved)
+        self.live.as_ref().unwrap_or(&self.persistent)
     }
 }

@@ -3,7 +3,7 @@
 use super::drive::DriveAddress;
 use super::edit::{Edit, Part};
 use super::element::{Element, element};
-use crate::names::{HostPath, Target};
+use crate::names::{DriveName, HostPath};
 use crate::record::{Disk, IgnitionFile, Record, Root};
 use crate::spec::{Firmware, Graphics, Machine, Spec};
 
@@ -129,7 +129,7 @@ pub fn root_ports(spec: &Spec, virtio_drives: usize) -> Edit {
 
 /// A drive's place. Without an address, libvirt would derive one from the name, whether or not it is free.
 pub struct Slot<'a> {
-    pub target: &'a Target,
+    pub target: &'a DriveName,
     pub bus: &'a str,
     pub address: Option<DriveAddress>,
 }

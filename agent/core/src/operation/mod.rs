@@ -5,6 +5,6 @@ mod repair;
 mod sentences;
 mod state;
 
-pub use self::progress::{Status, StepRecord, StepStatus, Trigger};
+pub use self::progress::{Status, StepFailure, StepRecord, StepStatus, Trigger};
 pub use self::state::{Next, Operation};
 pub use crate::plan::{Outcome, Target};

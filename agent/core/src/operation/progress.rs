@@ -36,6 +36,15 @@ keywords! {
     Trigger { TrayLocked = "tray-locked" }
 }
 
+keywords! {
+    StepFailure {
+        /// A guard stopped it before it acted, so there is nothing of it to undo.
+        Guarded = "guarded",
+        /// It may have acted in part.
+        Attempted = "attempted",
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct StepRecord {
     pub workspace: Option<Name>,
@@ -48,6 +57,8 @@ pub struct StepRecord {
     /// Whether the condition held. It is looked at once, since the step itself changes the answer.
     pub condition_held: Option<bool>,
     pub status: StepStatus,
+    /// It stays set once the step has been undone.
+    pub failure: Option<StepFailure>,
     pub detail: String,
     pub millis: Option<u64>,
     /// Bytes done, and their total or 0.
@@ -67,6 +78,7 @@ impl StepRecord {
             undo: step.undo.as_ref().map(Action::kind),
             condition: step.condition.as_ref().map(trigger),
             condition_held: None,
+            failure: None,
             status: StepStatus::Planned,
             detail: String::new(),
             millis: None,
@@ -76,6 +88,12 @@ impl StepRecord {
 
     pub fn is_of(&self, workspace: &Name) -> bool {
         self.workspace.as_ref() == Some(workspace)
+    }
+
+    /// Whether it may have changed something that has not been taken back.
+    pub fn may_have_acted(&self) -> bool {
+        let has_begun = !matches!(self.status, StepStatus::Planned | StepStatus::Undone);
+        has_begun && !self.was_passed_over() && self.failure != Some(StepFailure::Guarded)
     }
 
     pub fn was_passed_over(&self) -> bool {

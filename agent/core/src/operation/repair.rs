@@ -55,14 +55,14 @@ impl<'a> FailedUndo<'a> {
         let has_new_definition = self.left_new_definition(name);
         if self.replaces_root() && has_new_definition {
             return Some(Repair {
-                command: CommandLine::hostler(&["rollback", name, "--force"]),
+                command: CommandLine::hostler("rollback", name, &["--force"]),
                 occasion: "once the guest may be stopped; both roots are kept",
             });
         }
         let command = if self.creates_workspace() && !has_new_definition {
-            CommandLine::hostler(&["delete", name, "--keep-disks"])
+            CommandLine::hostler("delete", name, &["--keep-disks"])
         } else {
-            CommandLine::hostler(&["start", name])
+            CommandLine::hostler("start", name, &[])
         };
         Some(Repair {
             command,

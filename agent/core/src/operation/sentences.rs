@@ -4,6 +4,7 @@ use super::progress::{StepRecord, StepStatus};
 use super::repair::FailedUndo;
 use crate::domain::State;
 use crate::plan::{Outcome, StepKind, Target};
+use crate::remedy::CommandLine;
 use crate::request::{Disruption, Verb};
 
 /// A message names the states of at most this many workspaces.
@@ -13,24 +14,7 @@ const MOST_STATES: usize = 5;
 pub fn deed(verb: Verb, disruption: Option<Disruption>) -> &'static str {
     match verb {
         Verb::Start if disruption == Some(Disruption::Reimage) => "rebuilt and started",
-        Verb::Start => "started",
-        Verb::Update => "updated",
-        Verb::Restart => "restarted",
-        Verb::Stop => "stopped",
-        Verb::Rebuild => "rebuilt",
-        Verb::Rollback => "rolled back",
-        Verb::AttachDisk => "disk attached",
-        Verb::DetachDisk => "disk detached",
-        Verb::ResizeDisk => "disk resized",
-        Verb::Delete => "deleted",
-        Verb::Label => "labelled",
-        Verb::Adopt => "adopted",
-        Verb::Release => "released",
-        Verb::IsoPut | Verb::ImagePut => "stored",
-        Verb::IsoRm => "removed",
-        Verb::IsoInsert => "ISO inserted",
-        Verb::IsoEject => "ISO ejected",
-        Verb::ImagePrune => "pruned",
+        _ => verb.traits().deed,
     }
 }
 
@@ -81,14 +65,12 @@ pub fn failure(cause: &str, steps: &[StepRecord], targets: &[Target], unanswered
 
 /// A request that a guest has heard cannot be taken back.
 fn late_answer(step: &StepRecord) -> Option<String> {
-    let name = step.workspace.as_ref()?;
+    let start = CommandLine::hostler("start", step.workspace.as_ref()?, &[]);
     match step.kind {
         StepKind::ShutDown => Some(format!(
-            "it was asked to shut down and may still go off, and then `hostler start {name}` boots it"
+            "it was asked to shut down and may still go off, and then {start} boots it"
         )),
-        StepKind::UnplugDisk => Some(format!(
-            "if it still lets go of the disk, `hostler start {name}` plugs that in again"
-        )),
+        StepKind::UnplugDisk => Some(format!("if it still lets go of the disk, {start} plugs that in again")),
         _ => None,
     }
 }

@@ -9,7 +9,7 @@
 //!
 //! A step is marked before it runs and again after it, so [`Operation::next`] knows the way on from any stored copy.
 
-use super::progress::{Status, StepRecord, StepStatus};
+use super::progress::{Status, StepFailure, StepRecord, StepStatus};
 use super::repair::FailedUndo;
 use super::sentences;
 use crate::domain::State;
@@ -19,7 +19,7 @@ use crate::plan::{Action, Outcome, Plan, StepKind, Target};
 use crate::policy::Decision;
 use crate::problem::{Problem, Reason};
 use crate::record::{Change, Record};
-use crate::remedy::Remedy;
+use crate::remedy::{CommandLine, Remedy};
 use crate::request::{Disruption, Request, Verb};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,7 +86,7 @@ impl Operation {
             id,
             request_id,
             verb: request.verb(),
-            subject: request.subject().cloned(),
+            subject: request.subject(),
             caller,
             status: Status::Queued,
             dry_run,
@@ -106,7 +106,7 @@ impl Operation {
     }
 
     /// Takes over what planning found.
-    pub fn adopt_plan(&mut self, plan: &Plan) {
+    pub fn take_plan(&mut self, plan: &Plan) {
         self.disruption = Some(plan.disruption());
         self.ceiling = plan.report.ceiling;
         self.targets.clone_from(&plan.report.targets);
@@ -141,8 +141,7 @@ impl Operation {
         };
         let is_due = |index: &usize| {
             let step = &self.steps[*index];
-            let may_have_acted = !matches!(step.status, StepStatus::Planned | StepStatus::Undone);
-            may_have_acted && !step.was_passed_over() && !has_failed_undo(&step.workspace)
+            step.may_have_acted() && !has_failed_undo(&step.workspace)
         };
         let due = (0..plan.undoable).rev().filter(is_due);
         let undos = due.filter_map(|index| Some((index, plan.steps[index].undo.as_ref()?)));
@@ -153,14 +152,14 @@ impl Operation {
     /// Whether a cancellation keeps step `index` from beginning.
     ///
     /// It holds back all that can still be undone, and the first step that destroys something. After that it only ends a
-    /// wait or holds back a boot: the rest tidies up. The commit goes ahead, since all that it records has been done.
+    /// wait or holds back a change of power: the rest tidies up. The commit goes ahead, since all that it records has been done.
     pub fn is_held_back_by_cancel(&self, index: usize, plan: &Plan) -> bool {
         let step = &self.steps[index];
         let destroys = |step: &StepRecord| step.disruption == Disruption::Destroy;
         let is_first_to_destroy = self.steps.iter().position(destroys) == Some(index);
         match step.kind {
             StepKind::Record => false,
-            StepKind::Boot | StepKind::ShutDown | StepKind::AwaitOff => true,
+            StepKind::Boot | StepKind::Resume | StepKind::ShutDown | StepKind::PowerOff | StepKind::AwaitOff => true,
             StepKind::AwaitReady | StepKind::DeliverSecrets => true,
             _ => index < plan.undoable || (is_first_to_destroy && step.status == StepStatus::Planned),
         }
@@ -172,6 +171,7 @@ impl Operation {
         let has_begun = step.status == StepStatus::Running;
         if has_begun {
             step.status = StepStatus::Failed;
+            step.failure.get_or_insert(StepFailure::Attempted);
             step.detail.clone_from(&problem.message);
         }
         let is_destruction_averted = index == plan.undoable && step.disruption == Disruption::Destroy && !has_begun;
@@ -266,13 +266,16 @@ impl Operation {
         let booted_with_it = has(StepKind::Boot, StepStatus::Done) && has(StepKind::Redefine, StepStatus::Undone);
         let name = &target.name;
         (booted_with_it && target.state == Some(State::Running)).then(|| {
-            format!("`{name}` may have booted with the change, and keeps it until its next cold boot; see `hostler get {name}`")
+            let get = CommandLine::hostler("get", name, &[]);
+            format!("`{name}` may have booted with the change, and keeps it until its next cold boot; see {get}")
         })
     }
 
     fn final_problem(&self, cause: &Problem) -> Problem {
-        // The step that failed shows the cause, also once it has been undone.
-        let failed = self.steps.iter().find(|step| step.detail == cause.message);
+        let failed = self
+            .steps
+            .iter()
+            .find(|step| step.failure == Some(StepFailure::Attempted));
         let unanswered = failed.filter(|_| matches!(cause.reason, Reason::TimedOut | Reason::Cancelled));
         let mut problem = cause.clone();
         problem.message = sentences::failure(&cause.message, &self.steps, &self.targets, unanswered);

@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 
+use super::authority;
 use super::context::Context;
 use super::report::{Outcome, Plan};
-use crate::effect::Effect;
 use crate::policy::{Answer, Decision, Hook};
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::remedy::{Choice, RequestField};
@@ -50,7 +50,7 @@ fn check(plan: &mut Plan, context: &Context) -> Result<(), Problem> {
     }
     check_expected(plan, context)?;
     for effect in &plan.report.effects {
-        check_authority(effect, context)?;
+        authority::check(effect, context)?;
     }
     check_ceiling(plan)?;
     check_admitted(plan, context)
@@ -68,23 +68,6 @@ fn check_expected(plan: &Plan, context: &Context) -> Result<(), Problem> {
         }
         _ => Ok(()),
     }
-}
-
-/// Authority follows effects: a flag of one verb does not lend a client the power of another.
-fn check_authority(effect: &Effect, context: &Context) -> Result<(), Problem> {
-    let verbs = effect.needs_one_of();
-    let (Some(name), Some(plainest)) = (&effect.workspace, verbs.first()) else {
-        return Ok(());
-    };
-    if verbs.iter().any(|verb| (context.may_use)(*verb, name)) {
-        return Ok(());
-    }
-    let message = format!(
-        "refused by the agent's access rules: the plan has the effect `{}`, and {} may not use `{plainest}` on `{name}`; \
-         see [[clients]] in its settings",
-        effect.kind, context.caller
-    );
-    Err(Problem::new(Reason::NotAuthorized, message).about(SubjectKind::Workspace, name))
 }
 
 fn check_ceiling(plan: &mut Plan) -> Result<(), Problem> {

@@ -5,7 +5,7 @@ use super::desired::Desired;
 use super::section::Section;
 use crate::domain::{Definition, Drive, State};
 use crate::effect::Effect;
-use crate::facts::{self, Snapshot};
+use crate::facts::{self, Facts};
 use crate::names::{HostPath, Name};
 use crate::policy::Purpose;
 use crate::record::{Disk, Origin, Record};
@@ -36,32 +36,32 @@ impl<'a> FactsBuilder<'a> {
     }
 
     /// For `shutdown` and `escalate`.
-    pub fn for_shutdown(&self, purpose: Purpose) -> Snapshot {
+    pub fn for_shutdown(&self, purpose: Purpose) -> Facts {
         with_purpose(self.about(self.present_definition()), purpose)
     }
 
     /// For `shutdown` and `escalate`, when an undo takes down the guest that the plan has booted.
-    pub fn for_undo_of_boot(&self, purpose: Purpose) -> Snapshot {
+    pub fn for_undo_of_boot(&self, purpose: Purpose) -> Facts {
         with_purpose(self.about(self.desired.persistent()), purpose)
     }
 
-    pub fn for_iso(&self, iso: facts::Iso) -> Snapshot {
-        Snapshot {
+    pub fn for_iso(&self, iso: facts::Iso) -> Facts {
+        Facts {
             iso: Some(iso),
             ..self.about(self.present_definition())
         }
     }
 
     /// `observed` has what is known of the drive's file. What the plan says of the drive is added to it.
-    pub fn for_storage(&self, definition: &Definition, drive: &Drive, observed: facts::Disk) -> Snapshot {
-        Snapshot {
+    pub fn for_storage(&self, definition: &Definition, drive: &Drive, observed: facts::Disk) -> Facts {
+        Facts {
             disk: Some(self.drive(definition, drive, observed)),
             ..self.about(self.present_definition())
         }
     }
 
     /// `final_state` is the guest's once the plan has run.
-    pub fn for_admit(&self, section: &Section, final_state: State) -> Snapshot {
+    pub fn for_admit(&self, section: &Section, final_state: State) -> Facts {
         let Inputs { context, ceiling, .. } = self.inputs;
         let record = self.inputs.old_record().unwrap_or(&self.desired.record);
         let workspace = match &self.inputs.workspace.domain {
@@ -71,8 +71,8 @@ impl<'a> FactsBuilder<'a> {
                 ..recorded_facts(record, State::Absent)
             },
         };
-        let planned = (!self.desired.fate.ends_workspace()).then(|| self.as_planned(final_state));
-        Snapshot {
+        let planned = (!self.desired.disposition.ends_workspace()).then(|| self.as_planned(final_state));
+        Facts {
             workspace: Some(workspace),
             ..admission(context, ceiling, Some(self.inputs.name()), section, planned)
         }
@@ -84,14 +84,14 @@ impl<'a> FactsBuilder<'a> {
     }
 
     /// The request, the host, and the workspace with the devices of `definition`.
-    fn about(&self, definition: &Definition) -> Snapshot {
+    fn about(&self, definition: &Definition) -> Facts {
         let mut workspace = self.workspace(&self.desired.record, definition);
         // A spec that drops a label such as `protected` does not lift it from its own operation.
         if let (Some(labels), Some(old)) = (&mut workspace.labels, self.inputs.old_record()) {
             let old_labels = old.labels.iter();
             labels.extend(old_labels.map(|(key, value)| (key.to_string(), value.to_string())));
         }
-        Snapshot {
+        Facts {
             workspace: Some(workspace),
             ..request_and_host(self.inputs.context, self.inputs.ceiling)
         }
@@ -117,7 +117,7 @@ impl<'a> FactsBuilder<'a> {
     fn lost_disks(&self, definition: Option<&Definition>) -> Vec<facts::Disk> {
         let is_defined =
             |disk: &Disk| definition.is_some_and(|it| roles::drive_with_serial(it, &disk.serial).is_some());
-        let lost = self.desired.doomed_disks.iter().filter(|disk| !is_defined(disk));
+        let lost = self.desired.disks_to_delete.iter().filter(|disk| !is_defined(disk));
         lost.map(|disk| data_disk(disk, false)).collect()
     }
 
@@ -133,7 +133,7 @@ impl<'a> FactsBuilder<'a> {
         let is_doomed = |disk: &Disk| drive.serial.as_deref() == Some(&*disk.serial);
         let survives = match role {
             DiskRole::Root => !self.desired.ends_root() || self.desired.record.origin == Origin::Adopted,
-            DiskRole::Managed => !self.desired.doomed_disks.iter().any(is_doomed),
+            DiskRole::Managed => !self.desired.disks_to_delete.iter().any(is_doomed),
             DiskRole::External => true,
         };
         facts::Disk {
@@ -149,7 +149,7 @@ impl<'a> FactsBuilder<'a> {
 
     fn as_planned(&self, state: State) -> facts::Workspace {
         let record = &self.desired.record;
-        let defined = self.inputs.workspace.domain.as_ref().map(|domain| &domain.saved);
+        let defined = self.inputs.workspace.domain.as_ref().map(|domain| &domain.persistent);
         let memory = record.spec.memory.or(defined.map(|defined| defined.memory));
         facts::Workspace {
             cpus: record.spec.cpus.or(defined.map(|defined| defined.cpus)),
@@ -160,7 +160,7 @@ impl<'a> FactsBuilder<'a> {
     }
 }
 
-pub fn for_admit_of_stores(context: &Context, ceiling: Disruption, section: &Section) -> Snapshot {
+pub fn for_admit_of_stores(context: &Context, ceiling: Disruption, section: &Section) -> Facts {
     admission(context, ceiling, None, section, None)
 }
 
@@ -197,9 +197,9 @@ fn data_disk(disk: &Disk, survives: bool) -> facts::Disk {
     }
 }
 
-fn request_and_host(context: &Context, ceiling: Disruption) -> Snapshot {
+fn request_and_host(context: &Context, ceiling: Disruption) -> Facts {
     let request = context.request;
-    Snapshot {
+    Facts {
         request: Some(facts::Request {
             verb: Some(request.verb().to_string()),
             caller: Some(context.caller.to_owned()),
@@ -218,7 +218,7 @@ fn request_and_host(context: &Context, ceiling: Disruption) -> Snapshot {
             name: Some(context.host.hostname.clone()),
             workspaces: None,
         }),
-        ..Snapshot::default()
+        ..Facts::default()
     }
 }
 
@@ -226,20 +226,11 @@ fn request_and_host(context: &Context, ceiling: Disruption) -> Snapshot {
 fn lets_eject(request: &Request) -> bool {
     match &request.command {
         Command::RemoveIso { eject, .. } => *eject,
-        Command::Workspace(_, task) => matches!(
-            **task,
-            Task::EjectIso { .. }
-                | Task::Start { .. }
-                | Task::Update { .. }
-                | Task::Restart
-                | Task::Rebuild { .. }
-                | Task::Rollback
-        ),
-        Command::PutIso { .. } | Command::PutImage { .. } | Command::PruneImages { .. } => false,
+        _ => request.verb().traits().may_eject,
     }
 }
 
-fn with_purpose(mut facts: Snapshot, purpose: Purpose) -> Snapshot {
+fn with_purpose(mut facts: Facts, purpose: Purpose) -> Facts {
     facts.request.get_or_insert_default().purpose = Some(purpose.to_string());
     facts
 }
@@ -251,7 +242,7 @@ fn admission(
     own: Option<&Name>,
     section: &Section,
     planned: Option<facts::Workspace>,
-) -> Snapshot {
+) -> Facts {
     let mut snapshot = request_and_host(context, ceiling);
     if let (Some(host), Some(peers)) = (&mut snapshot.host, &context.world.peers) {
         let others = peers

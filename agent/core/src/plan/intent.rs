@@ -2,7 +2,7 @@
 
 use super::desired::Desired;
 use super::step::Source;
-use crate::names::{Digest, Serial, Target as DriveName};
+use crate::names::{Digest, DriveName, Serial};
 use crate::policy::Purpose;
 use crate::record::{Change, Shelf};
 
@@ -18,14 +18,14 @@ pub enum Intent {
 pub struct Goal {
     pub desired: Desired,
     pub power: Power,
-    pub reach: Reach,
+    pub scope: Scope,
 }
 
 impl Intent {
     pub const NOTHING: Self = Self::Nothing { note: None };
 
-    pub fn change(desired: Desired, power: Power, reach: Reach) -> Self {
-        Self::Change(Box::new(Goal { desired, power, reach }))
+    pub fn change(desired: Desired, power: Power, scope: Scope) -> Self {
+        Self::Change(Box::new(Goal { desired, power, scope }))
     }
 }
 
@@ -44,7 +44,7 @@ pub enum Power {
 
 /// Which of the differences between the guest and the desired state the verb is about.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reach {
+pub enum Scope {
     Nothing,
     /// All that the ceiling allows. The rest stays pending.
     Everything,

@@ -16,6 +16,7 @@
 //! Each stage is a function from values to values, and planning changes nothing. `workspace` calls them in turn.
 
 mod approve;
+mod authority;
 mod context;
 mod course;
 mod desired;
@@ -23,10 +24,10 @@ mod diff;
 mod effects;
 mod facts;
 mod intent;
-mod jury;
 pub mod needs;
 mod order;
 mod pipeline;
+mod policy_log;
 mod remedies;
 mod report;
 pub mod rules;
@@ -47,3 +48,4 @@ pub use self::report::{Outcome, Plan, Report, Target};
 pub use self::step::{
     Action, Condition, DomainAction, FileAction, Guard, Interruption, Loads, Side, Source, Step, StepKind, Tray,
 };
+pub use self::verbs::domain_was_renamed;

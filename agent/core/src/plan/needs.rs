@@ -34,13 +34,13 @@ pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedW
         paths: BTreeMap::new(),
         filesystems: request.map_or(Filesystems::All, |request| of(request, Some(workspace)).filesystems),
     };
-    let mut folders = vec![host.default_folder(&workspace.name)];
+    let mut folders = vec![host.default_folder(&workspace.folder_name)];
     if let Some(parent) = task
         .and_then(Task::spec)
         .and_then(|spec| folder::parent(spec, workspace))
     {
         looks.add(parent, Look::Plain);
-        folders.push(Record::folder_under(parent, &workspace.name));
+        folders.push(workspace.folder_name.in_storage(parent));
     }
     if let Some(record) = &workspace.record {
         folders.push(record.folder.clone());

@@ -1,7 +1,7 @@
 //! Plans the stores and each workspace of a request, and joins their sections into one plan.
 
 use super::context::{Context, Inputs};
-use super::jury::Jury;
+use super::policy_log::PolicyLog;
 use super::report::{Outcome, Plan, Report, Target};
 use super::section::Section;
 use super::step::{Action, Step};
@@ -26,14 +26,14 @@ pub fn plan(context: &Context) -> Plan {
         }
     };
 
-    let mut jury = Jury::new(context.policy);
+    let mut policy = PolicyLog::new(context.policy);
     for observed in &context.world.workspaces {
         let inputs = Inputs {
             context,
             ceiling,
             workspace: observed,
         };
-        match workspace::plan(inputs, &*verb, &mut jury) {
+        match workspace::plan(inputs, &*verb, &mut policy) {
             Ok((section, target)) => {
                 sections.push(section);
                 report.targets.push(target);
@@ -50,7 +50,7 @@ pub fn plan(context: &Context) -> Plan {
             }
         }
     }
-    report.decisions = jury.into_decisions();
+    report.decisions = policy.into_decisions();
     join(context, sections, report)
 }
 

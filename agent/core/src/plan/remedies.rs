@@ -1,12 +1,24 @@
 //! The commands that bring a drive back to its recorded file, after another tool has moved it on.
 
+use super::context::Inputs;
 use crate::names::HostPath;
+use crate::problem::Problem;
 use crate::remedy::CommandLine;
 use crate::spec::Format;
 
 /// Merges the overlays that snapshots put on `file` into it. Without `--base`, they would go into a shared image.
 pub fn merge_back(domain: &str, drive: &str, file: &HostPath) -> CommandLine {
     CommandLine::virsh(&["blockcommit", domain, drive, "--base", file, "--active", "--pivot"])
+}
+
+/// Adds the way back to `problem`. libvirt merges only under a guest, which Hostler itself may refuse to boot until then.
+pub fn advise_merge(problem: Problem, inputs: Inputs, drive: &str, file: &HostPath) -> Problem {
+    let merge = merge_back(inputs.name(), drive, file);
+    if inputs.state().is_active() {
+        return problem.advise(merge, merges_it);
+    }
+    let start = CommandLine::virsh(&["start", inputs.name()]);
+    problem.advise(start, |start| format!("after {start}, {}", merges_it(&merge)))
 }
 
 pub fn merges_it(command: &CommandLine) -> String {

@@ -4,7 +4,7 @@ use super::step::{Action, Step};
 use crate::difference::Difference;
 use crate::domain::State;
 use crate::effect::Effect;
-use crate::facts::Snapshot;
+use crate::facts::Facts;
 use crate::names::{Digest, Name};
 use crate::policy::Decision;
 use crate::problem::Problem;
@@ -42,6 +42,15 @@ impl Plan {
         commit.unwrap_or_default()
     }
 
+    /// The name by which libvirt knows the workspace's domain.
+    pub fn domain_of<'a>(&'a self, workspace: &'a Name) -> &'a Name {
+        let own = self
+            .steps
+            .iter()
+            .find(|step| step.workspace.as_ref() == Some(workspace));
+        own.and_then(|step| step.renamed_domain.as_ref()).unwrap_or(workspace)
+    }
+
     /// The record that it commits for the workspace.
     pub fn record_of(&self, name: &Name) -> Option<&Record> {
         let mut saved = self.changes().iter().filter_map(Change::saved);
@@ -66,7 +75,7 @@ pub struct Report {
     /// The first refusal. Planning goes on with the other workspaces, so that a dry run shows them all.
     pub(super) refusal: Option<Problem>,
     /// What `admit` is to be asked.
-    pub(super) admissions: Vec<Snapshot>,
+    pub(super) admissions: Vec<Facts>,
 }
 
 keywords! {

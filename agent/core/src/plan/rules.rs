@@ -96,7 +96,7 @@ pub fn check_share(host: &HostConfig, inventory: &Inventory, own: &Record, share
 pub fn check_not_shared(inventory: &Inventory, folder: &HostPath) -> Result<(), Problem> {
     match inventory.shares().find(|(_, share)| folder.is_under(share)) {
         Some((owner, share)) => Err(Problem::host_rule(format!(
-            "{folder} is inside {share}, which `{owner}` shares with its guest"
+            "{folder} is inside {share}, which the workspace `{owner}` shares with its guest"
         ))),
         None => Ok(()),
     }

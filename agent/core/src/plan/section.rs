@@ -3,7 +3,7 @@
 use super::report::highest;
 use super::step::Step;
 use crate::effect::Effect;
-use crate::facts::Snapshot;
+use crate::facts::Facts;
 use crate::names::Digest;
 use crate::record::Change;
 use crate::request::Disruption;
@@ -17,7 +17,7 @@ pub struct Section {
     pub contents: Vec<Digest>,
     pub warnings: Vec<String>,
     /// What `admit` is asked. `None` if there is nothing to do.
-    pub admission: Option<Snapshot>,
+    pub admission: Option<Facts>,
 }
 
 /// Steps on either side of the commit, which all sections of a plan share.

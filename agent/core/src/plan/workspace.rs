@@ -2,12 +2,12 @@
 
 use super::context::Inputs;
 use super::course::{self, Course};
-use super::desired::remains::{self, Remains};
+use super::desired::cleanup::{self, Cleanup};
 use super::desired::{Base, Desired};
 use super::diff::drift::{self, Sides};
 use super::facts::FactsBuilder;
-use super::intent::{Goal, Intent, Reach};
-use super::jury::Jury;
+use super::intent::{Goal, Intent, Scope};
+use super::policy_log::PolicyLog;
 use super::report::Target;
 use super::section::Section;
 use super::verbs::{self, VerbPlanner};
@@ -18,23 +18,23 @@ use crate::names::{Digest, HostPath};
 use crate::problem::Problem;
 use crate::record::Shelf;
 
-pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, jury: &mut Jury) -> Result<(Section, Target), Problem> {
+pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, policy: &mut PolicyLog) -> Result<(Section, Target), Problem> {
     let mut target = Target::new(inputs.name().clone(), Some(inputs.state()));
-    let Goal { desired, power, reach } = match verbs::intent(inputs, verb)? {
+    let Goal { desired, power, scope } = match verbs::intent(inputs, verb)? {
         Intent::Change(goal) => *goal,
         Intent::Nothing { note } => {
             target.notes.extend(note);
             return Ok((Section::default(), target));
         }
     };
-    let (desired, course) = course::decide(inputs, desired, power, &reach, jury)?;
-    let remains = remains::of(inputs, &desired, course.live.as_ref());
-    let steps = order::steps(inputs, &desired, &course, &remains)?;
-    let effects = effects::of_workspace(inputs, &desired, &course, &remains, &steps)?;
+    let (desired, course) = course::decide(inputs, desired, power, &scope, policy)?;
+    let cleanup = cleanup::of(inputs, &desired, course.live.as_ref());
+    let steps = order::steps(inputs, &desired, &course, &cleanup)?;
+    let effects = effects::of_workspace(inputs, &desired, &course, &cleanup, &steps)?;
 
     let mut section = Section {
         steps,
-        changes: Vec::from_iter(remains.change.clone()),
+        changes: cleanup.changes.clone(),
         effects,
         contents: contents(inputs, &desired),
         warnings: desired.remarks.warnings.clone(),
@@ -47,9 +47,9 @@ pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, jury: &mut Jury) -> Result<(
     target.disruption = section.steps.disruption();
     target.unverified = desired.replaces_root() && course.ready.is_none();
     target.deferred = !course.deferrals.is_empty();
-    target.notes = notes(&desired, &course, &remains);
-    target.pending = pending(inputs, &desired, &course, &reach)?;
-    if let Reach::Attach { serial, .. } = &reach {
+    target.notes = notes(&desired, &course, &cleanup);
+    target.pending = pending(inputs, &desired, &course, &scope)?;
+    if let Scope::Attach { serial, .. } = &scope {
         target.device_path = desired.record.disk(serial).map(|disk| disk.device_path());
     }
     Ok((section, target))
@@ -62,18 +62,18 @@ fn state_once_defined(inputs: Inputs, desired: &Desired) -> State {
     }
 }
 
-fn notes(desired: &Desired, course: &Course, remains: &Remains) -> Vec<String> {
-    let notes = desired.remarks.notes.iter().chain(&remains.notes);
+fn notes(desired: &Desired, course: &Course, cleanup: &Cleanup) -> Vec<String> {
+    let notes = desired.remarks.notes.iter().chain(&cleanup.notes);
     notes.chain(&course.deferrals).cloned().collect()
 }
 
 /// What the verb is about, and will not be as declared once the plan has run.
-fn pending(inputs: Inputs, desired: &Desired, course: &Course, reach: &Reach) -> Result<Vec<Difference>, Problem> {
+fn pending(inputs: Inputs, desired: &Desired, course: &Course, scope: &Scope) -> Result<Vec<Difference>, Problem> {
     let mut pending = desired.remarks.fixed.clone();
-    let only = match reach {
-        Reach::Everything => None,
-        Reach::Attach { serial, .. } => Some(serial),
-        Reach::Nothing | Reach::Detach { .. } | Reach::Size(_) | Reach::Isos(_) => return Ok(pending),
+    let only = match scope {
+        Scope::Everything => None,
+        Scope::Attach { serial, .. } => Some(serial),
+        Scope::Nothing | Scope::Detach { .. } | Scope::Size(_) | Scope::Isos(_) => return Ok(pending),
     };
     let sides = Sides {
         record: &desired.record,

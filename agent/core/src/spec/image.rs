@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use url::Position;
 
-use crate::names::{HostPath, Line, Name};
+use crate::names::{HostPath, Line, PlainName};
 use crate::problem::Invalid;
 use crate::units::serde_as_text;
 
@@ -76,7 +76,7 @@ serde_as_text!(Url);
 #[derive(Clone, Debug, PartialEq)]
 pub enum ImageSource {
     Path(HostPath),
-    Stored(Name),
+    Stored(PlainName),
     Url(Url),
 }
 

@@ -7,7 +7,7 @@ use base64::Engine;
 use serde::{Deserialize, Serialize};
 
 use super::image::ImageSource;
-use crate::names::{Digest, HostPath, LabelKey, Line, Mac, Name, Sensitive, Serial, Target};
+use crate::names::{Digest, DriveName, HostPath, LabelKey, Line, Mac, PlainName, Sensitive, Serial};
 use crate::problem::Invalid;
 use crate::units::{Size, Span, keywords};
 
@@ -98,8 +98,8 @@ table!(#[derive(Default)] Storage {} { dir: HostPath, pool: Line, });
 table!(#[derive(Default)] Boot {} { order: Vec<BootDevice>, kernel: HostPath, initrd: HostPath, cmdline: Line, });
 table!(#[derive(Default)] Ready {} { agent: bool, console: Line, tcp_port: u16, cloud_init: bool, timeout: Span, });
 table!(#[derive(Default)] Stop {} { timeout: Span, force: StopForce, });
-table!(#[derive(Default)] Cdrom {} { iso: Name, });
-table!(Share { path: HostPath, tag: Name, } { driver: ShareDriver, read_only: bool, });
+table!(#[derive(Default)] Cdrom {} { iso: PlainName, });
+table!(Share { path: HostPath, tag: PlainName, } { driver: ShareDriver, read_only: bool, });
 table!(Ignition { config: Sensitive, } { flavor: Flavor, });
 table!(#[derive(Default)] Expect {} { fs_type: Line, fs_uuid: Line, size: Size, mount: HostPath, });
 
@@ -119,7 +119,7 @@ table! {
         size: Size,
         path: HostPath,
         format: Format,
-        target: Target,
+        target: DriveName,
         bus: Bus,
         read_only: bool,
         cache: Cache,

@@ -70,13 +70,28 @@ fn is_line(text: &str, longest: usize) -> bool {
             .any(|c| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
 }
 
+/// libvirt refuses a slash and a line feed, and XML cannot hold the other characters that are left out here.
+fn may_be_in_domain_name(character: char) -> bool {
+    let is_in_xml = matches!(character, '\t' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+    is_in_xml && character != '/'
+}
+
 fn is_host_path(text: &str, longest: usize) -> bool {
     text.starts_with('/') && is_line(text, longest) && !text.split('/').any(|part| part == "..")
 }
 
 checked!(
-    /// The name of a workspace, an ISO or an image.
+    /// A workspace's name, which is its domain's. It is whatever libvirt accepts, so it is not safe as the name of a
+    /// file or in a command. Only a [`PlainName`] is given to a new workspace.
     Name,
+    "a name",
+    "at most 120 letters, digits, `.`, `_` and `-`, or the name that a domain has",
+    |text: &str| (1..=Name::LONGEST).contains(&text.len()) && text.chars().all(may_be_in_domain_name)
+);
+
+checked!(
+    /// The name of an ISO, an image, a share or a new workspace.
+    PlainName,
     "a name",
     "at most 120 letters, digits, `.`, `_` and `-`, starting with a letter or digit",
     |text| is_word(text, 120, "._-")
@@ -92,7 +107,7 @@ checked!(
 
 checked!(
     /// A drive's name in the domain's definition. It only hints at the name that the guest gives it.
-    Target,
+    DriveName,
     "a target",
     "a name such as `vdc` or `sdb`",
     |text: &str| ["vd", "sd", "hd"].iter().filter_map(|prefix| text.strip_prefix(prefix)).any(|letters| {
@@ -161,6 +176,28 @@ checked!(
     "at most 4096 bytes with no control characters",
     |text| is_line(text, 4096)
 );
+
+impl Name {
+    /// In bytes. libvirt names files after a domain.
+    pub const LONGEST: usize = 255;
+
+    /// The name itself if it is plain. Otherwise its letters and digits, and a digest that tells it from similar names.
+    pub fn to_plain(&self) -> PlainName {
+        self.parse().unwrap_or_else(|_| {
+            let words = self.split(|character: char| !character.is_ascii_alphanumeric());
+            let mut parts: Vec<&str> = words.filter(|word| (1..=20).contains(&word.len())).take(2).collect();
+            let digest = Digest::of(&**self);
+            parts.push(digest.short());
+            PlainName(parts.join("-").into())
+        })
+    }
+}
+
+impl From<PlainName> for Name {
+    fn from(name: PlainName) -> Self {
+        Self(name.0)
+    }
+}
 
 impl From<Name> for Arc<str> {
     fn from(name: Name) -> Self {
@@ -235,7 +272,7 @@ impl Mac {
     }
 }
 
-impl Target {
+impl DriveName {
     /// `vda` to `vdz`, then `vdaa` to `vdzz`.
     pub fn series(prefix: &'static str) -> impl Iterator<Item = Self> {
         let pairs = ('a'..='z').flat_map(|first| ('a'..='z').map(move |second| format!("{first}{second}")));
@@ -279,6 +316,29 @@ mod tests {
     #[test]
     fn a_name_cannot_leave_its_folder_or_pass_for_a_flag() {
         for text in ["", "..", "a/b", "-a", "a b", "a\0", "<a>"] {
+            assert!(text.parse::<PlainName>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn every_name_of_a_domain_has_a_plain_form_of_its_own() {
+        let long = "é".repeat(120);
+        let names = [
+            "dev",
+            "Home Assistant",
+            "Home  Assistant",
+            "..",
+            "-a",
+            "a\tb",
+            "仮想",
+            &long,
+        ];
+        let plain = names.map(|text| text.parse::<Name>().unwrap().to_plain());
+        assert_eq!(&*plain[0], "dev");
+        assert!(plain[1].starts_with("Home-Assistant-"), "{}", plain[1]);
+        assert!(plain.iter().all(|name| name.parse::<PlainName>().is_ok()), "{plain:?}");
+        assert_eq!(std::collections::BTreeSet::from_iter(&plain).len(), names.len());
+        for text in ["", "a/b", "a\nb", "a\0"] {
             assert!(text.parse::<Name>().is_err(), "{text}");
         }
     }

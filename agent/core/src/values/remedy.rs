@@ -27,8 +27,17 @@ impl CommandLine {
         }
     }
 
-    pub fn hostler(arguments: &[&str]) -> Self {
-        Self::new("hostler", arguments)
+    /// A command about one workspace. `verb` is one word or two, as in `iso eject`.
+    pub fn hostler(verb: &str, workspace: &str, flags: &[&str]) -> Self {
+        let mut arguments: Vec<&str> = verb.split(' ').collect();
+        if workspace.starts_with('-') {
+            arguments.extend(flags);
+            arguments.extend(["--", workspace]);
+        } else {
+            arguments.push(workspace);
+            arguments.extend(flags);
+        }
+        Self::new("hostler", &arguments)
     }
 
     pub fn virsh(arguments: &[&str]) -> Self {
@@ -84,5 +93,12 @@ mod tests {
         let command = CommandLine::new("mkdir", &["-p", "/srv/my disks/$HOME;x"]);
         let shown = command.to_string();
         assert_eq!(shlex::split(shown.trim_matches('`')), Some(command.words));
+    }
+
+    #[test]
+    fn a_name_cannot_pass_for_a_flag() {
+        let shown = |name| CommandLine::hostler("stop", name, &["--force"]).to_string();
+        assert_eq!(shown("dev"), "`hostler stop dev --force`");
+        assert_eq!(shown("-old one"), "`hostler stop --force -- '-old one'`");
     }
 }

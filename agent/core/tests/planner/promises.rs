@@ -87,7 +87,7 @@ fn survives_the_journal(plan: &Plan) {
 fn stays_under_its_ceiling(sim: &Simulation, request: &Request, plan: &Plan) {
     let recorded = request
         .subject()
-        .and_then(|name| sim.records.get(name))
+        .and_then(|name| sim.records.get(&name))
         .filter(|record| record.is_current());
     let implied = match request.task() {
         Some(Task::Start {
@@ -118,7 +118,7 @@ fn has_an_honest_class(sim: &Simulation, step: &Step) {
         Action::Domain(D::Undefine { .. }) => Disruption::Destroy,
         Action::Remove(path) if sim.role(path) == Some(Role::DataDisk) => Disruption::Destroy,
         Action::Domain(D::Redefine(edits)) => {
-            let saved = sim.domain(step.workspace.as_ref().unwrap()).unwrap().saved;
+            let saved = sim.domain(step.workspace.as_ref().unwrap()).unwrap().persistent;
             let (edited, record) = (
                 saved.edited(edits).unwrap(),
                 sim.records.get(step.workspace.as_ref().unwrap()),
@@ -173,7 +173,7 @@ fn touches_only_its_own(sim: &Simulation, request: &Request, step: &Step) {
         Action::Domain(D::Undefine { .. }) => {
             let name = step.workspace.as_ref().unwrap();
             let record = &sim.records[name];
-            record.origin == Origin::Managed && record.uuid == sim.domain(name).unwrap().saved.uuid
+            record.origin == Origin::Managed && record.uuid == sim.domain(name).unwrap().persistent.uuid
         }
         Action::Domain(D::Define { .. }) => state_for(sim, step) == State::Absent,
         _ => true,
@@ -233,7 +233,7 @@ fn opens_only_checked_disks(sim: &Simulation, plan: &Plan, step: &Step) {
     };
     let opened: Vec<_> = match &step.action {
         Action::Domain(D::Boot { .. }) if !domain.state.is_active() => domain.current().disks().collect(),
-        Action::Domain(D::Plug { target, .. }) => vec![domain.saved.drive(target).unwrap()],
+        Action::Domain(D::Plug { target, .. }) => vec![domain.persistent.drive(target).unwrap()],
         _ => return,
     };
     for (drive, path) in opened.into_iter().map(|drive| (drive, drive.path.as_ref().unwrap())) {
@@ -365,10 +365,10 @@ fn is_as_before(sim: &Simulation, old: &Simulation, plan: &Plan, context: &str) 
     let old_domains = old.domains();
     assert!(domains.keys().eq(old_domains.keys()), "not the old domains {context}");
     for (now, was) in domains.values().zip(old_domains.values()) {
-        if now.saved.xml() != was.saved.xml() {
+        if now.persistent.xml() != was.persistent.xml() {
             assert_eq!(
-                meaning(&now.saved),
-                meaning(&was.saved),
+                meaning(&now.persistent),
+                meaning(&was.persistent),
                 "not the old definition {context}"
             );
         }

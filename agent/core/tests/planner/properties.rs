@@ -82,7 +82,7 @@ const MUST_REACH: &[(&str, &[&str])] = &[
 fn every_promise_holds_through_random_histories() {
     let counts = RefCell::new(BTreeMap::<String, usize>::new());
     let count = |what: String, by: usize| *counts.borrow_mut().entry(what).or_default() += by;
-    for_all(100, history(), |turns| {
+    for_all(200, history(), |turns| {
         let mut sim = Simulation::new();
         for turn in &turns {
             let (request, answers) = match turn {
@@ -94,7 +94,7 @@ fn every_promise_holds_through_random_histories() {
                 }
             };
             let verb = request.verb();
-            let record = request.subject().and_then(|name| sim.records.get(name));
+            let record = request.subject().and_then(|name| sim.records.get(&name));
             let adopted = record.is_some_and(|record| record.origin == Origin::Adopted);
             count("all requests".into(), 1);
             match promises::ask(&mut sim, request, answers) {

@@ -217,7 +217,7 @@ fn a_new_cd_drive_does_not_take_the_place_of_one_that_was_dropped() {
     suffer(&mut sim, "ws", &Event::Enter(State::Off));
     suffer(&mut sim, "ws", &Event::DropDrive(2));
     must(&mut sim, "ws", start(json!({"cloud_init": {"user_data": "a"}})));
-    assert!(sim.domain("ws").unwrap().saved.refers_to(&seed(&sim)));
+    assert!(sim.domain("ws").unwrap().persistent.refers_to(&seed(&sim)));
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn a_disk_under_a_snapshot_is_neither_detached_nor_grown() {
     );
     let overlay = FakeFile::overlay(&disk.path).with_size(disk.size.unwrap());
     sim.host.files().put(&top, overlay);
-    let saved = sim.domain("ws").unwrap().saved;
+    let saved = sim.domain("ws").unwrap().persistent;
     let element = saved.drive_with_file(&disk.target, Some((&top, disk.format))).unwrap();
     let edit = Edit::new(Part::drive(&disk.target), [element]);
     sim.host.virsh().edit("ws", &[edit]);
@@ -343,7 +343,7 @@ fn deleting_an_adopted_domain_adds_no_drive_to_it() {
     must(&mut sim, "coder-1", start_with_token());
     suffer(&mut sim, "coder-1", &Event::DropDrive(2));
     must(&mut sim, "coder-1", Task::Delete { disks: None });
-    assert_eq!(sim.domain("coder-1").unwrap().saved.drives.len(), 2);
+    assert_eq!(sim.domain("coder-1").unwrap().persistent.drives.len(), 2);
 }
 
 #[test]

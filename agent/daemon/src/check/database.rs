@@ -6,6 +6,7 @@ use std::path::Path;
 
 use hostler_core::names::HostPath;
 use hostler_core::record::Record;
+use hostler_core::remedy::CommandLine;
 
 use super::report::Report;
 use crate::errors::with_causes;
@@ -70,7 +71,7 @@ fn check_descriptions(report: &mut Report, workspaces: &HostPath, database: &Exa
                     report.warning(
                         "database",
                         format_args!("it lacks `{name}`, or is older than that workspace's files"),
-                        format_args!("run `hostler adopt {name}`"),
+                        format_args!("run {}", CommandLine::hostler("adopt", name, &[])),
                     );
                 }
             }

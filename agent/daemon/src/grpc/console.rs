@@ -7,6 +7,7 @@ use futures_util::{StreamExt, stream};
 use hostler_api::v1;
 use hostler_core::names::{HostPath, Name};
 use hostler_core::problem::{Invalid, Problem, Reason};
+use hostler_core::remedy::CommandLine;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
@@ -33,10 +34,12 @@ pub async fn join(
     let (_, observed) = views.workspace(name.clone(), permit.caller()).await?;
     let state = observed.state();
     if !state.is_active() {
-        let why = format!("`{name}` is {state}; start it first, or see `hostler logs {name}`");
+        let logs = CommandLine::hostler("logs", &name, &[]);
+        let why = format!("`{name}` is {state}; start it first, or see {logs}");
         return Err(Problem::wrong_state(why));
     }
-    let port = host.open_serial_port(&name, first.take_over).await.map_err(|failure| {
+    let opened = host.open_serial_port(observed.domain_name(), first.take_over).await;
+    let port = opened.map_err(|failure| {
         if failure.kind() != HostErrorKind::Failed {
             return failure.into();
         }

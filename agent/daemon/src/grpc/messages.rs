@@ -2,7 +2,7 @@
 
 use hostler_api::{timestamp, v1};
 use hostler_core::domain::Interface;
-use hostler_core::names::Name;
+use hostler_core::names::{Name, PlainName};
 use hostler_core::observed::ObservedWorkspace;
 use hostler_core::operation::Operation;
 use hostler_core::record::{Disk, Origin, Root};
@@ -56,7 +56,7 @@ pub fn details(details: &WorkspaceDetails, screen: &Screen) -> v1::Workspace {
     let (record, observed) = (&details.summary.listed.record, &details.observed);
     let cdroms = record.isos().map(|(target, iso)| v1::Cdrom {
         target: target.to_string(),
-        iso: iso.map(Name::to_string).unwrap_or_default(),
+        iso: iso.map(PlainName::to_string).unwrap_or_default(),
     });
     let nics = observed.domain.iter().flat_map(|domain| &domain.current().interfaces);
     let pause = observed.domain.as_ref().and_then(|domain| domain.pause);

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hostler_core::difference::Difference;
-use hostler_core::facts::Snapshot;
+use hostler_core::effect::EffectKind;
+use hostler_core::facts::Facts;
 use hostler_core::names::HostPath;
 use hostler_core::operation::{Operation, Target};
 use hostler_core::policy::{Answer, Decision, Finding};
@@ -121,6 +122,12 @@ impl Screen {
 
         effects.retain(|effect| is_visible(effect.workspace.as_deref()));
         for effect in effects {
+            if effect.kind == EffectKind::Adopt {
+                effect
+                    .before
+                    .iter_mut()
+                    .for_each(|former_name| screen.name(former_name));
+            }
             screen.texts(effect.before.iter_mut().chain(&mut effect.after));
         }
 
@@ -228,7 +235,7 @@ impl Screen {
         }
     }
 
-    fn snapshot(&self, snapshot: &mut Snapshot) {
+    fn snapshot(&self, snapshot: &mut Facts) {
         if let Some(peers) = snapshot.host.as_mut().and_then(|host| host.workspaces.as_mut()) {
             let visible = peers
                 .iter()
@@ -282,7 +289,7 @@ fn named_by_plugins(decision: &Decision) -> Vec<&str> {
         return Vec::new();
     }
     let words: BTreeSet<&str> = written.iter().flat_map(|it| text::plain_words(it)).collect();
-    let Snapshot { host, disk, .. } = &decision.snapshot;
+    let Facts { host, disk, .. } = &decision.snapshot;
     let peers = host.as_ref().and_then(|host| host.workspaces.as_deref());
     let peers = peers.unwrap_or_default().iter().filter_map(|peer| peer.name.as_deref());
     let mut names: Vec<&str> = peers.filter(|name| words.contains(name)).collect();
@@ -368,7 +375,7 @@ mod tests {
         let reason = "over the quota with ci-db, payroll and lender";
         let decision = Decision {
             hook: Hook::Admit,
-            snapshot: Snapshot {
+            snapshot: Facts {
                 workspace: Some(workspace("ci-1")),
                 host: Some(facts::Host {
                     name: None,
@@ -379,7 +386,7 @@ mod tests {
                     blocked_by: Some("/state/workspaces/neighbour".to_owned()),
                     ..facts::Disk::default()
                 }),
-                ..Snapshot::default()
+                ..Facts::default()
             },
             votes: vec![Vote {
                 plugin: "quota".to_owned(),

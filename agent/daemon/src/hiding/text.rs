@@ -6,11 +6,12 @@
 
 use std::ops::Range;
 
+use hostler_core::folder_name::PREFIX_IN_STORAGE;
+use hostler_core::names::Name;
+
 /// Stands for a name, or for a path that has the name in it.
 pub const HIDDEN: &str = "(hidden)";
 
-/// What the folder of a workspace outside the state folder has before the name.
-const FOLDER_PREFIX: &str = "hostler-";
 /// Hostler quotes with the first, and libvirt with the second.
 const QUOTES: [char; 2] = ['`', '\''];
 /// The words after which quoted text is the name of a workspace or a domain.
@@ -41,9 +42,10 @@ pub fn candidates<'a>(text: &'a str, workspaces_folder: &str) -> Vec<Candidate<'
         for window in pieces.windows(3) {
             found.extend(quoted(window[0], window[1]));
         }
+        found.extend(with_quotes_inside(text, quote).map(Candidate::Possible));
     }
     found.extend(words_after(text, &format!("{workspaces_folder}/")).map(Candidate::Certain));
-    found.extend(words_after(text, &format!("/{FOLDER_PREFIX}")).map(Candidate::Possible));
+    found.extend(words_after(text, &format!("/{PREFIX_IN_STORAGE}")).map(Candidate::Possible));
     found.extend(words_after(text, "domain ").map(Candidate::Possible));
     found
 }
@@ -61,6 +63,16 @@ fn quoted<'a>(before: &str, inside: &'a str) -> Vec<Candidate<'a>> {
     } else {
         vec![Candidate::Possible(inside)]
     }
+}
+
+/// The name of an adopted domain may itself have quotes, so it may end at any of the next ones.
+fn with_quotes_inside(text: &str, quote: char) -> impl Iterator<Item = &str> {
+    text.match_indices(quote).flat_map(move |(opening, _)| {
+        let rest = &text[opening + quote.len_utf8()..];
+        let closings = rest.match_indices(quote).map(|(closing, _)| closing);
+        let in_reach = closings.take_while(|closing| *closing <= Name::LONGEST);
+        in_reach.skip(1).map(|closing| &rest[..closing])
+    })
 }
 
 fn words_after<'a>(text: &'a str, lead: &str) -> impl Iterator<Item = &'a str> {
@@ -83,7 +95,7 @@ pub fn without_name(text: &str, name: &str, is_visible: impl Fn(&str) -> bool) -
         let place = start..start + name.len();
         let is_part_of_a_word = widened(text, &place, char::is_alphanumeric) != place;
         let whole_name = without_full_stop(&text[widened(text, &place, is_in_name)]);
-        let whole_name = whole_name.strip_prefix(FOLDER_PREFIX).unwrap_or(whole_name);
+        let whole_name = whole_name.strip_prefix(PREFIX_IN_STORAGE).unwrap_or(whole_name);
         if start < copied || is_part_of_a_word || is_visible(whole_name) {
             continue;
         }

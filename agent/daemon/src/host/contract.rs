@@ -178,6 +178,7 @@ pub struct Wakeup {
 
 pub struct ListedDomain {
     pub name: Arc<str>,
+    pub uuid: Arc<str>,
     pub state: State,
     pub cpus: u32,
     pub memory: Size,

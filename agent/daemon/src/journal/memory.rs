@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hostler_core::names::{Digest, Name};
+use hostler_core::names::{Digest, Name, PlainName};
 use hostler_core::record::{Change, Entry, Record, Shelf};
 
 use super::revision::Revision;
@@ -13,7 +13,7 @@ use super::write::PreparedWrite;
 #[derive(Default)]
 pub struct Memory {
     records: BTreeMap<Name, (Arc<Record>, Revision)>,
-    catalogue: BTreeMap<(Shelf, Name), Entry>,
+    catalogue: BTreeMap<(Shelf, PlainName), Entry>,
     isos_to_remove: BTreeSet<Digest>,
     set_aside: Vec<SetAside>,
 }

@@ -12,6 +12,7 @@ use hostler_core::domain::Domain;
 use hostler_core::names::{Digest, HostPath, Name};
 use hostler_core::observed::{Claim, Description, Inventory, ObservedWorkspace};
 use hostler_core::record::{Origin, Record};
+use hostler_core::remedy::CommandLine;
 
 use crate::errors::with_causes;
 use crate::host::{DESCRIPTION_FILE, DescriptionFile, Flaw, Host, HostError};
@@ -71,7 +72,8 @@ impl Descriptions {
                 return Description::Unreadable { file, why };
             }
         };
-        let is_ahead = self.is_ahead(&described, workspace.domain.as_ref());
+        let recorded_name = workspace.former_record().map_or(&workspace.name, |former| &former.name);
+        let is_ahead = self.is_ahead(&described, recorded_name, workspace.domain.as_ref());
         match description::check(described.record, &folder, workspace) {
             Err(mismatch) => ignored(&mismatch),
             Ok(record) if is_ahead => Description::Ahead(Box::new(record)),
@@ -81,13 +83,13 @@ impl Descriptions {
         }
     }
 
-    /// Whether the description is later than the database's record, or the database has none.
-    fn is_ahead(&self, described: &Described, domain: Option<&Domain>) -> bool {
-        let Some((record, revision)) = self.journal.record_with_revision(&described.record.name) else {
+    /// Whether the description is later than the database's record of that name, or the database has none.
+    fn is_ahead(&self, described: &Described, name: &Name, domain: Option<&Domain>) -> bool {
+        let Some((record, revision)) = self.journal.record_with_revision(name) else {
             return true;
         };
         let is_outdated =
-            || domain.is_some_and(|domain| description::is_outdated_by(&described.record, &record, &domain.saved));
+            || domain.is_some_and(|domain| description::is_outdated_by(&described.record, &record, &domain.persistent));
         // `release` would have withdrawn it, so the domain was adopted while its folder was away or did not count.
         if record.origin == Origin::Adopted && record.uuid == described.record.uuid && !is_outdated() {
             return true;
@@ -101,7 +103,7 @@ impl Descriptions {
     pub async fn has_later_version(&self, record: &Record) -> bool {
         match self.read(&record.folder).await {
             Ok(Reading::Described(described)) => {
-                described.record.uuid == record.uuid && self.is_ahead(&described, None)
+                described.record.uuid == record.uuid && self.is_ahead(&described, &record.name, None)
             }
             Ok(Reading::Absent | Reading::Untrusted(_)) | Err(_) => false,
         }
@@ -139,11 +141,12 @@ impl Descriptions {
             }
             Reading::Described(described) if described.revision > revision => {
                 let domain = self.host.domain(name).await?;
-                let is_ahead = self.is_ahead(&described, domain.as_ref());
+                let is_ahead = self.is_ahead(&described, name, domain.as_ref());
                 if is_ahead {
+                    let adopt = CommandLine::hostler("adopt", name, &[]);
                     tracing::error!(
                         workspace = %name,
-                        "the database is older than the workspace's files; run `hostler adopt {name}`"
+                        "the database is older than the workspace's files; run {adopt}"
                     );
                 }
                 !is_ahead
@@ -163,7 +166,7 @@ impl Descriptions {
     async fn domain_has_recorded_root(&self, record: &Record) -> Result<bool, HostError> {
         let domain = self.host.domain(&record.name).await?;
         let both = domain.zip(record.root.as_ref());
-        Ok(both.is_some_and(|(domain, root)| domain.saved.refers_to(&root.path)))
+        Ok(both.is_some_and(|(domain, root)| domain.persistent.refers_to(&root.path)))
     }
 
     /// The images that any domain's description names. The database may not know all of those roots. It fails if a
@@ -172,7 +175,7 @@ impl Descriptions {
         let mut folders: BTreeMap<HostPath, Vec<&Claim>> = BTreeMap::new();
         for claim in inventory.claims() {
             if let Some(folder) = claim.link.path.parent()
-                && description::may_be_folder_of(self.host.config(), &claim.owner, &folder)
+                && description::may_be_workspace_folder(self.host.config(), &folder)
             {
                 folders.entry(folder).or_default().push(claim);
             }
@@ -180,8 +183,8 @@ impl Descriptions {
         let mut images = BTreeSet::new();
         for (folder, claims) in folders {
             let owner = &claims[0].owner;
-            let record = self.journal.record(owner);
-            let is_managed = record.is_some_and(|record| record.origin == Origin::Managed);
+            let mut records = claims.iter().filter_map(|claim| self.journal.record(&claim.owner));
+            let is_managed = records.any(|record| record.origin == Origin::Managed);
             let are_files_away = claims.iter().all(|claim| claim.link.id.is_none());
             match self.read(&folder).await? {
                 Reading::Described(described) => images.extend(described.record.images().cloned()),

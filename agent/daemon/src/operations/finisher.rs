@@ -80,7 +80,7 @@ impl Finisher {
         }
         let mut operation = handle.current();
         for target in &mut operation.targets {
-            let state = host.state(&target.name).await;
+            let state = host.state(plan.domain_of(&target.name)).await;
             target.state = state.ok().map(|(state, _)| state);
         }
         let repairs = operation.records_after_failed_undo(plan, &|name| journal.record(name).as_deref().cloned());
@@ -106,12 +106,7 @@ impl Finisher {
     /// What every operation but a dry run ends with.
     async fn conclude(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
         let succeeded = operation.status == Status::Succeeded;
-        if succeeded
-            && matches!(
-                operation.verb,
-                Verb::Start | Verb::Restart | Verb::Rebuild | Verb::Rollback
-            )
-        {
+        if succeeded && operation.verb.traits().gives_addresses {
             self.add_addresses(operation).await;
         }
         self.record(handle, operation, changes).await;

@@ -18,6 +18,7 @@ mod execution;
 mod executor;
 mod finisher;
 mod handle;
+mod identity;
 mod intake;
 mod interceptor;
 mod observer;

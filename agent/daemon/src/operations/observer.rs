@@ -10,12 +10,13 @@ use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
 use hostler_core::observed::{Description, File, Inventory, Look, ObservedWorkspace, World};
 use hostler_core::plan::needs::{self, Needs};
-use hostler_core::plan::{recorded_facts, rules};
-use hostler_core::problem::Problem;
+use hostler_core::plan::{domain_was_renamed, recorded_facts, rules};
+use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Record;
-use hostler_core::request::{Request, Task};
+use hostler_core::request::{Request, Task, Verb};
 
 use super::descriptions::Descriptions;
+use super::identity;
 use super::registry::Registry;
 use crate::access::Caller;
 use crate::errors::with_causes;
@@ -70,9 +71,7 @@ impl Observer {
     }
 
     pub async fn record_and_domain(&self, name: Name) -> Result<ObservedWorkspace, Problem> {
-        let record = self.journal.record(&name).as_deref().cloned();
-        let domain = self.host.domain(&name).await?;
-        Ok(ObservedWorkspace::new(name, record, domain))
+        Ok(identity::record_and_domain(&*self.host, &self.journal, name).await?)
     }
 
     /// Looks at the paths, filesystems included.
@@ -94,9 +93,15 @@ impl Observer {
         let mut records = self.journal.records();
         records.retain(|record| record.is_current());
         let domains = self.host.list().await?;
-        let domains: BTreeMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
-        let listed = |record: Arc<Record>| {
-            let domain = domains.get(&*record.name);
+        let by_uuid: BTreeMap<&str, _> = domains.iter().map(|domain| (&*domain.uuid, domain)).collect();
+        let by_name: BTreeMap<&str, _> = domains.iter().map(|domain| (&*domain.name, domain)).collect();
+        let listed = |mut record: Arc<Record>| {
+            let domain = by_uuid.get(&*record.uuid).or_else(|| by_name.get(&*record.name));
+            let renamed = domain.filter(|domain| *domain.name != *record.name);
+            if let Some(new_name) = renamed.and_then(|domain| domain.name.parse().ok()) {
+                let problem = domain_was_renamed(&record.name, &new_name);
+                Arc::make_mut(&mut record).needs_repair = Some(problem.message);
+            }
             ListedWorkspace {
                 state: domain.map_or(State::Absent, |domain| domain.state),
                 cpus: domain.map(|domain| domain.cpus),
@@ -114,13 +119,14 @@ impl Observer {
 
     async fn first_look(&self, request: &Request, name: Name) -> Result<FirstLook, Problem> {
         let mut workspace = self.record_and_domain(name).await?;
+        self.check_former_name_is_idle(request, &workspace)?;
         let needs = needs::of(request, Some(&workspace));
         workspace.description = if needs.is_urgent {
             self.description_if_prompt(&workspace).await
         } else {
             self.descriptions.observe(&workspace).await
         };
-        if !needs.files {
+        if !needs.files || workspace.new_domain_name().is_some() {
             let looks = Looks::new();
             return Ok(FirstLook {
                 workspace,
@@ -152,6 +158,20 @@ impl Observer {
             needs,
             looks,
         })
+    }
+
+    /// An operation that began before the renaming could save the record under the former name again.
+    fn check_former_name_is_idle(&self, request: &Request, workspace: &ObservedWorkspace) -> Result<(), Problem> {
+        let former = workspace.former_record().filter(|_| request.verb() == Verb::Adopt);
+        let Some(name) = former.map(|former| &former.name) else {
+            return Ok(());
+        };
+        if self.registry.running_on(name).is_none() {
+            return Ok(());
+        }
+        let message =
+            format!("the domain is the workspace `{name}`, which is being changed; try again when that has ended");
+        Err(Problem::new(Reason::Busy, message))
     }
 
     /// The look goes on in a task of its own, so that the host learns of a hung folder and asks it no more.

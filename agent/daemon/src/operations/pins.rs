@@ -85,7 +85,7 @@ fn needed_for_change(change: &Change) -> Vec<Digest> {
     }
 }
 
-/// What the action writes into a saved definition. An action whose XML cannot be read fails, and so needs nothing.
+/// What the action writes into a persistent definition. An action whose XML cannot be read fails, and so needs nothing.
 fn written_by(action: &DomainAction) -> Option<Definition> {
     match action {
         DomainAction::Define { xml } => Definition::parse(xml).ok(),

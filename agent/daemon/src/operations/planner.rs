@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::names::Name;
 use hostler_core::observed::{ObservedWorkspace, World};
 use hostler_core::plan::{self, Approved, Context, Refused, needs};
@@ -129,8 +129,8 @@ impl Planner {
 
     async fn add_stores(&self, handle: &Handle, world: &mut World) {
         world.catalogue = self.journal.catalogue();
-        let mut workspaces = world.workspaces.iter().map(Some).chain([None]);
-        if !workspaces.any(|workspace| needs::of(handle.request(), workspace).files) {
+        let needs_files = |workspace| needs::of(handle.request(), workspace).files;
+        if !world.workspaces.iter().map(Some).chain([None]).any(needs_files) {
             return;
         }
         let stored = self.host.stored().await;
@@ -152,7 +152,7 @@ impl Planner {
         handle: &Arc<Handle>,
         plugins: &Arc<PluginSet>,
         record: Record,
-        amend: impl Fn(&mut Snapshot) + Send + 'static,
+        amend: impl Fn(&mut Facts) + Send + 'static,
     ) -> Result<(), Problem> {
         let mut workspace = self.observer.record_and_domain(record.name.clone()).await?;
         workspace.record = Some(record.clone());

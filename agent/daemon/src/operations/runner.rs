@@ -129,7 +129,7 @@ impl Runner {
             && let Some(plan) = transfer::split_from(plan)
         {
             handle.update(|operation| {
-                operation.adopt_plan(&plan);
+                operation.take_plan(&plan);
                 operation.status = Status::Running;
             });
             handle.set_pins(handle.pins().without_records());
@@ -168,20 +168,20 @@ impl Runner {
         }
         match prepared {
             Ok(prepared) if !operation.dry_run && !prepared.plan.steps.is_empty() => {
-                operation.adopt_plan(&prepared.plan);
+                operation.take_plan(&prepared.plan);
                 operation.status = Status::Running;
                 handle.update(|shared| *shared = operation);
                 return self.execute(handle, prepared).await;
             }
             Ok(Prepared { plan, .. }) => {
-                operation.adopt_plan(&plan);
+                operation.take_plan(&plan);
                 for target in &mut operation.targets {
                     target.state = target.state_before;
                 }
                 operation.end(now());
             }
             Err(Unplanned::Refused(refused)) => {
-                operation.adopt_plan(&refused.plan);
+                operation.take_plan(&refused.plan);
                 operation.refuse(refused.problem, now());
             }
             Err(Unplanned::Failed(mut problem)) => {

@@ -11,7 +11,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use hostler_core::names::{Mac, Name};
+use hostler_core::names::{Mac, Name, PlainName};
 use hostler_core::observed::{FileId, ObservedWorkspace};
 use hostler_core::operation::Target;
 use hostler_core::record::Record;
@@ -30,10 +30,10 @@ enum LockKey {
     /// The image store.
     Images,
     /// A name in the ISO catalogue.
-    Iso(Name),
+    Iso(PlainName),
     Workspace(Name),
     /// What a name in the ISO catalogue stands for.
-    IsoUse(Name),
+    IsoUse(PlainName),
     /// Which images there are, and under which names.
     ImageUse,
     /// An external disk that a workspace is about to get.

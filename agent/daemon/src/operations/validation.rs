@@ -16,10 +16,10 @@ use crate::host::{Host, HostErrorKind, Moment};
 pub async fn validate(host: &dyn Host, plan: &Plan, world: &World) -> Result<(), Problem> {
     for workspace in &world.workspaces {
         let name = &workspace.name;
-        let mut saved = workspace.domain.as_ref().map(|domain| domain.saved.clone());
+        let mut persistent = workspace.domain.as_ref().map(|domain| domain.persistent.clone());
         let steps = plan.steps.iter().filter(|step| step.workspace.as_ref() == Some(name));
         for step in steps {
-            let (new, moments) = match (&step.action, &saved) {
+            let (new, moments) = match (&step.action, &persistent) {
                 (Action::Domain(DomainAction::Define { xml }), _) => (Definition::parse(xml)?, Moments::Both),
                 (Action::Domain(DomainAction::Redefine(edits)), Some(old)) => {
                     let new = old.edited(edits)?;
@@ -28,9 +28,9 @@ pub async fn validate(host: &dyn Host, plan: &Plan, world: &World) -> Result<(),
                 }
                 _ => continue,
             };
-            let verdict = judge(host, name, saved.as_ref(), &new, moments).await;
+            let verdict = judge(host, name, persistent.as_ref(), &new, moments).await;
             verdict.map_err(|problem| problem.about(SubjectKind::Workspace, name))?;
-            saved = Some(new);
+            persistent = Some(new);
         }
     }
     Ok(())

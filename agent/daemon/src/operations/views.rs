@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use hostler_core::description;
 use hostler_core::difference::Difference;
 use hostler_core::domain::State;
-use hostler_core::names::{Digest, HostPath, Name};
+use hostler_core::names::{Digest, HostPath, Name, PlainName};
 use hostler_core::observed::{Description, Look, ObservedWorkspace, World};
 use hostler_core::operation::Operation;
 use hostler_core::plan;
@@ -48,7 +48,7 @@ pub struct WorkspaceDetails {
 
 /// A name in the image store or the ISO catalogue, or a stored image that has none.
 pub struct Artifact {
-    pub name: Option<Name>,
+    pub name: Option<PlainName>,
     pub digest: Digest,
     pub source: Option<String>,
     /// `None` if its file is missing.
@@ -137,13 +137,13 @@ impl Views {
             return Some(Record::clone(planned));
         }
         let domain = observed.domain.as_ref().filter(|_| config.adopts(name))?;
-        let uuid = domain.saved.uuid.clone();
+        let uuid = domain.persistent.uuid.clone();
         Some(Record::new(
             name.clone(),
             Origin::Adopted,
             uuid,
             now() / 1000,
-            config.default_folder(name),
+            config.default_folder(&observed.folder_name),
         ))
     }
 
@@ -161,8 +161,12 @@ impl Views {
             Description::Absent | Description::Ignored(_) | Description::Known { .. } => {}
         }
 
+        if let Some(new_name) = observed.new_domain_name() {
+            record.needs_repair = Some(plan::domain_was_renamed(&record.name, new_name).message);
+        }
+
         let addresses = match observed.live().filter(|_| observed.state() == State::Running) {
-            Some(live) => self.host.addresses(&record.name, live).await,
+            Some(live) => self.host.addresses(observed.domain_name(), live).await,
             None => Vec::new(),
         };
         let world = World {
@@ -238,7 +242,7 @@ impl Views {
 
 /// The root that an adopted domain came with.
 fn own_root(record: &Record, observed: &ObservedWorkspace) -> Option<Root> {
-    let drive = root_drive(record, &observed.domain.as_ref()?.saved)?;
+    let drive = root_drive(record, &observed.domain.as_ref()?.persistent)?;
     Some(Root {
         path: drive.path.clone()?,
         format: drive.known_format().unwrap_or(Format::Raw),

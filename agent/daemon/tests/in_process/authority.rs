@@ -32,7 +32,8 @@ async fn no_flag_lends_a_client_the_power_of_a_verb_that_it_lacks() {
     };
     let (more_cpus, new_image) = (json!({ "cpus": 4 }), json!({ "image": ANOTHER }));
     for (verbs, request, lacking) in [
-        (&["start", "stop"][..], task("dev", rekeyed), "rebuild"),
+        (&["start", "stop"][..], task("dev", rekeyed.clone()), "rebuild"),
+        (&["start", "rollback"], task("dev", rekeyed), "rebuild"),
         (
             &["start", "stop"],
             up_to(Disruption::Reimage, start_with("dev", new_image.clone())),

@@ -322,3 +322,18 @@ async fn secret_text_is_shown_as_a_digest_that_differs_from_agent_to_agent_and_o
     one.restart().await;
     assert_eq!(before, digest(&one).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn deleting_an_adopted_workspace_weighs_as_much_as_the_roots_that_go_with_it() {
+    let rig = Rig::new().await;
+    rig.host.files().put("/srv/theirs.qcow2", FakeFile::overlay(HEALTHY));
+    rig.host.virsh().define(&foreign_domain("theirs", "/srv/theirs.qcow2"));
+    for request in [adopt("theirs"), rebuild("theirs"), task("theirs", Task::Rollback)] {
+        rig.must(request).await;
+    }
+    let refused = rig
+        .run(up_to(Disruption::Reimage, delete("theirs", Disposal::Keep)))
+        .await;
+    assert_ended(&refused, Status::Refused, "is of class `destroy`");
+    assert!(refused.effects.iter().any(|effect| effect.loses_data));
+}

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hostler_core::domain::State;
+use hostler_core::domain::{Edit, Part, State};
 use hostler_core::operation::Status;
-use hostler_core::request::Disposal;
+use hostler_core::request::{Disposal, Disruption};
 use hostler_fake_host::{Delay, FakeFile, foreign_domain};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -79,7 +79,7 @@ async fn no_file_is_made_on_a_bare_mount_point_and_no_disk_is_taken_for_deleted_
     unmount_before(&rig, "store", "/srv/pool");
     assert_ended(
         &rig.run(start_with("dev", spec.clone())).await,
-        Status::Undone,
+        Status::Failed,
         "no longer on the filesystem",
     );
     assert!(!rig.host.files().exists("/srv/pool/hostler-dev"));
@@ -148,7 +148,7 @@ async fn a_cancel_that_comes_just_before_the_first_destruction_averts_it() {
         assert_eq!(soon(handle.ended()).await.status, Status::Cancelled);
         let disk = &rig.record("dev").disks[0];
         assert!(rig.host.files().exists(&disk.path));
-        assert!(rig.host.virsh().domain("dev").unwrap().saved.refers_to(&disk.path));
+        assert!(rig.host.virsh().domain("dev").unwrap().persistent.refers_to(&disk.path));
     }
 }
 
@@ -196,7 +196,7 @@ async fn a_domain_that_has_taken_the_workspaces_name_is_not_touched() {
                 .contains("the name now belongs to another domain")
         );
         let theirs = rig.host.virsh().domain("dev").unwrap();
-        assert_eq!((theirs.state, theirs.saved.drives.len()), (State::Running, 1));
+        assert_eq!((theirs.state, theirs.persistent.drives.len()), (State::Running, 1));
     }
 }
 
@@ -221,4 +221,86 @@ async fn a_change_that_misses_a_guest_which_was_saved_meanwhile_is_a_failure() {
         rig.must(start("dev")).await;
         assert_sound(&rig, "dev").await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_detach_that_is_taken_back_after_its_unplug_gives_the_disk_back_to_the_guest() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "disks": [home()] })).await;
+    rig.faults.set([(At::Kind("unplug-disk"), Fault::FailAfter)]);
+    assert_ended(
+        &rig.run(detach_and_delete("dev", "home")).await,
+        Status::Undone,
+        "taken back",
+    );
+    let domain = rig.host.virsh().domain("dev").unwrap();
+    assert!(domain.definitions().all(|definition| definition.drive("vdb").is_some()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_power_of_a_crashed_guest_is_not_cut_once_somebody_has_booted_it_again() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "disks": [home()] })).await;
+    rig.host.guest("dev").crash();
+    let host = rig.host.clone();
+    rig.faults.before(At::Kind("power-off"), move || {
+        host.virsh().destroy("dev");
+        host.virsh().start("dev");
+    });
+    let failed = rig.run(start("dev")).await;
+    assert_ended(&failed, Status::Failed, "the guest was crashed, and now it is running");
+    assert_eq!(rig.host.virsh().state("dev"), State::Running);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_does_not_erase_what_somebody_added_while_the_guest_shut_down() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "graphics": "vnc" })).await;
+    let host = rig.host.clone();
+    rig.faults.before(At::Kind("shut-down"), move || {
+        let display = "<graphics type='vnc' listen='127.0.0.1' passwd='secret'><listen type='address' address='127.0.0.1'/></graphics>";
+        host.virsh()
+            .edit("dev", &[Edit::new(Part::all("devices/graphics"), [display])]);
+    });
+    let request = up_to(
+        Disruption::Shutdown,
+        update("dev", json!({ "graphics_listen": "0.0.0.0" })),
+    );
+    let has_password = || {
+        rig.host
+            .virsh()
+            .domain("dev")
+            .unwrap()
+            .persistent
+            .xml()
+            .contains("passwd='secret'")
+    };
+    assert_ended(
+        &rig.run(request.clone()).await,
+        Status::Undone,
+        "somebody else has edited",
+    );
+    assert!(has_password());
+    assert_eq!(rig.host.virsh().state("dev"), State::Running);
+    rig.must(request).await;
+    assert!(has_password());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_leaves_alone_a_setting_that_somebody_has_changed_since() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "cpus": 1, "memory": "1GiB" })).await;
+    let host = rig.host.clone();
+    rig.faults.before(At::Kind("record"), move || {
+        host.virsh()
+            .edit("dev", &[Edit::new(Part::all("vcpu"), ["<vcpu>7</vcpu>"])]);
+    });
+    rig.faults.set([(At::Kind("record"), Fault::FailBefore)]);
+    let failed = rig.run(update("dev", json!({ "cpus": 2, "memory": "2GiB" }))).await;
+    assert!(
+        failed.warnings[0].contains("somebody else has set `cpus` to 7"),
+        "{failed:#?}"
+    );
+    let persistent = rig.host.virsh().domain("dev").unwrap().persistent;
+    assert_eq!((persistent.cpus, persistent.memory), (7, parsed("1GiB")));
 }

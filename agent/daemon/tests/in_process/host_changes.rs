@@ -93,7 +93,7 @@ impl Moment {
 }
 
 fn of_domain(before: &Domain, after: &Domain, was_cut: bool) -> Vec<HostChange> {
-    let mut changes = of_definition(&before.saved, &after.saved);
+    let mut changes = of_definition(&before.persistent, &after.persistent);
     if let Some((before, after)) = before.live.as_ref().zip(after.live.as_ref()) {
         changes.extend(of_definition(before, after));
     }
@@ -125,7 +125,7 @@ fn of_definition(before: &Definition, after: &Definition) -> Vec<HostChange> {
             (Some(drive), _) | (_, Some(drive)) if drive.is_cdrom => {
                 changes.push(HostChange::Medium(target.to_owned()))
             }
-            (Some(drive), _) | (_, Some(drive)) if name(drive) == "root" => changes.push(HostChange::Root),
+            (Some(drive), _) | (_, Some(drive)) if drive.target == "vda" => changes.push(HostChange::Root),
             (old, new) => {
                 changes.extend(old.map(|drive| HostChange::Detached(name(drive))));
                 changes.extend(new.map(|drive| HostChange::Attached(name(drive))));

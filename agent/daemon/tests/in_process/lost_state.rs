@@ -158,14 +158,13 @@ async fn a_pattern_does_not_take_a_lost_workspace_for_somebody_elses() {
 #[tokio::test(start_paused = true)]
 async fn a_description_counts_only_if_it_is_the_agents_and_claims_only_the_workspaces_own() {
     type Forgery = fn(&mut Record);
-    let forgeries: [(Forgery, Trust, &str); 9] = [
+    let forgeries: [(Forgery, Trust, &str); 8] = [
         (|_| (), Trust::Untrusted, "another user"),
         (
             |record| record.uuid = "another".to_owned(),
             Trust::Trusted,
             "another UUID",
         ),
-        (|record| record.name = parsed("other"), Trust::Trusted, "another name"),
         (
             |record| record.folder = parsed("/srv"),
             Trust::Trusted,

@@ -10,6 +10,7 @@ mod faults;
 mod guards;
 mod host_changes;
 mod lost_state;
+mod names;
 mod queues;
 mod recovery;
 mod remedies;

@@ -72,7 +72,7 @@ async fn of_two_workspaces_that_race_for_a_disk_one_gets_it_even_across_a_crash(
     let users = |rig: &Rig, serial| {
         let path = parsed(&format!("/srv/{serial}"));
         let mut domains = rig.host.virsh().domains();
-        domains.retain(|_, domain| domain.saved.refers_to(&path));
+        domains.retain(|_, domain| domain.persistent.refers_to(&path));
         domains.into_keys().collect::<Vec<_>>()
     };
     for serial in ["a", "b", "c", "d"] {

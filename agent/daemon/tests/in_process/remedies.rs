@@ -38,6 +38,11 @@ async fn run_command(rig: &Rig, command: &CommandLine) {
         ["hostler", "release", name] => task(name, Task::Release),
         ["hostler", "delete", name, "--keep-disks"] => delete(name, Disposal::Keep),
         ["hostler", "detach-disk", name, "--serial", serial] => detach(name, serial),
+        ["hostler", "stop", name, "--force"] => forced(stop(name)),
+        ["hostler", "label", name, edit] => {
+            let remove = vec![parsed(edit.strip_suffix('-').unwrap())];
+            task(name, Task::Label { set: [].into(), remove })
+        }
         ["virsh", "net-start", network] => return rig.host.virsh().set_network(network, true),
         _ => panic!("no test can run {command}"),
     };
@@ -153,4 +158,19 @@ async fn each_command_that_a_refusal_offers_lets_the_request_pass() {
     virsh.undefine("dev");
     virsh.define(&foreign_domain("dev", "/srv/theirs.qcow2"));
     assert_remedied(&rig, label("dev", "a", "b")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_commands_that_policy_offers_for_a_crashed_and_protected_guest_let_it_start() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "labels": { "protected": "true" } }))
+        .await;
+    rig.host.guest("dev").crash();
+    let message = rig.run(start("dev")).await.problem.unwrap().message;
+    let commands = message.split('`').filter(|quoted| quoted.starts_with("hostler "));
+    for command in commands {
+        let words = command.split(' ').map(str::to_owned).collect();
+        run_command(&rig, &CommandLine { words }).await;
+    }
+    rig.must(start("dev")).await;
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hostler_api::Submission;
 use hostler_core::effect::Effect;
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::observed::HostConfig;
 use hostler_core::operation::{Operation, Status, StepStatus};
 use hostler_core::policy::Hook;
@@ -99,7 +99,7 @@ pub fn assert_shows(operation: &Operation, effect: &str) {
 }
 
 /// What `admit` was told of the operation's last workspace.
-pub fn admitted(operation: &Operation) -> &Snapshot {
+pub fn admitted(operation: &Operation) -> &Facts {
     let mut decisions = operation.decisions.iter().rev();
     &decisions
         .find(|decision| decision.hook == Hook::Admit)

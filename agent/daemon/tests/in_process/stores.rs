@@ -146,7 +146,7 @@ async fn of_a_prune_and_a_creation_from_one_image_the_later_gives_way() {
 
 #[tokio::test(start_paused = true)]
 async fn the_transfer_of_an_iso_holds_no_workspace_and_the_rest_is_planned_afresh() {
-    let kinds = |operation: &Operation| Vec::from_iter(operation.steps.iter().map(|step| step.kind.clone()));
+    let kinds = |operation: &Operation| Vec::from_iter(operation.steps.iter().map(|step| step.kind));
     for put in [download_tools, upload_tools] {
         let rig = with_a_user().await;
         let slow = rig.host.hang(Call::Files("store"));

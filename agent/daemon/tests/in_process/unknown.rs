@@ -103,3 +103,26 @@ async fn storage_is_told_the_truth_about_a_disks_other_users_or_that_they_are_un
         Some(vec!["two".to_owned()])
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_old_copy_that_an_unmount_lays_bare_is_neither_booted_nor_deleted_until_somebody_accepts_it() {
+    let rig = stopped_in_pool().await;
+    let files = rig.host.files();
+    let copy = files.copy("/srv/pool/hostler-dev");
+    files.unmount("/srv/pool");
+    files.copy_over(&copy);
+    for request in [
+        start("dev"),
+        delete("dev", Disposal::Delete),
+        resize("dev", "home", "2MiB"),
+    ] {
+        assert_ended(&rig.run(request).await, Status::Refused, "/srv/pool is not mounted");
+    }
+    assert_ended(
+        &rig.run(start("dev")).await,
+        Status::Refused,
+        "`hostler adopt dev` if you have moved",
+    );
+    rig.must(adopt("dev")).await;
+    rig.must(start("dev")).await;
+}

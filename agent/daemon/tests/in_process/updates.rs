@@ -9,7 +9,7 @@ use hostler_fake_host::{FakeFile, foreign_domain};
 use serde_json::{Value, json};
 
 use crate::requests::*;
-use crate::rig::{HEALTHY, Rig, assert_ended, assert_shows, caller};
+use crate::rig::{ANOTHER, HEALTHY, Rig, assert_ended, assert_shows, caller};
 use crate::view::assert_sound;
 
 const URL: &str = "https://me:password@example.org/base.img";
@@ -83,20 +83,20 @@ async fn each_key_that_is_unset_returns_to_what_a_new_workspace_has() {
         );
     }
     let [dev, plain] = ["dev", "plain"].map(|name| rig.host.virsh().domain(name).unwrap());
-    let (mut settings, mut defaults) = (dev.saved.settings().unwrap(), plain.saved.settings().unwrap());
+    let (mut settings, mut defaults) = (dev.persistent.settings().unwrap(), plain.persistent.settings().unwrap());
     for all in [&mut settings, &mut defaults] {
         all.remove(&parsed("networks"));
         all.remove(&parsed("boot"));
     }
     assert_eq!(settings, defaults);
-    assert_eq!(dev.saved.interfaces.len(), plain.saved.interfaces.len());
+    assert_eq!(dev.persistent.interfaces.len(), plain.persistent.interfaces.len());
     assert!(
-        dev.saved
+        dev.persistent
             .drives
             .iter()
             .all(|drive| !drive.is_cdrom || !drive.has_source)
     );
-    assert!(dev.saved.other_files.is_empty() && rig.record("dev").labels.is_empty());
+    assert!(dev.persistent.other_files.is_empty() && rig.record("dev").labels.is_empty());
     assert_eq!((dev.state, rig.host.guest("dev").counts().boots), (State::Off, 0));
     rig.must(rebuild("dev")).await;
     assert_sound(&rig, "dev").await;
@@ -144,4 +144,26 @@ async fn an_adopted_domains_secrets_move_to_the_bus_that_its_spec_names_later() 
     ))
     .await;
     assert_eq!(bus_of_secrets().as_deref(), Some("scsi"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hibernated_guest_is_not_restored_for_a_new_root() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({})).await;
+    rig.must(hibernate("dev")).await;
+    let updated = rig
+        .must(up_to(Disruption::Reimage, update("dev", json!({ "image": ANOTHER }))))
+        .await;
+    assert_eq!(updated.targets[0].pending[0].key, "image");
+    assert_eq!(rig.host.virsh().state("dev"), State::Saved);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bridge_is_not_taken_for_the_network_of_the_same_name() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "networks": [{ "network": "default" }] }))
+        .await;
+    rig.must(update("dev", json!({ "networks": [{ "bridge": "default" }] })))
+        .await;
+    assert!(!rig.host.virsh().domain("dev").unwrap().persistent.interfaces[0].on_network);
 }

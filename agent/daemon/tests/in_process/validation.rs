@@ -22,7 +22,7 @@ async fn a_guest_is_not_stopped_for_a_definition_that_libvirt_rejects() {
         };
         let operation = rig.run(request).await;
         assert_ended(&operation, Status::Refused, "tpm-crb is not supported");
-        assert!(operation.steps.iter().any(|step| step.kind == "redefine"));
+        assert!(operation.steps.iter().any(|step| step.kind.as_str() == "redefine"));
         assert_eq!(rig.host.guest("dev").counts().shutdown_requests, 0);
         assert_eq!(rig.record("dev").spec.tpm, Some(false));
     }

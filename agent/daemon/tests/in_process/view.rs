@@ -88,7 +88,11 @@ pub async fn assert_sound(rig: &Rig, name: &str) {
     assert_eq!(details.differences, []);
 
     let domain = details.observed.domain.as_ref().unwrap();
-    let defined: BTreeSet<_> = domain.saved.disks().filter_map(|drive| drive.path.as_ref()).collect();
+    let defined: BTreeSet<_> = domain
+        .persistent
+        .disks()
+        .filter_map(|drive| drive.path.as_ref())
+        .collect();
     let root = details.root.iter().map(|root| &root.path);
     let recorded: BTreeSet<_> = record.attached_disks().map(|disk| &disk.path).chain(root).collect();
     assert_eq!(recorded, defined, "the record and the definition of {name}");

@@ -9,11 +9,13 @@ use std::sync::{Arc, Mutex};
 
 use hostler_core::domain::{Edit, Part, State};
 use hostler_core::effect::{Effect, EffectKind, When};
+use hostler_core::facts;
 use hostler_core::names::Sensitive;
 use hostler_core::operation::{Operation, Status};
 use hostler_core::policy::Hook;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
-use hostler_fake_host::{FakeFile, FakeHost, READY};
+use hostler_core::spec::SpecKey;
+use hostler_fake_host::{FakeFile, FakeHost, READY, foreign_domain};
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
@@ -27,6 +29,7 @@ use crate::requests::*;
 use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, caller, soon};
 
 const NAME: &str = "dev";
+const THEIR_ROOT: &str = "/srv/theirs.qcow2";
 const ISOS: [&str; 2] = ["first ISO", "second ISO"];
 
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +38,7 @@ enum Meddling {
     Destroy,
     Suspend,
     Save,
+    Crash,
     SetMemory,
     TakeDrive(&'static str),
     LockTrays,
@@ -62,6 +66,7 @@ fn requests() -> Vec<Request> {
         json!({ "image": HEALTHY, "disks": [disk("home", "1MiB")], "cdroms": [{ "iso": "tools" }] }),
         json!({ "image": ANOTHER, "cpus": 3, "cloud_init": { "user_data": "#cloud-config" } }),
         json!({ "image": DEAF, "ready": { "console": READY } }),
+        json!({ "networks": [{ "network": "default", "mtu": 1400 }], "autostart": true }),
         json!({ "memory": "1GiB", "root_size": "1GiB", "cdroms": [] }),
         json!({ "disks": [disk("home", "2MiB"), disk("tmp", "1MiB")], "labels": { "team": "data" } }),
     ];
@@ -93,6 +98,8 @@ fn requests() -> Vec<Request> {
         delete(NAME, Disposal::Delete),
         delete(NAME, Disposal::Keep),
         label(NAME, "team", "web"),
+        adopt(NAME),
+        task(NAME, Task::Release),
         task(NAME, Task::InsertIso { iso, target: None }),
         task(NAME, Task::EjectIso { target: None }),
         command(Command::RemoveIso {
@@ -112,6 +119,7 @@ fn turn() -> impl Strategy<Value = Turn> {
             Destroy,
             Suspend,
             Save,
+            Crash,
             SetMemory,
             TakeDrive("vdc"),
             TakeDrive("vdd"),
@@ -157,6 +165,8 @@ fn meddle(host: &FakeHost, meddling: Meddling) {
         (Meddling::Destroy, State::Running) => virsh.destroy(NAME),
         (Meddling::Suspend, State::Running) => virsh.suspend(NAME),
         (Meddling::Save, State::Running) => virsh.managed_save(NAME),
+        (Meddling::Crash, State::Running) => host.guest(NAME).crash(),
+        (Meddling::Destroy, State::Crashed) => virsh.destroy(NAME),
         (Meddling::LockTrays, State::Running) => host.guest(NAME).change(|guest| guest.locks_trays = true),
         (Meddling::SetMemory, _) => virsh.edit(
             NAME,
@@ -223,14 +233,40 @@ fn assert_admit_saw_all(operation: &Operation) {
         .iter()
         .filter(|decision| decision.hook == Hook::Admit);
     let told = admissions.flat_map(|decision| decision.snapshot.plan.as_ref().unwrap().effects.clone().unwrap());
-    let told: Vec<_> = told
-        .map(|it| (it.kind.unwrap(), it.subject.unwrap(), it.after, it.when.unwrap()))
-        .collect();
-    let effects = operation.effects.iter().cloned();
-    let shown: Vec<_> = effects
-        .map(|it| (it.kind.to_string(), it.subject, it.after, it.when.to_string()))
-        .collect();
-    assert_eq!(told, shown);
+    let shown = operation.effects.iter().map(|effect| facts::Effect {
+        workspace: effect.workspace.as_ref().map(ToString::to_string),
+        kind: Some(effect.kind.to_string()),
+        subject: Some(effect.subject.clone()),
+        before: effect.before.clone(),
+        after: effect.after.clone(),
+        when: Some(effect.when.to_string()),
+        disruption: Some(effect.disruption.to_string()),
+        loses_data: Some(effect.loses_data),
+    });
+    assert_eq!(Vec::from_iter(told), Vec::from_iter(shown));
+}
+
+/// Whether the domain or the record has the value that a `set` effect showed.
+fn has_value(rig: &Rig, effect: &Effect) -> bool {
+    let record = rig.record(NAME);
+    let subject = &*effect.subject;
+    let value = if let Ok(setting) = subject.parse() {
+        let words = rig.host.virsh().domain(NAME).unwrap().current().settings().unwrap()[&setting].clone();
+        // A creation leaves out the addresses that it generates.
+        let is_shown = |word: &&str| effect.before.is_some() || !word.starts_with("52:54:");
+        Some(Vec::from_iter(words.split(' ').filter(is_shown)).join(" "))
+    } else if let Ok(key) = subject.parse::<SpecKey>() {
+        key.value_in(&rig.journal().digest_key().conceal(&record.spec))
+    } else if let Some(serial) = subject
+        .strip_prefix("disks.")
+        .and_then(|rest| rest.strip_suffix(".size"))
+    {
+        record.disk(serial).unwrap().size.map(|size| size.to_string())
+    } else {
+        assert_eq!(subject, "secrets");
+        return record.secrets.is_empty() == effect.after.is_none();
+    };
+    value == effect.after
 }
 
 /// Whether an effect that was shown as `now` can be seen on the host or in the records.
@@ -243,12 +279,7 @@ fn has_happened(rig: &Rig, operation: &Operation, effect: &Effect, changes: &[Ho
     let was_seen = changes.iter().any(|change| change.is_shown_by(effect));
     match effect.kind {
         EffectKind::Label => record.unwrap().labels.get(subject).map(ToString::to_string) == effect.after,
-        EffectKind::Set => match subject.parse() {
-            Ok(setting) => {
-                Some(&current.unwrap().settings().unwrap()[&setting]) == effect.after.as_ref() || subject == "networks"
-            }
-            Err(_) => operation.steps.iter().any(|step| step.kind.as_str() == "record"),
-        },
+        EffectKind::Set => has_value(rig, effect),
         EffectKind::AttachDisk => has_disk(),
         EffectKind::DetachDisk => !has_disk(),
         // A guest that keeps its tray locked leaves the change pending, and the reply says so.
@@ -277,7 +308,12 @@ fn has_happened(rig: &Rig, operation: &Operation, effect: &Effect, changes: &[Ho
             .all(|it| *it.name != *subject && *it.digest != *subject),
         EffectKind::Delete => domain.is_none(),
         EffectKind::DropRoot | EffectKind::DeleteDisk => was_seen || !effect.loses_data,
-        EffectKind::ReplaceRoot => current.unwrap().refers_to(&record.unwrap().root.as_ref().unwrap().path),
+        EffectKind::ReplaceRoot => match &record.unwrap().root {
+            Some(root) => current.unwrap().refers_to(&root.path),
+            None => current.unwrap().refers_to(&parsed(THEIR_ROOT)),
+        },
+        EffectKind::Adopt => record.is_some_and(|record| record.is_current()),
+        EffectKind::Release => record.is_none_or(|record| !record.is_current()),
         _ => was_seen,
     }
 }
@@ -367,7 +403,7 @@ async fn let_guest_catch_up(host: &FakeHost) {
     }
 }
 
-async fn play(turns: Vec<Turn>) -> Vec<String> {
+async fn play(is_adopted: bool, turns: Vec<Turn>) -> Vec<String> {
     let rig = Rig::new().await;
     for name in ["db", "vdc", "vdd"] {
         rig.host
@@ -377,7 +413,14 @@ async fn play(turns: Vec<Turn>) -> Vec<String> {
     rig.must(put_iso("tools", rig.host.files().put_upload(FakeFile::image(ISOS[0]))))
         .await;
     let spec = json!({ "disks": [{ "serial": "home", "size": "1MiB" }], "cdroms": [{ "iso": "tools" }] });
-    rig.create(NAME, HEALTHY, spec).await;
+    if is_adopted {
+        rig.host.files().put(THEIR_ROOT, FakeFile::overlay(HEALTHY));
+        rig.host.virsh().define(&foreign_domain(NAME, THEIR_ROOT));
+        rig.must(adopt(NAME)).await;
+        rig.must(start_with(NAME, spec)).await;
+    } else {
+        rig.create(NAME, HEALTHY, spec).await;
+    }
     let mut reached = Vec::new();
     for turn in turns {
         reached.extend(take_turn(&rig, turn).await);
@@ -401,14 +444,17 @@ fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
         config.rng_seed = RngSeed::Fixed(1);
     }
     let reached = RefCell::new(BTreeSet::new());
-    let outcome = TestRunner::new(config).run(&vec(turn(), 1..24), |turns| {
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
-            .start_paused(true)
-            .build()?;
-        reached.borrow_mut().extend(runtime.block_on(play(turns)));
-        Ok(())
-    });
+    let outcome = TestRunner::new(config).run(
+        &(proptest::bool::weighted(0.3), vec(turn(), 1..24)),
+        |(is_adopted, turns)| {
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_time()
+                .start_paused(true)
+                .build()?;
+            reached.borrow_mut().extend(runtime.block_on(play(is_adopted, turns)));
+            Ok(())
+        },
+    );
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 
     let in_records_only = [EffectKind::Adopt, EffectKind::Release, EffectKind::Label];

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Hook, Vote};
 use hostler_core::problem::Invalid;
 use serde::Serialize;
@@ -99,7 +99,7 @@ impl Candidate {
 }
 
 impl Configured {
-    pub fn vote(&self, hook: Hook, snapshot: &Snapshot) -> Vote {
+    pub fn vote(&self, hook: Hook, snapshot: &Facts) -> Vote {
         self.0.vote(hook, snapshot)
     }
 }

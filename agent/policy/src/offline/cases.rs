@@ -1,6 +1,6 @@
 //! Files of test cases: facts, and the answer that a plugin must give to them.
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Decision, Hook, Method, Vote};
 use hostler_core::problem::Invalid;
 use hostler_core::spec::read::{self, Syntax};
@@ -126,8 +126,7 @@ impl Cases {
         if expected.answer.is_empty() {
             return Err(Invalid::new("`expect` names no answer"));
         }
-        let snapshot: Snapshot =
-            read::typed(overlaid(&self.facts, &case.facts).into()).map_err(|why| why.at("facts"))?;
+        let snapshot: Facts = read::typed(overlaid(&self.facts, &case.facts).into()).map_err(|why| why.at("facts"))?;
         let config = PluginConfig {
             settings: overlaid(settings, &case.settings),
             ..PluginConfig::default()

@@ -1,6 +1,6 @@
 //! Asks recorded questions again with a candidate among the plugins, to show which verdicts it would change.
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Decision, Hook, Policy, Vote};
 
 use super::Configured;
@@ -57,7 +57,7 @@ impl Replay {
             .any(|vote| vote.failed && vote.plugin == self.candidate.0.config.name)
     }
 
-    fn is_asked(&self, hook: Hook, snapshot: &Snapshot) -> bool {
+    fn is_asked(&self, hook: Hook, snapshot: &Facts) -> bool {
         self.candidate.0.hooks.contains(&hook) && self.candidate.0.covers(snapshot)
     }
 }
@@ -68,7 +68,7 @@ struct Rerun<'a> {
 }
 
 impl Policy for Rerun<'_> {
-    fn votes(&self, hook: Hook, snapshot: &Snapshot, bundled: bool) -> Vec<Vote> {
+    fn votes(&self, hook: Hook, snapshot: &Facts, bundled: bool) -> Vec<Vote> {
         let candidate = &self.replay.candidate.0;
         let mut votes: Vec<Vote> = self
             .recorded

@@ -1,6 +1,6 @@
 //! Turns what a plugin returned into the core's [`Answer`]. Its text is made printable, and nonsense is rejected.
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Finding, Graceful, Method};
 use hostler_core::text::printable;
 use hostler_core::units::Span;
@@ -14,7 +14,7 @@ const FINDINGS: usize = 32;
 /// An answer and its reason. An error goes on from the words "its answer".
 pub type Reply = Result<(Answer, String), String>;
 
-pub fn shutdown(answer: exports::shutdown::Answer, snapshot: &Snapshot) -> Reply {
+pub fn shutdown(answer: exports::shutdown::Answer, snapshot: &Facts) -> Reply {
     use exports::shutdown::Answer as Wit;
     let purpose = snapshot.request.as_ref().and_then(|request| request.purpose.as_deref());
     match answer {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hostler_core::facts::{Attempt, Disk, Effect, Filesystem, Host, Iso, Plan, Request, Snapshot, Step, Workspace};
+use hostler_core::facts::{Attempt, Disk, Effect, Facts, Filesystem, Host, Iso, Plan, Request, Step, Workspace};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
 
@@ -67,7 +67,7 @@ macro_rules! getters {
 impl wit::Host for Call {}
 
 getters! {
-    Snapshot as HostSnapshot {
+    Facts as HostSnapshot {
         request: Request,
         workspace: Workspace,
         attempt: Attempt,

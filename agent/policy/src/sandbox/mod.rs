@@ -26,7 +26,7 @@ mod generated {
         world: "plugin",
         imports: { default: trappable },
         with: {
-            "hostler:policy/facts.snapshot": hostler_core::facts::Snapshot,
+            "hostler:policy/facts.snapshot": hostler_core::facts::Facts,
             "hostler:policy/facts.request": hostler_core::facts::Request,
             "hostler:policy/facts.workspace": hostler_core::facts::Workspace,
             "hostler:policy/facts.attempt": hostler_core::facts::Attempt,

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Hook, Policy, Vote};
 use hostler_policy::{BundledSettings, LoadError, PluginConfig, PluginSet, Runtime};
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ pub fn load(name: &str, keys: Value) -> PluginSet {
     try_load(&[config(name, keys)]).unwrap()
 }
 
-pub fn snapshot(facts: Value) -> Snapshot {
+pub fn snapshot(facts: Value) -> Facts {
     serde_json::from_value(facts).unwrap()
 }
 

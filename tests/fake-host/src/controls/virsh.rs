@@ -64,6 +64,12 @@ impl<'a> Virsh<'a> {
         self.must(|machine| machine.domains.undefine(name, TpmState::Delete));
     }
 
+    /// The domain must be shut off.
+    #[track_caller]
+    pub fn domrename(&self, name: &str, new_name: &str) {
+        self.must(|machine| machine.domains.rename(name, new_name));
+    }
+
     /// Boots the guest, or restores it.
     #[track_caller]
     pub fn start(&self, name: &str) {

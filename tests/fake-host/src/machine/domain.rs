@@ -61,9 +61,9 @@ impl Domain {
         observed::Domain {
             state: self.state(),
             pause: self.guest.as_ref().and_then(Guest::pause),
-            saved: (*self.definition).clone(),
+            persistent: (*self.definition).clone(),
             live: self.guest.as_ref().map(Guest::report),
-            persistent: self.is_persistent,
+            is_persistent: self.is_persistent,
             autostart: self.autostart,
             snapshots: self.snapshots,
         }

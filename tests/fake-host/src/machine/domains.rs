@@ -209,6 +209,24 @@ impl Domains {
         Ok(())
     }
 
+    pub fn rename(&mut self, name: &str, new_name: &str) -> Result<(), HostError> {
+        const ACTION: &str = "rename the domain";
+        if self.get(new_name).is_some() {
+            return Err(refused(ACTION, "a domain has that name"));
+        }
+        let mut domain = self.existing(name)?.clone();
+        if domain.state() != State::Off {
+            return Err(refused(ACTION, "it is not shut off"));
+        }
+        let element = format!("<name>{}</name>", new_name.replace('&', "&amp;").replace('<', "&lt;"));
+        domain.definition = Arc::new(domain.definition.edited(&[Edit::new(Part::all("name"), [element])])?);
+        self.by_name.remove(name);
+        self.by_name.insert(new_name.into(), domain);
+        self.announce(name);
+        self.announce(new_name);
+        Ok(())
+    }
+
     /// Boots a guest, or restores the one whose memory is saved.
     pub fn start(&mut self, files: &mut FileSystem, name: &str) -> Result<(), HostError> {
         let domain = self.existing(name)?.clone();

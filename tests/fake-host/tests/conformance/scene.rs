@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::domain::{Definition, Domain, State};
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
+use hostler_core::folder_name::FolderName;
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, Look};
 use hostler_core::plan::{DomainAction, FileAction};
@@ -40,7 +41,7 @@ pub fn uuid_of(name: &str) -> String {
 pub fn power_off() -> DomainAction {
     let verdict = Decision {
         hook: Hook::Shutdown,
-        snapshot: Snapshot::default(),
+        snapshot: Facts::default(),
         votes: Vec::new(),
         verdict: Answer::Force,
         plugin: None,
@@ -119,7 +120,9 @@ impl Scene {
     }
 
     pub fn folder_of(&self, name: &str) -> HostPath {
-        self.host.config().default_folder(&parsed(name))
+        self.host
+            .config()
+            .default_folder(&FolderName::first_choice(&parsed(name)))
     }
 
     pub fn log_of(&self, name: &str) -> HostPath {

@@ -70,6 +70,7 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
     match kind {
         EffectKind::Create => words::join(&["create the workspace", &transition], " from "),
         EffectKind::Delete => "delete the workspace".to_owned(),
+        EffectKind::Adopt if !transition.is_empty() => format!("move the record {transition}"),
         EffectKind::Adopt => "adopt the domain".to_owned(),
         EffectKind::Release => "release the domain".to_owned(),
         EffectKind::Power if cuts_power(effect) && is_hibernated(effect) => "discard the saved memory".to_owned(),

@@ -12,7 +12,7 @@ pub fn step_text(operation: &v1::Operation, step: &v1::Step) -> String {
     )
 }
 
-/// Where the spec, the saved definition and the running guest disagree, and what ends it.
+/// Where the spec, the persistent definition and the running guest disagree, and what ends it.
 pub fn difference(difference: &v1::Difference) -> String {
     let sides = [
         ("declared", &difference.declared),

@@ -115,16 +115,16 @@ impl Definition {
         Ok(Setting::ALL.iter().map(summary).collect())
     }
 
-    /// Of a running guest, in the words of `saved` where libvirt fills a value in as it starts the guest.
-    pub fn live_settings(&self, saved: &Summaries) -> Result<Summaries, XmlError> {
+    /// Of a running guest, in the words of `persistent` where libvirt fills a value in as it starts the guest.
+    pub fn live_settings(&self, persistent: &Summaries) -> Result<Summaries, XmlError> {
         let mut live = self.settings()?;
         // The host's model becomes the name of a model.
-        if saved[&Setting::CpuMode] == CpuMode::HostModel.as_str() && cpu_mode::is_custom(self.tree()) {
-            live.insert(Setting::CpuMode, saved[&Setting::CpuMode].clone());
+        if persistent[&Setting::CpuMode] == CpuMode::HostModel.as_str() && cpu_mode::is_custom(self.tree()) {
+            live.insert(Setting::CpuMode, persistent[&Setting::CpuMode].clone());
         }
         // A display with no address gets the host's default one.
-        if saved[&Setting::Graphics] == graphics::summary_without_addresses(self.tree()) {
-            live.insert(Setting::Graphics, saved[&Setting::Graphics].clone());
+        if persistent[&Setting::Graphics] == graphics::summary_without_addresses(self.tree()) {
+            live.insert(Setting::Graphics, persistent[&Setting::Graphics].clone());
         }
         Ok(live)
     }

@@ -20,9 +20,11 @@ const OF_A_TAP: [&str; 4] = ["target", "filterref", "coalesce", "port"];
 
 pub fn summary(domain: &Element) -> String {
     list(domain, "devices/interface", |interface| {
+        // A running guest's NIC on a network names that network's bridge too.
+        let bridge = interface.value("source", "bridge").map(|name| format!("bridge {name}"));
         let source = interface
             .value("source", "network")
-            .or(interface.value("source", "bridge"))
+            .or(bridge.as_deref())
             .or(interface.get("type"));
         let mac = interface.value("mac", "address").map(str::to_ascii_lowercase);
         let vlan = interface.value("vlan/tag", "id").map(|id| format!("vlan {id}"));

@@ -207,7 +207,7 @@ fn what_works_only_through_spice_goes_with_it() {
 
 #[test]
 fn what_libvirt_fills_in_at_a_start_is_no_pending_change() {
-    let saved = domain(&format!(
+    let persistent = domain(&format!(
         "<cpu mode='host-model'/>{}",
         devices("<graphics type='vnc'><listen type='address'/></graphics>")
     ));
@@ -215,8 +215,8 @@ fn what_libvirt_fills_in_at_a_start_is_no_pending_change() {
         "<cpu mode='custom'><model>EPYC</model></cpu>{}",
         vnc_on("127.0.0.1")
     ));
-    let saved = saved.settings().unwrap();
-    assert_eq!(live.live_settings(&saved).unwrap(), saved);
+    let persistent = persistent.settings().unwrap();
+    assert_eq!(live.live_settings(&persistent).unwrap(), persistent);
 }
 
 #[test]

@@ -2,24 +2,25 @@
 
 use super::growth::{self, Growth};
 use super::hot::{HotChange, HotChanges, Restart};
-use super::power::{self, Descent, UndoOfBoot, Way};
+use super::power::{self, Means, PowerDown, UndoOfBoot};
 use super::{isos, running, storage};
 use crate::domain::{Definition, State};
 use crate::plan::context::Inputs;
 use crate::plan::desired::{self, Desired};
-use crate::plan::intent::{Power, Reach};
-use crate::plan::jury::Jury;
+use crate::plan::intent::{Power, Scope};
+use crate::plan::policy_log::PolicyLog;
 use crate::plan::step::Loads;
 use crate::policy::Purpose;
 use crate::problem::Problem;
+use crate::remedy::CommandLine;
 use crate::request::Disruption;
 use crate::roles;
 use crate::spec::Ready;
 
 pub struct Course {
     /// How the guest goes down, before its definition changes.
-    pub descent: Option<Descent>,
-    pub ascent: Option<Ascent>,
+    pub power_down: Option<PowerDown>,
+    pub power_up: Option<PowerUp>,
     /// What is done to a guest that goes on running.
     pub hot: Vec<HotChange>,
     pub fallback: Option<Fallback>,
@@ -33,7 +34,7 @@ pub struct Course {
     pub deferrals: Vec<String>,
 }
 
-pub enum Ascent {
+pub enum PowerUp {
     /// A guest that is saved, paused or asleep goes on from where it is.
     Wake,
     /// A cold boot. One that is the first of a root is taken back if the operation fails.
@@ -43,14 +44,14 @@ pub enum Ascent {
 /// A restart that happens only if one of these drives does not take its file while the guest runs.
 pub struct Fallback {
     pub loads: Loads,
-    pub descent: Descent,
+    pub power_down: PowerDown,
 }
 
 impl Course {
     pub fn final_state(&self, present: State) -> State {
-        match (&self.ascent, &self.descent) {
+        match (&self.power_up, &self.power_down) {
             (Some(_), _) => State::Running,
-            (None, Some(descent)) if matches!(descent.way, Way::Hibernate) => State::Saved,
+            (None, Some(power_down)) if matches!(power_down.means, Means::Hibernate) => State::Saved,
             (None, Some(_)) => State::Off,
             (None, None) => present,
         }
@@ -89,13 +90,13 @@ pub fn decide(
     inputs: Inputs,
     mut desired: Desired,
     power: Power,
-    reach: &Reach,
-    jury: &mut Jury,
+    scope: &Scope,
+    policy: &mut PolicyLog,
 ) -> Result<(Desired, Course), Problem> {
     let state = inputs.state();
     let mut transition = Transition::of(power, state);
     let guest = inputs.live().filter(|_| transition.keeps_guest());
-    let mut hot = running::changes(inputs, &desired, guest, power, reach, jury)?;
+    let mut hot = running::changes(inputs, &desired, guest, power, scope, policy)?;
     if hot.restart == Restart::Now {
         transition = Transition::Reboot(Purpose::Restart);
         hot = HotChanges::default();
@@ -103,24 +104,24 @@ pub fn decide(
     desired.remarks.notes.append(&mut hot.notes);
     desired.remarks.warnings.append(&mut hot.warnings);
 
-    let descent = match transition {
+    let power_down = match transition {
         Transition::Stay | Transition::CarryOn => None,
         Transition::Reboot(purpose) if state == State::ShuttingDown && power != Power::Keep => {
             Some(power::awaited(inputs, purpose))
         }
         Transition::Down(purpose) | Transition::Reboot(purpose) => {
-            power::descent(inputs, &desired, state, purpose, jury)?
+            power::power_down(inputs, &desired, state, purpose, policy)?
         }
     };
     let fallback = match &hot.restart {
-        Restart::UnlessLoaded(loads) => fallback(inputs, &desired, loads, jury)?,
+        Restart::UnlessLoaded(loads) => fallback(inputs, &desired, loads, policy)?,
         Restart::No | Restart::Now => None,
     };
-    let live = guest_afterwards(inputs, transition, descent.as_ref(), &hot.changes)?;
+    let live = guest_afterwards(inputs, transition, power_down.as_ref(), &hot.changes)?;
     let mut course = Course {
-        growth: growth::of(inputs, &desired, live.as_ref(), power, reach),
-        descent,
-        ascent: None,
+        growth: growth::of(inputs, &desired, live.as_ref(), power, scope),
+        power_down,
+        power_up: None,
         hot: hot.changes,
         fallback,
         ready: None,
@@ -128,19 +129,19 @@ pub fn decide(
         live,
         deferrals: hot.deferrals,
     };
-    desired = check_files(inputs, desired, &course, transition, reach, jury)?;
+    desired = check_files(inputs, desired, &course, transition, scope, policy)?;
     desired = with_remarks_on_power(inputs, desired, &course, transition);
 
     let checks = desired.record.spec.ready.clone().filter(Ready::has_check);
     match transition {
         Transition::Reboot(_) => {
-            let undo = power::undo_of_boot(inputs, &desired, jury);
-            course.ascent = Some(Ascent::Boot { undo });
+            let undo = power::undo_of_boot(inputs, &desired, policy);
+            course.power_up = Some(PowerUp::Boot { undo });
             course.ready = checks;
             desired.record.secrets_pending = false;
         }
         Transition::CarryOn => {
-            course.ascent = (state != State::Running).then_some(Ascent::Wake);
+            course.power_up = (state != State::Running).then_some(PowerUp::Wake);
             course.ready = checks.filter(|_| !inputs.workspace.ready || course.fallback.is_some());
             course.delivers_secrets = inputs.ceiling >= Disruption::Live && has_secrets_to_deliver(&desired, &course);
         }
@@ -149,20 +150,25 @@ pub fn decide(
     Ok((desired, course))
 }
 
-fn fallback(inputs: Inputs, desired: &Desired, loads: &Loads, jury: &mut Jury) -> Result<Option<Fallback>, Problem> {
-    let descent = power::descent(inputs, desired, State::Running, Purpose::Restart, jury)?;
+fn fallback(
+    inputs: Inputs,
+    desired: &Desired,
+    loads: &Loads,
+    policy: &mut PolicyLog,
+) -> Result<Option<Fallback>, Problem> {
+    let power_down = power::power_down(inputs, desired, State::Running, Purpose::Restart, policy)?;
     let loads = loads.clone();
-    Ok(descent.map(|descent| Fallback { loads, descent }))
+    Ok(power_down.map(|power_down| Fallback { loads, power_down }))
 }
 
 fn guest_afterwards(
     inputs: Inputs,
     transition: Transition,
-    descent: Option<&Descent>,
+    power_down: Option<&PowerDown>,
     changes: &[HotChange],
 ) -> Result<Option<Definition>, Problem> {
-    let goes_on = match descent {
-        Some(descent) => matches!(descent.way, Way::Hibernate),
+    let goes_on = match power_down {
+        Some(power_down) => matches!(power_down.means, Means::Hibernate),
         None => !matches!(transition, Transition::Reboot(_)),
     };
     let Some(live) = inputs.live().filter(|_| goes_on) else {
@@ -178,32 +184,32 @@ fn check_files(
     mut desired: Desired,
     course: &Course,
     transition: Transition,
-    reach: &Reach,
-    jury: &mut Jury,
+    scope: &Scope,
+    policy: &mut PolicyLog,
 ) -> Result<Desired, Problem> {
     let may_boot = matches!(transition, Transition::Reboot(_)) || course.fallback.is_some();
     let is_saved = inputs.state() == State::Saved;
     let is_started = is_saved && transition == Transition::CarryOn;
-    if *reach == Reach::Everything && (may_boot || is_started) {
+    if *scope == Scope::Everything && (may_boot || is_started) {
         desired = desired::isos::without_missing(inputs, desired)?;
     }
-    isos::check_missing(inputs, &desired, jury)?;
+    isos::check_missing(inputs, &desired, policy)?;
 
     let persistent = desired.persistent().clone();
     let mut drives = Vec::new();
-    if may_boot || *reach == Reach::Everything {
+    if may_boot || *scope == Scope::Everything {
         drives.extend(persistent.disks().map(|drive| (&persistent, drive)));
-    } else if let Reach::Attach { serial, .. } = reach {
+    } else if let Scope::Attach { serial, .. } = scope {
         drives.extend(roles::drive_with_serial(&persistent, serial).map(|drive| (&persistent, drive)));
     }
     // Saved memory comes back with the disks and CDs that it had, whatever the persistent definition says by then.
-    let is_woken = course.descent.as_ref().is_some_and(Descent::wakes_guest);
+    let is_woken = course.power_down.as_ref().is_some_and(PowerDown::wakes_guest);
     let restored = inputs.workspace.domain.as_ref().map(|domain| domain.current());
     let restored = restored.filter(|_| is_started || (is_saved && is_woken));
     if let Some(restored) = restored {
         drives.extend(restored.disks().map(|drive| (restored, drive)));
     }
-    let desired = storage::check(inputs, desired, &drives, course.live.as_ref(), &|_| (), jury)?;
+    let desired = storage::check(inputs, desired, &drives, course.live.as_ref(), &|_| (), policy)?;
     if let Some(restored) = restored {
         power::check_can_restore(inputs, restored)?;
     }
@@ -215,17 +221,18 @@ fn check_files(
 
 fn with_remarks_on_power(inputs: Inputs, mut desired: Desired, course: &Course, transition: Transition) -> Desired {
     let name = inputs.name();
-    let fallback = course.fallback.as_ref().map(|fallback| &fallback.descent);
-    let mut descents = course.descent.iter().chain(fallback);
-    let is_asked = descents.any(|descent| matches!(descent.way, Way::Ask { .. }));
+    let fallback = course.fallback.as_ref().map(|fallback| &fallback.power_down);
+    let mut power_downs = course.power_down.iter().chain(fallback);
+    let is_asked = power_downs.any(|power_down| matches!(power_down.means, Means::Ask { .. }));
     if is_asked && inputs.live().is_some_and(|live| live.restarts_on_poweroff) {
         desired = desired.with_warning(format!(
             "`{name}` has on_poweroff set to restart, so libvirt will boot it again"
         ));
     }
-    if matches!(transition, Transition::Down(_)) && inputs.state() == State::Saved && course.descent.is_none() {
+    if matches!(transition, Transition::Down(_)) && inputs.state() == State::Saved && course.power_down.is_none() {
+        let force = CommandLine::hostler("stop", name, &["--force"]);
         desired = desired.with_note(format!(
-            "its memory is saved, and the next start restores it; `hostler stop {name} --force` discards it"
+            "its memory is saved, and the next start restores it; {force} discards it"
         ));
     }
     desired

@@ -4,7 +4,7 @@ use crate::domain::Definition;
 use crate::names::{HostPath, Serial};
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, NewFile, disks};
-use crate::plan::intent::{Power, Reach};
+use crate::plan::intent::{Power, Scope};
 use crate::request::Disruption;
 use crate::spec::Format;
 use crate::units::Size;
@@ -31,16 +31,16 @@ impl Growth {
 }
 
 /// `live` is the guest that goes on, if one does.
-pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>, power: Power, reach: &Reach) -> Vec<Growth> {
+pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>, power: Power, scope: &Scope) -> Vec<Growth> {
     let can_change_guest = power == Power::Run || inputs.can_change_devices();
-    let is_wanted = |serial: &str| match reach {
-        Reach::Everything => live.is_none() || (can_change_guest && inputs.ceiling >= Disruption::Live),
-        Reach::Attach {
+    let is_wanted = |serial: &str| match scope {
+        Scope::Everything => live.is_none() || (can_change_guest && inputs.ceiling >= Disruption::Live),
+        Scope::Attach {
             serial: attached,
             next_boot,
         } => **attached == *serial && !next_boot && can_change_guest,
-        Reach::Size(resized) => **resized == *serial,
-        Reach::Nothing | Reach::Detach { .. } | Reach::Isos(_) => false,
+        Scope::Size(resized) => **resized == *serial,
+        Scope::Nothing | Scope::Detach { .. } | Scope::Isos(_) => false,
     };
     let growth = |serial: &str, path: &HostPath, format: Format, to: Size| {
         let from = desired.size_of(inputs, path);

@@ -4,7 +4,7 @@ use crate::domain::{Definition, Drive, Edit, Part};
 use crate::names::{HostPath, Serial};
 use crate::plan::step::{Loads, Tray};
 use crate::problem::Problem;
-use crate::spec::Format;
+use crate::spec::{Bus, Format};
 
 pub enum HotChange {
     Swap {
@@ -19,11 +19,14 @@ pub enum HotChange {
         drive: String,
         file: HostPath,
         element: String,
+        bus: Bus,
     },
     Unplug {
         serial: Serial,
         drive: String,
         file: Option<HostPath>,
+        /// The drive as the guest has it.
+        element: String,
     },
 }
 

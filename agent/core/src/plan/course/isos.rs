@@ -5,14 +5,14 @@
 
 use super::hot::{self, HotChange, HotChanges, Restart};
 use crate::domain::{Definition, Drive, State};
-use crate::facts::{self, Snapshot};
-use crate::names::{HostPath, Target as DriveName};
+use crate::facts::{self, Facts};
+use crate::names::{DriveName, HostPath};
 use crate::plan::context::Inputs;
 use crate::plan::desired::isos::{declared_in, words};
 use crate::plan::desired::{Base, Desired};
 use crate::plan::facts::FactsBuilder;
 use crate::plan::intent::Power;
-use crate::plan::jury::Jury;
+use crate::plan::policy_log::PolicyLog;
 use crate::plan::step::Tray;
 use crate::policy::{Answer, Hook, IsoEvent};
 use crate::problem::Problem;
@@ -20,14 +20,14 @@ use crate::request::{Disruption, Verb};
 
 /// What a plan may do to a guest that it finds running.
 #[derive(Clone, Copy)]
-pub struct Latitude {
+pub struct Allowance {
     pub may_change: bool,
     pub may_restart: bool,
     /// The guest is paused, and the plan does not resume it.
     stays_paused: bool,
 }
 
-impl Latitude {
+impl Allowance {
     /// For a verb that leaves pending what is above its ceiling.
     pub fn within_ceiling(inputs: Inputs, power: Power) -> Self {
         let state = inputs.state();
@@ -56,7 +56,7 @@ pub fn is_declared(desired: &Desired, drive: &str) -> bool {
 }
 
 /// One drive whose ISO may change.
-struct Change<'a> {
+struct DriveChange<'a> {
     inputs: Inputs<'a>,
     desired: &'a Desired,
     guest: Option<&'a Definition>,
@@ -71,15 +71,15 @@ pub fn changes(
     desired: &Desired,
     guest: Option<&Definition>,
     drives: &[DriveName],
-    latitude: Latitude,
-    jury: &mut Jury,
+    allowance: Allowance,
+    policy: &mut PolicyLog,
 ) -> Result<HotChanges, Problem> {
     let mut hot = HotChanges::default();
     for drive in drives {
         if desired.missing_isos.iter().any(|missing| missing.drive == *drive) {
             continue;
         }
-        let change = Change {
+        let change = DriveChange {
             inputs,
             desired,
             guest,
@@ -88,16 +88,16 @@ pub fn changes(
         };
         if desired.definition.base() == Base::None {
             // A workspace that has lost its domain only forgets the ISO.
-            ask(jury, change.facts(IsoEvent::Remove))?;
+            ask(policy, change.facts(IsoEvent::Remove))?;
         } else if change.is_due() {
-            change.plan(latitude, &mut hot, jury)?;
+            change.plan(allowance, &mut hot, policy)?;
         }
     }
     Ok(hot)
 }
 
 /// Asks whether the guest may do without each ISO that is missing.
-pub fn check_missing(inputs: Inputs, desired: &Desired, jury: &mut Jury) -> Result<(), Problem> {
+pub fn check_missing(inputs: Inputs, desired: &Desired, policy: &mut PolicyLog) -> Result<(), Problem> {
     for missing in &desired.missing_isos {
         let iso = facts::Iso {
             name: Some(missing.name.clone()),
@@ -106,21 +106,21 @@ pub fn check_missing(inputs: Inputs, desired: &Desired, jury: &mut Jury) -> Resu
             tray_locked: Some(false),
             booted_from: Some(false),
         };
-        ask(jury, FactsBuilder::new(inputs, desired).for_iso(iso))?;
+        ask(policy, FactsBuilder::new(inputs, desired).for_iso(iso))?;
     }
     Ok(())
 }
 
 /// The verdict of `iso`, unless it refuses.
-fn ask(jury: &mut Jury, facts: Snapshot) -> Result<Answer, Problem> {
-    let decision = jury.ask(Hook::Iso, facts);
+fn ask(policy: &mut PolicyLog, facts: Facts) -> Result<Answer, Problem> {
+    let decision = policy.ask(Hook::Iso, facts);
     if decision.verdict == Answer::Refuse {
         return Err(decision.refusal());
     }
     Ok(decision.verdict)
 }
 
-impl Change<'_> {
+impl DriveChange<'_> {
     fn in_guest(&self) -> Option<(&Definition, &Drive)> {
         let live = self.guest?;
         Some((live, hot::cd_drive(live, self.drive)?))
@@ -156,7 +156,7 @@ impl Change<'_> {
         Some(locked.contains(&**self.drive))
     }
 
-    fn facts(&self, event: IsoEvent) -> Snapshot {
+    fn facts(&self, event: IsoEvent) -> Facts {
         let held = self.inputs.old_record().and_then(|old| declared_in(old, self.drive));
         let name = held.or(declared_in(&self.desired.record, self.drive));
         let running = self.in_guest().filter(|_| self.inputs.state().is_active());
@@ -174,20 +174,20 @@ impl Change<'_> {
         FactsBuilder::new(self.inputs, self.desired).for_iso(iso)
     }
 
-    fn plan(&self, latitude: Latitude, hot: &mut HotChanges, jury: &mut Jury) -> Result<(), Problem> {
+    fn plan(&self, allowance: Allowance, hot: &mut HotChanges, policy: &mut PolicyLog) -> Result<(), Problem> {
         let gives_one_up = self.differs() && self.present().is_some_and(|drive| drive.has_source);
         let answer = match self.file {
             _ if !gives_one_up => Answer::Live,
-            Some(_) => ask(jury, self.facts(IsoEvent::Replace))?,
-            None => ask(jury, self.facts(IsoEvent::Remove))?,
+            Some(_) => ask(policy, self.facts(IsoEvent::Replace))?,
+            None => ask(policy, self.facts(IsoEvent::Remove))?,
         };
         if self.guest.is_none() || (self.in_guest().is_some() && !self.differs()) {
             return Ok(());
         }
         match (&answer, self.in_guest()) {
-            (Answer::Live | Answer::ForceTray, Some((live, drive))) if latitude.may_change => {
+            (Answer::Live | Answer::ForceTray, Some((live, drive))) if allowance.may_change => {
                 let tray = match answer {
-                    Answer::Live => self.if_locked(latitude, hot, jury)?,
+                    Answer::Live => self.if_locked(allowance, hot, policy)?,
                     _ => Tray::Force,
                 };
                 let what = words(self.file.and(declared_in(&self.desired.record, self.drive)));
@@ -196,7 +196,7 @@ impl Change<'_> {
                 hot.changes
                     .push(HotChange::swap(live, drive, self.file, tray, summary)?);
             }
-            (Answer::Restart, _) if self.inputs.state().is_active() && latitude.may_restart => {
+            (Answer::Restart, _) if self.inputs.state().is_active() && allowance.may_restart => {
                 hot.restart = Restart::Now
             }
             _ => hot
@@ -207,17 +207,17 @@ impl Change<'_> {
     }
 
     /// What to do if the guest does not open its tray. Policy is asked now if the tray is locked now, and else then.
-    fn if_locked(&self, latitude: Latitude, hot: &mut HotChanges, jury: &mut Jury) -> Result<Tray, Problem> {
+    fn if_locked(&self, allowance: Allowance, hot: &mut HotChanges, policy: &mut PolicyLog) -> Result<Tray, Problem> {
         let facts = self.facts(IsoEvent::Locked);
         if self.is_locked() != Some(true) {
             return Ok(Tray::Ask(Box::new(facts)));
         }
         let drive = self.drive;
-        match ask(jury, facts)? {
+        match ask(policy, facts)? {
             Answer::ForceTray => return Ok(Tray::Force),
             // A paused guest cannot let go, so there is nothing to try.
-            Answer::Restart if latitude.may_restart && latitude.stays_paused => hot.restart = Restart::Now,
-            Answer::Restart if latitude.may_restart => hot.restart_unless_loaded(drive, self.file),
+            Answer::Restart if allowance.may_restart && allowance.stays_paused => hot.restart = Restart::Now,
+            Answer::Restart if allowance.may_restart => hot.restart_unless_loaded(drive, self.file),
             _ => hot.notes.push(format!(
                 "the guest has locked {drive}; unless it lets go, the change waits for the next cold boot"
             )),

@@ -10,7 +10,7 @@ mod power;
 mod running;
 pub mod storage;
 
-pub use self::decide::{Ascent, Course, Fallback, decide};
+pub use self::decide::{Course, Fallback, PowerUp, decide};
 pub use self::growth::Growth;
 pub use self::hot::HotChange;
-pub use self::power::{Descent, Way};
+pub use self::power::{Means, PowerDown};

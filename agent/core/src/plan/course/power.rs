@@ -1,11 +1,11 @@
 //! Taking a guest down as policy says, and what must hold before one comes up.
 
 use crate::domain::{Definition, State};
-use crate::facts::{Attempt, Snapshot};
+use crate::facts::{Attempt, Facts};
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Base, Desired, isos, settings};
 use crate::plan::facts::FactsBuilder;
-use crate::plan::jury::Jury;
+use crate::plan::policy_log::PolicyLog;
 use crate::policy::{Answer, Decision, ForcePermit, Graceful, Hook, Purpose};
 use crate::problem::{Problem, SubjectKind};
 use crate::remedy::CommandLine;
@@ -16,18 +16,18 @@ use crate::units::Span;
 const AWAIT_OFF: Span = Span::seconds(120);
 
 /// How a guest goes down.
-pub struct Descent {
+pub struct PowerDown {
     pub from: State,
     pub purpose: Purpose,
-    pub way: Way,
+    pub means: Means,
 }
 
-pub enum Way {
+pub enum Means {
     /// It is on its way already.
     Await(Span),
     Ask {
         how: Graceful,
-        facts: Box<Snapshot>,
+        facts: Box<Facts>,
         /// Policy may cut the power if the guest misses its deadline.
         may_force: bool,
     },
@@ -35,13 +35,13 @@ pub enum Way {
     Cut(ForcePermit),
 }
 
-impl Descent {
+impl PowerDown {
     /// Whether the guest must run again before it can go down.
     pub fn wakes_guest(&self) -> bool {
-        match self.way {
-            Way::Ask { .. } => matches!(self.from, State::Saved | State::Paused | State::Suspended),
-            Way::Hibernate => self.from == State::Suspended,
-            Way::Await(_) | Way::Cut(_) => false,
+        match self.means {
+            Means::Ask { .. } => matches!(self.from, State::Saved | State::Paused | State::Suspended),
+            Means::Hibernate => self.from == State::Suspended,
+            Means::Await(_) | Means::Cut(_) => false,
         }
     }
 
@@ -52,37 +52,37 @@ impl Descent {
     }
 
     pub fn disruption(&self) -> Disruption {
-        match self.way {
-            Way::Await(_) => Disruption::None,
+        match self.means {
+            Means::Await(_) => Disruption::None,
             // Nothing runs that a restart could disturb.
-            Way::Cut(_) if self.from == State::Crashed && self.purpose == Purpose::Restart => Disruption::Live,
-            Way::Ask { .. } | Way::Hibernate | Way::Cut(_) => Disruption::Shutdown,
+            Means::Cut(_) if self.from == State::Crashed && self.purpose == Purpose::Restart => Disruption::Live,
+            Means::Ask { .. } | Means::Hibernate | Means::Cut(_) => Disruption::Shutdown,
         }
     }
 }
 
 /// How an undo takes down the guest that the plan has booted. Policy is asked then.
 pub struct UndoOfBoot {
-    pub facts: Box<Snapshot>,
+    pub facts: Box<Facts>,
     pub may_force: bool,
 }
 
-pub fn awaited(inputs: Inputs, purpose: Purpose) -> Descent {
-    Descent {
+pub fn awaited(inputs: Inputs, purpose: Purpose) -> PowerDown {
+    PowerDown {
         from: State::ShuttingDown,
         purpose,
-        way: Way::Await(inputs.request().timeout.unwrap_or(AWAIT_OFF)),
+        means: Means::Await(inputs.request().timeout.unwrap_or(AWAIT_OFF)),
     }
 }
 
 /// Asks policy how a guest in the state `from` goes down. `None` if it is as far down as it has to be.
-pub fn descent(
+pub fn power_down(
     inputs: Inputs,
     desired: &Desired,
     from: State,
     purpose: Purpose,
-    jury: &mut Jury,
-) -> Result<Option<Descent>, Problem> {
+    policy: &mut PolicyLog,
+) -> Result<Option<PowerDown>, Problem> {
     let is_stop = purpose == Purpose::Stop;
     let is_forced = inputs.request().force == Force::Now;
     if matches!(from, State::Absent | State::Off) || (from == State::Saved && is_stop && !is_forced) {
@@ -92,27 +92,27 @@ pub fn descent(
         inputs.check_not_in_job()?;
     }
     let facts = FactsBuilder::new(inputs, desired).for_shutdown(purpose);
-    let decision = jury.ask(Hook::Shutdown, facts.clone());
-    let way = match (&decision.verdict, from) {
+    let decision = policy.ask(Hook::Shutdown, facts.clone());
+    let means = match (&decision.verdict, from) {
         (Answer::Force, _) => cut(&decision)?,
         (Answer::Graceful(_) | Answer::Hibernate, State::Saved) if is_stop => return Ok(None),
         (Answer::Graceful(how), State::Crashed) => {
             // A crashed guest hears no request, so its deadline has as good as passed.
-            cut(&jury.ask(Hook::Escalate, after_deadline(facts, how, Span::seconds(0))))?
+            cut(&policy.ask(Hook::Escalate, after_deadline(facts, how, Span::seconds(0))))?
         }
         (Answer::Graceful(how), _) => {
-            let foreseen = jury.foresee(Hook::Escalate, after_deadline(facts.clone(), how, how.timeout));
+            let foreseen = policy.foresee(Hook::Escalate, after_deadline(facts.clone(), how, how.timeout));
             let may_force = may_lead_to_force(inputs, &foreseen);
             if inputs.context.dry_run {
-                jury.keep(foreseen);
+                policy.keep(foreseen);
             }
-            Way::Ask {
+            Means::Ask {
                 how: how.clone(),
                 facts: Box::new(facts),
                 may_force,
             }
         }
-        (Answer::Hibernate, State::Running | State::Paused | State::Suspended) if is_stop => Way::Hibernate,
+        (Answer::Hibernate, State::Running | State::Paused | State::Suspended) if is_stop => Means::Hibernate,
         (Answer::Hibernate, _) => {
             return Err(Problem::wrong_state(format!(
                 "a guest that is {from} cannot hibernate for a {purpose}"
@@ -120,14 +120,14 @@ pub fn descent(
         }
         _ => return Err(decision.refusal()),
     };
-    Ok(Some(Descent { from, purpose, way }))
+    Ok(Some(PowerDown { from, purpose, means }))
 }
 
-fn cut(decision: &Decision) -> Result<Way, Problem> {
+fn cut(decision: &Decision) -> Result<Means, Problem> {
     if decision.verdict != Answer::Force {
         return Err(decision.refusal());
     }
-    decision.force_permit().map(Way::Cut).ok_or_else(|| {
+    decision.force_permit().map(Means::Cut).ok_or_else(|| {
         let plugin = decision.plugin.as_deref().unwrap_or_default();
         Problem::host_rule(format!(
             "policy `{plugin}` answered `force`, and --never-force is never overridden"
@@ -141,20 +141,20 @@ fn may_lead_to_force(inputs: Inputs, foreseen: &Decision) -> bool {
 }
 
 /// The facts for `escalate` once the first deadline has passed.
-fn after_deadline(facts: Snapshot, how: &Graceful, elapsed: Span) -> Snapshot {
+fn after_deadline(facts: Facts, how: &Graceful, elapsed: Span) -> Facts {
     let attempt = Attempt {
         methods: Some(how.methods.iter().map(ToString::to_string).collect()),
         elapsed_ms: Some(elapsed.as_millis()),
         deadlines: Some(1),
     };
-    Snapshot {
+    Facts {
         attempt: Some(attempt),
         ..facts
     }
 }
 
 /// `None` if a failure leaves the guest running, because its root and its domain stay.
-pub fn undo_of_boot(inputs: Inputs, desired: &Desired, jury: &Jury) -> Option<UndoOfBoot> {
+pub fn undo_of_boot(inputs: Inputs, desired: &Desired, policy: &PolicyLog) -> Option<UndoOfBoot> {
     let purpose = match desired.definition.base() {
         _ if desired.replaces_root() => Purpose::Rebuild,
         Base::New => Purpose::Delete,
@@ -164,9 +164,9 @@ pub fn undo_of_boot(inputs: Inputs, desired: &Desired, jury: &Jury) -> Option<Un
     let mut then = facts.clone();
     then.request.get_or_insert_default().undoing = Some(true);
     then.workspace.get_or_insert_default().state = Some(State::Running.to_string());
-    let mut foreseen = jury.foresee(Hook::Shutdown, then.clone());
+    let mut foreseen = policy.foresee(Hook::Shutdown, then.clone());
     if let Answer::Graceful(how) = &foreseen.verdict {
-        foreseen = jury.foresee(Hook::Escalate, after_deadline(then, how, how.timeout));
+        foreseen = policy.foresee(Hook::Escalate, after_deadline(then, how, how.timeout));
     }
     Some(UndoOfBoot {
         facts: Box::new(facts),
@@ -179,10 +179,9 @@ pub fn check_can_restore(inputs: Inputs, saved: &Definition) -> Result<(), Probl
         return Ok(());
     };
     // That would lose the guest's memory, so it is no remedy for a program to run.
-    let name = inputs.name();
+    let force = CommandLine::hostler("stop", inputs.name(), &["--force"]);
     let message = format!(
-        "the saved guest had the CD {path}, which is gone; put it back, \
-         or discard the saved memory with `hostler stop {name} --force`"
+        "the saved guest had the CD {path}, which is gone; put it back, or discard the saved memory with {force}"
     );
     Err(Problem::wrong_state(message).about(SubjectKind::Path, path))
 }
@@ -195,7 +194,7 @@ pub fn check_can_boot(inputs: Inputs, desired: &Desired) -> Result<(), Problem> 
         return Ok(());
     };
     let problem = Problem::wrong_state(format!("the guest could not boot, since {path} in {drive} is gone"));
-    let start = CommandLine::hostler(&["start", inputs.name()]);
+    let start = CommandLine::hostler("start", inputs.name(), &[]);
     Err(problem
         .about(SubjectKind::Path, path)
         .advise(start, |start| format!("run {start} first, or eject it")))

@@ -1,14 +1,14 @@
 //! Decides, for each difference between a guest and the desired state, whether the guest takes it while it runs.
 
 use super::hot::{self, HotChange, HotChanges, Restart};
-use super::isos::{self, Latitude};
-use crate::domain::{Definition, State};
+use super::isos::{self, Allowance};
+use crate::domain::{Definition, Part, State};
 use crate::names::Serial;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, OwnMedium, disks};
 use crate::plan::diff::hardware::{Delta, Hardware, Item};
-use crate::plan::intent::{Power, Reach};
-use crate::plan::jury::Jury;
+use crate::plan::intent::{Power, Scope};
+use crate::plan::policy_log::PolicyLog;
 use crate::plan::step::Tray;
 use crate::problem::{Problem, SubjectKind};
 use crate::record::Disk;
@@ -23,25 +23,25 @@ pub fn changes(
     desired: &Desired,
     guest: Option<&Definition>,
     power: Power,
-    reach: &Reach,
-    jury: &mut Jury,
+    scope: &Scope,
+    policy: &mut PolicyLog,
 ) -> Result<HotChanges, Problem> {
-    match (reach, guest) {
-        (Reach::Everything, _) => {
-            let latitude = Latitude::within_ceiling(inputs, power);
-            let hot = isos::changes(inputs, desired, guest, &desired.record.iso_drives, latitude, jury)?;
+    match (scope, guest) {
+        (Scope::Everything, _) => {
+            let allowance = Allowance::within_ceiling(inputs, power);
+            let hot = isos::changes(inputs, desired, guest, &desired.record.iso_drives, allowance, policy)?;
             match guest {
-                Some(live) => converge(inputs, desired, live, latitude, hot),
+                Some(live) => converge(inputs, desired, live, allowance, hot),
                 None => Ok(hot),
             }
         }
-        (Reach::Isos(drives), _) => isos::changes(inputs, desired, guest, drives, Latitude::as_needed(inputs), jury),
-        (Reach::Attach { serial, next_boot }, Some(live)) => attach(inputs, desired, live, serial, *next_boot)
+        (Scope::Isos(drives), _) => isos::changes(inputs, desired, guest, drives, Allowance::as_needed(inputs), policy),
+        (Scope::Attach { serial, next_boot }, Some(live)) => attach(inputs, desired, live, serial, *next_boot)
             .map_err(|problem| problem.about(SubjectKind::Disk, serial)),
-        (Reach::Detach { serial, next_boot }, Some(live)) => {
+        (Scope::Detach { serial, next_boot }, Some(live)) => {
             detach(inputs, live, serial, *next_boot).map_err(|problem| problem.about(SubjectKind::Disk, serial))
         }
-        (Reach::Attach { .. } | Reach::Detach { .. }, None) | (Reach::Nothing | Reach::Size(_), _) => {
+        (Scope::Attach { .. } | Scope::Detach { .. }, None) | (Scope::Nothing | Scope::Size(_), _) => {
             Ok(HotChanges::default())
         }
     }
@@ -58,7 +58,7 @@ fn converge(
     inputs: Inputs,
     desired: &Desired,
     live: &Definition,
-    latitude: Latitude,
+    allowance: Allowance,
     mut hot: HotChanges,
 ) -> Result<HotChanges, Problem> {
     let mut awaits_boot = false;
@@ -68,7 +68,7 @@ fn converge(
             Item::Setting(_) => awaits_boot = true,
             Item::Medium(drive) => match (own_medium_in(desired, drive), hot::cd_drive(live, drive)) {
                 // These drives are Hostler's, so their trays are forced. The guest's own reboot then finds the new CD too.
-                (Some(medium), Some(drive)) if latitude.may_change => {
+                (Some(medium), Some(drive)) if allowance.may_change => {
                     let file = delta.after.as_ref().and_then(|value| value.file());
                     let summary = format!("swap the {medium} CD");
                     hot.changes
@@ -90,13 +90,13 @@ fn converge(
     }
     let is_lacking = |disk: &&Disk| lacking.iter().any(|serial| **serial == *disk.serial);
     for disk in desired.record.attached_disks().filter(is_lacking) {
-        if latitude.may_change && obstacle_to_plug(live, disk, &hot.changes).is_none() {
+        if allowance.may_change && obstacle_to_plug(live, disk, &hot.changes).is_none() {
             hot.changes.push(plug(inputs, desired, disk));
         } else {
             awaits_boot = true;
         }
     }
-    if awaits_boot && latitude.may_restart {
+    if awaits_boot && allowance.may_restart {
         hot.restart = Restart::Now;
     }
     Ok(hot)
@@ -126,7 +126,7 @@ fn own_medium_in(desired: &Desired, drive: &str) -> Option<OwnMedium> {
 /// Why the guest cannot take the disk, after the `earlier` changes of this plan.
 fn obstacle_to_plug(live: &Definition, disk: &Disk, earlier: &[HotChange]) -> Option<&'static str> {
     let takes_a_slot = |change: &&HotChange| match change {
-        HotChange::Plug { drive, .. } => drive.starts_with(Bus::Virtio.prefix()),
+        HotChange::Plug { bus, .. } => *bus == Bus::Virtio,
         HotChange::Swap { .. } | HotChange::Unplug { .. } => false,
     };
     let slots_taken = earlier.iter().filter(takes_a_slot).count();
@@ -145,6 +145,7 @@ fn plug(inputs: Inputs, desired: &Desired, disk: &Disk) -> HotChange {
         serial: disk.serial.clone(),
         drive: disk.target.to_string(),
         file: disk.path.clone(),
+        bus: disk.bus,
         element: disks::element(inputs, disk, defined.and_then(|drive| drive.address)),
     }
 }
@@ -203,21 +204,25 @@ fn detach(inputs: Inputs, live: &Definition, serial: &Serial, next_boot: bool) -
         let message = format!("a guest that is {state} cannot let go of a {} disk", drive.bus);
         return Err(Problem::wrong_state(message).retry_with(at_next_boot()));
     }
-    let mounted = inputs.workspace.mounted_drives.as_ref();
-    match mounted.map(|mounted| mounted.get(&drive.target)) {
+    match &inputs.workspace.mounted_drives {
         None => hot.warnings.push(format!(
             "the guest could not be asked whether it uses the disk `{serial}`; what it has not written out is lost"
         )),
-        Some(Some(mount_point)) if inputs.request().force != Force::Now => {
-            let message = format!("the guest has mounted the disk `{serial}` at {mount_point}; unmount it first");
-            return Err(Problem::wrong_state(message).retry_with([Choice::new(RequestField::Force, true)]));
-        }
-        Some(_) => {}
+        Some(mounted) => check_not_mounted(inputs, serial, mounted.get(&drive.target))?,
     }
     hot.changes.push(HotChange::Unplug {
         serial: serial.clone(),
         drive: drive.target.clone(),
         file: drive.path.clone(),
+        element: live.elements(&Part::drive(&drive.target))?.concat(),
     });
     Ok(hot)
+}
+
+fn check_not_mounted(inputs: Inputs, serial: &Serial, mount_point: Option<&String>) -> Result<(), Problem> {
+    let Some(mount_point) = mount_point.filter(|_| inputs.request().force != Force::Now) else {
+        return Ok(());
+    };
+    let message = format!("the guest has mounted the disk `{serial}` at {mount_point}; unmount it first");
+    Err(Problem::wrong_state(message).retry_with([Choice::new(RequestField::Force, true)]))
 }

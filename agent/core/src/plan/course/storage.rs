@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::domain::{Definition, Drive, State};
-use crate::facts::{self, Snapshot};
+use crate::facts::{self, Facts};
 use crate::names::HostPath;
 use crate::observed::{File, FileKind, ObservedWorkspace};
 use crate::plan::context::{Context, Inputs};
 use crate::plan::desired::{Base, Desired, Rewrite};
 use crate::plan::facts::FactsBuilder;
-use crate::plan::jury::Jury;
+use crate::plan::policy_log::PolicyLog;
 use crate::plan::rules;
 use crate::policy::{Answer, Decision, Hook};
 use crate::problem::{Problem, SubjectKind};
@@ -19,7 +19,7 @@ use crate::request::{Disruption, Verb};
 use crate::spec::Format;
 
 /// Brings facts from the time of planning up to date.
-type Amendment<'a> = &'a dyn Fn(&mut Snapshot);
+type Amendment<'a> = &'a dyn Fn(&mut Facts);
 
 /// Checks the disks again, for a boot by an undo or by recovery. `amend` says which of the two it is.
 pub fn check_before_boot(
@@ -39,13 +39,13 @@ pub fn check_before_boot(
     };
     let restored = domain.live.iter().filter(|_| domain.state == State::Saved);
     let mut drives = Vec::new();
-    for definition in [&domain.saved].into_iter().chain(restored) {
+    for definition in [&domain.persistent].into_iter().chain(restored) {
         drives.extend(definition.disks().map(|drive| (definition, drive)));
     }
-    let desired = Desired::new(record, Rewrite::new(Base::Existing, domain.saved.clone()));
-    let mut jury = Jury::new(context.policy);
-    let result = check(inputs, desired, &drives, domain.live.as_ref(), amend, &mut jury);
-    (jury.into_decisions(), result.map(drop))
+    let desired = Desired::new(record, Rewrite::new(Base::Existing, domain.persistent.clone()));
+    let mut policy = PolicyLog::new(context.policy);
+    let result = check(inputs, desired, &drives, domain.live.as_ref(), amend, &mut policy);
+    (policy.into_decisions(), result.map(drop))
 }
 
 /// Checks each disk once. The record learns the identity of each external one. `live` is the guest that goes on.
@@ -55,7 +55,7 @@ pub fn check(
     drives: &[(&Definition, &Drive)],
     live: Option<&Definition>,
     amend: Amendment,
-    jury: &mut Jury,
+    policy: &mut PolicyLog,
 ) -> Result<Desired, Problem> {
     let mut checked = BTreeSet::new();
     for &(definition, drive) in drives {
@@ -77,7 +77,7 @@ pub fn check(
         let name = drive.serial.as_ref().unwrap_or(&drive.target);
         let verdict = subject
             .check_rules(&file, live)
-            .and_then(|()| subject.ask(&file, amend, jury));
+            .and_then(|()| subject.ask(&file, amend, policy));
         verdict.map_err(|problem| problem.about(SubjectKind::Disk, name))?;
         let warnings = subject.doubts();
         desired.remarks.warnings.extend(warnings);
@@ -202,11 +202,11 @@ impl Subject<'_> {
         warnings.collect()
     }
 
-    fn ask(&self, file: &File, amend: Amendment, jury: &mut Jury) -> Result<(), Problem> {
+    fn ask(&self, file: &File, amend: Amendment, policy: &mut PolicyLog) -> Result<(), Problem> {
         let builder = FactsBuilder::new(self.inputs, self.desired);
         let mut facts = builder.for_storage(self.definition, self.drive, self.facts(file));
         amend(&mut facts);
-        let decision = jury.ask(Hook::Storage, facts);
+        let decision = policy.ask(Hook::Storage, facts);
         if decision.verdict != Answer::Pass {
             return Err(decision.refusal());
         }

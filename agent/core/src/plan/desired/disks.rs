@@ -4,7 +4,7 @@ use super::state::{Desired, NewFile};
 use super::{folder, slots};
 use crate::domain::{Drive, DriveAddress, Edit, Part, render};
 use crate::limits;
-use crate::names::{Serial, Target as DriveName};
+use crate::names::{DriveName, Serial};
 use crate::observed::FileKind;
 use crate::plan::context::Inputs;
 use crate::plan::{remedies, rules};
@@ -113,11 +113,11 @@ fn check_is_same_disk(inputs: Inputs, disk: &Disk, spec: &DiskSpec) -> Result<()
     let mut problem = Problem::wrong_state(format!(
         "the serial `{serial}` already belongs to {path} ({format} at {target})"
     ));
-    let mut detach = CommandLine::hostler(&["detach-disk", inputs.name(), "--serial", serial]);
+    let detach = CommandLine::hostler("detach-disk", inputs.name(), &["--serial", serial]);
     let advice = |detach: &CommandLine| format!("use another serial, or run {detach} first");
     if disk.is_managed() && !(has_same_file && has_same_format) {
         // That would destroy data, so it is no remedy for a program to run.
-        detach.words.push("--delete-disk".to_owned());
+        let detach = CommandLine::hostler("detach-disk", inputs.name(), &["--serial", serial, "--delete-disk"]);
         problem.message += &format!("; {}", advice(&detach));
         return Err(problem);
     }
@@ -190,10 +190,8 @@ pub fn check_no_overlay(inputs: Inputs, desired: &Desired, disk: &Disk) -> Resul
     let problem = Problem::wrong_state(format!(
         "a snapshot keeps the newest data of the disk `{serial}` in {top}"
     ));
-    let merge = remedies::merge_back(inputs.name(), &drive.target, &disk.path);
-    Err(problem
-        .about(SubjectKind::Disk, serial)
-        .advise(merge, remedies::merges_it))
+    let problem = problem.about(SubjectKind::Disk, serial);
+    Err(remedies::advise_merge(problem, inputs, &drive.target, &disk.path))
 }
 
 /// Makes the persistent definition hold the attached disks as they are recorded, or only the one with that serial.
@@ -245,10 +243,9 @@ fn holds_another_file(inputs: Inputs, disk: &Disk, drive: &Drive) -> Problem {
     let Disk { serial, path, .. } = disk;
     // Only a person can tell whether the other file is a copy, so this is no remedy for a program to run.
     let copy = remedies::copies_it(&remedies::copy_back(name, target, path, disk.format));
-    let message = format!(
-        "the drive {target} has the serial `{serial}` and is not {path}; {copy}; \
-         otherwise run `hostler detach-disk {name} --serial {serial}`"
-    );
+    let detach = CommandLine::hostler("detach-disk", name, &["--serial", serial]);
+    let message =
+        format!("the drive {target} has the serial `{serial}` and is not {path}; {copy}; otherwise run {detach}");
     Problem::wrong_state(message).about(SubjectKind::Disk, serial)
 }
 
@@ -262,7 +259,7 @@ pub fn undefine(desired: Desired, serial: &Serial) -> Result<Desired, Problem> {
 }
 
 /// Marks a managed disk for deletion, if nobody else has it and its storage is there.
-pub fn doom(inputs: Inputs, mut desired: Desired, disk: Disk) -> Result<Desired, Problem> {
+pub fn mark_for_deletion(inputs: Inputs, mut desired: Desired, disk: Disk) -> Result<Desired, Problem> {
     let serial = &disk.serial;
     if let Some(folder) = disk.path.parent() {
         folder::check_is_not_away(inputs, &folder)?;
@@ -274,6 +271,6 @@ pub fn doom(inputs: Inputs, mut desired: Desired, disk: Disk) -> Result<Desired,
         return Err(Problem::host_rule(message).about(SubjectKind::Disk, serial));
     }
     desired.record.disks.retain(|recorded| recorded.serial != *serial);
-    desired.doomed_disks.push(disk);
+    desired.disks_to_delete.push(disk);
     Ok(desired)
 }

@@ -42,7 +42,7 @@ fn base_of_own_root(workspace: &ObservedWorkspace) -> Option<HostPath> {
             .as_ref()
             .is_some_and(|record| record.disk(serial).is_some())
     };
-    let drive = roles::boot_disk(&workspace.domain.as_ref()?.saved.drives, is_data)?;
+    let drive = roles::boot_disk(&workspace.domain.as_ref()?.persistent.drives, is_data)?;
     let root = workspace.file(drive.path.as_ref()?);
     Some(root.chain.first()?.path.clone())
 }

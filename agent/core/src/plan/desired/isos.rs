@@ -3,27 +3,28 @@
 use super::media;
 use super::state::{Desired, MissingIso};
 use crate::domain::Definition;
-use crate::names::{HostPath, Name, Target as DriveName};
+use crate::names::{DriveName, HostPath, PlainName};
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
 use crate::record::{Record, Shelf};
+use crate::remedy::CommandLine;
 use crate::spec::Cdrom;
 
 /// The file of a catalogue ISO, if the catalogue has the name and the file.
-pub fn file_of(inputs: Inputs, iso: &Name) -> Option<HostPath> {
+pub fn file_of(inputs: Inputs, iso: &PlainName) -> Option<HostPath> {
     let digest = &inputs.world().entry(Shelf::Isos, iso)?.digest;
     let is_stored = inputs.world().stored.contains_key(&(Shelf::Isos, digest.clone()));
     is_stored.then(|| inputs.host().iso_file(digest))
 }
 
 /// The ISO that the record wants in the drive.
-pub fn declared_in<'a>(record: &'a Record, drive: &str) -> Option<&'a Name> {
+pub fn declared_in<'a>(record: &'a Record, drive: &str) -> Option<&'a PlainName> {
     let (_, iso) = record.isos().find(|(target, _)| ***target == *drive)?;
     iso
 }
 
 /// How a step's summary names what goes into a drive.
-pub fn words(iso: Option<&Name>) -> String {
+pub fn words(iso: Option<&PlainName>) -> String {
     iso.map_or("no CD".to_owned(), |name| format!("the ISO `{name}`"))
 }
 
@@ -71,14 +72,14 @@ pub fn check_is_for_isos(inputs: Inputs, desired: &Desired, drive: &DriveName) -
     if is_cdrom && !holds_own_medium(&desired.record, drive) {
         return Ok(());
     }
-    let name = inputs.name();
+    let get = CommandLine::hostler("get", inputs.name(), &[]);
     Err(Problem::wrong_state(format!(
-        "{drive} is not a CD drive for ISOs; `hostler get {name}` lists them"
+        "{drive} is not a CD drive for ISOs; {get} lists them"
     )))
 }
 
 /// Records that the drive is to hold `iso`, or nothing.
-pub fn declare(mut desired: Desired, drive: &DriveName, iso: Option<&Name>) -> Desired {
+pub fn declare(mut desired: Desired, drive: &DriveName, iso: Option<&PlainName>) -> Desired {
     let record = &mut desired.record;
     let index = record
         .iso_drives
@@ -101,7 +102,7 @@ pub fn put(
     inputs: Inputs,
     desired: Desired,
     drive: &DriveName,
-    iso: Option<(&Name, &HostPath)>,
+    iso: Option<(&PlainName, &HostPath)>,
 ) -> Result<Desired, Problem> {
     let (name, file) = iso.unzip();
     media::load(inputs, declare(desired, drive, name), drive, file, &words(name))
@@ -131,7 +132,7 @@ pub fn without_missing(inputs: Inputs, mut desired: Desired) -> Result<Desired, 
         missing.extend(lacking.map(|iso| (drive.clone(), iso.to_string())));
     }
     for (drive, path) in missing_files(inputs, desired.persistent()) {
-        let name = declared_in(&desired.record, drive).map_or(path.to_string(), Name::to_string);
+        let name = declared_in(&desired.record, drive).map_or(path.to_string(), PlainName::to_string);
         missing.push((drive.parse()?, name));
     }
     for (drive, name) in missing {

@@ -8,7 +8,7 @@ use super::state::{Desired, NewFile, OwnMedium};
 use super::{folder, slots};
 use crate::domain::render::{self, Slot};
 use crate::domain::{Drive, Edit, Part};
-use crate::names::{HostPath, Sensitive, Target as DriveName};
+use crate::names::{DriveName, HostPath, Sensitive};
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
 use crate::record::{Medium, Origin, Record, Secrets, Shelf};
@@ -124,7 +124,7 @@ fn write_seed(
     has_same_text: bool,
 ) -> Result<(Desired, HostPath), Problem> {
     let name = inputs.name();
-    let meta_data = cloud_init.meta_data_for(name, instance_id(&desired.record))?;
+    let meta_data = cloud_init.meta_data_for(&name.to_plain(), instance_id(&desired.record))?;
     if !meta_data.lines().any(|line| line.starts_with("instance-id:")) {
         // Only the root of an adopted domain has an id that Hostler does not know.
         desired = desired.with_warning(format!(

@@ -3,6 +3,7 @@
 //! Each function here takes a [`Desired`] and gives the next. None asks policy, and none knows of steps. A verb begins
 //! with one from [`open`], and passes it through those that it needs.
 
+pub mod cleanup;
 pub mod devices;
 pub mod disks;
 pub mod folder;
@@ -10,7 +11,6 @@ pub mod image;
 pub mod isos;
 pub mod media;
 pub mod open;
-pub mod remains;
 mod rewrite;
 pub mod root;
 pub mod settings;
@@ -18,5 +18,5 @@ mod slots;
 pub mod spec;
 mod state;
 
-pub use self::rewrite::{Base, Rewrite};
-pub use self::state::{Desired, Fate, NewFile, OwnMedium};
+pub use self::rewrite::{Base, EditedSetting, Rewrite};
+pub use self::state::{Desired, Disposition, NewFile, OwnMedium};

@@ -1,10 +1,10 @@
 //! Where a verb begins: a workspace as it is, one that is adopted on the way, or one that is yet to be defined.
 
 use super::rewrite::{Base, Rewrite};
-use super::spec;
 use super::state::Desired;
+use super::{folder, spec};
 use crate::domain::{Definition, Domain, render};
-use crate::names::Name;
+use crate::names::{Name, PlainName};
 use crate::observed::{Description, ObservedWorkspace};
 use crate::plan::context::Inputs;
 use crate::problem::{Problem, Reason, SubjectKind};
@@ -13,13 +13,23 @@ use crate::remedy::CommandLine;
 use crate::spec::Spec;
 use crate::text;
 
+/// Only a domain that exists can give a workspace a name that is not plain.
+pub fn has_impossible_name(workspace: &ObservedWorkspace) -> bool {
+    workspace.record.is_none() && workspace.domain.is_none() && workspace.name.parse::<PlainName>().is_err()
+}
+
 /// `known` are the workspaces that the name may be a slip for.
 pub fn not_found(workspace: &ObservedWorkspace, known: &[Name]) -> Problem {
     let name = &workspace.name;
-    let mut problem =
-        Problem::new(Reason::NotFound, format!("there is no workspace `{name}`")).about(SubjectKind::Workspace, name);
+    let problem = match name.parse::<PlainName>() {
+        Err(invalid) if has_impossible_name(workspace) => {
+            Problem::invalid(format!("name: no domain has it, and {invalid}"))
+        }
+        _ => Problem::new(Reason::NotFound, format!("there is no workspace `{name}`")),
+    };
+    let mut problem = problem.about(SubjectKind::Workspace, name);
     if workspace.domain.is_some() {
-        return problem.advise(CommandLine::hostler(&["adopt", name]), |adopt| {
+        return problem.advise(CommandLine::hostler("adopt", name, &[]), |adopt| {
             format!("a domain has that name, and {adopt} takes it on")
         });
     }
@@ -28,7 +38,8 @@ pub fn not_found(workspace: &ObservedWorkspace, known: &[Name]) -> Problem {
     if !kept.is_empty() {
         // That would destroy data, so it is no remedy for a program to run.
         let kept = kept.join(", ");
-        problem.message += &format!("; its kept disks ({kept}) go with `hostler delete {name} --delete-disks`");
+        let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
+        problem.message += &format!("; its kept disks ({kept}) go with {delete}");
     } else if let Some(nearest) = text::nearest(name, known.iter().map(|known| &**known)) {
         problem.message += &format!("; did you mean `{nearest}`?");
     }
@@ -53,14 +64,14 @@ pub fn adopting(inputs: Inputs) -> Result<Desired, Problem> {
         Some(record) => record.clone(),
         None => adopted_record(inputs, domain)?,
     };
-    if record.origin == Origin::Managed && record.uuid != domain.saved.uuid {
+    if record.origin == Origin::Managed && record.uuid != domain.persistent.uuid {
         let problem = Problem::wrong_state(format!("the domain `{name}` is not the one that Hostler made"));
-        return Err(problem.advise(CommandLine::hostler(&["release", name]), |release| {
+        return Err(problem.advise(CommandLine::hostler("release", name, &[]), |release| {
             format!("undefine it, or run {release}")
         }));
     }
-    record.uuid.clone_from(&domain.saved.uuid);
-    let mut desired = Desired::new(record, Rewrite::new(Base::Existing, domain.saved.clone()));
+    record.uuid.clone_from(&domain.persistent.uuid);
+    let mut desired = Desired::new(record, Rewrite::new(Base::Existing, domain.persistent.clone()));
     if let (Description::Ignored(why), None) = (&inputs.workspace.description, inputs.old_record()) {
         desired = desired.with_warning(why);
     }
@@ -78,11 +89,11 @@ fn domain_is_gone(inputs: Inputs) -> Problem {
     match inputs.old_record().map(|record| record.origin) {
         None => Problem::new(Reason::NotFound, format!("libvirt has no domain `{name}`")),
         Some(Origin::Managed) => Problem::wrong_state("libvirt has lost the domain")
-            .advise(CommandLine::hostler(&["start", name]), |start| {
+            .advise(CommandLine::hostler("start", name, &[]), |start| {
                 format!("{start} defines it again")
             }),
         Some(_) => Problem::wrong_state("the adopted domain is gone")
-            .advise(CommandLine::hostler(&["delete", name, "--keep-disks"]), |delete| {
+            .advise(CommandLine::hostler("delete", name, &["--keep-disks"]), |delete| {
                 format!("{delete} forgets it")
             }),
     }
@@ -98,7 +109,7 @@ pub fn or_create(inputs: Inputs, given: Option<&Spec>) -> Result<Desired, Proble
     let name = inputs.name();
     if inputs.has_domain() && !inputs.is_known() {
         let problem = Problem::wrong_state(format!("the domain `{name}` is not Hostler's"));
-        return Err(problem.advise(CommandLine::hostler(&["adopt", name]), |adopt| {
+        return Err(problem.advise(CommandLine::hostler("adopt", name, &[]), |adopt| {
             format!("{adopt} takes it on")
         }));
     }
@@ -108,6 +119,9 @@ pub fn or_create(inputs: Inputs, given: Option<&Spec>) -> Result<Desired, Proble
         _ => return spec::lay_over(inputs, existing(inputs)?, given),
     };
     let desired = spec::lay_over(inputs, record_only(record)?, given)?;
+    if inputs.old_record().is_none() {
+        folder::check_is_vacant(inputs, &desired.record)?;
+    }
     let skeleton = Definition::parse(&render::skeleton(&desired.record, inputs.host().kvm))?;
     Ok(Desired {
         definition: Rewrite::new(Base::New, skeleton),
@@ -137,9 +151,10 @@ fn managed_record(inputs: Inputs, given: Option<&Spec>) -> Result<Record, Proble
         )));
     }
     if has_released_files(inputs) {
+        let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
         return Err(Problem::wrong_state(format!(
             "the root of the released workspace `{name}` is still there; choose another name, \
-             or remove its files with `hostler delete {name} --delete-disks`"
+             or remove its files with {delete}"
         )));
     }
     let defaults = given
@@ -157,30 +172,30 @@ fn managed_record(inputs: Inputs, given: Option<&Spec>) -> Result<Record, Proble
 }
 
 fn adopted_record(inputs: Inputs, domain: &Domain) -> Result<Record, Problem> {
-    if !domain.persistent {
+    if !domain.is_persistent {
         let name = inputs.name();
         return Err(Problem::wrong_state(format!(
             "`{name}` is a transient domain; define it first"
         )));
     }
-    let mut record = new_record(inputs, Origin::Adopted, &domain.saved.uuid);
-    record.spec.machine = Some(domain.saved.machine);
-    record.spec.firmware = Some(domain.saved.firmware);
-    record.spec.secure_boot = Some(domain.saved.secure_boot);
+    let mut record = new_record(inputs, Origin::Adopted, &domain.persistent.uuid);
+    record.spec.machine = Some(domain.persistent.machine);
+    record.spec.firmware = Some(domain.persistent.firmware);
+    record.spec.secure_boot = Some(domain.persistent.secure_boot);
     Ok(record)
 }
 
 /// It takes over what an earlier workspace of that name left behind.
 fn new_record(inputs: Inputs, origin: Origin, uuid: &str) -> Record {
     let (name, created) = (inputs.name(), inputs.context.now);
-    let folder = inputs.host().default_folder(name);
+    let folder = inputs.host().default_folder(&inputs.workspace.folder_name);
     let blank = Record::new(name.clone(), origin, uuid.to_owned(), created, folder);
     let Some(left) = &inputs.workspace.record else {
         return blank;
     };
     let domain = inputs.workspace.domain.as_ref();
     let disks = left.disks.iter().map(|disk| Disk {
-        attached: domain.is_some_and(|domain| domain.saved.refers_to(&disk.path)),
+        attached: domain.is_some_and(|domain| domain.persistent.refers_to(&disk.path)),
         ..disk.clone()
     });
     let disks = disks.filter(|disk| disk.attached || disk.is_managed()).collect();

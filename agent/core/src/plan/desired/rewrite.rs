@@ -1,6 +1,7 @@
 //! A persistent definition, with the edits that a plan makes to it. They all go to libvirt in one step.
 
-use crate::domain::{Definition, Edit};
+use crate::domain::setting::Setting;
+use crate::domain::{Definition, Edit, Part};
 use crate::names::HostPath;
 use crate::problem::Problem;
 
@@ -21,6 +22,13 @@ pub struct Rewrite {
     edits: Vec<Edit>,
     /// What each group of edits is for, as the step's summary lists it.
     purposes: Vec<String>,
+    settings: Vec<EditedSetting>,
+}
+
+/// A setting that the plan changes, with the parts of the definition that this replaces.
+pub struct EditedSetting {
+    pub setting: Setting,
+    pub parts: Vec<Part>,
 }
 
 impl Rewrite {
@@ -31,6 +39,7 @@ impl Rewrite {
             current: definition,
             edits: Vec::new(),
             purposes: Vec::new(),
+            settings: Vec::new(),
         }
     }
 
@@ -43,6 +52,12 @@ impl Rewrite {
         self.edits.extend(edits);
         self.purposes.push(purpose);
         Ok(self)
+    }
+
+    pub fn with_setting(mut self, setting: Setting, value: &str, edits: Vec<Edit>) -> Result<Self, Problem> {
+        let parts = edits.iter().map(|edit| edit.part().clone()).collect();
+        self.settings.push(EditedSetting { setting, parts });
+        self.edited(format!("{setting} {value}"), edits)
     }
 
     /// A volume that the definition has not had before gets the path that it had when it was last seen.
@@ -68,6 +83,10 @@ impl Rewrite {
 
     pub fn edits(&self) -> &[Edit] {
         &self.edits
+    }
+
+    pub fn settings(&self) -> &[EditedSetting] {
+        &self.settings
     }
 
     pub fn purposes(&self) -> &[String] {

@@ -1,6 +1,6 @@
 //! The root disk: making one, switching to it, and keeping the old ones.
 
-use super::state::{Desired, NewFile, RootFate};
+use super::state::{Desired, NewFile, RootChange};
 use super::{folder, image, slots};
 use crate::description;
 use crate::domain::render::{self, Slot};
@@ -11,6 +11,7 @@ use crate::plan::context::Inputs;
 use crate::plan::remedies;
 use crate::problem::Problem;
 use crate::record::{IgnitionFile, Origin, Record, Root, Shelf};
+use crate::remedy::CommandLine;
 use crate::roles;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
@@ -20,8 +21,9 @@ pub fn check_can_go(inputs: Inputs, desired: &Desired) -> Result<(), Problem> {
     let name = inputs.name();
     let count = inputs.workspace.domain.as_ref().map_or(0, |domain| domain.snapshots);
     if count > 0 {
+        let list = CommandLine::virsh(&["snapshot-list", name]);
         return Err(Problem::wrong_state(format!(
-            "`{name}` has {count} snapshot(s); list them with `virsh snapshot-list {name}`, and delete them first"
+            "`{name}` has {count} snapshot(s); list them with {list}, and delete them first"
         )));
     }
     let record = &desired.record;
@@ -43,11 +45,12 @@ fn boots_from_another_file(inputs: Inputs, desired: &Desired, root: &Root, now: 
     let drive = roles::root_drive(&desired.record, desired.persistent()).map_or("", |drive| &drive.target);
     let mut problem = Problem::wrong_state(format!("`{name}` boots from {now}, not from its root {}", root.path));
     if inputs.file(now).is_built_on(&root.path) {
-        return problem.advise(remedies::merge_back(name, drive, &root.path), remedies::merges_it);
+        return remedies::advise_merge(problem, inputs, drive, &root.path);
     }
     // Only a person can tell whether the other file is a copy, so this is no remedy for a program to run.
     let copy = remedies::copies_it(&remedies::copy_back(name, drive, &root.path, root.format));
-    problem.message += &format!("; {copy}; otherwise put the root back with `virsh edit {name}`");
+    let edit = CommandLine::virsh(&["edit", name]);
+    problem.message += &format!("; {copy}; otherwise put the root back with {edit}");
     problem
 }
 
@@ -92,9 +95,9 @@ pub fn reconcile(inputs: Inputs, mut desired: Desired) -> Result<Desired, Proble
     if record.origin != Origin::Adopted {
         return Err(boots_from_another_file(inputs, &desired, &root, &now));
     }
-    let (name, displaced) = (inputs.name(), &root.path);
-    let note =
-        format!("another tool has given the domain the root {now}; `hostler rollback {name}` returns to {displaced}");
+    let displaced = &root.path;
+    let rollback = CommandLine::hostler("rollback", inputs.name(), &[]);
+    let note = format!("another tool has given the domain the root {now}; {rollback} returns to {displaced}");
     desired.record.root = None;
     desired.record.kept_roots.retain(|kept| kept.image.is_some());
     desired.record.kept_roots.insert(0, root);
@@ -232,11 +235,20 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
     if let Some(outgoing) = outgoing {
         desired.record.kept_roots.insert(0, outgoing);
     }
-    // An adopted domain's own root takes none of the places: it is never deleted.
-    let mut places = 0..inputs.host().kept_roots;
-    let kept_roots = &mut desired.record.kept_roots;
-    kept_roots.retain(|kept| kept.image.is_none() || places.next().is_some());
+    drop_oldest(&mut desired.record.kept_roots, inputs.host().kept_roots);
     Ok(desired)
+}
+
+/// Keeps the first `most` of the roots that Hostler made. An adopted domain's own root is never deleted, so it stays.
+fn drop_oldest(kept_roots: &mut Vec<Root>, most: usize) {
+    let mut made_by_hostler = 0;
+    kept_roots.retain(|kept| {
+        if kept.image.is_none() {
+            return true;
+        }
+        made_by_hostler += 1;
+        made_by_hostler <= most
+    });
 }
 
 fn with_ignition(inputs: Inputs, desired: Desired) -> Result<(Desired, Option<IgnitionFile>), Problem> {
@@ -297,6 +309,6 @@ pub fn replace(
 ) -> Result<Desired, Problem> {
     check_can_go(inputs, &desired)?;
     let mut desired = switch(inputs, reconcile(inputs, desired)?)?;
-    desired.root_fate = RootFate::Replaced;
+    desired.root_change = RootChange::Replaced;
     Ok(desired)
 }

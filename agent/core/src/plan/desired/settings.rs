@@ -16,7 +16,7 @@ pub fn apply(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         }
         let wanted = setting.summary_after(&edits)?;
         if wanted != now {
-            desired = desired.edited(format!("{setting} {wanted}"), edits)?;
+            desired.definition = desired.definition.with_setting(setting, &wanted, edits)?;
         }
     }
     check_paths(inputs, &desired.record)?;

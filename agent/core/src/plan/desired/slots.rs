@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::state::Desired;
 use crate::domain::{Definition, Drive, DriveAddress, DrivePlace};
-use crate::names::Target as DriveName;
+use crate::names::DriveName;
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
 use crate::spec::Bus;

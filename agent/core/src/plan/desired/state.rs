@@ -3,7 +3,7 @@
 use super::rewrite::Rewrite;
 use crate::difference::Difference;
 use crate::domain::{Definition, Edit};
-use crate::names::{HostPath, Sensitive, Target as DriveName};
+use crate::names::{DriveName, HostPath, Sensitive};
 use crate::plan::context::Inputs;
 use crate::plan::step::Source;
 use crate::problem::Problem;
@@ -16,12 +16,12 @@ pub struct Desired {
     /// Of a workspace that ends: as it is just before that.
     pub record: Record,
     pub definition: Rewrite,
-    pub fate: Fate,
-    pub root_fate: RootFate,
+    pub disposition: Disposition,
+    pub root_change: RootChange,
     /// In the order in which they are made.
     pub new_files: Vec<NewFile>,
     /// The managed disks to delete. The record no longer has them.
-    pub doomed_disks: Vec<Disk>,
+    pub disks_to_delete: Vec<Disk>,
     /// The drives that are left empty, which policy must allow.
     pub missing_isos: Vec<MissingIso>,
     pub remarks: Remarks,
@@ -29,11 +29,13 @@ pub struct Desired {
 
 /// What becomes of the workspace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Disposition {
     Lives,
     /// Its record is the one that its folder describes.
     TakenBack,
-    /// Only its folder knows it, and nothing is recorded.
+    /// Its record moves here from the name that its domain had before.
+    Moved,
+    /// Its record is missing or outdated, and nothing is recorded.
     Unrecorded,
     /// The agent forgets it, and leaves its domain and files as they are.
     Released,
@@ -43,7 +45,7 @@ pub enum Fate {
     Destroyed,
 }
 
-impl Fate {
+impl Disposition {
     pub fn is_deletion(self) -> bool {
         matches!(self, Self::Abandoned | Self::Destroyed)
     }
@@ -54,7 +56,7 @@ impl Fate {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RootFate {
+pub enum RootChange {
     /// Also for the first root of a new workspace.
     Kept,
     Replaced,
@@ -135,10 +137,10 @@ impl Desired {
         Self {
             record,
             definition,
-            fate: Fate::Lives,
-            root_fate: RootFate::Kept,
+            disposition: Disposition::Lives,
+            root_change: RootChange::Kept,
             new_files: Vec::new(),
-            doomed_disks: Vec::new(),
+            disks_to_delete: Vec::new(),
             missing_isos: Vec::new(),
             remarks: Remarks::default(),
         }
@@ -154,18 +156,18 @@ impl Desired {
     }
 
     pub fn replaces_root(&self) -> bool {
-        self.root_fate == RootFate::Replaced
+        self.root_change == RootChange::Replaced
     }
 
     pub fn ends_root(&self) -> bool {
-        self.replaces_root() || self.fate == Fate::Destroyed
+        self.replaces_root() || self.disposition == Disposition::Destroyed
     }
 
     /// The data disk with that serial, also if the plan removes it from the record.
     pub fn data_disk<'a>(&'a self, inputs: Inputs<'a>, serial: &str) -> Option<&'a Disk> {
-        let doomed = || self.doomed_disks.iter().find(|disk| *disk.serial == *serial);
+        let to_delete = || self.disks_to_delete.iter().find(|disk| *disk.serial == *serial);
         let earlier = || inputs.old_record()?.disk(serial);
-        self.record.disk(serial).or_else(doomed).or_else(earlier)
+        self.record.disk(serial).or_else(to_delete).or_else(earlier)
     }
 
     pub fn new_file_at(&self, path: &HostPath) -> Option<&NewFile> {

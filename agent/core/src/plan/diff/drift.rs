@@ -10,6 +10,7 @@ use crate::observed::{HostConfig, ObservedWorkspace, World};
 use crate::plan::remedies;
 use crate::problem::Problem;
 use crate::record::{Origin, Record, Shelf};
+use crate::remedy::CommandLine;
 use crate::roles;
 use crate::spec::{Flavor, Format, ImageSource};
 use crate::units::Size;
@@ -52,7 +53,7 @@ pub fn drift(
     };
     let sides = Sides {
         record,
-        persistent: &domain.saved,
+        persistent: &domain.persistent,
         live: domain.live.as_ref(),
     };
     let found = find(&sides, workspace, host, world, &|path| workspace.file(path).size())?;
@@ -86,7 +87,7 @@ pub fn find(
 
 /// What only a rebuild can bring about.
 pub fn awaiting_rebuild(record: &Record, world: &World) -> Vec<Difference> {
-    let remedy = format!("`hostler rebuild {}` applies it", record.name);
+    let remedy = format!("{} applies it", CommandLine::hostler("rebuild", &record.name, &[]));
     let mut found = Vec::new();
     if let Some(source) = &record.spec.image {
         let digest = match source {
@@ -132,11 +133,11 @@ fn of_hardware(
     let is_data = |serial: &str| record.disk(serial).is_some();
     let declared = Hardware::declared(record, sides.persistent, host, world)?;
     let persistent = Hardware::of(sides.persistent, &is_data)?;
-    let live = sides.live.map(|live| Hardware::of_guest(live, &persistent, &is_data));
-    let live = live.transpose()?;
+    let guest = sides.live.map(|live| Hardware::of_guest(live, &persistent, &is_data));
+    let guest = guest.transpose()?;
 
     let unapplied = persistent.deltas_to(&declared);
-    let pending = live.iter().flat_map(|live| live.deltas_to(&persistent));
+    let pending = guest.iter().flat_map(|guest| guest.deltas_to(&persistent));
     let items: BTreeSet<Item> = unapplied.into_iter().chain(pending).map(|delta| delta.item).collect();
     // An adopted domain's own disks are as they should be.
     let is_stray_disk = |item: &Item| {
@@ -151,11 +152,14 @@ fn of_hardware(
             continue;
         }
         let words_in = |view: &Hardware| words(record, &item, view.get(&item), wanted);
-        let (declared, saved, live) = (words_in(&declared), words_in(&persistent), live.as_ref().map(words_in));
+        let (declared, saved, live) = (words_in(&declared), words_in(&persistent), guest.as_ref().map(words_in));
+        let live_differs = guest
+            .as_ref()
+            .is_some_and(|guest| !is_same(guest.get(&item), persistent.get(&item)));
         let remedy = match moved_file_remedy(sides, workspace, &item) {
             Some(remedy) => remedy,
-            None if saved != declared => remedy_for_definition(record, &item, wanted),
-            None if live.as_ref().is_some_and(|live| *live != saved) => NEXT_BOOT.to_owned(),
+            None if !is_same(persistent.get(&item), wanted) => remedy_for_definition(record, &item, wanted),
+            None if live_differs => NEXT_BOOT.to_owned(),
             None => continue,
         };
         let (key, disk) = match &item {
@@ -166,7 +170,7 @@ fn of_hardware(
         };
         found.push(Drift {
             disk,
-            is_declared: declared != NONE,
+            is_declared: !is_same(wanted, None),
             difference: Difference {
                 live,
                 ..Difference::new(key, declared, saved, remedy)
@@ -174,6 +178,12 @@ fn of_hardware(
         });
     }
     Ok(found)
+}
+
+/// An empty CD drive is as good as none.
+fn is_same(one: Option<&Value>, other: Option<&Value>) -> bool {
+    let is_something = |value: &&Value| **value != Value::Empty;
+    one.filter(is_something) == other.filter(is_something)
 }
 
 fn words(record: &Record, item: &Item, value: Option<&Value>, wanted: Option<&Value>) -> String {
@@ -198,12 +208,17 @@ fn remedy_for_definition(record: &Record, item: &Item, wanted: Option<&Value>) -
     let name = &record.name;
     match (item, wanted) {
         (_, None) => "somebody else added it, and it stays".to_owned(),
-        (Item::Setting(_), _) => format!("`hostler update {name}` applies it"),
-        (Item::Medium(drive), Some(Value::Words(_))) => format!(
-            "the catalogue lacks it; put it there again, or `hostler iso eject {name} --target {drive}` empties the drive"
-        ),
-        (Item::Root | Item::Disk(_) | Item::Medium(_), _) => format!("`hostler start {name}` puts it right"),
+        (Item::Setting(_), _) => format!("{} applies it", CommandLine::hostler("update", name, &[])),
+        (Item::Medium(drive), Some(Value::Words(_))) => {
+            let eject = CommandLine::hostler("iso eject", name, &["--target", drive]);
+            format!("the catalogue lacks it; put it there again, or {eject} empties the drive")
+        }
+        (Item::Root | Item::Disk(_) | Item::Medium(_), _) => start_puts_it_right(record),
     }
+}
+
+fn start_puts_it_right(record: &Record) -> String {
+    format!("{} puts it right", CommandLine::hostler("start", &record.name, &[]))
 }
 
 /// The remedy for a root or a disk whose drive another tool has moved to another file, which may hold newer data.
@@ -244,7 +259,7 @@ fn of_sizes(record: &Record, size_of: &dyn Fn(&HostPath) -> Option<Size>) -> Vec
     let compare = |key: String, path: &HostPath, declared: Size| {
         let size = size_of(path).filter(|size| *size != declared)?;
         let remedy = if size < declared {
-            format!("`hostler start {}` puts it right", record.name)
+            start_puts_it_right(record)
         } else {
             "a disk is never shrunk".to_owned()
         };

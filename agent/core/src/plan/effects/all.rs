@@ -5,7 +5,7 @@ use crate::effect::{Effect, EffectKind, When};
 use crate::plan::context::Inputs;
 use crate::plan::course::Course;
 use crate::plan::desired::Desired;
-use crate::plan::desired::remains::Remains;
+use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::section::Steps;
 use crate::problem::Problem;
 
@@ -13,7 +13,7 @@ pub fn of_workspace(
     inputs: Inputs,
     desired: &Desired,
     course: &Course,
-    remains: &Remains,
+    cleanup: &Cleanup,
     steps: &Steps,
 ) -> Result<Vec<Effect>, Problem> {
     let creation = record::creation(desired);
@@ -26,16 +26,16 @@ pub fn of_workspace(
         // Undefining a new domain takes all its devices along.
         let taken_back = if creation.is_some() { &[][..] } else { &devices[..] };
         undone.extend(taken_back.iter().chain(&creation).chain(&new_disks).filter_map(reverse));
-        undone.extend(power::of_undo_of_descent(course));
+        undone.extend(power::of_undo_of_power_down(course));
     }
 
     let mut effects = Vec::from_iter(creation);
-    effects.extend(record::changes(inputs, desired, course, remains));
+    effects.extend(record::changes(inputs, desired, course, cleanup));
     effects.extend(new_disks);
     effects.extend(devices);
     effects.extend(files::growth(course));
     effects.extend(power::changes(inputs, course));
-    effects.extend(files::losses(inputs, desired, remains));
+    effects.extend(files::losses(inputs, desired, cleanup));
     effects.extend(undone);
     for effect in &mut effects {
         effect.workspace = Some(inputs.name().clone());

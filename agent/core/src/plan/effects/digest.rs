@@ -32,6 +32,6 @@ fn as_list(effect: &Effect) -> serde_json::Value {
 }
 
 fn uuid(workspace: &ObservedWorkspace) -> Option<&str> {
-    let defined = workspace.domain.as_ref().map(|domain| &*domain.saved.uuid);
+    let defined = workspace.domain.as_ref().map(|domain| &*domain.persistent.uuid);
     defined.or(workspace.current_record().map(|record| &*record.uuid))
 }

@@ -3,8 +3,8 @@
 use crate::effect::{Effect, EffectKind};
 use crate::plan::context::Inputs;
 use crate::plan::course::{Course, Growth};
-use crate::plan::desired::remains::Remains;
-use crate::plan::desired::{Desired, Fate, NewFile};
+use crate::plan::desired::cleanup::Cleanup;
+use crate::plan::desired::{Desired, Disposition, NewFile};
 use crate::plan::diff::drift::image_words;
 use crate::record::{Record, Root};
 use crate::request::Disruption;
@@ -50,9 +50,9 @@ pub fn growth(course: &Course) -> Vec<Effect> {
 }
 
 /// All that the plan removes for good.
-pub fn losses(inputs: Inputs, desired: &Desired, remains: &Remains) -> Vec<Effect> {
+pub fn losses(inputs: Inputs, desired: &Desired, cleanup: &Cleanup) -> Vec<Effect> {
     let mut effects = dropped_roots(inputs, desired);
-    for disk in &desired.doomed_disks {
+    for disk in &desired.disks_to_delete {
         effects.push(Effect {
             before: disk.size.map(|size| size.to_string()),
             disruption: Disruption::Destroy,
@@ -60,12 +60,12 @@ pub fn losses(inputs: Inputs, desired: &Desired, remains: &Remains) -> Vec<Effec
             ..Effect::new(EffectKind::DeleteDisk, &disk.serial)
         });
     }
-    if desired.fate == Fate::Destroyed && (remains.removes_folder || remains.change.is_some()) {
+    if desired.disposition == Disposition::Destroyed && (cleanup.removes_folder || !cleanup.changes.is_empty()) {
         let mut roots = desired.record.roots();
         effects.push(Effect {
             before: desired.record.root.as_ref().map(root_words),
             disruption: Disruption::Destroy,
-            loses_data: roots.any(|root| remains.leftovers.contains(&root.path)),
+            loses_data: roots.any(|root| cleanup.leftovers.contains(&root.path)),
             ..Effect::new(EffectKind::Delete, "")
         });
     }

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::files::root_words;
+use crate::domain::Definition;
+use crate::domain::setting::Setting;
 use crate::effect::{Effect, EffectKind, When};
-use crate::names::{Digest, HostPath};
+use crate::names::{Digest, HostPath, Mac};
 use crate::plan::context::Inputs;
-use crate::plan::course::{Ascent, Course};
+use crate::plan::course::{Course, PowerUp};
 use crate::plan::desired::isos::declared_in;
 use crate::plan::desired::{Base, Desired};
 use crate::plan::diff::hardware::{Delta, Hardware, Item, Value};
@@ -14,9 +16,10 @@ use crate::problem::Problem;
 use crate::record::{Record, Shelf};
 use crate::request::{Disruption, Task};
 use crate::roles::DiskOptions;
+use crate::spec::Spec;
 
 pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec<Effect>, Problem> {
-    let is_booted_anew = inputs.live().is_some() && matches!(course.ascent, Some(Ascent::Boot { .. }));
+    let is_booted_anew = inputs.live().is_some() && matches!(course.power_up, Some(PowerUp::Boot { .. }));
     if desired.definition.edits().is_empty() && course.hot.is_empty() && !is_booted_anew {
         return Ok(Vec::new());
     }
@@ -68,12 +71,31 @@ fn of_new_domain(words: &Words, wanted: &Hardware) -> Result<Vec<Effect>, Proble
         Item::Medium(_) => delta.after != Some(Value::Empty),
         Item::Setting(_) | Item::Disk(_) => declared.get(&delta.item).is_some(),
     };
-    let deltas = Hardware::default().deltas_to(wanted);
+    let mut deltas = Hardware::default().deltas_to(wanted);
+    let networks = deltas
+        .iter_mut()
+        .find(|delta| delta.item == Item::Setting(Setting::Networks));
+    if let Some(networks) = networks.filter(|_| inputs.old_record().is_none()) {
+        networks.after = Some(networks_without_generated_macs(*inputs, &desired.record.spec)?);
+    }
     Ok(deltas
         .iter()
         .filter(|delta| is_told(delta))
         .map(|delta| words.effect(delta))
         .collect())
+}
+
+/// A new workspace's addresses follow from its UUID, which each plan draws anew.
+fn networks_without_generated_macs(inputs: Inputs, recorded: &Spec) -> Result<Value, Problem> {
+    let given = inputs.request().task().and_then(Task::spec);
+    let given_nics = given.iter().flat_map(|spec| spec.networks.iter().flatten());
+    let given_macs: Vec<&Mac> = given_nics.filter_map(|nic| nic.mac.as_ref()).collect();
+    let mut spec = recorded.clone();
+    for nic in spec.networks.iter_mut().flatten() {
+        nic.mac.take_if(|mac| !given_macs.contains(&&*mac));
+    }
+    let edits = Setting::Networks.edits(&spec, &Definition::parse("<domain/>")?)?;
+    Ok(Value::Words(Setting::Networks.summary_after(&edits)?))
 }
 
 /// Puts deltas into words that are the same for a dry run and the real one, so without the names that a plan generates.
@@ -114,7 +136,7 @@ impl Words<'_> {
     /// `record` is the one of the value's own time.
     fn value(&self, item: &Item, value: &Value, record: Option<&Record>, with_options: bool) -> String {
         match (item, value) {
-            (_, Value::Words(words)) => self.without_generated_macs(words),
+            (_, Value::Words(words)) => words.clone(),
             (_, Value::Empty) => "empty".to_owned(),
             (_, Value::File(None) | Value::Disk(None, _)) => "a source on the network".to_owned(),
             (Item::Medium(drive), Value::File(Some(file))) => self.medium(drive, file, record),
@@ -135,30 +157,6 @@ impl Words<'_> {
                 }
             }
         }
-    }
-
-    /// A new workspace's addresses follow from its UUID, which each plan draws anew.
-    fn without_generated_macs(&self, words: &str) -> String {
-        let mut words = words.to_owned();
-        if self.inputs.has_domain() || self.inputs.old_record().is_some() {
-            return words;
-        }
-        let given = self.inputs.request().task().and_then(Task::spec);
-        let given: Vec<_> = given.iter().flat_map(|spec| spec.networks.iter().flatten()).collect();
-        for mac in self
-            .desired
-            .record
-            .spec
-            .networks
-            .iter()
-            .flatten()
-            .filter_map(|nic| nic.mac.as_ref())
-        {
-            if given.iter().all(|nic| nic.mac.as_ref() != Some(mac)) {
-                words = words.replace(&format!(" {mac}"), "");
-            }
-        }
-        words
     }
 
     fn medium(&self, drive: &str, file: &HostPath, record: Option<&Record>) -> String {

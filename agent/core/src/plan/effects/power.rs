@@ -3,7 +3,7 @@
 use crate::domain::State;
 use crate::effect::{Effect, EffectKind, FORCED_OFF, When};
 use crate::plan::context::Inputs;
-use crate::plan::course::{Ascent, Course, Descent, Way};
+use crate::plan::course::{Course, Means, PowerDown, PowerUp};
 use crate::request::Disruption;
 
 fn power(before: State, after: State, disruption: Disruption, when: When) -> Effect {
@@ -31,34 +31,34 @@ fn boot(when: When) -> Effect {
 
 pub fn changes(inputs: Inputs, course: &Course) -> Vec<Effect> {
     let mut effects = Vec::new();
-    if let Some(descent) = &course.descent {
-        effects.extend(going_down(descent, When::Now));
+    if let Some(power_down) = &course.power_down {
+        effects.extend(going_down(power_down, When::Now));
     }
-    match course.ascent {
-        Some(Ascent::Wake) => effects.push(power(inputs.state(), State::Running, Disruption::Live, When::Now)),
-        Some(Ascent::Boot { .. }) => effects.push(boot(When::Now)),
+    match course.power_up {
+        Some(PowerUp::Wake) => effects.push(power(inputs.state(), State::Running, Disruption::Live, When::Now)),
+        Some(PowerUp::Boot { .. }) => effects.push(boot(When::Now)),
         None => {}
     }
     if let Some(fallback) = &course.fallback {
-        effects.extend(going_down(&fallback.descent, When::Fallback));
+        effects.extend(going_down(&fallback.power_down, When::Fallback));
         effects.push(boot(When::Fallback));
     }
     effects
 }
 
-fn going_down(descent: &Descent, when: When) -> Vec<Effect> {
-    let class = descent.disruption();
+fn going_down(power_down: &PowerDown, when: When) -> Vec<Effect> {
+    let class = power_down.disruption();
     let mut effects = Vec::new();
-    let mut state = descent.from;
-    if descent.wakes_guest() {
+    let mut state = power_down.from;
+    if power_down.wakes_guest() {
         effects.push(power(state, State::Running, Disruption::Live, when));
         state = State::Running;
     }
-    match descent.way {
-        Way::Await(_) => {}
-        Way::Hibernate => effects.push(power(state, State::Saved, class, when)),
-        Way::Cut(_) => effects.push(cut(state, class, when)),
-        Way::Ask { may_force, .. } => {
+    match power_down.means {
+        Means::Await(_) => {}
+        Means::Hibernate => effects.push(power(state, State::Saved, class, when)),
+        Means::Cut(_) => effects.push(cut(state, class, when)),
+        Means::Ask { may_force, .. } => {
             effects.push(power(state, State::Off, class, when));
             effects.extend(may_force.then(|| cut(state, class, When::Fallback)));
         }
@@ -67,7 +67,7 @@ fn going_down(descent: &Descent, when: When) -> Vec<Effect> {
 }
 
 pub fn of_undo_of_boot(course: &Course) -> Vec<Effect> {
-    let Some(Ascent::Boot { undo: Some(undo) }) = &course.ascent else {
+    let Some(PowerUp::Boot { undo: Some(undo) }) = &course.power_up else {
         return Vec::new();
     };
     let mut effects = vec![power(State::Running, State::Off, Disruption::Shutdown, When::Undo)];
@@ -78,8 +78,8 @@ pub fn of_undo_of_boot(course: &Course) -> Vec<Effect> {
     effects
 }
 
-pub fn of_undo_of_descent(course: &Course) -> Option<Effect> {
-    let fallback = course.fallback.as_ref().map(|fallback| &fallback.descent);
-    let mut descents = course.descent.iter().chain(fallback);
-    descents.any(Descent::is_undone_by_boot).then(|| boot(When::Undo))
+pub fn of_undo_of_power_down(course: &Course) -> Option<Effect> {
+    let fallback = course.fallback.as_ref().map(|fallback| &fallback.power_down);
+    let mut power_downs = course.power_down.iter().chain(fallback);
+    power_downs.any(PowerDown::is_undone_by_boot).then(|| boot(When::Undo))
 }

@@ -6,8 +6,8 @@ use super::files::root_words;
 use crate::effect::{Effect, EffectKind, When};
 use crate::plan::context::Inputs;
 use crate::plan::course::Course;
-use crate::plan::desired::remains::Remains;
-use crate::plan::desired::{Base, Desired, Fate, NewFile};
+use crate::plan::desired::cleanup::Cleanup;
+use crate::plan::desired::{Base, Desired, Disposition, NewFile};
 use crate::record::{Disk, Record};
 use crate::spec::{Application, Expect, Labels, SpecKey};
 
@@ -20,18 +20,25 @@ pub fn creation(desired: &Desired) -> Option<Effect> {
     })
 }
 
-pub fn changes(inputs: Inputs, desired: &Desired, course: &Course, remains: &Remains) -> Vec<Effect> {
-    if remains.change.is_none() {
+pub fn changes(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Cleanup) -> Vec<Effect> {
+    if cleanup.changes.is_empty() {
         return Vec::new();
     }
     let (old, new) = (inputs.old_record(), &desired.record);
     let mut effects = Vec::new();
-    match desired.fate {
-        Fate::Lives if old.is_none() && inputs.has_domain() => effects.push(Effect::new(EffectKind::Adopt, "")),
-        Fate::Lives => {}
-        Fate::TakenBack => return vec![Effect::new(EffectKind::Adopt, "")],
-        Fate::Released | Fate::Abandoned => return vec![Effect::new(EffectKind::Release, "")],
-        Fate::Unrecorded | Fate::Destroyed => return effects,
+    match desired.disposition {
+        Disposition::Lives if old.is_none() && inputs.has_domain() => effects.push(Effect::new(EffectKind::Adopt, "")),
+        Disposition::Lives => {}
+        Disposition::TakenBack => return vec![Effect::new(EffectKind::Adopt, "")],
+        Disposition::Moved => {
+            return vec![Effect {
+                before: inputs.workspace.former_record().map(|former| former.name.to_string()),
+                after: Some(new.name.to_string()),
+                ..Effect::new(EffectKind::Adopt, "")
+            }];
+        }
+        Disposition::Released | Disposition::Abandoned => return vec![Effect::new(EffectKind::Release, "")],
+        Disposition::Unrecorded | Disposition::Destroyed => return effects,
     }
     effects.extend(spec_keys(inputs, desired));
     effects.extend(labels(old.map(|old| &old.labels), &new.labels));

@@ -3,11 +3,11 @@
 use super::guards;
 use crate::names::HostPath;
 use crate::plan::context::Inputs;
+use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::media::SEED_LABEL;
-use crate::plan::desired::remains::Remains;
-use crate::plan::desired::{Desired, Fate, NewFile, OwnMedium};
+use crate::plan::desired::{Desired, Disposition, NewFile, OwnMedium};
 use crate::plan::step::{Action, FileAction, Step};
-use crate::record::Shelf;
+use crate::record::{Record, Shelf};
 use crate::request::Disruption;
 use crate::units::Size;
 
@@ -105,17 +105,29 @@ fn removal(inputs: Inputs, class: Disruption, summary: String, path: &HostPath) 
     Step::new(class, summary, Action::Remove(path.clone())).guarded_by(guard)
 }
 
-pub fn removals_of_leftovers(inputs: Inputs, desired: &Desired, remains: &Remains) -> Vec<Step> {
-    let remove = |path: &HostPath| match desired.fate {
-        Fate::Destroyed => removal(inputs, Disruption::Destroy, format!("remove {path}"), path),
-        // The record goes on accounting for the file until it is seen to be gone, so this needs no guard.
-        _ => Step::new(Disruption::None, format!("remove {path}"), Action::Remove(path.clone())),
+pub fn removals_of_leftovers(inputs: Inputs, desired: &Desired, cleanup: &Cleanup) -> Vec<Step> {
+    let is_root = |path: &HostPath| {
+        inputs
+            .workspace
+            .record
+            .iter()
+            .flat_map(Record::roots)
+            .any(|root| root.path == *path)
     };
-    remains.leftovers.iter().map(remove).collect()
+    let remove = |path: &HostPath| {
+        let summary = format!("remove {path}");
+        match desired.disposition {
+            Disposition::Destroyed => removal(inputs, Disruption::Destroy, summary, path),
+            Disposition::Abandoned if is_root(path) => removal(inputs, Disruption::Destroy, summary, path),
+            // The record goes on accounting for the file until it is seen to be gone, so this needs no guard.
+            _ => Step::new(Disruption::None, summary, Action::Remove(path.clone())),
+        }
+    };
+    cleanup.leftovers.iter().map(remove).collect()
 }
 
 pub fn deletions_of_disks(inputs: Inputs, desired: &Desired) -> Vec<Step> {
-    let disks = desired.doomed_disks.iter();
+    let disks = desired.disks_to_delete.iter();
     let steps = disks.map(|disk| {
         let summary = format!("delete the disk `{}`", disk.serial);
         removal(inputs, Disruption::Destroy, summary, &disk.path)
@@ -123,8 +135,8 @@ pub fn deletions_of_disks(inputs: Inputs, desired: &Desired) -> Vec<Step> {
     steps.collect()
 }
 
-pub fn removal_of_folder(desired: &Desired, remains: &Remains) -> Option<Step> {
+pub fn removal_of_folder(desired: &Desired, cleanup: &Cleanup) -> Option<Step> {
     let action = FileAction::RemoveFolder(desired.record.folder.clone());
     let step = Step::new(Disruption::Destroy, "remove the console log and NVRAM", action);
-    remains.removes_folder.then_some(step)
+    cleanup.removes_folder.then_some(step)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use crate::domain::{Definition, Drive};
+use crate::domain::{Definition, Drive, Part};
 use crate::names::HostPath;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{self, Rewrite};
+use crate::plan::desired::{self, EditedSetting, Rewrite};
 use crate::plan::step::{Guard, Side, Step};
+use crate::problem::Problem;
 
 /// Every step that acts on an existing domain names it by its UUID, since its name may pass to another.
 pub fn with_domain(inputs: Inputs, step: Step) -> Step {
@@ -16,12 +17,33 @@ pub fn with_domain(inputs: Inputs, step: Step) -> Step {
         .as_ref()
         .filter(|_| !step.action.kind().is_about_files());
     step.guarded_by(domain.map(|domain| Guard::Domain {
-        uuid: domain.saved.uuid.clone(),
+        uuid: domain.persistent.uuid.clone(),
     }))
 }
 
-/// The drives that the edits change.
-pub fn edited_drives(rewrite: &Rewrite) -> Vec<Guard> {
+/// An edit replaces whole elements with text that was made at planning, so nobody else may have changed them since.
+pub fn edits(rewrite: &Rewrite) -> Result<Vec<Guard>, Problem> {
+    let mut guards = edited_drives(rewrite);
+    guards.extend(edited_settings(rewrite)?);
+    let parts: BTreeSet<Part> = rewrite.edits().iter().map(|edit| edit.part().clone()).collect();
+    let parts = Vec::from_iter(parts);
+    let digest = rewrite.original().digest_of(&parts)?;
+    guards.push(Guard::Parts { parts, digest });
+    Ok(guards)
+}
+
+fn edited_settings(rewrite: &Rewrite) -> Result<Vec<Guard>, Problem> {
+    let (before, after) = (rewrite.original().settings()?, rewrite.current().settings()?);
+    let guard = |edited: &EditedSetting| Guard::Setting {
+        setting: edited.setting,
+        values: vec![before[&edited.setting].clone(), after[&edited.setting].clone()],
+        // A drive has a guard of its own, which decides whether an undo puts it back.
+        parts: edited.parts.iter().filter(|part| !part.is_drive()).cloned().collect(),
+    };
+    Ok(rewrite.settings().iter().map(guard).collect())
+}
+
+fn edited_drives(rewrite: &Rewrite) -> Vec<Guard> {
     let (before, after) = (rewrite.original(), rewrite.current());
     let targets: BTreeSet<&str> = before
         .drives

@@ -3,41 +3,49 @@
 use super::guards;
 use crate::domain::State;
 use crate::plan::context::Inputs;
-use crate::plan::course::{Ascent, Course, Descent, Fallback, HotChange, Way};
+use crate::plan::course::{Course, Fallback, HotChange, Means, PowerDown, PowerUp};
 use crate::plan::desired::Desired;
-use crate::plan::step::{Action, Condition, DomainAction, Side, Step, Tray};
-use crate::request::Disruption;
+use crate::plan::step::{Action, Condition, DomainAction, Guard, Side, Step, Tray};
+use crate::request::{Disruption, Force};
 
-pub fn descent(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step> {
-    let Some(descent) = &course.descent else {
+pub fn power_down(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step> {
+    let Some(power_down) = &course.power_down else {
         return Vec::new();
     };
-    let mut down = going_down(descent);
+    let mut down = going_down(power_down);
+    // Policy lets the power of a crashed or saved guest be cut for what it is. One that runs again has not been judged.
+    let is_cut_for_its_state = matches!(
+        (&power_down.means, power_down.from),
+        (Means::Cut(_), State::Crashed | State::Saved)
+    );
+    if is_cut_for_its_state && inputs.request().force != Force::Now {
+        down = down.guarded_by([Guard::Power { state: power_down.from }]);
+    }
     // A guest is not stopped for a boot that would then be held back.
-    if course.ascent.is_some() {
+    if course.power_up.is_some() {
         down = down.guarded_by(guards::disks(inputs, desired.persistent()));
     }
-    let wake = descent.wakes_guest().then(|| wake(inputs));
+    let wake = power_down.wakes_guest().then(|| wake(inputs));
     wake.into_iter().chain([down]).collect()
 }
 
-fn going_down(descent: &Descent) -> Step {
-    let step = |summary: &str, action: Action| Step::new(descent.disruption(), summary, action);
-    let step = match &descent.way {
-        Way::Await(timeout) => step(
+fn going_down(power_down: &PowerDown) -> Step {
+    let step = |summary: &str, action: Action| Step::new(power_down.disruption(), summary, action);
+    let step = match &power_down.means {
+        Means::Await(timeout) => step(
             "wait until the guest has shut down",
             Action::AwaitOff { timeout: *timeout },
         ),
-        Way::Hibernate => step("save the guest's memory and stop it", DomainAction::Hibernate.into()),
-        Way::Cut(permit) => {
-            let summary = match descent.from {
+        Means::Hibernate => step("save the guest's memory and stop it", DomainAction::Hibernate.into()),
+        Means::Cut(permit) => {
+            let summary = match power_down.from {
                 State::Saved => "discard the saved memory",
-                _ if descent.disruption() == Disruption::Live => "cut the crashed guest's power",
+                _ if power_down.disruption() == Disruption::Live => "cut the crashed guest's power",
                 _ => "cut the power",
             };
             step(summary, DomainAction::PowerOff(permit.clone()).into())
         }
-        Way::Ask { how, facts, may_force } => {
+        Means::Ask { how, facts, may_force } => {
             let methods: Vec<&str> = how.methods.iter().map(|method| method.as_str()).collect();
             let summary = format!(
                 "shut the guest down by {}, within {}",
@@ -54,7 +62,7 @@ fn going_down(descent: &Descent) -> Step {
             }
         }
     };
-    if descent.is_undone_by_boot() {
+    if power_down.is_undone_by_boot() {
         step.undone_by(DomainAction::Boot { root: None })
     } else {
         step
@@ -80,11 +88,11 @@ fn boot(inputs: Inputs, desired: &Desired) -> Step {
         .guarded_by(guards::disks(inputs, desired.persistent()))
 }
 
-pub fn ascent(inputs: Inputs, desired: &Desired, course: &Course) -> Option<Step> {
-    Some(match course.ascent.as_ref()? {
-        Ascent::Wake => wake(inputs),
-        Ascent::Boot { undo: None } => boot(inputs, desired),
-        Ascent::Boot { undo: Some(undo) } => Step {
+pub fn power_up(inputs: Inputs, desired: &Desired, course: &Course) -> Option<Step> {
+    Some(match course.power_up.as_ref()? {
+        PowerUp::Wake => wake(inputs),
+        PowerUp::Boot { undo: None } => boot(inputs, desired),
+        PowerUp::Boot { undo: Some(undo) } => Step {
             forbids_force: !undo.may_force,
             ..boot(inputs, desired).undone_by(Action::StopNewRoot {
                 facts: undo.facts.clone(),
@@ -94,7 +102,7 @@ pub fn ascent(inputs: Inputs, desired: &Desired, course: &Course) -> Option<Step
 }
 
 pub fn fallback(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step> {
-    let Some(Fallback { loads, descent }) = &course.fallback else {
+    let Some(Fallback { loads, power_down }) = &course.fallback else {
         return Vec::new();
     };
     let conditional = |step: Step, condition: Condition| Step {
@@ -102,7 +110,7 @@ pub fn fallback(inputs: Inputs, desired: &Desired, course: &Course) -> Vec<Step>
         condition: Some(condition),
         ..step
     };
-    let down = going_down(descent).guarded_by(guards::disks(inputs, desired.persistent()));
+    let down = going_down(power_down).guarded_by(guards::disks(inputs, desired.persistent()));
     vec![
         conditional(down, Condition::TrayStaysLocked(loads.clone())),
         conditional(boot(inputs, desired), Condition::FallbackBegan),
@@ -140,6 +148,7 @@ pub fn hot_change(inputs: Inputs, change: &HotChange) -> Step {
             drive,
             file,
             element,
+            bus: _,
         } => {
             let action = DomainAction::Plug {
                 target: drive.clone(),
@@ -154,10 +163,21 @@ pub fn hot_change(inputs: Inputs, change: &HotChange) -> Step {
             .guarded_by([guards::drive(Side::Live, drive, [file])])
             .guarded_by(guards::file(inputs, file))
         }
-        HotChange::Unplug { serial, drive, file } => {
+        HotChange::Unplug {
+            serial,
+            drive,
+            file,
+            element,
+        } => {
             let action = DomainAction::Unplug { target: drive.clone() };
             let guard = file.as_ref().map(|file| guards::drive(Side::Live, drive, [file]));
-            Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action).guarded_by(guard)
+            let undo = DomainAction::Plug {
+                target: drive.clone(),
+                element: element.clone(),
+            };
+            Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action)
+                .undone_by(undo)
+                .guarded_by(guard)
         }
     }
 }

@@ -3,32 +3,32 @@
 use super::{files, guards, guest};
 use crate::plan::context::Inputs;
 use crate::plan::course::{Course, Growth};
-use crate::plan::desired::remains::Remains;
-use crate::plan::desired::{Base, Desired, Fate};
+use crate::plan::desired::cleanup::Cleanup;
+use crate::plan::desired::{Base, Desired, Disposition};
 use crate::plan::section::Steps;
 use crate::plan::step::{DomainAction, Step};
 use crate::problem::Problem;
 use crate::request::Disruption;
 
-pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, remains: &Remains) -> Result<Steps, Problem> {
+pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Cleanup) -> Result<Steps, Problem> {
     let grow = |is_live: bool| {
         let growth = course.growth.iter().filter(move |growth| growth.is_live == is_live);
-        growth.map(grow_step)
+        growth.map(|growth| grow_step(inputs, growth))
     };
     // The files that nothing uses yet are made while the guest still runs.
     let mut before = files::creations(inputs, desired);
-    before.extend(guest::descent(inputs, desired, course));
+    before.extend(guest::power_down(inputs, desired, course));
     before.extend(definition(inputs, desired)?);
     before.extend(grow(false));
-    before.extend(guest::ascent(inputs, desired, course));
+    before.extend(guest::power_up(inputs, desired, course));
     before.extend(course.hot.iter().map(|change| guest::hot_change(inputs, change)));
     before.extend(grow(true));
     before.extend(guest::fallback(inputs, desired, course));
 
     let mut after = Vec::new();
-    let leftovers = files::removals_of_leftovers(inputs, desired, remains);
+    let leftovers = files::removals_of_leftovers(inputs, desired, cleanup);
     // A deletion's record goes last, so that a repeat finds what is left.
-    if desired.fate.is_deletion() {
+    if desired.disposition.is_deletion() {
         before.extend(leftovers);
     } else {
         after.extend(leftovers);
@@ -42,11 +42,12 @@ pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, remains: &Remai
     after.extend(guest::deliver_secrets(desired, course));
     // The record accounts for a disk for as long as it exists.
     before.extend(files::deletions_of_disks(inputs, desired));
-    before.extend(files::removal_of_folder(desired, remains));
+    before.extend(files::removal_of_folder(desired, cleanup));
 
     let finish = |steps: Vec<Step>| {
         let named = steps.into_iter().map(|step| Step {
             workspace: Some(inputs.name().clone()),
+            renamed_domain: inputs.workspace.new_domain_name().cloned(),
             ..guards::with_domain(inputs, step)
         });
         named.collect()
@@ -54,7 +55,7 @@ pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, remains: &Remai
     Ok(Steps {
         before_commit: finish(before),
         after_commit: finish(after),
-        irreversible: desired.fate.is_deletion(),
+        irreversible: desired.disposition.is_deletion(),
     })
 }
 
@@ -71,7 +72,7 @@ fn definition(inputs: Inputs, desired: &Desired) -> Result<Option<Step>, Problem
     };
     let step = match rewrite.base() {
         Base::None => return Ok(None),
-        Base::Existing if desired.fate == Fate::Destroyed => {
+        Base::Existing if desired.disposition == Disposition::Destroyed => {
             Step::new(Disruption::Destroy, "undefine the domain", undefine)
                 .guarded_by(guards::folder(inputs, &desired.record.folder))
         }
@@ -81,21 +82,21 @@ fn definition(inputs: Inputs, desired: &Desired) -> Result<Option<Step>, Problem
         }
         Base::Existing if rewrite.edits().is_empty() => return Ok(None),
         Base::Existing => {
-            let summary = format!("change the saved definition: {}", rewrite.purposes().join(", "));
+            let summary = format!("change the persistent definition: {}", rewrite.purposes().join(", "));
             Step::new(class, summary, DomainAction::Redefine(rewrite.edits().to_vec()))
                 .undone_by(DomainAction::Redefine(rewrite.original().inverse(rewrite.edits())?))
-                .guarded_by(guards::edited_drives(rewrite))
+                .guarded_by(guards::edits(rewrite)?)
         }
     };
     Ok(Some(step))
 }
 
-fn grow_step(growth: &Growth) -> Step {
+fn grow_step(inputs: Inputs, growth: &Growth) -> Step {
     let action = DomainAction::Grow {
         path: growth.path.clone(),
         format: growth.format,
         size: growth.to,
     };
     let summary = format!("grow the disk `{}` to {}", growth.serial, growth.to);
-    Step::new(growth.disruption(), summary, action)
+    Step::new(growth.disruption(), summary, action).guarded_by(guards::file(inputs, &growth.path))
 }

@@ -3,7 +3,7 @@
 
 use super::kind::StepKind;
 use crate::domain::Edit;
-use crate::facts::Snapshot;
+use crate::facts::Facts;
 use crate::names::{Digest, HostPath, Sensitive};
 use crate::policy::{ForcePermit, Graceful};
 use crate::record::{Change, Shelf};
@@ -19,11 +19,11 @@ pub enum Action {
     /// Asks the guest to shut down. `facts` is for `escalate`.
     ShutDown {
         how: Graceful,
-        facts: Box<Snapshot>,
+        facts: Box<Facts>,
     },
     /// Only as an undo: asks `shutdown` how, and does that.
     StopNewRoot {
-        facts: Box<Snapshot>,
+        facts: Box<Facts>,
     },
     /// Waits for a guest that is already on its way down.
     AwaitOff {
@@ -135,7 +135,7 @@ pub enum Tray {
     /// Go on: the plan has provided for it.
     Leave,
     /// Ask `iso`, with these facts.
-    Ask(Box<Snapshot>),
+    Ask(Box<Facts>),
 }
 
 impl Action {

@@ -20,6 +20,8 @@ pub enum Condition {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub workspace: Option<Name>,
+    /// The name of the workspace's domain, if another tool has changed it.
+    pub renamed_domain: Option<Name>,
     pub summary: String,
     pub disruption: Disruption,
     pub action: Action,
@@ -35,6 +37,7 @@ impl Step {
     pub fn new(disruption: Disruption, summary: impl Into<String>, action: impl Into<Action>) -> Self {
         Self {
             workspace: None,
+            renamed_domain: None,
             summary: summary.into(),
             disruption,
             action: action.into(),

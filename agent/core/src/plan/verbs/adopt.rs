@@ -1,11 +1,12 @@
-//! Adopt: takes on a domain that somebody else made, or takes back a workspace that the database has lost.
+//! Adopt: takes on a domain that somebody else made, or takes back a workspace that the database has lost. What it does
+//! for a domain that was renamed is in [`renamed`](super::renamed).
 
 use super::contract::{Needs, VerbPlanner};
 use crate::description;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Fate, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::desired::{Desired, Disposition, folder, open};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::record::{Record, Shelf};
 use crate::request::Disruption;
@@ -17,16 +18,38 @@ impl VerbPlanner for Adopt {
         Disruption::None
     }
 
-    fn needs(&self, _: Option<&ObservedWorkspace>) -> Needs {
-        Needs::NOTHING
+    fn needs(&self, workspace: Option<&ObservedWorkspace>) -> Needs {
+        let record = workspace.and_then(ObservedWorkspace::current_record);
+        Needs {
+            files: record.is_some_and(|record| record.folder_mount.is_some()),
+            ..Needs::NOTHING
+        }
     }
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
-        Ok(Intent::change(open::adopting(inputs)?, Power::Keep, Reach::Nothing))
+        let mut desired = open::adopting(inputs)?;
+        if folder::check_is_not_a_copy_beneath(inputs).is_err() {
+            let note = format!(
+                "the files that {} holds now are its own from here on",
+                desired.record.folder
+            );
+            desired = desired.with_note(note);
+            desired.record.folder_mount = folder::mount_of(inputs, &desired.record.folder);
+            desired.disposition = Disposition::TakenBack;
+        }
+        Ok(Intent::change(desired, Power::Keep, Scope::Nothing))
     }
 }
 
 pub fn take_back(inputs: Inputs, described: &Record) -> Result<Intent, Problem> {
+    Ok(Intent::change(
+        as_described(inputs, described)?,
+        Power::Keep,
+        Scope::Nothing,
+    ))
+}
+
+pub fn as_described(inputs: Inputs, described: &Record) -> Result<Desired, Problem> {
     let name = inputs.name();
     let record = description::taken_back(described, inputs.workspace.record.as_ref());
     let mut notes = vec!["it is taken back as a managed workspace, as its folder describes it".to_owned()];
@@ -45,7 +68,7 @@ pub fn take_back(inputs: Inputs, described: &Record) -> Result<Intent, Problem> 
         }
     }
     let mut desired = open::record_only(record)?;
-    desired.fate = Fate::TakenBack;
+    desired.disposition = Disposition::TakenBack;
     desired.remarks.notes = notes;
-    Ok(Intent::change(desired, Power::Keep, Reach::Nothing))
+    Ok(desired)
 }

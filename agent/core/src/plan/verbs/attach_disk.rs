@@ -4,7 +4,7 @@ use super::contract::{Filesystems, Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{disks, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::request::Disruption;
 use crate::spec::DiskSpec;
@@ -34,7 +34,7 @@ impl VerbPlanner for AttachDisk<'_> {
         Ok(Intent::change(
             desired,
             Power::Keep,
-            Reach::Attach { serial, next_boot },
+            Scope::Attach { serial, next_boot },
         ))
     }
 }

@@ -5,12 +5,12 @@ use super::release;
 use crate::domain::State;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Desired, Fate, disks, folder, media, open, root};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::desired::{Desired, Disposition, disks, folder, media, open, root};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::{Disk, Origin};
-use crate::remedy::{Choice, RequestField};
+use crate::remedy::{Choice, CommandLine, RequestField};
 use crate::request::{Disposal, Disruption};
 
 pub struct Delete {
@@ -39,8 +39,8 @@ impl VerbPlanner for Delete {
             _ => return Ok(release::not_a_workspace(inputs)),
         };
         if open::has_released_files(inputs) && !inputs.has_domain() && self.disks != Some(Disposal::Delete) {
-            let note =
-                format!("it was released, so its files stay; `hostler delete {name} --delete-disks` removes them");
+            let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
+            let note = format!("it was released, so its files stay; {delete} removes them");
             return Ok(Intent::Nothing { note: Some(note) });
         }
         let mut desired = self.dispose_of_disks(inputs, desired)?;
@@ -48,9 +48,9 @@ impl VerbPlanner for Delete {
             desired = abandon(inputs, desired)?;
         } else {
             root::check_can_go(inputs, &desired)?;
-            desired.fate = Fate::Destroyed;
+            desired.disposition = Disposition::Destroyed;
         }
-        Ok(Intent::change(desired, Power::Off(Purpose::Delete), Reach::Nothing))
+        Ok(Intent::change(desired, Power::Off(Purpose::Delete), Scope::Nothing))
     }
 }
 
@@ -74,7 +74,7 @@ impl Delete {
             }
             Some(Disposal::Delete) => {
                 for disk in managed {
-                    desired = disks::doom(inputs, desired, disk)?;
+                    desired = disks::mark_for_deletion(inputs, desired, disk)?;
                 }
             }
             None | Some(Disposal::Keep) => {}
@@ -85,11 +85,11 @@ impl Delete {
 
 /// An adopted domain stays. It loses the disks that are deleted, its secrets, and the roots that it does not use.
 fn abandon(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
-    for disk in desired.doomed_disks.clone() {
+    for disk in desired.disks_to_delete.clone() {
         desired = disks::undefine(desired, &disk.serial)?;
     }
     let mut desired = media::without_secrets(inputs, desired)?;
     desired.record.kept_roots.retain(|root| root.image.is_none());
-    desired.fate = Fate::Abandoned;
+    desired.disposition = Disposition::Abandoned;
     Ok(desired)
 }

@@ -18,9 +18,9 @@ pub fn intent(inputs: Inputs, planner: &dyn VerbPlanner) -> Result<Intent, Probl
     let would_act = inputs.old_record().is_some() || verb == Verb::Adopt || inputs.host().adopts(inputs.name());
     match (&workspace.description, verb) {
         (Description::Ahead(described), Verb::Adopt) => adopt::take_back(inputs, described),
-        (Description::Ahead(described), Verb::Stop) => Ok(stop::as_described(inputs, described)),
+        (Description::Ahead(described), Verb::Stop) => Ok(stop::unrecorded(inputs, described)),
         (Description::Ahead(_), _) => {
-            let adopt = CommandLine::hostler(&["adopt", inputs.name()]);
+            let adopt = CommandLine::hostler("adopt", inputs.name(), &[]);
             Err(Problem {
                 remedy: Some(Box::new(Remedy::Run(adopt))),
                 ..Problem::wrong_state(description::database_is_behind(workspace))

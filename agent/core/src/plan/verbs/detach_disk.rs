@@ -5,7 +5,7 @@ use crate::names::Serial;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, disks, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::{Problem, SubjectKind};
 use crate::record::Disk;
 use crate::remedy::{Choice, RequestField};
@@ -41,14 +41,14 @@ impl VerbPlanner for DetachDisk<'_> {
             None => self.unrecorded(inputs, desired),
         };
         let desired = desired.map_err(|problem| problem.about(SubjectKind::Disk, self.serial))?;
-        let reach = Reach::Detach {
+        let scope = Scope::Detach {
             serial: self.serial.clone(),
             next_boot: self.next_boot,
         };
         Ok(Intent::change(
             disks::undefine(desired, self.serial)?,
             Power::Keep,
-            reach,
+            scope,
         ))
     }
 }
@@ -73,7 +73,7 @@ impl DetachDisk<'_> {
             let problem = Problem::wrong_state("a disk cannot be deleted while the guest has it");
             return Err(problem.retry_with([Choice::new(RequestField::NextBoot, false)]));
         }
-        disks::doom(inputs, desired, disk)
+        disks::mark_for_deletion(inputs, desired, disk)
     }
 
     /// A drive that somebody else added, or what is left of a detach that waits for the next boot.

@@ -1,11 +1,11 @@
 //! EjectIso: empties one drive of a workspace, or all that hold ISOs of the catalogue.
 
 use super::contract::{Needs, VerbPlanner};
-use crate::names::Target as DriveName;
+use crate::names::DriveName;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{isos, media, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::request::Disruption;
 
@@ -40,6 +40,6 @@ impl VerbPlanner for EjectIso<'_> {
         for drive in &drives {
             desired = isos::put(inputs, desired, drive, None)?;
         }
-        Ok(Intent::change(desired, Power::Keep, Reach::Isos(drives)))
+        Ok(Intent::change(desired, Power::Keep, Scope::Isos(drives)))
     }
 }

@@ -1,17 +1,17 @@
 //! InsertIso: puts an ISO of the catalogue into one of the drives of a workspace.
 
 use super::contract::{Needs, VerbPlanner};
-use crate::names::{Name, Target as DriveName};
+use crate::names::{DriveName, PlainName};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, isos, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::remedy::{Choice, RequestField};
 use crate::request::Disruption;
 
 pub struct InsertIso<'a> {
-    pub iso: &'a Name,
+    pub iso: &'a PlainName,
     pub drive: Option<&'a DriveName>,
 }
 
@@ -33,7 +33,7 @@ impl VerbPlanner for InsertIso<'_> {
         let desired = isos::with_drives(inputs, desired)?;
         let drive = self.choose_drive(inputs, &desired)?;
         let desired = isos::put(inputs, desired, &drive, Some((self.iso, &file)))?;
-        Ok(Intent::change(desired, Power::Keep, Reach::Isos(vec![drive])))
+        Ok(Intent::change(desired, Power::Keep, Scope::Isos(vec![drive])))
     }
 }
 
@@ -44,7 +44,7 @@ impl InsertIso<'_> {
             isos::check_is_for_isos(inputs, desired, drive)?;
             return Ok(drive.clone());
         }
-        let holding = |wanted: Option<&Name>| desired.record.isos().find(|(_, iso)| *iso == wanted);
+        let holding = |wanted: Option<&PlainName>| desired.record.isos().find(|(_, iso)| *iso == wanted);
         if let Some((drive, _)) = holding(Some(self.iso)).or(holding(None)) {
             return Ok(drive.clone());
         }

@@ -6,7 +6,7 @@ use crate::names::LabelKey;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::open;
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::request::Disruption;
 use crate::spec::Labels;
@@ -39,6 +39,6 @@ impl VerbPlanner for Label<'_> {
             let present = record.labels.iter().filter(|(key, _)| declared.contains_key(*key));
             *declared = present.map(|(key, value)| (key.clone(), value.clone())).collect();
         }
-        Ok(Intent::change(desired, Power::Keep, Reach::Nothing))
+        Ok(Intent::change(desired, Power::Keep, Scope::Nothing))
     }
 }

@@ -2,12 +2,13 @@
 
 mod adopt;
 mod attach_disk;
-mod choose;
 mod contract;
+mod converge;
 mod delete;
 mod described;
 mod detach_disk;
 mod eject_iso;
+mod identity;
 mod insert_iso;
 mod label;
 mod prune_images;
@@ -15,6 +16,7 @@ mod put;
 mod rebuild;
 mod release;
 mod remove_iso;
+mod renamed;
 mod resize_disk;
 mod restart;
 mod rollback;
@@ -22,6 +24,80 @@ mod start;
 mod stop;
 mod update;
 
-pub use self::choose::of;
 pub use self::contract::{Filesystems, Needs, VerbPlanner};
-pub use self::described::intent;
+pub use self::identity::intent;
+pub use self::renamed::domain_was_renamed;
+use crate::record::Shelf;
+use crate::request::{Command, Request, Task};
+
+/// The planner of the request.
+pub fn of(request: &Request) -> Box<dyn VerbPlanner + '_> {
+    match &request.command {
+        Command::Workspace(_, task) => of_task(request, task),
+        Command::PutIso { name, digest, url } => Box::new(put::Put {
+            shelf: Shelf::Isos,
+            name,
+            digest,
+            url: url.as_ref(),
+        }),
+        Command::PutImage { name, digest, url } => Box::new(put::Put {
+            shelf: Shelf::Images,
+            name,
+            digest,
+            url: url.as_ref(),
+        }),
+        Command::RemoveIso { name, eject: _ } => Box::new(remove_iso::RemoveIso { name }),
+        Command::PruneImages { all } => Box::new(prune_images::PruneImages { all: *all }),
+    }
+}
+
+fn of_task<'a>(request: &'a Request, task: &'a Task) -> Box<dyn VerbPlanner + 'a> {
+    match task {
+        Task::Start {
+            spec,
+            secrets,
+            rebuild_key,
+        } => Box::new(start::Start {
+            spec: spec.as_ref(),
+            secrets,
+            rebuild_key: rebuild_key.as_ref().filter(|key| !key.is_empty()),
+            given_ceiling: request.ceiling,
+        }),
+        Task::Update { spec, unset } => Box::new(update::Update {
+            spec: spec.as_ref(),
+            unset,
+            given_ceiling: request.ceiling,
+        }),
+        Task::Restart => Box::new(restart::Restart),
+        // Whether to hibernate is policy's decision, which gets the flag as a fact.
+        Task::Stop {
+            if_exists,
+            hibernate: _,
+        } => Box::new(stop::Stop { if_exists: *if_exists }),
+        Task::Rebuild { spec } => Box::new(rebuild::Rebuild { spec: spec.as_ref() }),
+        Task::Rollback => Box::new(rollback::Rollback),
+        Task::AttachDisk { disk, next_boot } => Box::new(attach_disk::AttachDisk {
+            disk,
+            next_boot: *next_boot,
+        }),
+        Task::DetachDisk {
+            serial,
+            next_boot,
+            delete,
+        } => Box::new(detach_disk::DetachDisk {
+            serial,
+            next_boot: *next_boot,
+            delete: *delete,
+        }),
+        Task::ResizeDisk { serial, size } => Box::new(resize_disk::ResizeDisk { serial, size: *size }),
+        Task::Delete { disks } => Box::new(delete::Delete { disks: *disks }),
+        Task::Label { set, remove } => Box::new(label::Label { set, remove }),
+        Task::Adopt => Box::new(adopt::Adopt),
+        Task::Release => Box::new(release::Release),
+        Task::InsertIso { iso, target } => Box::new(insert_iso::InsertIso {
+            iso,
+            drive: target.as_ref(),
+        }),
+        Task::EjectIso { target } => Box::new(eject_iso::EjectIso { drive: target.as_ref() }),
+    }
+}

@@ -1,11 +1,11 @@
 //! PutIso and PutImage: store a file under a name. A new version of an ISO goes to every workspace that uses it.
 
 use super::contract::{Needs, VerbPlanner};
-use crate::names::{Digest, Name};
+use crate::names::{Digest, PlainName};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::{Context, Inputs};
 use crate::plan::desired::{isos, open};
-use crate::plan::intent::{Intent, Power, Reach, StoreIntent};
+use crate::plan::intent::{Intent, Power, Scope, StoreIntent};
 use crate::plan::step::Source;
 use crate::problem::Problem;
 use crate::record::{Change, Entry, Shelf};
@@ -14,7 +14,7 @@ use crate::spec::Url;
 
 pub struct Put<'a> {
     pub shelf: Shelf,
-    pub name: &'a Name,
+    pub name: &'a PlainName,
     pub digest: &'a Digest,
     /// Without one, the file is the upload with that digest.
     pub url: Option<&'a Url>,
@@ -82,6 +82,6 @@ impl VerbPlanner for Put<'_> {
         for drive in &drives {
             desired = isos::put(inputs, desired, drive, Some((self.name, &file)))?;
         }
-        Ok(Intent::change(desired, Power::Keep, Reach::Isos(drives)))
+        Ok(Intent::change(desired, Power::Keep, Scope::Isos(drives)))
     }
 }

@@ -4,7 +4,7 @@ use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{devices, open, root, spec};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::Secrets;
@@ -34,7 +34,7 @@ impl VerbPlanner for Rebuild<'_> {
         Ok(Intent::change(
             desired,
             Power::Cycle(Purpose::Rebuild),
-            Reach::Everything,
+            Scope::Everything,
         ))
     }
 }

@@ -3,8 +3,8 @@
 use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Fate, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::desired::{Disposition, open};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::request::Disruption;
 
@@ -24,8 +24,8 @@ impl VerbPlanner for Release {
             return Ok(not_a_workspace(inputs));
         };
         let mut desired = open::record_only(record.clone())?;
-        desired.fate = Fate::Released;
-        Ok(Intent::change(desired, Power::Keep, Reach::Nothing))
+        desired.disposition = Disposition::Released;
+        Ok(Intent::change(desired, Power::Keep, Scope::Nothing))
     }
 }
 

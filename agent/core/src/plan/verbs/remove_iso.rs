@@ -1,18 +1,18 @@
 //! RemoveIso: removes an ISO from the catalogue, and from every workspace that uses it if policy allows that.
 
 use super::contract::{Needs, VerbPlanner};
-use crate::names::Name;
+use crate::names::PlainName;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::{Context, Inputs};
 use crate::plan::desired::{isos, open};
-use crate::plan::intent::{Intent, Power, Reach, StoreIntent};
+use crate::plan::intent::{Intent, Power, Scope, StoreIntent};
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::record::{Change, Shelf};
 use crate::request::Disruption;
 use crate::text;
 
 pub struct RemoveIso<'a> {
-    pub name: &'a Name,
+    pub name: &'a PlainName,
 }
 
 impl VerbPlanner for RemoveIso<'_> {
@@ -57,6 +57,6 @@ impl VerbPlanner for RemoveIso<'_> {
                 isos::declare(desired, drive, None)
             };
         }
-        Ok(Intent::change(desired, Power::Keep, Reach::Isos(drives)))
+        Ok(Intent::change(desired, Power::Keep, Scope::Isos(drives)))
     }
 }

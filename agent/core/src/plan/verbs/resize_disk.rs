@@ -6,7 +6,7 @@ use crate::names::{HostPath, Serial};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, disks, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::remedy::CommandLine;
 use crate::request::Disruption;
@@ -37,7 +37,7 @@ impl VerbPlanner for ResizeDisk<'_> {
             Some(disk) => disk.size = Some(size),
             None => desired.record.spec.root_size = Some(size),
         }
-        Ok(Intent::change(desired, Power::Keep, Reach::Size(self.serial.clone())))
+        Ok(Intent::change(desired, Power::Keep, Scope::Size(self.serial.clone())))
     }
 }
 
@@ -79,7 +79,7 @@ impl ResizeDisk<'_> {
         }
         let state = inputs.state();
         if now < size && !matches!(state, State::Off | State::Running | State::Paused) {
-            let start = CommandLine::hostler(&["start", inputs.name()]);
+            let start = CommandLine::hostler("start", inputs.name(), &[]);
             let problem = Problem::wrong_state(format!("the guest is {state}"));
             return Err(problem.advise(start, |start| format!("run {start} first")));
         }

@@ -4,7 +4,7 @@ use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{devices, open, root};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::Secrets;
@@ -27,7 +27,7 @@ impl VerbPlanner for Restart {
         Ok(Intent::change(
             desired,
             Power::Reboot(Purpose::Restart),
-            Reach::Everything,
+            Scope::Everything,
         ))
     }
 }

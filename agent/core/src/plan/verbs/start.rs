@@ -1,12 +1,12 @@
 //! Start: creates the workspace if it is absent, applies what its ceiling allows, and leaves the guest running.
 
 use super::contract::{Needs, VerbPlanner};
+use super::converge;
 use crate::domain::State;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Desired, devices, open, root};
-use crate::plan::diff::drift;
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::desired::{devices, open};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::{Record, Secrets};
@@ -54,7 +54,7 @@ impl VerbPlanner for Start<'_> {
 
     fn needs(&self, workspace: Option<&ObservedWorkspace>) -> Needs {
         let looks_around = workspace.is_none_or(|workspace| !self.adds_nothing(workspace));
-        let converging = needs_to_converge(workspace, self.spec, self.given_ceiling);
+        let converging = converge::needs(workspace, self.spec, self.given_ceiling);
         Needs {
             inventory: looks_around,
             networks: looks_around,
@@ -67,7 +67,7 @@ impl VerbPlanner for Start<'_> {
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
         let desired = open::or_create(inputs, self.spec)?;
         inputs.check_not_in_job()?;
-        let mut desired = with_root(inputs, desired, self.has_new_key(inputs.workspace))?;
+        let mut desired = converge::with_root(inputs, desired, self.has_new_key(inputs.workspace))?;
         if self.rebuild_key.is_some() {
             desired.record.rebuild_key = self.rebuild_key.cloned();
         }
@@ -77,36 +77,6 @@ impl VerbPlanner for Start<'_> {
         } else {
             Power::Run
         };
-        Ok(Intent::change(desired, power, Reach::Everything))
+        Ok(Intent::change(desired, power, Scope::Everything))
     }
-}
-
-/// What a verb needs that applies a spec as far as its ceiling allows.
-pub fn needs_to_converge(
-    workspace: Option<&ObservedWorkspace>,
-    spec: Option<&Spec>,
-    given_ceiling: Option<Disruption>,
-) -> Needs {
-    let is_absent =
-        workspace.is_none_or(|workspace| workspace.current_record().is_none() && workspace.domain.is_none());
-    let names_isos = spec.is_some_and(|spec| spec.cdroms.is_some());
-    Needs {
-        image: is_absent || given_ceiling >= Some(Disruption::Reimage),
-        locked_trays: names_isos || given_ceiling >= Some(Disruption::Shutdown),
-        ..Needs::BOOT
-    }
-}
-
-/// A new workspace gets its first root. Another gets a new one if that is asked for, or if the spec calls for one and
-/// the ceiling allows it.
-pub fn with_root(inputs: Inputs, desired: Desired, is_asked_for: bool) -> Result<Desired, Problem> {
-    if inputs.old_record().is_none() && !inputs.has_domain() {
-        return root::make(inputs, desired);
-    }
-    let is_outdated = || !drift::awaiting_rebuild(&desired.record, inputs.world()).is_empty();
-    if !(is_asked_for || (inputs.ceiling >= Disruption::Reimage && is_outdated())) {
-        return root::reconcile(inputs, desired);
-    }
-
-    root::replace(inputs, desired, root::make)
 }

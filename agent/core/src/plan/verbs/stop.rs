@@ -3,8 +3,8 @@
 use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Base, Desired, Fate, Rewrite, open};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::desired::{Base, Desired, Disposition, Rewrite, open};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::Record;
@@ -40,17 +40,17 @@ impl VerbPlanner for Stop {
     }
 }
 
-/// Policy decides by the described labels and disks. Nothing is recorded, so `adopt` can still take it back.
-pub fn as_described(inputs: Inputs, described: &Record) -> Intent {
+/// Policy decides by the labels and disks of `record`. Nothing is recorded, so `adopt` can still put that right.
+pub fn unrecorded(inputs: Inputs, record: &Record) -> Intent {
     let Some(domain) = &inputs.workspace.domain else {
         return Intent::NOTHING;
     };
     stopping(Desired {
-        fate: Fate::Unrecorded,
-        ..Desired::new(described.clone(), Rewrite::new(Base::Existing, domain.saved.clone()))
+        disposition: Disposition::Unrecorded,
+        ..Desired::new(record.clone(), Rewrite::new(Base::Existing, domain.persistent.clone()))
     })
 }
 
 fn stopping(desired: Desired) -> Intent {
-    Intent::change(desired, Power::Off(Purpose::Stop), Reach::Nothing)
+    Intent::change(desired, Power::Off(Purpose::Stop), Scope::Nothing)
 }

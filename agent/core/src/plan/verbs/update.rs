@@ -3,15 +3,17 @@
 use std::net::Ipv4Addr;
 
 use super::contract::{Needs, VerbPlanner};
-use super::start;
+use super::converge;
 use crate::difference::{Difference, NONE};
+use crate::domain::State;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, devices, media, open, root, spec};
-use crate::plan::intent::{Intent, Power, Reach};
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
 use crate::record::{Origin, Secrets};
+use crate::remedy::CommandLine;
 use crate::request::Disruption;
 use crate::spec::{Application, Boot, Labels, Spec, SpecKey};
 
@@ -27,7 +29,7 @@ impl VerbPlanner for Update<'_> {
     }
 
     fn needs(&self, workspace: Option<&ObservedWorkspace>) -> Needs {
-        let converging = start::needs_to_converge(workspace, self.spec, self.given_ceiling);
+        let converging = converge::needs(workspace, self.spec, self.given_ceiling);
         Needs {
             locked_trays: converging.locked_trays || self.unset.contains(&SpecKey::Cdroms),
             ..converging
@@ -42,7 +44,11 @@ impl VerbPlanner for Update<'_> {
                 desired = unset(inputs, desired, *key)?;
             }
         }
-        let desired = start::with_root(inputs, desired, false)?;
+        // A hibernated guest would have to be restored to give up its root, so a new one stays pending.
+        let desired = match inputs.state() {
+            State::Saved => root::reconcile(inputs, desired)?,
+            _ => converge::with_root(inputs, desired, false)?,
+        };
         // With no spec, it still applies the recorded one.
         let given = self.spec.cloned().unwrap_or_default();
         let desired = devices::align(inputs, desired, Some(&given), &Secrets::new())?;
@@ -51,7 +57,7 @@ impl VerbPlanner for Update<'_> {
         } else {
             Power::Keep
         };
-        Ok(Intent::change(desired, power, Reach::Everything))
+        Ok(Intent::change(desired, power, Scope::Everything))
     }
 }
 
@@ -65,8 +71,9 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
             )));
         }
         SpecKey::Disks => {
+            let get = CommandLine::hostler("get", name, &[]);
             return Err(Problem::invalid(format!(
-                "`disks` cannot be unset; `hostler get {name}` lists them, and `hostler detach-disk` removes each"
+                "`disks` cannot be unset; {get} lists them, and `hostler detach-disk` removes each"
             )));
         }
         SpecKey::CloudInit => desired = media::without_seed(inputs, desired)?,

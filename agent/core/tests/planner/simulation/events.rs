@@ -7,7 +7,7 @@ use super::state::{Simulation, define_with_extras};
 #[derive(Clone, Debug)]
 pub enum Event {
     Enter(State),
-    /// Takes a drive out of the saved definition. Indexes wrap around.
+    /// Takes a drive out of the persistent definition. Indexes wrap around.
     DropDrive(usize),
     SetMemory,
     /// Its owner defines it afresh.
@@ -26,7 +26,7 @@ pub fn suffer(sim: &mut Simulation, name: &str, event: &Event) {
     match (event, sim.domain(name)) {
         (Event::Enter(next), _) => enter(sim, name, *next),
         (Event::DropDrive(index), Some(domain)) => {
-            if let Some(drive) = wrapping(&domain.saved.drives, *index) {
+            if let Some(drive) = wrapping(&domain.persistent.drives, *index) {
                 sim.host.virsh().edit(name, &[Edit::remove(Part::drive(&drive.target))]);
             }
         }

@@ -1,6 +1,6 @@
 //! Runs a plan as the agent's executor does, by following `Operation::next`.
 
-use hostler_core::domain::State;
+use hostler_core::domain::{Drive, State};
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::{Next, Operation, Status, StepStatus};
 use hostler_core::plan::{Action, Approved, Condition, DomainAction, Loads, Step, Tray};
@@ -27,7 +27,7 @@ pub fn run(
     watch: &dyn Fn(&Simulation, &Step),
 ) -> Operation {
     let mut operation = Operation::new("id".into(), None, request, "unix:test".into(), false, 0);
-    operation.adopt_plan(plan);
+    operation.take_plan(plan);
     operation.status = Status::Running;
     loop {
         match operation.next(plan) {
@@ -181,8 +181,10 @@ fn check_fits_state(sim: &Simulation, name: &Name, action: &Action) -> Result<()
             "there is nothing to resume",
         ),
         Action::Domain(DomainAction::Hibernate) => require(state != State::Saved, "the guest is saved already"),
-        Action::Domain(DomainAction::Plug { target, .. }) => {
-            require(drive(target).is_none(), "the target is taken")?;
+        Action::Domain(DomainAction::Plug { target, element }) => {
+            // The undo of an unplug that never took effect finds the drive in place.
+            let is_in_place = |drive: Drive| drive.path.is_some_and(|path| element.contains(&*path));
+            require(drive(target).is_none_or(is_in_place), "the target is taken")?;
             can_change_devices()
         }
         Action::Domain(DomainAction::Unplug { .. }) if state.is_active() => can_change_devices(),

@@ -1,6 +1,6 @@
 //! A policy whose answers the test chooses.
 
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Graceful, Hook, Method, Policy, Vote};
 use hostler_core::units::Span;
 
@@ -37,7 +37,7 @@ impl Default for Answers {
 }
 
 impl Policy for Answers {
-    fn votes(&self, hook: Hook, facts: &Snapshot, bundled: bool) -> Vec<Vote> {
+    fn votes(&self, hook: Hook, facts: &Facts, bundled: bool) -> Vec<Vote> {
         let answer = match hook {
             Hook::Shutdown => self.shutdown.clone(),
             Hook::Escalate => self.escalate.clone(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hostler_core::domain::{Domain, Edit, Part, State};
-use hostler_core::names::{Digest, HostPath, Name};
+use hostler_core::names::{Digest, HostPath, Name, PlainName};
 use hostler_core::observed::{HostConfig, Inventory};
 use hostler_core::record::{Change, Entry, Record, Shelf};
 use hostler_fake_host::{FakeFile, FakeHost, Role, foreign_domain};
@@ -163,7 +163,7 @@ impl Simulation {
         }
     }
 
-    fn unlist(&mut self, shelf: Shelf, name: &Name) {
+    fn unlist(&mut self, shelf: Shelf, name: &PlainName) {
         self.catalogue
             .retain(|entry| entry.shelf != shelf || entry.name != *name);
     }

@@ -7,6 +7,7 @@ use hostler_core::domain::{Definition, Domain, Part, Pause, State};
 use hostler_core::names::HostPath;
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{ForcePermit, Method};
+use hostler_core::remedy::CommandLine;
 use hostler_core::spec::Format;
 use hostler_core::units::{Size, Span};
 use tokio::time::Instant;
@@ -57,7 +58,7 @@ impl Domains {
         match action {
             DomainAction::Define { xml } => {
                 self.changes.define(name, xml).await?;
-                check_kept(&Definition::parse(xml)?, &self.existing(name).await?.saved)
+                check_kept(&Definition::parse(xml)?, &self.existing(name).await?.persistent)
             }
             DomainAction::Redefine(edits) => {
                 let redefined = self.changes.redefine(name, edits).await?;
@@ -105,7 +106,7 @@ impl Domains {
     async fn undefine(&self, name: &str, uuid: &str, tpm: TpmState) -> Result<(), HostError> {
         let domain = self.queries.domain(name).await?;
         // A domain with another UUID is somebody else's.
-        let Some(domain) = domain.filter(|domain| domain.saved.uuid == uuid) else {
+        let Some(domain) = domain.filter(|domain| domain.persistent.uuid == uuid) else {
             return Ok(());
         };
         match domain.state {
@@ -138,7 +139,7 @@ impl Domains {
             State::Saved => Start::Restore,
             _ => Start::ColdBoot,
         };
-        if let Some(log) = &domain.saved.console_log {
+        if let Some(log) = &domain.persistent.console_log {
             self.logs.set_aside(name, log, start).await;
         }
         if start == Start::ColdBoot {
@@ -147,8 +148,9 @@ impl Domains {
         match self.changes.restore(name).await {
             // The remedy comes after the cause, so the cause becomes part of the message.
             Err(error) if error.kind() == HostErrorKind::Failed => Err(HostError::failed(format!(
-                "{}; `stop --force` discards the saved memory",
-                with_causes(&error)
+                "{}; {} discards the saved memory",
+                with_causes(&error),
+                CommandLine::hostler("stop", name, &["--force"])
             ))),
             result => result,
         }
@@ -217,7 +219,7 @@ impl Domains {
         let mut wanted = Definition::parse(&format!("<domain><devices>{element}</devices></domain>"))?;
         let wanted_path = wanted.drives.pop().and_then(|drive| drive.path);
         let lacks_it = |live: Definition| live.drive(target).is_none_or(|drive| drive.path != wanted_path);
-        // A guest that has stopped meanwhile finds the disk in the saved definition.
+        // A guest that has stopped meanwhile finds the disk in the persistent definition.
         if self.queries.running(name).await?.is_some_and(lacks_it) {
             self.monitor.check_responsive(name).await?;
             self.changes.attach(name, element).await?;
@@ -306,7 +308,7 @@ impl Domains {
         )))
     }
 
-    /// With no guest, the saved definition decides, so the medium counts as loaded.
+    /// With no guest, the persistent definition decides, so the medium counts as loaded.
     async fn is_loaded(&self, name: &str, change: &MediumChange<'_>) -> Result<bool, HostError> {
         let Some(live) = self.queries.running(name).await? else {
             return Ok(true);
@@ -345,7 +347,7 @@ impl Domains {
 fn check_kept(sent: &Definition, kept: &Definition) -> Result<(), HostError> {
     if !sent.agrees_with(kept) {
         return Err(HostError::failed(
-            "the saved definition is not the one that was sent; is another tool changing it?",
+            "the persistent definition is not the one that was sent; is another tool changing it?",
         ));
     }
     Ok(())

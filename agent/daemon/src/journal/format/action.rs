@@ -108,11 +108,23 @@ impl Stored for Part {
 
     fn store(part: &Self::Core) -> Self {
         let (path, only) = part.clone().into_parts();
+        let only = only.map(
+            |domain::Filter {
+                 child,
+                 attribute,
+                 value,
+             }| (child, attribute, value),
+        );
         Self { path, only }
     }
 
     fn load(self) -> Self::Core {
         let Self { path, only } = self;
+        let only = only.map(|(child, attribute, value)| domain::Filter {
+            child,
+            attribute,
+            value,
+        });
         domain::Part::restore(path, only)
     }
 }

@@ -10,7 +10,7 @@ use hostler_core::facts;
 use super::convert::{Shared, stored_struct};
 
 stored_struct! {
-    Facts for facts::Snapshot {} if_set {
+    Facts for facts::Facts {} if_set {
         request: Request,
         workspace: Workspace,
         attempt: Attempt,

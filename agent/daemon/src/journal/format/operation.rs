@@ -1,12 +1,12 @@
 //! The stored operation, as its first write leaves it.
 
-use hostler_core::{difference, domain, operation, plan, request};
+use hostler_core::{difference, domain, operation, plan};
 
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::effect::Effect;
 use super::policy::Decision;
 use super::problem::Problem;
-use super::request::Disruption;
+use super::request::{Disruption, Verb};
 use super::values::{Digest, Name};
 
 stored_struct! {
@@ -67,6 +67,7 @@ stored_struct! {
         undo: StepKind,
         condition: Trigger,
         condition_held: bool,
+        failure: StepFailure,
     }
 }
 
@@ -77,30 +78,6 @@ stored_struct! {
         saved: String,
         live: Option<String>,
         remedy: String,
-    }
-}
-
-stored_enum! {
-    Verb for request::Verb {
-        Start = "start",
-        Update = "update",
-        Restart = "restart",
-        Stop = "stop",
-        Rebuild = "rebuild",
-        Rollback = "rollback",
-        AttachDisk = "attach-disk",
-        DetachDisk = "detach-disk",
-        ResizeDisk = "resize-disk",
-        Delete = "delete",
-        Label = "label",
-        Adopt = "adopt",
-        Release = "release",
-        IsoPut = "iso-put",
-        IsoRm = "iso-rm",
-        IsoInsert = "iso-insert",
-        IsoEject = "iso-eject",
-        ImagePut = "image-put",
-        ImagePrune = "image-prune",
     }
 }
 
@@ -186,5 +163,12 @@ stored_enum! {
 stored_enum! {
     Trigger for operation::Trigger {
         TrayLocked = "tray-locked",
+    }
+}
+
+stored_enum! {
+    StepFailure for operation::StepFailure {
+        Guarded = "guarded",
+        Attempted = "attempted",
     }
 }

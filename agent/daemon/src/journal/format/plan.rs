@@ -2,10 +2,11 @@
 
 use hostler_core::{observed, plan};
 
-use super::action::Action;
+use super::action::{Action, Part};
 use super::convert::{NotStored, Stored, declare_struct, stored_enum, stored_struct};
+use super::operation::State;
 use super::request::Disruption;
-use super::values::{HostPath, Name};
+use super::values::{Digest, HostPath, Name, Setting};
 
 stored_struct! {
     Plan for plan::Plan {
@@ -36,6 +37,7 @@ declare_struct! {
         forbids_force: bool,
     } if_set {
         condition: Condition,
+        renamed_domain: Name,
     }
 }
 
@@ -45,6 +47,7 @@ impl Stored for Step {
     fn store(step: &Self::Core) -> Self {
         let plan::Step {
             workspace,
+            renamed_domain,
             summary,
             disruption,
             action,
@@ -55,6 +58,7 @@ impl Stored for Step {
         } = step;
         Self {
             workspace: Stored::store(workspace),
+            renamed_domain: Stored::store(renamed_domain),
             summary: summary.clone(),
             disruption: Stored::store(disruption),
             action: Stored::store(action),
@@ -69,6 +73,7 @@ impl Stored for Step {
     fn load(self) -> Self::Core {
         let Self {
             workspace,
+            renamed_domain,
             summary,
             disruption,
             action,
@@ -85,6 +90,7 @@ impl Stored for Step {
         };
         plan::Step {
             workspace: workspace.load(),
+            renamed_domain: renamed_domain.load(),
             summary,
             disruption: disruption.load(),
             action: action.load(),
@@ -106,6 +112,9 @@ stored_enum! {
 stored_enum! {
     Guard for plan::Guard {
         Domain { uuid: String } = "domain",
+        Power { state: State } = "power",
+        Parts { parts: Vec<Part>, digest: Digest } = "parts",
+        Setting { setting: Setting, values: Vec<String>, parts: Vec<Part> } = "setting",
         Drive { side: Side, target: String, files: Vec<HostPath> } = "drive",
         File { path: HostPath, id: FileId } = "file",
         Mount { path: HostPath, mount: String } = "mount",

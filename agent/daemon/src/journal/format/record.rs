@@ -6,7 +6,9 @@ use hostler_core::record;
 
 use super::convert::{stored_enum, stored_struct};
 use super::spec::{Bus, Cache, Expect, Format, Spec};
-use super::values::{Digest, DriveName, HostPath, ImageSource, Labels, Name, SecretName, Sensitive, Serial, Size};
+use super::values::{
+    Digest, DriveName, HostPath, ImageSource, Labels, Name, PlainName, SecretName, Sensitive, Serial, Size,
+};
 
 stored_enum! {
     Origin for record::Origin {
@@ -112,7 +114,7 @@ stored_struct! {
 stored_struct! {
     Entry for record::Entry {
         shelf: Shelf,
-        name: Name,
+        name: PlainName,
         digest: Digest,
         source: String,
         created: i64,
@@ -124,6 +126,6 @@ stored_enum! {
         Save(record: Box<Record>) = "save",
         Forget(name: Name) = "forget",
         List(entry: Entry) = "list",
-        Unlist(shelf: Shelf, name: Name) = "unlist",
+        Unlist(shelf: Shelf, name: PlainName) = "unlist",
     }
 }

@@ -8,7 +8,7 @@ use hostler_core::{names, record, request};
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::json::encode;
 use super::spec::{DiskSpec, Spec};
-use super::values::{Digest, DriveName, LabelKey, Labels, Name, Serial, Size, Span, SpecKey, Url};
+use super::values::{Digest, DriveName, LabelKey, Labels, Name, PlainName, Serial, Size, Span, SpecKey, Url};
 
 /// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
 pub fn fingerprint(request: &request::Request) -> names::Digest {
@@ -22,6 +22,30 @@ stored_enum! {
         Shutdown = "shutdown",
         Reimage = "reimage",
         Destroy = "destroy",
+    }
+}
+
+stored_enum! {
+    Verb for request::Verb {
+        Start = "start",
+        Update = "update",
+        Restart = "restart",
+        Stop = "stop",
+        Rebuild = "rebuild",
+        Rollback = "rollback",
+        AttachDisk = "attach-disk",
+        DetachDisk = "detach-disk",
+        ResizeDisk = "resize-disk",
+        Delete = "delete",
+        Label = "label",
+        Adopt = "adopt",
+        Release = "release",
+        IsoPut = "iso-put",
+        IsoRm = "iso-rm",
+        IsoInsert = "iso-insert",
+        IsoEject = "iso-eject",
+        ImagePut = "image-put",
+        ImagePrune = "image-prune",
     }
 }
 
@@ -54,9 +78,9 @@ stored_struct! {
 stored_enum! {
     Command for request::Command {
         Workspace(name: Name, task: Box<Task>) = "workspace",
-        PutIso { name: Name, digest: Digest, url: Option<Url> } = "put-iso",
-        RemoveIso { name: Name, eject: bool } = "remove-iso",
-        PutImage { name: Name, digest: Digest, url: Option<Url> } = "put-image",
+        PutIso { name: PlainName, digest: Digest, url: Option<Url> } = "put-iso",
+        RemoveIso { name: PlainName, eject: bool } = "remove-iso",
+        PutImage { name: PlainName, digest: Digest, url: Option<Url> } = "put-image",
         PruneImages { all: bool } = "prune-images",
     }
 }
@@ -81,7 +105,7 @@ stored_enum! {
         Label { set: Labels, remove: Vec<LabelKey> } = "label",
         Adopt = "adopt",
         Release = "release",
-        InsertIso { iso: Name, target: Option<DriveName> } = "insert-iso",
+        InsertIso { iso: PlainName, target: Option<DriveName> } = "insert-iso",
         EjectIso { target: Option<DriveName> } = "eject-iso",
     }
 }

@@ -9,7 +9,9 @@ use std::net::IpAddr;
 use hostler_core::spec;
 
 use super::convert::{stored_enum, stored_struct};
-use super::values::{Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, Name, Sensitive, Serial, Size, Span};
+use super::values::{
+    Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, PlainName, Sensitive, Serial, Size, Span,
+};
 
 stored_enum! { CloneMode for spec::CloneMode { Linked = "linked", Full = "full" } }
 stored_enum! { GuestOs for spec::GuestOs { Linux = "linux", Windows = "windows" } }
@@ -119,14 +121,14 @@ stored_struct! {
 
 stored_struct! {
     Cdrom for spec::Cdrom {} if_set {
-        iso: Name,
+        iso: PlainName,
     }
 }
 
 stored_struct! {
     Share for spec::Share {
         path: HostPath,
-        tag: Name,
+        tag: PlainName,
     } if_set {
         driver: ShareDriver,
         read_only: bool,

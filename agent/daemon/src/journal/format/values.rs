@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hostler_core::{names, spec, units};
+use hostler_core::{domain, names, spec, units};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::convert::Stored;
@@ -50,13 +50,15 @@ macro_rules! stored_text {
 }
 
 stored_text!(Name for names::Name, ToString::to_string, checked);
+stored_text!(PlainName for names::PlainName, ToString::to_string, checked);
 stored_text!(Serial for names::Serial, ToString::to_string, checked);
-stored_text!(DriveName for names::Target, ToString::to_string, checked);
+stored_text!(DriveName for names::DriveName, ToString::to_string, checked);
 stored_text!(Digest for names::Digest, ToString::to_string, checked);
 stored_text!(Mac for names::Mac, ToString::to_string, checked);
 stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);
 stored_text!(SpecKey for spec::SpecKey, ToString::to_string, checked);
+stored_text!(Setting for domain::setting::Setting, ToString::to_string, checked);
 stored_text!(HostPath for names::HostPath, ToString::to_string, read_path);
 stored_text!(ImageSource for spec::ImageSource, write_image, read_image);
 stored_text!(Sensitive for names::Sensitive, names::Sensitive::reveal, read_sensitive);

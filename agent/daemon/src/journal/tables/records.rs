@@ -1,6 +1,6 @@
 //! The records of the workspaces, the catalogue, and the ISO files that wait to be removed.
 
-use hostler_core::names::{Digest, Name};
+use hostler_core::names::{Digest, Name, PlainName};
 use hostler_core::record::{Entry, Record, Shelf};
 use rusqlite::{Connection, params};
 
@@ -71,7 +71,7 @@ pub fn list(connection: &Connection, entry: &Entry) -> rusqlite::Result<()> {
     Ok(())
 }
 
-pub fn unlist(connection: &Connection, shelf: Shelf, name: &Name) -> rusqlite::Result<()> {
+pub fn unlist(connection: &Connection, shelf: Shelf, name: &PlainName) -> rusqlite::Result<()> {
     let values = [shelf_key(shelf), name];
     connection.execute("DELETE FROM catalogue WHERE shelf = ? AND name = ?", values)?;
     Ok(())

@@ -32,7 +32,7 @@ pub async fn holds(step: &StepContext<'_>) -> Result<bool, Problem> {
 
 async fn lacks_a_medium(step: &StepContext<'_>, loads: &Loads) -> Result<bool, Problem> {
     // With no guest, the persistent definition decides, and that has the files.
-    let Some(live) = step.host().running(step.workspace()).await? else {
+    let Some(live) = step.host().running(step.domain()).await? else {
         return Ok(false);
     };
     let is_loaded = |drive: &str, file| live.drive(drive).is_some_and(|drive| drive.holds(file));

@@ -1,9 +1,10 @@
 //! One action of a running plan: what it may use, and how it reports.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hostler_core::domain::State;
-use hostler_core::facts::Snapshot;
+use hostler_core::facts::Facts;
 use hostler_core::names::Name;
 use hostler_core::operation::Target;
 use hostler_core::plan::{Action, Plan, Step};
@@ -27,6 +28,7 @@ pub struct StepContext<'a> {
     execution: &'a Execution<'a>,
     index: usize,
     direction: Direction,
+    has_acted: AtomicBool,
 }
 
 impl<'a> StepContext<'a> {
@@ -35,6 +37,7 @@ impl<'a> StepContext<'a> {
             execution,
             index,
             direction,
+            has_acted: AtomicBool::new(false),
         }
     }
 
@@ -84,14 +87,29 @@ impl<'a> StepContext<'a> {
         self.handle().read(|operation| operation.recovered)
     }
 
+    /// Notes that the step is about to act. It is done again if libvirtd goes away before it has answered.
+    pub fn begin_to_act(&self) {
+        self.has_acted.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the step is certain not to have changed anything yet.
+    pub fn is_first_attempt(&self) -> bool {
+        !(self.is_undo() || self.is_recovering() || self.has_acted.load(Ordering::Relaxed))
+    }
+
     pub fn workspace(&self) -> &Name {
         let workspace = self.planned().workspace.as_ref();
         workspace.expect("an action on a domain names its workspace")
     }
 
+    /// The name by which libvirt knows the workspace's domain.
+    pub fn domain(&self) -> &Name {
+        self.plan().domain_of(self.workspace())
+    }
+
     /// The state of the workspace's domain at this moment.
     pub async fn state(&self) -> Result<State, Problem> {
-        let (state, _) = self.host().state(self.workspace()).await?;
+        let (state, _) = self.host().state(self.domain()).await?;
         Ok(state)
     }
 
@@ -113,7 +131,7 @@ impl<'a> StepContext<'a> {
     }
 
     /// A function that brings facts from the time of planning up to date.
-    pub fn amendment(&self) -> impl Fn(&mut Snapshot) + Send + use<> {
+    pub fn amendment(&self) -> impl Fn(&mut Facts) + Send + use<> {
         let (undoing, recovering) = (self.is_undo(), self.is_recovering());
         move |facts| {
             let request = facts.request.get_or_insert_default();
@@ -124,7 +142,7 @@ impl<'a> StepContext<'a> {
     }
 
     /// Asks policy in the middle of the operation.
-    pub async fn ask(&self, hook: Hook, mut facts: Snapshot) -> Decision {
+    pub async fn ask(&self, hook: Hook, mut facts: Facts) -> Decision {
         let amend = self.amendment();
         amend(&mut facts);
         let plugins = self.execution.plugins.clone();

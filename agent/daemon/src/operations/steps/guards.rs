@@ -1,6 +1,6 @@
 //! Checks that a step still finds what it was planned for. Recovery and undo pass through here too.
 //!
-//! A step whose guard does not hold fails before it acts. An undo leaves alone what has become somebody else's, and
+//! A step whose guard does not hold fails before it acts, and is not undone. An undo leaves alone what has become somebody else's, and
 //! takes back the rest.
 
 use std::borrow::Cow;
@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use hostler_core::domain::{Definition, Domain, Edit, Part, State};
 use hostler_core::names::HostPath;
 use hostler_core::observed::{File, Look};
+use hostler_core::operation::StepFailure;
 use hostler_core::plan::{Action, DomainAction, Guard, Side};
 use hostler_core::problem::{Problem, Reason};
 
@@ -35,6 +36,9 @@ pub async fn permitted_action<'a>(step: &'a StepContext<'_>) -> Result<Option<Co
             continue;
         };
         if !step.is_undo() {
+            let failure = step.is_first_attempt().then_some(StepFailure::Guarded);
+            step.handle()
+                .update(|operation| operation.steps[step.index()].failure = failure);
             let message = format!("the host has changed since the plan was made: {change}");
             return Err(Problem::new(Reason::StepFailed, message));
         }
@@ -43,12 +47,15 @@ pub async fn permitted_action<'a>(step: &'a StepContext<'_>) -> Result<Option<Co
             .and_then(|action| without_subject_of(guard, &action))
             .map(Cow::Owned);
     }
+    step.begin_to_act();
     Ok(action)
 }
 
 fn applies(step: &StepContext<'_>, guard: &Guard) -> bool {
     match guard {
-        Guard::Domain { .. } | Guard::Drive { .. } => true,
+        Guard::Domain { .. } | Guard::Drive { .. } | Guard::Setting { .. } => true,
+        Guard::Power { .. } => !step.is_undo(),
+        Guard::Parts { .. } => step.is_first_attempt(),
         // An undo opens other files than its step does.
         Guard::File { .. } | Guard::Mount { .. } if step.is_undo() => false,
         // A reboot of the host may renumber its devices, so a recovered boot or plug gets a whole storage check instead.
@@ -62,7 +69,11 @@ async fn look(step: &StepContext<'_>, guards: &[&Guard]) -> Result<Present, Prob
     let mut looks = BTreeMap::new();
     for guard in guards {
         match guard {
-            Guard::Domain { .. } | Guard::Drive { .. } => needs_domain = true,
+            Guard::Domain { .. }
+            | Guard::Power { .. }
+            | Guard::Parts { .. }
+            | Guard::Setting { .. }
+            | Guard::Drive { .. } => needs_domain = true,
             Guard::File { path, .. } | Guard::Mount { path, .. } => {
                 looks.insert(path.clone(), Look::Plain);
             }
@@ -73,7 +84,7 @@ async fn look(step: &StepContext<'_>, guards: &[&Guard]) -> Result<Present, Prob
         files: BTreeMap::new(),
     };
     if needs_domain {
-        present.domain = step.host().domain(step.workspace()).await?;
+        present.domain = step.host().domain(step.domain()).await?;
     }
     if !looks.is_empty() {
         present.files = step.host().inspect(&looks).await?;
@@ -86,13 +97,28 @@ impl Present {
     fn change_against(&self, guard: &Guard) -> Option<String> {
         match guard {
             Guard::Domain { uuid } => {
-                let found = &self.domain.as_ref()?.saved.uuid;
+                let found = &self.domain.as_ref()?.persistent.uuid;
                 (found != uuid).then(|| format!("the name now belongs to another domain, with the UUID {found}"))
+            }
+            Guard::Power { state } => {
+                let found = self.domain.as_ref()?.state;
+                (found != *state && found != State::Off)
+                    .then(|| format!("the guest was {state}, and now it is {found}"))
+            }
+            Guard::Parts { parts, digest } => {
+                let found = self.domain.as_ref()?.persistent.digest_of(parts).ok();
+                let change = "somebody else has edited the part of the definition that this step replaces";
+                (found.as_ref() != Some(digest)).then(|| change.to_owned())
+            }
+            Guard::Setting { setting, values, .. } => {
+                let mut settings = self.domain.as_ref()?.persistent.settings().unwrap_or_default();
+                let found = settings.remove(setting).unwrap_or_default();
+                (!values.contains(&found)).then(|| format!("somebody else has set `{setting}` to {found}"))
             }
             Guard::Drive { side, target, files } => {
                 let domain = self.domain.as_ref()?;
                 let definition = match side {
-                    Side::Persistent => &domain.saved,
+                    Side::Persistent => &domain.persistent,
                     Side::Live => domain.live.as_ref()?,
                 };
                 let drive = definition.drive(target).filter(|drive| drive.has_source)?;
@@ -114,10 +140,15 @@ impl Present {
 
 /// Of a change of the definition, the edits of other parts remain. Any other action is about the guard's subject alone.
 fn without_subject_of(guard: &Guard, action: &Action) -> Option<Action> {
-    let (Guard::Drive { target, .. }, Action::Domain(DomainAction::Redefine(edits))) = (guard, action) else {
+    let Action::Domain(DomainAction::Redefine(edits)) = action else {
         return None;
     };
-    let is_about_another = |edit: &&Edit| *edit.parts().0 != Part::drive(target);
+    let subject = match guard {
+        Guard::Drive { target, .. } => vec![Part::drive(target)],
+        Guard::Setting { parts, .. } | Guard::Parts { parts, .. } => parts.clone(),
+        Guard::Domain { .. } | Guard::Power { .. } | Guard::File { .. } | Guard::Mount { .. } => return None,
+    };
+    let is_about_another = |edit: &&Edit| !subject.contains(edit.part());
     let rest: Vec<Edit> = edits.iter().filter(is_about_another).cloned().collect();
     (!rest.is_empty()).then(|| DomainAction::Redefine(rest).into())
 }
@@ -131,7 +162,7 @@ pub async fn check_is_in_saved_guest(
     if step.is_undo() || step.state().await? != State::Saved {
         return Ok(());
     }
-    let domain = step.host().domain(step.workspace()).await?;
+    let domain = step.host().domain(step.domain()).await?;
     if domain
         .and_then(|domain| domain.live)
         .is_none_or(|saved| has_change(&saved))

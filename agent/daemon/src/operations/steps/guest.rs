@@ -5,6 +5,7 @@ use std::time::Duration;
 use hostler_core::plan::{Action, DomainAction};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record};
+use hostler_core::remedy::CommandLine;
 use hostler_core::spec::Ready;
 use tokio::time::{Instant, timeout_at};
 
@@ -20,7 +21,7 @@ const RECONNECT: Duration = Duration::from_secs(10);
 
 /// Waits until every check holds.
 pub async fn await_ready(step: &StepContext<'_>, checks: &Ready) -> Result<(), Problem> {
-    let (host, name) = (step.host(), step.workspace());
+    let (host, name) = (step.host(), step.domain());
     let mut wakeups = host.wakeups();
     let started = Instant::now();
     let deadline = started + checks.timeout().0;
@@ -40,7 +41,8 @@ pub async fn await_ready(step: &StepContext<'_>, checks: &Ready) -> Result<(), P
         }
         if Instant::now() >= deadline {
             let timeout = checks.timeout();
-            let message = format!("the guest was not ready within {timeout}: {missing}; see `hostler logs {name}`");
+            let logs = CommandLine::hostler("logs", step.workspace(), &[]);
+            let message = format!("the guest was not ready within {timeout}: {missing}; see {logs}");
             return Err(Problem::new(Reason::TimedOut, message));
         }
         step.show(&missing);
@@ -84,7 +86,7 @@ pub async fn deliver_secrets(step: &StepContext<'_>, windows: bool) {
 }
 
 async fn tell_guest(step: &StepContext<'_>, windows: bool) -> Result<(), HostError> {
-    let (host, name) = (step.host(), step.workspace());
+    let (host, name) = (step.host(), step.domain());
     let wakes_guest =
         |action: &Action| matches!(action, Action::Domain(DomainAction::Boot { .. } | DomainAction::Resume));
     let was_woken = step.plan().steps.iter().any(|step| wakes_guest(&step.action));

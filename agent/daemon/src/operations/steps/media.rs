@@ -18,7 +18,7 @@ pub async fn change(
     element: &str,
     tray: &Tray,
 ) -> Result<(), Problem> {
-    let (host, name) = (step.host(), step.workspace());
+    let (host, name) = (step.host(), step.domain());
     let change = MediumChange {
         drive,
         file,

@@ -1,7 +1,7 @@
 //! Changes to a domain, with the checks that come before a boot and before a cut of the power.
 
 use hostler_core::domain::State;
-use hostler_core::facts::{Attempt, Snapshot};
+use hostler_core::facts::{Attempt, Facts};
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{Answer, Decision, ForcePermit, Hook};
 use hostler_core::problem::{Problem, Reason};
@@ -21,7 +21,7 @@ pub async fn change_domain(step: &StepContext<'_>, action: &DomainAction) -> Res
             Ok(())
         }
         DomainAction::Plug { target, .. } => {
-            if step.is_recovering() {
+            if step.is_recovering() && !step.is_undo() {
                 check_storage_again(step).await?;
             }
             apply(step, action).await?;
@@ -47,7 +47,7 @@ async fn apply(step: &StepContext<'_>, action: &DomainAction) -> Result<(), Prob
     // An undo may undefine the domain of a workspace that lives on, which will want its TPM again.
     let lives_on = step.is_undo() && step.journal().record(name).is_some_and(|record| record.is_current());
     let tpm = if lives_on { TpmState::Keep } else { TpmState::Delete };
-    Ok(step.host().change_domain(name, action, tpm).await?)
+    Ok(step.host().change_domain(step.domain(), action, tpm).await?)
 }
 
 async fn boot(step: &StepContext<'_>, action: &DomainAction) -> Result<(), Problem> {
@@ -100,7 +100,7 @@ async fn cut_power_as_planned(step: &StepContext<'_>, permit: &ForcePermit) -> R
     if !step.is_recovering() || matches!(state, State::Absent | State::Off) {
         return cut_power(step, permit).await;
     }
-    let facts = Snapshot {
+    let facts = Facts {
         attempt: Some(Attempt {
             methods: Some(Vec::new()),
             elapsed_ms: Some(0),
@@ -116,7 +116,7 @@ async fn cut_power_as_planned(step: &StepContext<'_>, permit: &ForcePermit) -> R
 }
 
 /// The facts on which `shutdown` decided for this workspace, with the state that it has now.
-fn facts_of_shutdown(step: &StepContext<'_>, state: State) -> Option<Snapshot> {
+fn facts_of_shutdown(step: &StepContext<'_>, state: State) -> Option<Facts> {
     let is_wanted =
         |decision: &&Decision| decision.hook == Hook::Shutdown && decision.workspace() == Some(step.workspace());
     step.handle().read(|operation| {
@@ -132,7 +132,7 @@ pub fn report_shutdown_method(step: &StepContext<'_>, method: &str) {
     }
 }
 
-pub fn in_state(facts: &Snapshot, state: State) -> Snapshot {
+pub fn in_state(facts: &Facts, state: State) -> Facts {
     let mut facts = facts.clone();
     facts.workspace.get_or_insert_default().state = Some(state.to_string());
     facts

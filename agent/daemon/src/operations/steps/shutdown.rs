@@ -10,10 +10,11 @@ use std::future::pending;
 use std::time::Duration;
 
 use hostler_core::domain::State;
-use hostler_core::facts::{Attempt, Snapshot};
+use hostler_core::facts::{Attempt, Facts};
 use hostler_core::plan::{Action, DomainAction};
 use hostler_core::policy::{Answer, Decision, ForcePermit, Graceful, Hook, Method};
 use hostler_core::problem::{Problem, Reason};
+use hostler_core::remedy::CommandLine;
 use hostler_core::units::Span;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -24,7 +25,7 @@ use crate::host::wait;
 /// How long to wait before a request that was not heard is sent again.
 const RETRY: Duration = Duration::from_secs(1);
 
-pub async fn shut_down(step: &StepContext<'_>, how: &Graceful, facts: &Snapshot) -> Result<(), Problem> {
+pub async fn shut_down(step: &StepContext<'_>, how: &Graceful, facts: &Facts) -> Result<(), Problem> {
     let started = Instant::now();
     let mut requests = Requests {
         step,
@@ -78,10 +79,10 @@ async fn cut_power_if_shown(step: &StepContext<'_>, permit: &ForcePermit, what_h
     if !step.planned().forbids_force {
         return cut_power(step, permit).await;
     }
-    let name = step.workspace();
+    let force = CommandLine::hostler("stop", step.workspace(), &["--force"]);
     let message = format!(
         "{what_happened}, and its power is not cut, since the plan did not show that ({permit}); \
-         `hostler stop {name} --force` asks for it"
+         {force} asks for it"
     );
     Err(Problem::new(Reason::TimedOut, message))
 }
@@ -102,12 +103,12 @@ impl Requests<'_> {
         let is_over = |state: State| !state.is_active() || state == State::Crashed;
         let ask = async {
             // One that is down or on its way needs no request, unless it turns out to be running after all.
-            let _ = wait::for_state(step.host(), step.workspace(), deadline, |state| state == State::Running).await;
+            let _ = wait::for_state(step.host(), step.domain(), deadline, |state| state == State::Running).await;
             self.try_each_method(deadline).await;
             pending().await
         };
         tokio::select! {
-            waited = wait::for_state(step.host(), step.workspace(), deadline, is_over) => waited?,
+            waited = wait::for_state(step.host(), step.domain(), deadline, is_over) => waited?,
             never = ask => never,
         };
         step.state().await
@@ -142,7 +143,7 @@ impl Requests<'_> {
 
     /// Says whether the guest has heard the request.
     async fn ask_once(&mut self, method: Method, is_last: bool) -> bool {
-        let (host, name) = (self.step.host(), self.step.workspace());
+        let (host, name) = (self.step.host(), self.step.domain());
         // The guest agent's call returns only when the guest is down, so a ping tells whether it is heard at all.
         if method == Method::Agent && !host.agent_answers(name).await {
             return false;
@@ -168,21 +169,18 @@ impl Requests<'_> {
 /// Waits for a guest that is already on its way down.
 pub async fn await_off(step: &StepContext<'_>, timeout: Span) -> Result<(), Problem> {
     let deadline = Instant::now() + timeout.0;
-    if wait::for_state(step.host(), step.workspace(), deadline, |state| {
-        state != State::ShuttingDown
-    })
-    .await?
-    {
+    let is_over = |state| state != State::ShuttingDown;
+    if wait::for_state(step.host(), step.domain(), deadline, is_over).await? {
         return Ok(());
     }
-    let name = step.workspace();
-    let message = format!("the guest is still shutting down after {timeout}; `hostler stop {name} --force` ends it");
+    let force = CommandLine::hostler("stop", step.workspace(), &["--force"]);
+    let message = format!("the guest is still shutting down after {timeout}; {force} ends it");
     Err(Problem::new(Reason::TimedOut, message))
 }
 
 /// Takes down a guest that the operation booted and must now take back.
-pub async fn stop_new_root(step: &StepContext<'_>, facts: &Snapshot) -> Result<(), Problem> {
-    let domain = step.host().domain(step.workspace()).await?;
+pub async fn stop_new_root(step: &StepContext<'_>, facts: &Facts) -> Result<(), Problem> {
+    let domain = step.host().domain(step.domain()).await?;
     let Some(domain) = domain.filter(|domain| domain.state.is_active()) else {
         return Ok(());
     };
@@ -201,7 +199,7 @@ pub async fn stop_new_root(step: &StepContext<'_>, facts: &Snapshot) -> Result<(
     }
 }
 
-async fn stop_by_policy(step: &StepContext<'_>, facts: &Snapshot) -> Result<(), Problem> {
+async fn stop_by_policy(step: &StepContext<'_>, facts: &Facts) -> Result<(), Problem> {
     let decision = step.ask(Hook::Shutdown, facts.clone()).await;
     if let Some(permit) = decision.force_permit() {
         return cut_power_if_shown(step, &permit, "the new guest has to go").await;

@@ -84,7 +84,7 @@ async fn with_a_qemu_process(scene: &Scene, label: &str) {
     let data = new_disk(scene, label).await;
     scene.accepts(VM, plug("sdb", "scsi", &data)).await;
     assert_eq!(scene.file_in(VM, "sdb").await.as_ref(), Some(&data));
-    assert!(scene.domain(VM).await.saved.drive("sdb").is_none());
+    assert!(scene.domain(VM).await.persistent.drive("sdb").is_none());
 
     scene.accepts(VM, grow(&data, 2)).await;
     assert_eq!(size_of(scene, &data).await, Some(Size::mib(2)));
@@ -98,7 +98,7 @@ async fn with_a_qemu_process(scene: &Scene, label: &str) {
     for file in [Some(&iso), Some(&iso), None, None] {
         assert_eq!(scene.swap(VM, file, false).await.unwrap(), Swap::Done);
         assert_eq!(scene.file_in(VM, "sda").await.as_ref(), file);
-        assert!(!scene.domain(VM).await.saved.refers_to(&iso));
+        assert!(!scene.domain(VM).await.persistent.refers_to(&iso));
     }
 }
 

@@ -85,7 +85,7 @@ pub async fn a_guest_agent_tells_which_drives_are_mounted(scene: &Scene) {
 async fn another_tool_attaches_a_drive_to_both_definitions(scene: &Scene) {
     scene.stage.attach(VM, &new_drive(scene, "sdd", "scsi"));
     let domain = scene.domain(VM).await;
-    for definition in [domain.live.unwrap(), domain.saved] {
+    for definition in [domain.live.unwrap(), domain.persistent] {
         assert_eq!(definition.drive("sdd").unwrap().path, Some(scene.path("sdd.raw")));
     }
 }

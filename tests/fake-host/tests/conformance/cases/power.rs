@@ -56,8 +56,8 @@ async fn when_absent(scene: &Scene) {
 async fn when_off(scene: &Scene) {
     let root = scene.define(VM, System::BootSector, "").await;
     let domain = scene.domain(VM).await;
-    assert!(domain.persistent && !domain.autostart && domain.live.is_none());
-    assert_eq!((domain.saved.uuid, domain.snapshots), (uuid_of(VM), 0));
+    assert!(domain.is_persistent && !domain.autostart && domain.live.is_none());
+    assert_eq!((domain.persistent.uuid, domain.snapshots), (uuid_of(VM), 0));
     assert!(scene.host.running(VM).await.unwrap().is_none());
 
     let with_other_uuid = scene.xml(VM, &root, "").replace(&uuid_of(VM), &uuid_of("other"));
@@ -92,9 +92,10 @@ async fn when_running(scene: &Scene) {
 
     scene.accepts(VM, set_cpus(2)).await;
     let domain = scene.domain(VM).await;
-    assert_eq!((domain.saved.cpus, domain.current().cpus), (2, 1));
+    assert_eq!((domain.persistent.cpus, domain.current().cpus), (2, 1));
     let listed = scene.host.list().await.unwrap().remove(0);
     assert_eq!((&*listed.name, listed.state), (VM, State::Running));
+    assert_eq!(*listed.uuid, *scene.domain(VM).await.persistent.uuid);
     assert_eq!((listed.cpus, listed.memory), (1, Size::mib(256)));
 }
 
@@ -160,7 +161,7 @@ async fn a_transient_domain_vanishes_with_its_guest(scene: &Scene) {
     scene.define(VM, System::BootSector, "").await;
     scene.changes(VM, BOOT, State::Running).await;
     scene.stage.undefine(VM);
-    assert!(!scene.domain(VM).await.persistent);
+    assert!(!scene.domain(VM).await.is_persistent);
     scene.refuses(VM, Hibernate).await;
     scene.stage.pause(VM);
     scene.changes(VM, power_off(), State::Absent).await;

@@ -37,8 +37,8 @@ pub async fn a_definition_is_judged_as_it_would_be_and_nothing_changes(scene: &S
     scene.changes(VM, DomainAction::Define { xml }, State::Off).await;
     scene.refuses(VM, BOOT).await;
 
-    let before = scene.domain(VM).await.saved;
+    let before = scene.domain(VM).await.persistent;
     assert_eq!(answers(scene, &good).await, [ACCEPTED, ACCEPTED]);
-    assert_eq!(scene.domain(VM).await.saved.xml(), before.xml());
+    assert_eq!(scene.domain(VM).await.persistent.xml(), before.xml());
     assert_eq!(scene.host.list().await.unwrap().len(), 1);
 }

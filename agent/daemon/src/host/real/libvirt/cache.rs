@@ -39,7 +39,7 @@ struct Fetched {
     domain: Option<SurveyedDomain>,
     /// libvirt's files hold what libvirt said.
     files_match: bool,
-    /// They match with a file in the folder of saved definitions and one in that of live ones.
+    /// They match with a file in the folder of persistent definitions and one in that of live ones.
     proves_folders: bool,
 }
 

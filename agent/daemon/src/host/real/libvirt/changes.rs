@@ -105,15 +105,15 @@ impl Changes {
         self.in_turn(name, "define the domain", CHANGE_LIMIT, define).await
     }
 
-    /// Edits the saved definition as it is now.
+    /// Edits the persistent definition as it is now.
     pub async fn redefine(&self, name: &str, edits: &[Edit]) -> Result<Redefined, HostError> {
         let own_name = name.to_owned();
         let edits = edits.to_vec();
         let redefine = move |connection: &Connect| {
             let before = Handle::lookup_by_name(connection, &own_name)?;
-            let sent = read::saved_definition(connection, &before)?.edited(&edits)?;
+            let sent = read::persistent_definition(connection, &before)?.edited(&edits)?;
             let after = Handle::define_xml(connection, sent.xml())?;
-            let kept = read::saved_definition(connection, &after)?;
+            let kept = read::persistent_definition(connection, &after)?;
             Ok(Redefined { sent, kept })
         };
         self.in_turn(name, "change the definition", CHANGE_LIMIT, redefine)

@@ -33,7 +33,7 @@ const DEFINITION_CHANGES: WatchFlags = IMAGE_CHANGES.union(WatchFlags::MODIFY);
 
 #[derive(Clone)]
 pub struct Folders {
-    saved: PathBuf,
+    persistent: PathBuf,
     live: PathBuf,
     /// It may be a mount that hangs, so it is touched only for a domain that has a file there.
     save_images: PathBuf,
@@ -41,7 +41,7 @@ pub struct Folders {
 
 /// The text of each file that a domain has.
 pub struct Files {
-    pub saved: Option<String>,
+    pub persistent: Option<String>,
     pub live: Option<String>,
     pub save_image: Option<String>,
 }
@@ -49,7 +49,7 @@ pub struct Files {
 impl Files {
     /// How many of the two folders of definitions have a file for the domain.
     pub fn definition_count(&self) -> usize {
-        self.saved.iter().chain(&self.live).count()
+        self.persistent.iter().chain(&self.live).count()
     }
 }
 
@@ -91,18 +91,18 @@ impl Folders {
         let in_home = |folder| variable("HOME").map(|home| home.join(folder));
         match uri.split('?').next()? {
             "qemu:///system" | "qemu+unix:///system" => Some(Self {
-                saved: "/etc/libvirt/qemu".into(),
+                persistent: "/etc/libvirt/qemu".into(),
                 live: "/run/libvirt/qemu".into(),
                 save_images: "/var/lib/libvirt/qemu/save".into(),
             }),
             "qemu:///session" | "qemu+unix:///session" => {
-                let saved = variable("XDG_CONFIG_HOME").or(in_home(".config"))?.join("libvirt/qemu");
+                let persistent = variable("XDG_CONFIG_HOME").or(in_home(".config"))?.join("libvirt/qemu");
                 let live = variable("XDG_RUNTIME_DIR")
                     .or(in_home(".cache"))?
                     .join("libvirt/qemu/run");
                 Some(Self {
-                    save_images: saved.join("save"),
-                    saved,
+                    save_images: persistent.join("save"),
+                    persistent,
                     live,
                 })
             }
@@ -111,7 +111,7 @@ impl Folders {
     }
 
     fn ids(&self) -> io::Result<[FileId; 2]> {
-        Ok([self.saved.metadata()?, self.live.metadata()?].map(|folder| paths::id_of(&folder)))
+        Ok([self.persistent.metadata()?, self.live.metadata()?].map(|folder| paths::id_of(&folder)))
     }
 
     /// Begins to watch, and gives the domains that have a definition's file by then.
@@ -122,10 +122,10 @@ impl Folders {
             folders: self.clone(),
             ids: self.ids()?,
         };
-        inotify::add_watch(&watch.queue, &self.saved, DEFINITION_CHANGES)?;
+        inotify::add_watch(&watch.queue, &self.persistent, DEFINITION_CHANGES)?;
         inotify::add_watch(&watch.queue, &self.live, DEFINITION_CHANGES)?;
         let mut names = BTreeSet::new();
-        for entry in self.saved.read_dir()?.chain(self.live.read_dir()?) {
+        for entry in self.persistent.read_dir()?.chain(self.live.read_dir()?) {
             names.extend(domain_of(&entry?.file_name().to_string_lossy()));
         }
         Ok((watch, names))
@@ -136,13 +136,13 @@ impl Watch {
     /// Reads a domain's files. Any later change of one is told by [`Watch::changed`].
     pub fn files(&self, name: &str, has_save_image: bool) -> io::Result<Files> {
         let Folders {
-            saved,
+            persistent,
             live,
             save_images,
         } = &self.folders;
         let definition = |folder: &Path| read(&folder.join(format!("{name}.xml")), LARGEST_DEFINITION);
         let mut files = Files {
-            saved: definition(saved)?,
+            persistent: definition(persistent)?,
             live: definition(live)?,
             save_image: None,
         };
@@ -186,12 +186,12 @@ mod tests {
     use super::*;
 
     fn folders(root: &Path) -> Folders {
-        let [saved, live, save_images] = ["saved", "live", "images"].map(|name| root.join(name));
-        [&saved, &live, &save_images]
+        let [persistent, live, save_images] = ["persistent", "live", "images"].map(|name| root.join(name));
+        [&persistent, &live, &save_images]
             .iter()
             .for_each(|folder| fs::create_dir(folder).unwrap());
         Folders {
-            saved,
+            persistent,
             live,
             save_images,
         }
@@ -219,17 +219,20 @@ mod tests {
         let folders = folders(root.path());
         sh(
             root.path(),
-            "touch saved/gone.xml saved/edited.xml saved/same.xml images/asleep.save",
+            "touch persistent/gone.xml persistent/edited.xml persistent/same.xml images/asleep.save",
         );
         let (watch, present) = folders.watch().unwrap();
         assert_eq!(Some(present), names(["gone", "edited", "same"]));
         watch.files("asleep", true).unwrap();
 
-        let changes = "rm saved/gone.xml; printf more >saved/edited.xml; echo other >images/asleep.save
+        let changes = "rm persistent/gone.xml; printf more >persistent/edited.xml; echo other >images/asleep.save
             touch live/other.pid live/a.b.xml.new; mv live/a.b.xml.new live/a.b.xml";
         sh(root.path(), changes);
         assert_eq!(watch.changed(), names(["gone", "edited", "a.b", "asleep"]));
-        assert_eq!(watch.files("edited", false).unwrap().saved.as_deref(), Some("more"));
+        assert_eq!(
+            watch.files("edited", false).unwrap().persistent.as_deref(),
+            Some("more")
+        );
         assert_eq!(watch.changed(), names([]));
     }
 
@@ -237,10 +240,11 @@ mod tests {
     fn a_definition_that_is_written_and_kept_open_names_its_domain() {
         let root = tempfile::tempdir().unwrap();
         let folders = folders(root.path());
-        let open = [folders.saved.join("saved.xml"), folders.live.join("live.xml")].map(|it| File::create(it).unwrap());
+        let open = [folders.persistent.join("persistent.xml"), folders.live.join("live.xml")]
+            .map(|it| File::create(it).unwrap());
         let watch = folders.watch().unwrap().0;
         open.iter().for_each(|mut file| file.write_all(b"more").unwrap());
-        assert_eq!(watch.changed(), names(["saved", "live"]));
+        assert_eq!(watch.changed(), names(["persistent", "live"]));
     }
 
     #[test]
@@ -249,9 +253,9 @@ mod tests {
         let (folders, elsewhere) = (folders(root.path()), root.path().join("elsewhere"));
         fs::write(&elsewhere, "").unwrap();
         let watch = folders.watch().unwrap().0;
-        std::os::unix::fs::symlink(&elsewhere, folders.saved.join("soft.xml")).unwrap();
+        std::os::unix::fs::symlink(&elsewhere, folders.persistent.join("soft.xml")).unwrap();
         assert!(watch.files("soft", false).is_err());
-        fs::hard_link(&elsewhere, folders.saved.join("hard.xml")).unwrap();
+        fs::hard_link(&elsewhere, folders.persistent.join("hard.xml")).unwrap();
         assert!(watch.files("hard", false).is_err());
     }
 
@@ -268,7 +272,7 @@ mod tests {
         let moved = || fs::rename(&folders.live, root.path().join("aside")).unwrap();
         // The kernel merges a notice into an equal one before it, so these take turns.
         let flooded = || {
-            let files = ["one", "two"].map(|name| File::create(folders.saved.join(name)).unwrap());
+            let files = ["one", "two"].map(|name| File::create(folders.persistent.join(name)).unwrap());
             files
                 .iter()
                 .cycle()

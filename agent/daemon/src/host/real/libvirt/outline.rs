@@ -30,9 +30,10 @@ pub enum Power {
 
 pub struct SurveyedDomain {
     name: Arc<str>,
+    uuid: Arc<str>,
     has_volumes: bool,
     power: Power,
-    saved: Outline,
+    persistent: Outline,
     /// Of the guest that runs, or whose memory is saved.
     live: Option<Outline>,
 }
@@ -90,31 +91,32 @@ impl SurveyedDomain {
             Power::Saved => ffi::saved_image_xml(domain).ok(),
             Power::Active => Some(domain.get_xml_desc(0)?),
         };
-        let saved_xml = read::saved_xml(domain)?;
-        let saved = Outline::of(&saved_xml)?;
+        let persistent_xml = read::persistent_xml(domain)?;
+        let persistent = Outline::of(&persistent_xml)?;
         let live = live_xml.as_deref().map(Outline::of).transpose()?;
         let surveyed = Self {
             name: domain.get_name()?.into(),
-            has_volumes: saved.has_volumes() || live.as_ref().is_some_and(Outline::has_volumes),
+            uuid: domain.get_uuid_string()?.into(),
+            has_volumes: persistent.has_volumes() || live.as_ref().is_some_and(Outline::has_volumes),
             power,
-            saved,
+            persistent,
             live,
         };
         let files_match = match files {
-            Some(files) => surveyed.matches(files, domain, &saved_xml)?,
+            Some(files) => surveyed.matches(files, domain, &persistent_xml)?,
             None => false,
         };
         Ok((surveyed, files_match))
     }
 
-    fn matches(&self, files: &Files, domain: &Handle, saved_xml: &str) -> Result<bool, Failure> {
-        let uuid = domain.get_uuid_string()?;
-        let is_own = |file: &Option<String>| file.as_ref().is_some_and(|text| text.contains(&uuid));
+    fn matches(&self, files: &Files, domain: &Handle, persistent_xml: &str) -> Result<bool, Failure> {
+        let is_own = |file: &Option<String>| file.as_ref().is_some_and(|text| text.contains(&*self.uuid));
         // A file that was edited by hand differs. When libvirtd loads it, the definition changes and no file does.
-        let saved_matches = match &files.saved {
-            Some(text) if text.ends_with(saved_xml) => true,
+        let persistent_matches = match &files.persistent {
+            Some(text) if text.ends_with(persistent_xml) => true,
             Some(text) => {
-                is_own(&files.saved) && Outline::of(text).is_ok_and(|outline| outline.agrees_with(&self.saved))
+                is_own(&files.persistent)
+                    && Outline::of(text).is_ok_and(|outline| outline.agrees_with(&self.persistent))
             }
             // A transient domain that is off is about to vanish, with no file to tell of it.
             None => self.power == Power::Active && !domain.is_persistent()?,
@@ -124,11 +126,15 @@ impl SurveyedDomain {
             Power::Saved => files.live.is_none() && is_own(&files.save_image) && self.live.is_some(),
             Power::Active => is_own(&files.live),
         };
-        Ok(saved_matches && live_matches)
+        Ok(persistent_matches && live_matches)
     }
 
     pub fn name(&self) -> &Arc<str> {
         &self.name
+    }
+
+    pub fn uuid(&self) -> &Arc<str> {
+        &self.uuid
     }
 
     /// Whether a drive names a storage volume, whose path depends on its pool.
@@ -144,11 +150,11 @@ impl SurveyedDomain {
     pub(super) fn outline_in(&self, state: State) -> &Outline {
         match &self.live {
             Some(live) if state.is_active() => live,
-            _ => &self.saved,
+            _ => &self.persistent,
         }
     }
 
     pub fn outlines(&self) -> impl Iterator<Item = &Outline> {
-        [&self.saved].into_iter().chain(&self.live)
+        [&self.persistent].into_iter().chain(&self.live)
     }
 }

@@ -36,7 +36,7 @@ impl Queries {
         let Some(mut domain) = self.connections.call("describe the domain", READ_LIMIT, read).await? else {
             return Ok(None);
         };
-        domain.saved = odd_paths::follow_all(&self.calls, domain.saved).await;
+        domain.persistent = odd_paths::follow_all(&self.calls, domain.persistent).await;
         if let Some(live) = domain.live {
             domain.live = Some(odd_paths::follow_all(&self.calls, live).await);
         }

@@ -59,12 +59,12 @@ fn parse(connection: &Connect, xml: &str) -> Result<Definition, Failure> {
 }
 
 /// Without `SECURE`, defining this again would drop a console password.
-pub fn saved_xml(domain: &Handle) -> Result<String, Error> {
+pub fn persistent_xml(domain: &Handle) -> Result<String, Error> {
     domain.get_xml_desc(sys::VIR_DOMAIN_XML_INACTIVE | sys::VIR_DOMAIN_XML_SECURE)
 }
 
-pub fn saved_definition(connection: &Connect, domain: &Handle) -> Result<Definition, Failure> {
-    parse(connection, &saved_xml(domain)?)
+pub fn persistent_definition(connection: &Connect, domain: &Handle) -> Result<Definition, Failure> {
+    parse(connection, &persistent_xml(domain)?)
 }
 
 /// The live definition of an active domain, and the saved one of any other.
@@ -96,8 +96,8 @@ pub fn domain(connection: &Connect, name: &str) -> Result<Domain, Failure> {
         state,
         pause,
         live,
-        saved: saved_definition(connection, &domain)?,
-        persistent: domain.is_persistent()?,
+        persistent: persistent_definition(connection, &domain)?,
+        is_persistent: domain.is_persistent()?,
         autostart: domain.get_autostart()?,
         snapshots: ffi::snapshot_count(&domain)?,
     })

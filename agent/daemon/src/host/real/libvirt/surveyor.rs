@@ -109,6 +109,7 @@ fn list(connection: &Connect, domains: Vec<Arc<SurveyedDomain>>) -> Result<Vec<L
         let outline = domain.outline_in(state);
         listed.push(ListedDomain {
             name,
+            uuid: domain.uuid().clone(),
             state,
             cpus: outline.cpus,
             memory: outline.memory,

@@ -1,9 +1,11 @@
 //! The values of `format-2-additions.sql`: all that format 1 could not hold.
 
+use hostler_core::domain::{Part, State};
 use hostler_core::effect::Effect;
-use hostler_core::facts::{self, Snapshot};
+use hostler_core::facts::{self, Facts};
+use hostler_core::names::Digest;
 use hostler_core::observed::FileId;
-use hostler_core::operation::{Operation, Status, StepRecord, Trigger};
+use hostler_core::operation::{Operation, Status, StepFailure, StepRecord, Trigger};
 use hostler_core::plan::{Action, Condition, Guard, Plan, Side};
 use hostler_core::policy::{Answer, Decision};
 use hostler_core::problem::{Problem, Reason};
@@ -101,7 +103,7 @@ fn problem(number: usize) -> Problem {
         let choice = |number| Choice::new(nth(REQUEST_FIELDS, number), "a value");
         problem.retry_with(for_each_word(REQUEST_FIELDS, choice))
     } else {
-        problem.advise(CommandLine::hostler(&["start", "dev"]), ToString::to_string)
+        problem.advise(CommandLine::hostler("start", "dev", &[]), ToString::to_string)
     }
 }
 
@@ -123,6 +125,7 @@ fn step(number: usize) -> StepRecord {
         kind: nth(STEP_KINDS, number),
         undo: even(number).then(|| nth(STEP_KINDS, number + 1)),
         condition: (number < 3).then_some(Trigger::TrayLocked),
+        failure: StepFailure::ALL.get(number).copied(),
         condition_held: (number < 2).then(|| even(number)),
         ..operations::step(number)
     }
@@ -143,9 +146,9 @@ fn admission() -> Decision {
         effects: Some(vec![effect(true), effect(false), facts::Effect::default()]),
         ..facts::Plan::default()
     };
-    let snapshot = Snapshot {
+    let snapshot = Facts {
         plan: Some(plan),
-        ..Snapshot::default()
+        ..Facts::default()
     };
     Decision {
         snapshot,
@@ -159,6 +162,7 @@ fn plan() -> Plan {
     let mut steps = vec![step(0).guarded_by(guards()), step(1)];
     steps[0].condition = Some(Condition::TrayStaysLocked(loads));
     steps[0].forbids_force = true;
+    steps[0].renamed_domain = Some(value("Home Assistant"));
     steps[1].condition = Some(Condition::FallbackBegan);
     plans::plan(steps, 2)
 }
@@ -176,6 +180,16 @@ fn guards() -> Vec<Guard> {
     vec![
         Guard::Domain {
             uuid: value("6f1c2d3e-0000-4000-8000-000000000001"),
+        },
+        Guard::Power { state: State::Crashed },
+        Guard::Parts {
+            parts: vec![Part::all("vcpu"), Part::drive("vdb")],
+            digest: Digest::of("parts"),
+        },
+        Guard::Setting {
+            setting: value("cpus"),
+            values: vec![value("2"), value("4")],
+            parts: vec![Part::all("vcpu")],
         },
         drive(Side::Persistent),
         drive(Side::Live),

@@ -1,4 +1,4 @@
-use hostler_core::facts::{Attempt, Disk, Filesystem, Host, Iso, Plan, Request, Snapshot, Step, Workspace};
+use hostler_core::facts::{Attempt, Disk, Facts, Filesystem, Host, Iso, Plan, Request, Step, Workspace};
 use hostler_core::policy::{Answer, Decision, Finding, Graceful, Method, Vote};
 
 use super::words::{even, nth, some, value};
@@ -42,7 +42,7 @@ pub fn decision(number: usize, answer: Answer) -> Decision {
         snapshot: match number {
             0 | 1 => full(even(number)),
             2 => hollow(),
-            _ => Snapshot::default(),
+            _ => Facts::default(),
         },
         votes: vec![vote],
         verdict: answer,
@@ -71,8 +71,8 @@ pub fn findings() -> Vec<Finding> {
 }
 
 /// Every group is there, with no fact.
-pub fn hollow() -> Snapshot {
-    Snapshot {
+pub fn hollow() -> Facts {
+    Facts {
         request: Some(Request::default()),
         workspace: Some(Workspace::default()),
         attempt: Some(Attempt::default()),
@@ -84,13 +84,13 @@ pub fn hollow() -> Snapshot {
 }
 
 /// Every fact of format 1 is known.
-fn full(flag: bool) -> Snapshot {
+fn full(flag: bool) -> Facts {
     let step = Step {
         kind: some("boot"),
         summary: some("boot the guest"),
         disruption: some("live"),
     };
-    Snapshot {
+    Facts {
         request: Some(request(flag)),
         workspace: Some(workspace(flag)),
         attempt: Some(Attempt {

@@ -202,6 +202,7 @@ pub fn step(number: usize) -> StepRecord {
         undo: None,
         condition: None,
         condition_held: None,
+        failure: None,
         status: nth("planned running done failed undoing undone undo-failed", number),
         detail: value("a detail"),
         millis: even(number).then_some(12),

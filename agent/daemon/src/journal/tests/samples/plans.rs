@@ -41,6 +41,7 @@ pub fn plan(steps: Vec<Step>, undoable: usize) -> Plan {
 pub fn step(number: usize, action: Action, undo: Option<Action>) -> Step {
     Step {
         workspace: even(number).then(|| value("dev")),
+        renamed_domain: None,
         summary: format!("step {number}"),
         disruption: nth(DISRUPTIONS, number),
         action,

@@ -6,16 +6,16 @@ use std::collections::BTreeSet;
 
 use super::folder;
 use super::rewrite::Base;
-use super::state::{Desired, Fate};
+use super::state::{Desired, Disposition};
 use crate::domain::Definition;
 use crate::names::HostPath;
 use crate::plan::context::Inputs;
 use crate::record::{Change, Disk, Origin, Record};
 
 #[derive(Default)]
-pub struct Remains {
-    /// `None` if the record stays as it is.
-    pub change: Option<Change>,
+pub struct Cleanup {
+    /// Empty if the record stays as it is.
+    pub changes: Vec<Change>,
     /// The files to remove, data disks aside.
     pub leftovers: Vec<HostPath>,
     /// The folder goes too, with the console's logs and the NVRAM.
@@ -24,18 +24,24 @@ pub struct Remains {
 }
 
 /// `live` is what the guest has afterwards, if it goes on running or stays saved.
-pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Remains {
-    let only = |change| Remains {
-        change: Some(change),
-        ..Remains::default()
+pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cleanup {
+    let only = |changes| Cleanup {
+        changes,
+        ..Cleanup::default()
     };
-    match desired.fate {
-        Fate::Lives => of_living(inputs, desired, live),
-        Fate::TakenBack => only(Change::Save(Box::new(desired.record.clone()))),
-        Fate::Unrecorded => Remains::default(),
-        Fate::Released => only(retire(&desired.record, Origin::Released)),
-        Fate::Abandoned => of_abandoned(inputs, desired),
-        Fate::Destroyed => of_destroyed(inputs, desired),
+    let save = || Change::Save(Box::new(desired.record.clone()));
+    match desired.disposition {
+        Disposition::Lives => of_living(inputs, desired, live),
+        Disposition::TakenBack => only(vec![save()]),
+        Disposition::Moved => {
+            let former = inputs.workspace.former_record();
+            let forget = former.map(|former| Change::Forget(former.name.clone()));
+            only(forget.into_iter().chain([save()]).collect())
+        }
+        Disposition::Unrecorded => Cleanup::default(),
+        Disposition::Released => only(vec![retire(&desired.record, Origin::Released)]),
+        Disposition::Abandoned => of_abandoned(inputs, desired),
+        Disposition::Destroyed => of_destroyed(inputs, desired),
     }
 }
 
@@ -53,7 +59,7 @@ fn garbage(inputs: Inputs, record: &Record) -> Vec<HostPath> {
     present.into_iter().cloned().collect()
 }
 
-fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Remains {
+fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cleanup {
     let mut record = desired.record.clone();
     let mut leftovers = Vec::new();
     if desired.definition.base() != Base::None {
@@ -82,15 +88,15 @@ fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Re
         };
         *old == but_for_those
     });
-    Remains {
-        change: (!is_unchanged).then(|| Change::Save(Box::new(record))),
+    Cleanup {
+        changes: Vec::from_iter((!is_unchanged).then(|| Change::Save(Box::new(record)))),
         leftovers,
-        ..Remains::default()
+        ..Cleanup::default()
     }
 }
 
 /// The domain stays, and with it the files of Hostler's that it still refers to.
-fn of_abandoned(inputs: Inputs, desired: &Desired) -> Remains {
+fn of_abandoned(inputs: Inputs, desired: &Desired) -> Cleanup {
     let is_in_use = |path: &HostPath| desired.persistent().refers_to(path);
     let (garbage, leftovers) = garbage(inputs, &desired.record).into_iter().partition(is_in_use);
     let record = Record {
@@ -98,15 +104,15 @@ fn of_abandoned(inputs: Inputs, desired: &Desired) -> Remains {
         ..desired.record.clone()
     };
     // A domain that only a pattern adopts has no record to end.
-    let has_record_to_end = inputs.old_record().is_some() || !desired.doomed_disks.is_empty();
-    Remains {
-        change: has_record_to_end.then(|| retire(&record, Origin::Retired)),
+    let has_record_to_end = inputs.old_record().is_some() || !desired.disks_to_delete.is_empty();
+    Cleanup {
+        changes: Vec::from_iter(has_record_to_end.then(|| retire(&record, Origin::Retired))),
         leftovers,
-        ..Remains::default()
+        ..Cleanup::default()
     }
 }
 
-fn of_destroyed(inputs: Inputs, desired: &Desired) -> Remains {
+fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
     let old = &desired.record;
     let kept_disks = old.disks.iter().filter(|disk| disk.is_managed()).map(|disk| Disk {
         attached: false,
@@ -122,10 +128,12 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Remains {
     };
     // Going by the record, not by the files: a delete that failed may have removed them and left the folder.
     let had_files = old.disposable_files().chain(&old.garbage).next().is_some();
-    Remains {
-        change: (inputs.workspace.record.as_ref() != Some(&left)).then(|| retire(&left, Origin::Retired)),
+    Cleanup {
+        changes: Vec::from_iter(
+            (inputs.workspace.record.as_ref() != Some(&left)).then(|| retire(&left, Origin::Retired)),
+        ),
         leftovers: garbage(inputs, &left),
-        removes_folder: had_files || !desired.doomed_disks.is_empty() || old.is_current(),
+        removes_folder: had_files || !desired.disks_to_delete.is_empty() || old.is_current(),
         notes: left.disks.iter().map(note).collect(),
     }
 }

@@ -1,0 +1,23 @@
+//! What comes before every verb: the name, the record, the domain and the folder must agree on what the workspace is.
+
+use super::contract::VerbPlanner;
+use super::{described, renamed};
+use crate::plan::context::Inputs;
+use crate::plan::desired::{folder, open};
+use crate::plan::intent::Intent;
+use crate::problem::Problem;
+use crate::request::Verb;
+
+/// What the verb wants of one workspace. Where they disagree, `adopt` puts that right.
+pub fn intent(inputs: Inputs, planner: &dyn VerbPlanner) -> Result<Intent, Problem> {
+    if open::has_impossible_name(inputs.workspace) {
+        return Err(open::not_found(inputs.workspace, &inputs.world().known_names));
+    }
+    if inputs.request().verb() != Verb::Adopt {
+        folder::check_is_not_a_copy_beneath(inputs)?;
+    }
+    match renamed::intent(inputs)? {
+        Some(intent) => Ok(intent),
+        None => described::intent(inputs, planner),
+    }
+}
