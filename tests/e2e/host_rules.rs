@@ -202,6 +202,22 @@ fn never_force_beats_a_plugin_and_every_force_is_on_record() {
 }
 
 #[test]
+fn the_power_is_not_cut_if_policy_said_at_planning_that_it_would_give_up() {
+    let host = Host::scripted();
+    host.create(
+        "dev",
+        Guest::Deaf,
+        "labels = { 'scripted.escalate' = 'force-if-running' }",
+    );
+    host.virsh(&["suspend", "dev"]).ok();
+    host.run("stop dev --timeout 1s")
+        .exits(1)
+        .says("the plan did not show that");
+    assert_eq!(host.state("dev"), "running");
+    host.run("stop dev --timeout 1s").ok().says("shutdown method: force");
+}
+
+#[test]
 fn a_file_is_deleted_only_if_hostler_made_it_and_nothing_refers_to_it() {
     let host = Host::session();
     host.create_stopped("dev", "disks = [{ serial = 'home', size = '1MiB' }]");

@@ -18,7 +18,13 @@ fn echo(facts: &Snapshot) -> String {
         "team {:?}",
         facts.workspace().and_then(|workspace| workspace.label("team"))
     );
-    facts.json().to_string()
+    let mut reason = facts.json().to_string();
+    // What does not fit in a reason goes to the log, which the history keeps too.
+    let rest: Vec<char> = reason.split_off(reason.floor_char_boundary(4096)).chars().collect();
+    for line in rest.chunks(256) {
+        log!("{}", String::from_iter(line));
+    }
+    reason
 }
 
 trait Json {

@@ -1,7 +1,8 @@
 //! A plugin with every hook, which answers what its settings say, or a workspace label `scripted.HOOK=ANSWER`.
 //!
 //! An answer is its name in the decision log, or `trap`, `loop` or `eat-memory`. A hook without a script abstains,
-//! passes or allows. `iso_locked` scripts the `iso` hook for the event `locked`, and falls back to `iso`.
+//! passes or allows. `iso_locked` scripts the `iso` hook for the event `locked`, and falls back to `iso`. `escalate` also
+//! takes `force-if-running`, which gives up on a guest in any other state.
 
 use std::hint::black_box;
 
@@ -98,8 +99,10 @@ fn shutdown(settings: &Settings, facts: &Snapshot) -> shutdown::Answer {
 fn escalate(settings: &Settings, facts: &Snapshot) -> escalate::Answer {
     use escalate::{Answer, Wait};
     let (answer, reason) = settings.escalate.play(facts, "escalate", "abstain");
+    let state = facts.workspace().and_then(|workspace| workspace.state());
     match answer.as_str() {
-        "give-up" => Answer::GiveUp(reason),
+        "force-if-running" if state.as_deref() == Some("running") => Answer::Force(reason),
+        "give-up" | "force-if-running" => Answer::GiveUp(reason),
         "wait" => Answer::Wait(Wait {
             timeout_ms: settings.escalate.timeout_ms(facts),
             reason,
