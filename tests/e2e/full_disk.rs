@@ -102,13 +102,13 @@ fn a_workspace_can_be_deleted_from_a_full_disk_after_the_database_was_lost() {
 fn the_reserve_lasts_for_many_removals_and_is_refilled_once_there_is_room() {
     let host = small_host();
     let names: Vec<String> = (0..40).map(|number| format!("iso-{number}")).collect();
+    host.create_stopped("dev", "");
     // All names stand for one file, so removing them frees nothing that could make up for their history.
     put(&host, "iso", "stays");
     for name in &names {
         host.run(&format!("iso put {name} upload")).ok();
     }
     // A delete leaves the database's log empty, so the room for all that follows must come from the reserve.
-    host.create_stopped("dev", "");
     host.run("delete dev").ok();
     for name in &names {
         frees_room(&host, &format!("iso rm {name}"));

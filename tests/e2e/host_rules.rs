@@ -241,10 +241,15 @@ fn a_file_is_deleted_only_if_hostler_made_it_and_nothing_refers_to_it() {
 }
 
 #[test]
-fn a_renamed_domain_keeps_its_nvram_and_its_data_disk() {
+fn a_copy_of_a_domain_keeps_the_nvram_and_the_data_disk_that_it_uses() {
     let host = Host::session();
     host.create_stopped("dev", "firmware = 'uefi'\ndisks = [{ serial = 'home', size = '1MiB' }]");
-    host.virsh(&["domrename", "dev", "theirs"]).ok();
+    let copy = host
+        .saved_xml("dev")
+        .replace("<name>dev<", "<name>theirs<")
+        .replace(&host.uuid("dev"), UUID);
+    host.virsh(&["undefine", "dev", "--keep-nvram"]).ok();
+    host.define(copy);
     let mut files = host.state_files("workspaces/dev", "");
     // The folder stops describing a workspace that is deleted.
     files.retain(|file| file != "workspace.json");

@@ -192,3 +192,64 @@ fn a_password_that_was_set_while_the_guest_shut_down_is_not_erased() {
         "{xml:?}"
     );
 }
+
+#[test]
+fn a_guest_whose_domain_was_undefined_is_not_stopped_for_a_boot_until_it_is_defined_again() {
+    let host = Host::session();
+    host.define(host.domain("theirs", Guest::Deaf));
+    for line in ["adopt theirs", "start theirs"] {
+        host.run(line).ok();
+    }
+    host.virsh(&["undefine", "theirs"]).ok();
+    host.run("stop theirs --force --dry-run")
+        .ok()
+        .says("ends with its guest");
+    host.refuses("stop theirs --hibernate");
+    let refusal = host.refuses("restart theirs --force");
+    let remedy = between(&refusal.stderr, "`sh ", "`")[0];
+    host.run("get theirs").ok().says(remedy);
+    host.sh(&format!("sh {remedy}")).ok();
+    host.run("restart theirs --force").ok();
+}
+
+#[test]
+fn a_cd_that_another_tool_put_in_the_drive_gives_way_to_the_remedy_of_get() {
+    let host = Host::session();
+    let theirs = word(host.sparse_file("theirs.iso", MIB));
+    host.run(&format!(
+        "iso put tools {}",
+        word(host.sparse_file("tools.iso", 2 * MIB))
+    ))
+    .ok();
+    for (name, spec) in [("loaded", "cdroms = [{ iso = 'tools' }]"), ("empty", "")] {
+        host.create(name, Guest::Deaf, spec);
+        host.virsh(&["change-media", name, "sdm", &theirs, "--update", "--live", "--config"])
+            .ok();
+        let workspace = host.get(name);
+        let remedy = item(&workspace["differences"], "key", "cdroms.sdm")["remedy"]
+            .as_str()
+            .unwrap();
+        host.run(between(remedy, "`hostler ", "`")[0]).ok();
+        host.assert_sound(name);
+    }
+}
+
+#[test]
+fn a_size_that_qemu_would_reject_is_rounded_or_refused_in_the_plan() {
+    let host = Host::session();
+    host.create(
+        "dev",
+        Guest::Deaf,
+        "disks = [{ serial = 'fixed', size = '1MiB', read_only = true }]",
+    );
+    host.run("attach-disk dev --serial odd --size 1025B --format raw --cache none")
+        .ok();
+    host.changes_nothing("attach-disk dev --serial vast --size 100000TiB", 2);
+    host.refuses("resize-disk dev --serial fixed --size 2MiB")
+        .says("`hostler stop dev`");
+
+    host.amend("dev", "disks = [{ serial = 'fixed', size = '2MiB' }]", "");
+    host.run("get dev").ok().says("`hostler restart dev` puts it right");
+    host.run("restart dev --force").ok();
+    host.assert_sound("dev");
+}

@@ -245,9 +245,16 @@ pub enum Description {
 #[derive(Clone, Debug)]
 pub enum Renamed {
     /// The workspace's domain has this name now.
-    To(Name),
+    To(NewName),
     /// The domain is recorded under its former name, with this record.
     From(Box<Record>),
+}
+
+#[derive(Clone, Debug)]
+pub struct NewName {
+    pub name: Name,
+    /// Another workspace has that name, so the record cannot move there.
+    pub is_taken: bool,
 }
 
 /// One workspace.
@@ -296,10 +303,15 @@ impl ObservedWorkspace {
         self.domain.as_ref().map_or(State::Absent, |domain| domain.state)
     }
 
+    /// Whether its guest runs with no persistent definition.
+    pub fn is_transient(&self) -> bool {
+        self.domain.as_ref().is_some_and(|domain| !domain.is_persistent)
+    }
+
     /// The name that another tool has given to its domain.
     pub fn new_domain_name(&self) -> Option<&Name> {
         match &self.renamed {
-            Some(Renamed::To(name)) => Some(name),
+            Some(Renamed::To(new)) => Some(&new.name),
             Some(Renamed::From(_)) | None => None,
         }
     }

@@ -71,11 +71,14 @@ pub async fn cancel(id: &str, globals: &Globals) -> Result<(), Failure> {
         } else {
             ""
         };
-        output::print(
-            &Page::default()
-                .line(0, tone, &format!("{too_late}{state}:"), &advice::summary(&operation))
-                .text,
-        )
+        let summary = advice::summary(&operation);
+        let mut page = Page::default();
+        if summary == state {
+            page.line(0, tone, &summary, "");
+        } else {
+            page.line(0, tone, &format!("{too_late}{state}:"), &summary);
+        }
+        output::print(&page.text)
     };
     match Failure::of_operation(&operation) {
         Some(failure) if operation.state() == OperationState::UndoFailed => Err(failure),

@@ -196,6 +196,11 @@ impl Definition {
         &self.xml
     }
 
+    /// Whether it has the file as a disk that cannot be written. QEMU cannot grow such a one.
+    pub fn only_reads(&self, file: &HostPath) -> bool {
+        self.disks().any(|drive| drive.read_only && drive.holds(Some(file)))
+    }
+
     pub fn drive(&self, target: &str) -> Option<&Drive> {
         self.drives.iter().find(|drive| drive.target == target)
     }

@@ -1,4 +1,4 @@
-//! The commands that bring a drive back to its recorded file, after another tool has moved it on.
+//! The commands that put right what another tool has done to a domain.
 
 use super::context::Inputs;
 use crate::names::HostPath;
@@ -34,4 +34,10 @@ pub fn copy_back(domain: &str, drive: &str, file: &HostPath, format: Format) -> 
 
 pub fn copies_it(command: &CommandLine) -> String {
     format!("if it is a copy with the newest data, {command} copies it back while the guest runs")
+}
+
+/// Makes the definition of a running guest persistent again, after another tool has undefined its domain.
+pub fn define_again(domain: &str) -> CommandLine {
+    let script = r#"virsh dumpxml --inactive --security-info -- "$0" | virsh define /dev/stdin"#;
+    CommandLine::new("sh", &["-c", script, domain])
 }

@@ -14,6 +14,7 @@ use super::verbs::{self, VerbPlanner};
 use super::{effects, order};
 use crate::difference::Difference;
 use crate::domain::State;
+use crate::effect::When;
 use crate::names::{Digest, HostPath};
 use crate::problem::Problem;
 use crate::record::Shelf;
@@ -48,6 +49,11 @@ pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, policy: &mut PolicyLog) -> R
     target.unverified = desired.replaces_root() && course.ready.is_none();
     target.deferred = !course.deferrals.is_empty();
     target.notes = notes(&desired, &course, &cleanup);
+    let shows_an_undo = section.effects.iter().any(|effect| effect.when == When::Undo);
+    if inputs.context.dry_run && shows_an_undo && course.ready.is_some() && !desired.replaces_root() {
+        let note = "if the guest only fails to become ready, nothing is taken back, and it is left running";
+        target.notes.push(note.to_owned());
+    }
     target.pending = pending(inputs, &desired, &course, &scope)?;
     if let Scope::Attach { serial, .. } = &scope {
         target.device_path = desired.record.disk(serial).map(|disk| disk.device_path());

@@ -49,6 +49,7 @@ impl Spec {
             "memory",
             "use at least 16MiB",
         )?;
+        limits::size("root_size", self.root_size.map_or(0, |size| size.0), limits::DISK_SIZE)?;
         require(
             self.root_size.is_none_or(|size| size.0 > 0),
             "root_size",

@@ -15,6 +15,8 @@ pub const GUEST_TEXT: Size = Size::mib(4);
 pub const SECRETS: Size = Size::mib(1);
 pub const SECRET_COUNT: usize = 64;
 pub const LABELS: usize = 128;
+/// Of a root or a managed disk: 2 PiB, which is the most that a qcow2 file holds.
+pub const DISK_SIZE: Size = Size(1 << 51);
 pub const DISKS: usize = 64;
 /// NICs, CD drives and shares, each.
 pub const DEVICES: usize = 16;

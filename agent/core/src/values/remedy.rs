@@ -27,15 +27,18 @@ impl CommandLine {
         }
     }
 
-    /// A command about one workspace. `verb` is one word or two, as in `iso eject`.
-    pub fn hostler(verb: &str, workspace: &str, flags: &[&str]) -> Self {
+    /// A command about one workspace. `verb` is one word or two, as in `iso eject`. `rest` has its flags last.
+    pub fn hostler(verb: &str, workspace: &str, rest: &[&str]) -> Self {
         let mut arguments: Vec<&str> = verb.split(' ').collect();
         if workspace.starts_with('-') {
+            let first_flag = rest.iter().position(|word| word.starts_with("--"));
+            let (operands, flags) = rest.split_at(first_flag.unwrap_or(rest.len()));
             arguments.extend(flags);
             arguments.extend(["--", workspace]);
+            arguments.extend(operands);
         } else {
             arguments.push(workspace);
-            arguments.extend(flags);
+            arguments.extend(rest);
         }
         Self::new("hostler", &arguments)
     }
@@ -100,5 +103,7 @@ mod tests {
         let shown = |name| CommandLine::hostler("stop", name, &["--force"]).to_string();
         assert_eq!(shown("dev"), "`hostler stop dev --force`");
         assert_eq!(shown("-old one"), "`hostler stop --force -- '-old one'`");
+        let insert = CommandLine::hostler("iso insert", "-n", &["tools", "--target", "sdm"]);
+        assert_eq!(insert.to_string(), "`hostler iso insert --target sdm -- -n tools`");
     }
 }

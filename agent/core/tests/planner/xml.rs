@@ -77,7 +77,7 @@ fn hostile_text_reads_back_as_it_was_and_adds_no_element() {
             (after.drives[0].path.as_ref(), &after.interfaces[0].source),
             (Some(&path), &text)
         );
-        assert_eq!(after.settings().unwrap()[&Setting::Boot], format!("hd {path} {text}"));
+        assert_eq!(after.settings().unwrap()[&Setting::Boot], format!("disk {path} {text}"));
         assert_eq!(after.settings().unwrap()[&Setting::Shares], format!("{path} as src 9p"));
     });
 }

@@ -2,8 +2,8 @@
 
 use hostler_core::folder_name::FolderName;
 use hostler_core::names::Name;
-use hostler_core::observed::{ObservedWorkspace, Renamed};
-use hostler_core::record::Origin;
+use hostler_core::observed::{NewName, ObservedWorkspace, Renamed};
+use hostler_core::record::{Origin, Record};
 
 use crate::host::{Host, HostError};
 use crate::journal::Journal;
@@ -17,8 +17,9 @@ pub async fn record_and_domain(host: &dyn Host, journal: &Journal, name: Name) -
     match workspace.current_record() {
         Some(record) if Some(&record.uuid) != uuid => {
             if let Some(new_name) = name_of(host, &record.uuid).await? {
-                workspace.domain = host.domain(&new_name).await?;
-                workspace.renamed = Some(Renamed::To(new_name));
+                let new = new_name_of(journal, record, new_name);
+                workspace.domain = host.domain(&new.name).await?;
+                workspace.renamed = Some(Renamed::To(new));
                 return Ok(workspace);
             }
         }
@@ -27,6 +28,13 @@ pub async fn record_and_domain(host: &dyn Host, journal: &Journal, name: Name) -
         Some(_) | None => {}
     }
     Ok(among_other_records(journal, workspace))
+}
+
+/// `name` is the one that the domain of `record` has now.
+pub fn new_name_of(journal: &Journal, record: &Record, name: Name) -> NewName {
+    let holder = journal.record(&name);
+    let is_taken = holder.is_some_and(|holder| holder.is_current() && holder.uuid != record.uuid);
+    NewName { name, is_taken }
 }
 
 async fn name_of(host: &dyn Host, uuid: &str) -> Result<Option<Name>, HostError> {

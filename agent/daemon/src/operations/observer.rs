@@ -99,7 +99,7 @@ impl Observer {
             let domain = by_uuid.get(&*record.uuid).or_else(|| by_name.get(&*record.name));
             let renamed = domain.filter(|domain| *domain.name != *record.name);
             if let Some(new_name) = renamed.and_then(|domain| domain.name.parse().ok()) {
-                let problem = domain_was_renamed(&record.name, &new_name);
+                let problem = domain_was_renamed(&record, &identity::new_name_of(&self.journal, &record, new_name));
                 Arc::make_mut(&mut record).needs_repair = Some(problem.message);
             }
             ListedWorkspace {

@@ -8,7 +8,7 @@ use hostler_core::description;
 use hostler_core::difference::Difference;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name, PlainName};
-use hostler_core::observed::{Description, Look, ObservedWorkspace, World};
+use hostler_core::observed::{Description, Look, ObservedWorkspace, Renamed, World};
 use hostler_core::operation::Operation;
 use hostler_core::plan;
 use hostler_core::problem::Problem;
@@ -161,8 +161,8 @@ impl Views {
             Description::Absent | Description::Ignored(_) | Description::Known { .. } => {}
         }
 
-        if let Some(new_name) = observed.new_domain_name() {
-            record.needs_repair = Some(plan::domain_was_renamed(&record.name, new_name).message);
+        if let Some(Renamed::To(new)) = &observed.renamed {
+            record.needs_repair = Some(plan::domain_was_renamed(&record, new).message);
         }
 
         let addresses = match observed.live().filter(|_| observed.state() == State::Running) {

@@ -212,7 +212,8 @@ async fn a_mounted_disk_is_detached_only_by_force_and_a_guest_that_cannot_be_ask
     rig.host.guest("dev").mount("vdb", "/home");
     let refused = rig.run(detach("dev", "home")).await;
     assert_ended(&refused, Status::Refused, "has mounted the disk `home` at /home");
-    assert!(rig.must(forced(detach("dev", "home"))).await.warnings.is_empty());
+    let warnings = rig.must(forced(detach("dev", "home"))).await.warnings;
+    assert!(warnings[0].contains("has mounted the disk `home`"), "{warnings:?}");
 
     let mute = Behaviour {
         has_agent: false,
@@ -336,4 +337,64 @@ async fn deleting_an_adopted_workspace_weighs_as_much_as_the_roots_that_go_with_
         .await;
     assert_ended(&refused, Status::Refused, "is of class `destroy`");
     assert!(refused.effects.iter().any(|effect| effect.loses_data));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_option_of_a_new_disk_is_shown_and_changes_the_digest() {
+    let rig = Rig::new().await;
+    rig.create_stopped("dev").await;
+    let mut digests = std::collections::BTreeSet::new();
+    let options = json!({
+        "format": "raw", "target": "vdf", "bus": "scsi", "read_only": true, "cache": "unsafe", "discard": false,
+    });
+    for (option, value) in options.as_object().unwrap() {
+        let shown = rig
+            .dry_run(attach(
+                "dev",
+                json!({ "serial": "home", "size": "1MiB", option: value }),
+            ))
+            .await;
+        let value = value.to_string().replace('"', "");
+        assert_shows(&shown, &format!("now set disks.home.{option}: - -> {value}"));
+        assert!(digests.insert(shown.plan_digest));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dry_run_says_that_a_guest_which_is_only_not_ready_is_left_running() {
+    let rig = Rig::new().await;
+    let creation = start_with("dev", json!({ "image": HEALTHY, "ready": { "console": "never" } }));
+    let shown = rig.dry_run(creation.clone()).await;
+    assert!(
+        shown.targets[0].notes[0].contains("nothing is taken back"),
+        "{shown:#?}"
+    );
+    assert_ended(&rig.run(creation).await, Status::Failed, "`dev` is running");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_size_of_an_adopted_domains_own_root_waits_for_a_rebuild() {
+    let rig = Rig::new().await;
+    rig.host.files().put("/srv/theirs.qcow2", FakeFile::overlay(HEALTHY));
+    rig.host.virsh().define(&foreign_domain("theirs", "/srv/theirs.qcow2"));
+    rig.must(adopt("theirs")).await;
+    let updated = rig.must(update("theirs", json!({ "root_size": "1TiB" }))).await;
+    assert_shows(&updated, "rebuild set root_size: - -> 1TiB");
+    assert_eq!(
+        updated.targets[0].pending[0].remedy,
+        "`hostler rebuild theirs` puts it right"
+    );
+    assert_eq!(rig.must(rebuild("theirs")).await.targets[0].pending, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_that_is_lost_is_shown_with_the_size_that_it_has() {
+    let rig = Rig::new().await;
+    let with_size = |size| json!({ "disks": [{ "serial": "home", "size": size }] });
+    rig.create("dev", HEALTHY, with_size("8MiB")).await;
+    rig.must(update("dev", with_size("4MiB"))).await;
+    assert_shows(
+        &rig.dry_run(delete("dev", Disposal::Delete)).await,
+        "now delete-disk home: 8MiB -> - !",
+    );
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use hostler_core::domain::{Edit, Part, State};
 use hostler_core::operation::Status;
-use hostler_core::request::{Disposal, Disruption};
+use hostler_core::request::{Disposal, Disruption, Task};
 use hostler_fake_host::{Delay, FakeFile, foreign_domain};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::faults::{At, Fault};
 use crate::requests::*;
-use crate::rig::{ANOTHER, HEALTHY, Rig, assert_ended, at_step, caller, soon};
+use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, assert_ended, at_step, caller, soon};
 use crate::view::assert_sound;
 
 const THEIR_DISK: &str = "<disk type='file' device='disk'><driver name='qemu' type='raw'/>\
@@ -303,4 +303,65 @@ async fn an_undo_leaves_alone_a_setting_that_somebody_has_changed_since() {
     );
     let persistent = rig.host.virsh().domain("dev").unwrap().persistent;
     assert_eq!((persistent.cpus, persistent.memory), (7, parsed("1GiB")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_does_not_boot_on_a_disk_that_was_added_after_the_check() {
+    let rig = Rig::new().await;
+    rig.host.files().put("/srv/theirs.raw", FakeFile::ext4_disk("theirs"));
+    rig.create(
+        "other",
+        HEALTHY,
+        json!({ "disks": [{ "serial": "db", "path": "/srv/theirs.raw", "format": "raw" }] }),
+    )
+    .await;
+    rig.must(stop("other")).await;
+    rig.create_stopped("dev").await;
+    let host = rig.host.clone();
+    rig.faults.before(At::Kind("boot"), move || {
+        host.virsh().edit("dev", &[Edit::new(Part::drive("vdb"), [THEIR_DISK])])
+    });
+    assert_ended(
+        &rig.run(start("dev")).await,
+        Status::Failed,
+        "/srv/theirs.raw, which has not been checked",
+    );
+    assert_eq!(rig.host.virsh().state("dev"), State::Off);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_root_is_not_replaced_under_a_snapshot_that_was_taken_meanwhile() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({})).await;
+    let (root, host) = (rig.root("dev"), rig.host.clone());
+    rig.faults
+        .before(At::Kind("shut-down"), move || host.virsh().snapshot_create("dev"));
+    assert_ended(&rig.run(rebuild("dev")).await, Status::Undone, "has taken a snapshot");
+    assert!(
+        rig.host
+            .virsh()
+            .domain("dev")
+            .unwrap()
+            .live
+            .unwrap()
+            .refers_to(&parsed(&root))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_undo_does_not_wake_a_guest_that_somebody_has_paused_or_saved() {
+    for state in [State::Paused, State::Saved] {
+        let rig = Rig::new().await;
+        rig.create("dev", DEAF, json!({})).await;
+        let handle = rig.submit(patient(task("dev", Task::Restart))).await;
+        at_step(&handle, "shut-down").await;
+        sleep(Duration::from_secs(1)).await;
+        match state {
+            State::Paused => rig.host.virsh().suspend("dev"),
+            _ => rig.host.virsh().managed_save("dev"),
+        }
+        handle.cancel();
+        soon(handle.ended()).await;
+        assert_eq!(rig.host.virsh().state("dev"), state);
+    }
 }

@@ -38,6 +38,8 @@ async fn run_command(rig: &Rig, command: &CommandLine) {
         ["hostler", "release", name] => task(name, Task::Release),
         ["hostler", "delete", name, "--keep-disks"] => delete(name, Disposal::Keep),
         ["hostler", "detach-disk", name, "--serial", serial] => detach(name, serial),
+        ["hostler", "stop", name] => stop(name),
+        ["virsh", "domrename", name, new_name] => return rig.host.virsh().domrename(name, new_name),
         ["hostler", "stop", name, "--force"] => forced(stop(name)),
         ["hostler", "label", name, edit] => {
             let remove = vec![parsed(edit.strip_suffix('-').unwrap())];
@@ -173,4 +175,26 @@ async fn the_commands_that_policy_offers_for_a_crashed_and_protected_guest_let_i
         run_command(&rig, &CommandLine { words }).await;
     }
     rig.must(start("dev")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_that_a_hibernated_guest_cannot_let_go_of_is_deleted_by_following_the_remedies() {
+    let rig = Rig::new().await;
+    let disks = json!({ "disks": [{ "serial": "slow", "size": "1MiB", "bus": "sata" }] });
+    rig.create("dev", HEALTHY, disks).await;
+    rig.must(hibernate("dev")).await;
+    assert_remedied(&rig, detach_and_delete("dev", "slow")).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_domains_that_have_swapped_names_are_sorted_out_by_following_the_remedies() {
+    let rig = Rig::new().await;
+    rig.create_stopped("one").await;
+    rig.create_stopped("two").await;
+    let second = rig.record("two").uuid.clone();
+    for (name, new_name) in [("one", "spare"), ("two", "one"), ("spare", "two")] {
+        rig.host.virsh().domrename(name, new_name);
+    }
+    assert_remedied(&rig, adopt("one")).await;
+    assert_eq!(rig.record("one").uuid, second);
 }

@@ -25,6 +25,7 @@ async fn nothing_is_deleted_or_made_while_the_workspaces_storage_is_not_mounted(
     let rig = stopped_in_pool().await;
     rig.host.files().unmount("/srv/pool");
     for request in [
+        start("dev"),
         delete("dev", Disposal::Delete),
         delete("dev", Disposal::Keep),
         detach_and_delete("dev", "home"),

@@ -262,6 +262,8 @@ fn has_value(rig: &Rig, effect: &Effect) -> bool {
         .and_then(|rest| rest.strip_suffix(".size"))
     {
         record.disk(serial).unwrap().size.map(|size| size.to_string())
+    } else if subject == "disks.db.format" {
+        Some(record.disk("db").unwrap().format.to_string())
     } else {
         assert_eq!(subject, "secrets");
         return record.secrets.is_empty() == effect.after.is_none();

@@ -84,7 +84,8 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
         EffectKind::Label => setting(&format!("label {subject}"), before, after),
         EffectKind::ReplaceRoot if before == after => with_details("replace the root", after.unwrap_or_default()),
         EffectKind::ReplaceRoot => with_details("replace the root", &transition),
-        EffectKind::DropRoot => with_details("delete a root", &transition),
+        EffectKind::DropRoot if effect.loses_data => format!("delete a root that was made from {transition}"),
+        EffectKind::DropRoot => with_details("forget a root", &transition),
         EffectKind::CreateDisk => on_subject("create disk"),
         EffectKind::AttachDisk => on_subject("attach disk"),
         EffectKind::DetachDisk => on_subject("detach disk"),
@@ -111,11 +112,13 @@ pub fn loss(effect: &v1::Effect, verbose: bool) -> String {
     let before = before.unwrap_or_default();
     match kind(effect) {
         Some(EffectKind::DeleteDisk) => with_details(&format!("everything on disk {}", effect.subject), before),
-        Some(EffectKind::DropRoot | EffectKind::ReplaceRoot) => with_details("what the guest wrote to a root", before),
+        Some(EffectKind::DropRoot | EffectKind::ReplaceRoot) => {
+            words::join(&["what the guest wrote to a root", before], " made from ")
+        }
         Some(EffectKind::Power) if is_hibernated(effect) => "the guest's saved memory".to_owned(),
         Some(EffectKind::Power) => "what the guest has not yet written to its disks".to_owned(),
         Some(EffectKind::DetachDisk) => format!("what the guest has not yet written to disk {}", effect.subject),
-        Some(EffectKind::Delete) => with_details("what the guest wrote to its root", before),
+        Some(EffectKind::Delete) => words::join(&["what the guest wrote to its root", before], ", made from "),
         _ => change(effect, verbose),
     }
 }
@@ -138,7 +141,7 @@ pub fn noun(effect: &v1::Effect) -> String {
         | EffectKind::GrowDisk
         | EffectKind::DeleteDisk => format!("disk {subject}"),
         EffectKind::Medium => format!("CD drive {subject}"),
-        EffectKind::Store | EffectKind::Unstore => format!("the stored {subject}"),
+        EffectKind::Store | EffectKind::Unstore => "the store".to_owned(),
     }
 }
 

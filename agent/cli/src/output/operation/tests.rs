@@ -57,10 +57,10 @@ Dry run of rebuild dev
 Changes
   memory 4GiB -> 8GiB, at the next cold boot
   replace the root: one -> two
-  delete a root: zero (loses data)
+  delete a root that was made from zero (loses data)
 
 Lost for good
-  what the guest wrote to a root: zero
+  what the guest wrote to a root made from zero
 
 If the guest misses its deadline
   cut the power (loses data)

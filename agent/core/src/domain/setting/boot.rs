@@ -21,7 +21,14 @@ pub fn summary(domain: &Element) -> String {
         }
     }
     let direct = DIRECT_BOOT.map(|path| domain.first(path).map(Element::content));
-    words(order.into_iter().map(Some).chain(direct))
+    let as_in_a_spec = |name| {
+        if name == word(BootDevice::Disk) {
+            BootDevice::Disk.as_str()
+        } else {
+            name
+        }
+    };
+    words(order.into_iter().map(as_in_a_spec).map(Some).chain(direct))
 }
 
 pub fn summarised_parts(domain: &Element) -> Vec<Part> {

@@ -249,7 +249,7 @@ fn an_order_is_given_by_device_where_the_domain_does_so_and_the_root_stays_the_r
         assert_applies(json!({"boot": {"order": order}}), &booting(before), &booting(after));
     }
     let settings = domain(&booting([3, 2, 1, 4])).settings().unwrap();
-    assert_eq!(settings[&Setting::Boot], "cdrom hd network");
+    assert_eq!(settings[&Setting::Boot], "cdrom disk network");
 }
 
 #[test]

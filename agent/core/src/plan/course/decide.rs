@@ -9,6 +9,7 @@ use crate::plan::context::Inputs;
 use crate::plan::desired::{self, Desired};
 use crate::plan::intent::{Power, Scope};
 use crate::plan::policy_log::PolicyLog;
+use crate::plan::remedies;
 use crate::plan::step::Loads;
 use crate::policy::Purpose;
 use crate::problem::Problem;
@@ -129,6 +130,10 @@ pub fn decide(
         live,
         deferrals: hot.deferrals,
     };
+    let comes_back = matches!(transition, Transition::Reboot(_)) || course.fallback.is_some();
+    if comes_back || course.final_state(state) == State::Saved {
+        power::check_outlives_guest(inputs)?;
+    }
     desired = check_files(inputs, desired, &course, transition, scope, policy)?;
     desired = with_remarks_on_power(inputs, desired, &course, transition);
 
@@ -190,6 +195,9 @@ fn check_files(
     let may_boot = matches!(transition, Transition::Reboot(_)) || course.fallback.is_some();
     let is_saved = inputs.state() == State::Saved;
     let is_started = is_saved && transition == Transition::CarryOn;
+    if may_boot {
+        desired::folder::check_is_not_away(inputs, &desired.record.folder)?;
+    }
     if *scope == Scope::Everything && (may_boot || is_started) {
         desired = desired::isos::without_missing(inputs, desired)?;
     }
@@ -227,6 +235,12 @@ fn with_remarks_on_power(inputs: Inputs, mut desired: Desired, course: &Course, 
     if is_asked && inputs.live().is_some_and(|live| live.restarts_on_poweroff) {
         desired = desired.with_warning(format!(
             "`{name}` has on_poweroff set to restart, so libvirt will boot it again"
+        ));
+    }
+    if inputs.workspace.is_transient() && course.power_down.is_some() && !desired.disposition.is_deletion() {
+        let define = remedies::define_again(inputs.workspace.domain_name());
+        desired = desired.with_warning(format!(
+            "another tool has undefined `{name}`, so the domain ends with its guest, unless {define} is run first"
         ));
     }
     if matches!(transition, Transition::Down(_)) && inputs.state() == State::Saved && course.power_down.is_none() {

@@ -6,6 +6,7 @@ use crate::plan::context::Inputs;
 use crate::plan::desired::{Base, Desired, isos, settings};
 use crate::plan::facts::FactsBuilder;
 use crate::plan::policy_log::PolicyLog;
+use crate::plan::remedies;
 use crate::policy::{Answer, Decision, ForcePermit, Graceful, Hook, Purpose};
 use crate::problem::{Problem, SubjectKind};
 use crate::remedy::CommandLine;
@@ -172,6 +173,19 @@ pub fn undo_of_boot(inputs: Inputs, desired: &Desired, policy: &PolicyLog) -> Op
         facts: Box::new(facts),
         may_force: may_lead_to_force(inputs, &foreseen),
     })
+}
+
+/// libvirt forgets a transient domain when its guest ends, so it can be neither booted again nor hibernated.
+pub fn check_outlives_guest(inputs: Inputs) -> Result<(), Problem> {
+    if !inputs.workspace.is_transient() {
+        return Ok(());
+    }
+    let name = inputs.name();
+    let problem = Problem::wrong_state(format!(
+        "another tool has undefined `{name}`, so the domain would end with its guest"
+    ));
+    let define = remedies::define_again(inputs.workspace.domain_name());
+    Err(problem.advise(define, |define| format!("{define} defines it again")))
 }
 
 pub fn check_can_restore(inputs: Inputs, saved: &Definition) -> Result<(), Problem> {

@@ -12,7 +12,7 @@ use crate::plan::policy_log::PolicyLog;
 use crate::plan::step::Tray;
 use crate::problem::{Problem, SubjectKind};
 use crate::record::Disk;
-use crate::remedy::{Choice, RequestField};
+use crate::remedy::{Choice, CommandLine, RequestField};
 use crate::request::Force;
 use crate::roles;
 use crate::spec::Bus;
@@ -38,9 +38,8 @@ pub fn changes(
         (Scope::Isos(drives), _) => isos::changes(inputs, desired, guest, drives, Allowance::as_needed(inputs), policy),
         (Scope::Attach { serial, next_boot }, Some(live)) => attach(inputs, desired, live, serial, *next_boot)
             .map_err(|problem| problem.about(SubjectKind::Disk, serial)),
-        (Scope::Detach { serial, next_boot }, Some(live)) => {
-            detach(inputs, live, serial, *next_boot).map_err(|problem| problem.about(SubjectKind::Disk, serial))
-        }
+        (Scope::Detach { serial, next_boot }, Some(live)) => detach(inputs, desired, live, serial, *next_boot)
+            .map_err(|problem| problem.about(SubjectKind::Disk, serial)),
         (Scope::Attach { .. } | Scope::Detach { .. }, None) | (Scope::Nothing | Scope::Size(_), _) => {
             Ok(HotChanges::default())
         }
@@ -189,7 +188,13 @@ fn attach(
     Ok(hot)
 }
 
-fn detach(inputs: Inputs, live: &Definition, serial: &Serial, next_boot: bool) -> Result<HotChanges, Problem> {
+fn detach(
+    inputs: Inputs,
+    desired: &Desired,
+    live: &Definition,
+    serial: &Serial,
+    next_boot: bool,
+) -> Result<HotChanges, Problem> {
     let mut hot = HotChanges::default();
     let Some(drive) = roles::drive_with_serial(live, serial) else {
         return Ok(hot);
@@ -202,13 +207,23 @@ fn detach(inputs: Inputs, live: &Definition, serial: &Serial, next_boot: bool) -
     let state = inputs.state();
     if state != State::Running || !drive.can_be_unplugged() {
         let message = format!("a guest that is {state} cannot let go of a {} disk", drive.bus);
-        return Err(Problem::wrong_state(message).retry_with(at_next_boot()));
+        let problem = Problem::wrong_state(message);
+        if desired.disks_to_delete.is_empty() {
+            return Err(problem.retry_with(at_next_boot()));
+        }
+        // A deletion cannot wait for the next boot.
+        let verb = if state == State::Running { "stop" } else { "start" };
+        return Err(problem.advise(CommandLine::hostler(verb, inputs.name(), &[]), |first| {
+            format!("run {first} first")
+        }));
     }
     match &inputs.workspace.mounted_drives {
         None => hot.warnings.push(format!(
             "the guest could not be asked whether it uses the disk `{serial}`; what it has not written out is lost"
         )),
-        Some(mounted) => check_not_mounted(inputs, serial, mounted.get(&drive.target))?,
+        Some(mounted) => hot
+            .warnings
+            .extend(check_not_mounted(inputs, serial, mounted.get(&drive.target))?),
     }
     hot.changes.push(HotChange::Unplug {
         serial: serial.clone(),
@@ -219,10 +234,15 @@ fn detach(inputs: Inputs, live: &Definition, serial: &Serial, next_boot: bool) -
     Ok(hot)
 }
 
-fn check_not_mounted(inputs: Inputs, serial: &Serial, mount_point: Option<&String>) -> Result<(), Problem> {
-    let Some(mount_point) = mount_point.filter(|_| inputs.request().force != Force::Now) else {
-        return Ok(());
+/// With `--force`, a mounted disk gets a warning in place of the refusal.
+fn check_not_mounted(inputs: Inputs, serial: &Serial, mount_point: Option<&String>) -> Result<Option<String>, Problem> {
+    let Some(mount_point) = mount_point else {
+        return Ok(None);
     };
-    let message = format!("the guest has mounted the disk `{serial}` at {mount_point}; unmount it first");
-    Err(Problem::wrong_state(message).retry_with([Choice::new(RequestField::Force, true)]))
+    let mounted = format!("the guest has mounted the disk `{serial}` at {mount_point}");
+    if inputs.request().force == Force::Now {
+        return Ok(Some(format!("{mounted}; what it has not written out is lost")));
+    }
+    let problem = Problem::wrong_state(format!("{mounted}, and may lose data unless it unmounts it first"));
+    Err(problem.retry_with([Choice::new(RequestField::Force, true)]))
 }

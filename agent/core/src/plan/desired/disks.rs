@@ -13,7 +13,8 @@ use crate::record::{Disk, Record};
 use crate::remedy::CommandLine;
 use crate::request::Verb;
 use crate::roles::{self, DiskOptions};
-use crate::spec::{Bus, DiskSpec, Format};
+use crate::spec::{Bus, Cache, DiskSpec, Format};
+use crate::units::Size;
 
 /// Enters the disks in the record, and plans the files of new managed ones.
 pub fn declare(inputs: Inputs, mut desired: Desired, specs: &[DiskSpec]) -> Result<Desired, Problem> {
@@ -31,7 +32,10 @@ pub fn declare(inputs: Inputs, mut desired: Desired, specs: &[DiskSpec]) -> Resu
 fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired, Problem> {
     let format = spec.format.unwrap_or(Format::Qcow2);
     let managed_path = || Record::disk_file(&desired.record.folder, &spec.serial, format);
-    let size = spec.size.map(|size| size.rounded_up(512));
+    let size = spec
+        .size
+        .map(|size| usable_size(size, format, spec.cache))
+        .transpose()?;
     let (target, bus) = place(inputs, &desired, spec, None)?;
     let disk = Disk {
         serial: spec.serial.clone(),
@@ -61,6 +65,14 @@ fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired,
     folder::with_file(inputs, desired, NewFile::Disk(disk))
 }
 
+/// The size that a managed disk gets when `declared` is asked for.
+pub fn usable_size(declared: Size, format: Format, cache: Option<Cache>) -> Result<Size, Problem> {
+    limits::size("a disk", declared.0, limits::DISK_SIZE)?;
+    // Past the host's cache, QEMU writes a raw file only in whole blocks of its filesystem.
+    let is_direct = format == Format::Raw && matches!(cache, Some(Cache::None | Cache::Directsync));
+    Ok(declared.rounded_up(if is_direct { 4096 } else { 512 }))
+}
+
 fn returns_with_data(disk: &Disk) -> String {
     let Disk { serial, path, .. } = disk;
     format!("the disk `{serial}` is not new: it was kept at {path}, and returns with its data")
@@ -80,10 +92,14 @@ fn redeclare(inputs: Inputs, mut desired: Desired, index: usize, spec: &DiskSpec
         disk.known_mount.take_if(|_| anew || expect.mount.is_some());
         disk.expect = expect;
     }
+    let cache = spec.cache.or(disk.cache);
     desired.record.disks[index] = Disk {
-        size: spec.size.map(|size| size.rounded_up(512)),
+        size: spec
+            .size
+            .map(|size| usable_size(size, disk.format, cache))
+            .transpose()?,
         read_only: spec.read_only.unwrap_or(disk.read_only),
-        cache: spec.cache.or(disk.cache),
+        cache,
         discard: spec.discard.unwrap_or(disk.discard),
         keep_owner: spec.keep_owner.unwrap_or(disk.keep_owner),
         attached: true,

@@ -74,7 +74,16 @@ pub fn find(
         .map(Drift::declared)
         .collect();
     found.extend(of_hardware(sides, workspace, host, world)?);
-    found.extend(of_sizes(record, size_of));
+    found.extend(of_sizes(sides, size_of));
+    if workspace.is_transient() {
+        let remedy = format!("{} defines it again", remedies::define_again(workspace.domain_name()));
+        found.push(Drift::declared(Difference::new(
+            "definition",
+            "persistent",
+            NONE,
+            remedy,
+        )));
+    }
     if record.secrets_pending && sides.live.is_some() {
         let remedy = "the guest has not confirmed them; it reads them at its next boot";
         found.push(Drift::declared(Difference {
@@ -158,7 +167,9 @@ fn of_hardware(
             .is_some_and(|guest| !is_same(guest.get(&item), persistent.get(&item)));
         let remedy = match moved_file_remedy(sides, workspace, &item) {
             Some(remedy) => remedy,
-            None if !is_same(persistent.get(&item), wanted) => remedy_for_definition(record, &item, wanted),
+            None if !is_same(persistent.get(&item), wanted) => {
+                remedy_for_definition(record, &item, persistent.get(&item), wanted)
+            }
             None if live_differs => NEXT_BOOT.to_owned(),
             None => continue,
         };
@@ -204,7 +215,7 @@ fn words(record: &Record, item: &Item, value: Option<&Value>, wanted: Option<&Va
     }
 }
 
-fn remedy_for_definition(record: &Record, item: &Item, wanted: Option<&Value>) -> String {
+fn remedy_for_definition(record: &Record, item: &Item, present: Option<&Value>, wanted: Option<&Value>) -> String {
     let name = &record.name;
     match (item, wanted) {
         (_, None) => "somebody else added it, and it stays".to_owned(),
@@ -213,12 +224,23 @@ fn remedy_for_definition(record: &Record, item: &Item, wanted: Option<&Value>) -
             let eject = CommandLine::hostler("iso eject", name, &["--target", drive]);
             format!("the catalogue lacks it; put it there again, or {eject} empties the drive")
         }
-        (Item::Root | Item::Disk(_) | Item::Medium(_), _) => start_puts_it_right(record),
+        // Start would leave another tool's CD where it is, and give the workspace one more drive.
+        (Item::Medium(drive), _) if present.is_some_and(|value| value.file().is_some()) => {
+            match record
+                .isos()
+                .find(|(target, _)| ***target == **drive)
+                .and_then(|(_, iso)| iso)
+            {
+                Some(iso) => puts_it_right("iso insert", record, &[iso, "--target", drive]),
+                None => puts_it_right("iso eject", record, &["--target", drive]),
+            }
+        }
+        (Item::Root | Item::Disk(_) | Item::Medium(_), _) => puts_it_right("start", record, &[]),
     }
 }
 
-fn start_puts_it_right(record: &Record) -> String {
-    format!("{} puts it right", CommandLine::hostler("start", &record.name, &[]))
+fn puts_it_right(verb: &str, record: &Record, rest: &[&str]) -> String {
+    format!("{} puts it right", CommandLine::hostler(verb, &record.name, rest))
 }
 
 /// The remedy for a root or a disk whose drive another tool has moved to another file, which may hold newer data.
@@ -255,23 +277,33 @@ fn moved_file_remedy(sides: &Sides, workspace: &ObservedWorkspace, item: &Item) 
     Some(remedies::copies_it(&command))
 }
 
-fn of_sizes(record: &Record, size_of: &dyn Fn(&HostPath) -> Option<Size>) -> Vec<Drift> {
-    let compare = |key: String, path: &HostPath, declared: Size| {
+fn of_sizes(sides: &Sides, size_of: &dyn Fn(&HostPath) -> Option<Size>) -> Vec<Drift> {
+    let record = sides.record;
+    let compare = |key: String, path: &HostPath, declared: Size, verb: &str| {
         let size = size_of(path).filter(|size| *size != declared)?;
         let remedy = if size < declared {
-            start_puts_it_right(record)
+            puts_it_right(verb, record, &[])
         } else {
             "a disk is never shrunk".to_owned()
         };
         Some(Drift::declared(Difference::new(key, declared, size, remedy)))
     };
     let mut found = Vec::new();
-    if let Some((root, size)) = record.root.as_ref().zip(record.spec.root_size) {
-        found.extend(compare("root_size".to_owned(), &root.path, size.rounded_up(512)));
+    if let Some(size) = record.spec.root_size {
+        let own_root = || roles::root_drive(record, sides.persistent)?.path.as_ref();
+        // Hostler never resizes an adopted domain's own root.
+        let root = match &record.root {
+            Some(root) => Some((&root.path, "start")),
+            None => own_root().map(|path| (path, "rebuild")),
+        };
+        let key = "root_size".to_owned();
+        found.extend(root.and_then(|(path, verb)| compare(key, path, size.rounded_up(512), verb)));
     }
     for disk in &record.disks {
         let key = format!("disks.{}.size", disk.serial);
-        let drift = disk.size.and_then(|size| compare(key, &disk.path, size));
+        let is_held_read_only = sides.live.is_some_and(|live| live.only_reads(&disk.path));
+        let verb = if is_held_read_only { "restart" } else { "start" };
+        let drift = disk.size.and_then(|size| compare(key, &disk.path, size, verb));
         found.extend(drift.map(|drift| Drift {
             disk: Some(disk.serial.to_string()),
             ..drift

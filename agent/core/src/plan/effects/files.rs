@@ -54,7 +54,11 @@ pub fn losses(inputs: Inputs, desired: &Desired, cleanup: &Cleanup) -> Vec<Effec
     let mut effects = dropped_roots(inputs, desired);
     for disk in &desired.disks_to_delete {
         effects.push(Effect {
-            before: disk.size.map(|size| size.to_string()),
+            before: inputs
+                .file(&disk.path)
+                .size()
+                .or(disk.size)
+                .map(|size| size.to_string()),
             disruption: Disruption::Destroy,
             loses_data: !inputs.file(&disk.path).is_missing(),
             ..Effect::new(EffectKind::DeleteDisk, &disk.serial)

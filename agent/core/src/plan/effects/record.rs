@@ -9,7 +9,8 @@ use crate::plan::course::Course;
 use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::{Base, Desired, Disposition, NewFile};
 use crate::record::{Disk, Record};
-use crate::spec::{Application, Expect, Labels, SpecKey};
+use crate::request::Task;
+use crate::spec::{Application, DiskSpec, Expect, Graphics, Labels, SpecKey};
 
 /// A domain that libvirt has lost is created again too.
 pub fn creation(desired: &Desired) -> Option<Effect> {
@@ -52,6 +53,15 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Cle
         old.and_then(|old| old.rebuild_key.clone()),
         new.rebuild_key.clone(),
     ));
+    for given in inputs.request().task().map_or(&[][..], Task::disks) {
+        let was_attached = old
+            .and_then(|old| old.disk(&given.serial))
+            .is_some_and(|disk| disk.attached);
+        if !was_attached {
+            effects.extend(options_of_new_disk(given));
+        }
+    }
+    effects.extend(unused_listen_address(old, new));
     for disk in &new.disks {
         effects.extend(of_disk(old.and_then(|old| old.disk(&disk.serial)), disk, course));
     }
@@ -88,6 +98,8 @@ fn spec_keys(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
             // The effect on the root names its image.
             Application::Rebuild if has_other_root && matches!(key, SpecKey::Image | SpecKey::ImageSha256) => continue,
             Application::Rebuild if !makes_root => When::Rebuild,
+            // Hostler never resizes an adopted domain's own root.
+            Application::Record if *key == SpecKey::RootSize && desired.record.root.is_none() => When::Rebuild,
             // The record only takes note of what the domain has.
             Application::Fixed if is_being_adopted => continue,
             Application::Rebuild | Application::Record | Application::Fixed => When::Now,
@@ -114,6 +126,50 @@ fn labels(old: Option<&Labels>, new: &Labels) -> Vec<Effect> {
 fn secrets(inputs: Inputs, record: &Record) -> Option<String> {
     let all = serde_json::to_string(&record.secrets).expect("secrets are plain data");
     (!record.secrets.is_empty()).then(|| inputs.context.digest_key.digest_of(&all))
+}
+
+/// The options that the request gives. The others are the defaults, or those that a kept disk had.
+fn options_of_new_disk(given: &DiskSpec) -> Vec<Effect> {
+    fn words(value: &Option<impl ToString>) -> Option<String> {
+        value.as_ref().map(ToString::to_string)
+    }
+    let DiskSpec {
+        serial,
+        format,
+        target,
+        bus,
+        read_only,
+        cache,
+        discard,
+        keep_owner,
+        size: _,
+        path: _,
+        expect: _,
+    } = given;
+    let options = [
+        ("format", words(format)),
+        ("target", words(target)),
+        ("bus", words(bus)),
+        ("read_only", words(read_only)),
+        ("cache", words(cache)),
+        ("discard", words(discard)),
+        ("keep_owner", words(keep_owner)),
+    ];
+    let effect = |(option, value)| set(format!("disks.{serial}.{option}"), None, value);
+    options.into_iter().filter_map(effect).collect()
+}
+
+/// With a display, the address is part of the effect on `graphics`. Without one, it is only recorded.
+fn unused_listen_address(old: Option<&Record>, new: &Record) -> Option<Effect> {
+    if new.spec.graphics != Some(Graphics::None) {
+        return None;
+    }
+    let key = SpecKey::GraphicsListen;
+    set(
+        key,
+        old.and_then(|old| key.value_in(&old.spec)),
+        key.value_in(&new.spec),
+    )
 }
 
 fn of_disk(old: Option<&Disk>, new: &Disk, course: &Course) -> Vec<Effect> {

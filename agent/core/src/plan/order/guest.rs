@@ -84,7 +84,13 @@ fn wake(inputs: Inputs) -> Step {
 
 fn boot(inputs: Inputs, desired: &Desired) -> Step {
     let root = desired.root_path().cloned();
+    let files = desired
+        .persistent()
+        .disks()
+        .filter_map(|drive| drive.path.clone())
+        .collect();
     Step::new(Disruption::Live, "boot", DomainAction::Boot { root })
+        .guarded_by([Guard::Disks { files }])
         .guarded_by(guards::disks(inputs, desired.persistent()))
 }
 

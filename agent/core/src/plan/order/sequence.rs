@@ -6,7 +6,7 @@ use crate::plan::course::{Course, Growth};
 use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::{Base, Desired, Disposition};
 use crate::plan::section::Steps;
-use crate::plan::step::{DomainAction, Step};
+use crate::plan::step::{DomainAction, Guard, Step};
 use crate::problem::Problem;
 use crate::request::Disruption;
 
@@ -86,6 +86,7 @@ fn definition(inputs: Inputs, desired: &Desired) -> Result<Option<Step>, Problem
             Step::new(class, summary, DomainAction::Redefine(rewrite.edits().to_vec()))
                 .undone_by(DomainAction::Redefine(rewrite.original().inverse(rewrite.edits())?))
                 .guarded_by(guards::edits(rewrite)?)
+                .guarded_by(desired.replaces_root().then_some(Guard::NoSnapshots))
         }
     };
     Ok(Some(step))

@@ -34,6 +34,10 @@ pub enum Guard {
         target: String,
         files: Vec<HostPath>,
     },
+    /// The persistent definition has no disk but these, which passed the storage check or are new.
+    Disks { files: Vec<HostPath> },
+    /// libvirt has no snapshot of the domain, which would hold its root.
+    NoSnapshots,
     /// The path still leads to the file that passed the storage check.
     File { path: HostPath, id: FileId },
     /// The path still lies on the filesystem at this mount point.

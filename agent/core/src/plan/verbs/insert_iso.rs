@@ -25,12 +25,18 @@ impl VerbPlanner for InsertIso<'_> {
     }
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
-        let desired = open::existing(inputs)?;
+        let mut desired = open::existing(inputs)?;
         let Some(file) = isos::file_of(inputs, self.iso) else {
             let message = format!("the catalogue has no ISO `{}`; see `hostler iso ls`", self.iso);
             return Err(Problem::new(Reason::NotFound, message).about(SubjectKind::Iso, self.iso));
         };
-        let desired = isos::with_drives(inputs, desired)?;
+        // A recorded drive that the caller names is used even if another tool has put a CD in it.
+        let is_usable = |drive: &DriveName| {
+            desired.record.iso_drives.contains(drive) && desired.persistent().drive(drive).is_some()
+        };
+        if !self.drive.is_some_and(is_usable) {
+            desired = isos::with_drives(inputs, desired)?;
+        }
         let drive = self.choose_drive(inputs, &desired)?;
         let desired = isos::put(inputs, desired, &drive, Some((self.iso, &file)))?;
         Ok(Intent::change(desired, Power::Keep, Scope::Isos(vec![drive])))

@@ -2,8 +2,8 @@
 //! name. Until then nothing else acts on either name.
 
 use super::{adopt, stop};
-use crate::names::Name;
-use crate::observed::{Description, ObservedWorkspace, Renamed};
+use crate::names::Digest;
+use crate::observed::{Description, NewName, ObservedWorkspace, Renamed};
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Disposition, open};
 use crate::plan::intent::{Intent, Power, Scope};
@@ -20,17 +20,31 @@ pub fn intent(inputs: Inputs) -> Result<Option<Intent>, Problem> {
     match (renamed, inputs.request().verb()) {
         (Renamed::To(_), Verb::Stop) => Ok(inputs.old_record().map(|record| stop::unrecorded(inputs, record))),
         (Renamed::To(_), Verb::Release) => Ok(None),
-        (Renamed::To(new_name), _) => Err(domain_was_renamed(inputs.name(), new_name)),
+        (Renamed::To(new), _) => inputs
+            .old_record()
+            .map_or(Ok(None), |record| Err(domain_was_renamed(record, new))),
         (Renamed::From(former), Verb::Adopt) => move_record(inputs, former).map(Some),
         (Renamed::From(former), _) if !former.is_current() || is_adopted_already(inputs, former) => Ok(None),
-        (Renamed::From(former), _) => Err(domain_was_renamed(&former.name, inputs.name())),
+        (Renamed::From(former), _) => {
+            let name = inputs.name().clone();
+            let is_taken = inputs.old_record().is_some();
+            Err(domain_was_renamed(former, &NewName { name, is_taken }))
+        }
     }
 }
 
-pub fn domain_was_renamed(workspace: &Name, new_name: &Name) -> Problem {
+/// The problem of the workspace that `record` is about.
+pub fn domain_was_renamed(record: &Record, new: &NewName) -> Problem {
+    let (workspace, new_name) = (&record.name, &new.name);
     let problem = Problem::wrong_state(format!(
         "the workspace `{workspace}` is now the domain `{new_name}`, which another tool has renamed"
     ));
+    if new.is_taken {
+        let free_name = format!("{workspace}-{}", Digest::of(&record.uuid).short());
+        return problem.advise(CommandLine::virsh(&["domrename", new_name, &free_name]), |rename| {
+            format!("another workspace has that name, so give the stopped domain a free one, as with {rename}")
+        });
+    }
     let rename_back = CommandLine::virsh(&["domrename", new_name, workspace]);
     problem.advise(CommandLine::hostler("adopt", new_name, &[]), |adopt| {
         format!("{adopt} moves its record to the new name, or {rename_back} gives it the old one back")

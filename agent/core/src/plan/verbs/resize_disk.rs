@@ -10,6 +10,7 @@ use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::remedy::CommandLine;
 use crate::request::Disruption;
+use crate::spec::Format;
 use crate::units::Size;
 
 pub struct ResizeDisk<'a> {
@@ -28,7 +29,10 @@ impl VerbPlanner for ResizeDisk<'_> {
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
         let mut desired = open::existing(inputs)?;
-        let size = self.size.rounded_up(512);
+        let size = match desired.record.disk(self.serial) {
+            Some(disk) => disks::usable_size(self.size, disk.format, disk.cache)?,
+            None => disks::usable_size(self.size, Format::Qcow2, None)?,
+        };
         let checked = self
             .file(inputs, &desired)
             .and_then(|path| self.check_can_grow(inputs, &path, size));
@@ -82,6 +86,11 @@ impl ResizeDisk<'_> {
             let start = CommandLine::hostler("start", inputs.name(), &[]);
             let problem = Problem::wrong_state(format!("the guest is {state}"));
             return Err(problem.advise(start, |start| format!("run {start} first")));
+        }
+        if now < size && inputs.live().is_some_and(|live| live.only_reads(path)) {
+            let stop = CommandLine::hostler("stop", inputs.name(), &[]);
+            let problem = Problem::wrong_state("a read-only disk cannot grow while the guest has it");
+            return Err(problem.advise(stop, |stop| format!("run {stop} first")));
         }
         Ok(())
     }

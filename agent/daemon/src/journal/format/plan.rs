@@ -116,6 +116,8 @@ stored_enum! {
         Parts { parts: Vec<Part>, digest: Digest } = "parts",
         Setting { setting: Setting, values: Vec<String>, parts: Vec<Part> } = "setting",
         Drive { side: Side, target: String, files: Vec<HostPath> } = "drive",
+        Disks { files: Vec<HostPath> } = "disks",
+        NoSnapshots = "no-snapshots",
         File { path: HostPath, id: FileId } = "file",
         Mount { path: HostPath, mount: String } = "mount",
     }

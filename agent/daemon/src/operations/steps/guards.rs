@@ -54,8 +54,8 @@ pub async fn permitted_action<'a>(step: &'a StepContext<'_>) -> Result<Option<Co
 fn applies(step: &StepContext<'_>, guard: &Guard) -> bool {
     match guard {
         Guard::Domain { .. } | Guard::Drive { .. } | Guard::Setting { .. } => true,
-        Guard::Power { .. } => !step.is_undo(),
-        Guard::Parts { .. } => step.is_first_attempt(),
+        Guard::Power { .. } | Guard::Disks { .. } => !step.is_undo(),
+        Guard::Parts { .. } | Guard::NoSnapshots => step.is_first_attempt(),
         // An undo opens other files than its step does.
         Guard::File { .. } | Guard::Mount { .. } if step.is_undo() => false,
         // A reboot of the host may renumber its devices, so a recovered boot or plug gets a whole storage check instead.
@@ -73,7 +73,9 @@ async fn look(step: &StepContext<'_>, guards: &[&Guard]) -> Result<Present, Prob
             | Guard::Power { .. }
             | Guard::Parts { .. }
             | Guard::Setting { .. }
-            | Guard::Drive { .. } => needs_domain = true,
+            | Guard::Drive { .. }
+            | Guard::Disks { .. }
+            | Guard::NoSnapshots => needs_domain = true,
             Guard::File { path, .. } | Guard::Mount { path, .. } => {
                 looks.insert(path.clone(), Look::Plain);
             }
@@ -126,6 +128,19 @@ impl Present {
                 let held = drive.path.as_deref().unwrap_or("something else");
                 (!is_planned).then(|| format!("the drive {target} now holds {held}"))
             }
+            Guard::Disks { files } => {
+                // A guest that is up already opens nothing more.
+                let domain = self.domain.as_ref().filter(|domain| domain.state == State::Off)?;
+                let mut found = domain.persistent.disks().filter_map(|drive| drive.path.as_ref());
+                let unchecked = found.find(|path| !files.contains(path))?;
+                Some(format!(
+                    "somebody else has given the domain the disk {unchecked}, which has not been checked"
+                ))
+            }
+            Guard::NoSnapshots => {
+                let has_one = self.domain.as_ref()?.snapshots > 0;
+                has_one.then(|| "somebody else has taken a snapshot of the domain".to_owned())
+            }
             Guard::File { path, id } => {
                 let found = self.files.get(path).and_then(|file| file.link.id);
                 (found != Some(*id)).then(|| format!("{path} is no longer the file that was checked"))
@@ -146,7 +161,12 @@ fn without_subject_of(guard: &Guard, action: &Action) -> Option<Action> {
     let subject = match guard {
         Guard::Drive { target, .. } => vec![Part::drive(target)],
         Guard::Setting { parts, .. } | Guard::Parts { parts, .. } => parts.clone(),
-        Guard::Domain { .. } | Guard::Power { .. } | Guard::File { .. } | Guard::Mount { .. } => return None,
+        Guard::Domain { .. }
+        | Guard::Power { .. }
+        | Guard::Disks { .. }
+        | Guard::NoSnapshots
+        | Guard::File { .. }
+        | Guard::Mount { .. } => return None,
     };
     let is_about_another = |edit: &&Edit| !subject.contains(edit.part());
     let rest: Vec<Edit> = edits.iter().filter(is_about_another).cloned().collect();

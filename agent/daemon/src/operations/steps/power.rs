@@ -1,6 +1,6 @@
 //! Changes to a domain, with the checks that come before a boot and before a cut of the power.
 
-use hostler_core::domain::State;
+use hostler_core::domain::{Pause, State};
 use hostler_core::facts::{Attempt, Facts};
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{Answer, Decision, ForcePermit, Hook};
@@ -51,7 +51,15 @@ async fn apply(step: &StepContext<'_>, action: &DomainAction) -> Result<(), Prob
 }
 
 async fn boot(step: &StepContext<'_>, action: &DomainAction) -> Result<(), Problem> {
-    if step.state().await?.is_active() {
+    let (state, pause) = step.host().state(step.domain()).await?;
+    // Hostler neither pauses nor saves a guest that an undo would boot.
+    if step.is_undo() && (state == State::Saved || pause == Some(Pause::User)) {
+        let name = step.workspace();
+        step.handle()
+            .warn(format!("`{name}` is {state}, and the undo leaves it so"));
+        return Ok(());
+    }
+    if state.is_active() {
         return apply(step, action).await;
     }
     if step.is_undo() || step.is_recovering() {

@@ -193,6 +193,10 @@ fn guards() -> Vec<Guard> {
         },
         drive(Side::Persistent),
         drive(Side::Live),
+        Guard::Disks {
+            files: vec![value("/mnt/ssd/db.raw")],
+        },
+        Guard::NoSnapshots,
         file(FileId::Inode {
             device: 2049,
             inode: u64::MAX,
