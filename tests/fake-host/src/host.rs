@@ -159,6 +159,10 @@ impl Host for FakeHost {
         self.shared.call(describe).await
     }
 
+    async fn persistent(&self, name: &str) -> Result<Option<Definition>, HostError> {
+        Ok(self.domain(name).await?.map(|domain| domain.persistent))
+    }
+
     async fn list(&self) -> Result<Vec<ListedDomain>, HostError> {
         let list = |machine: &mut Machine| {
             let listed = machine.domains.all().map(|(name, domain)| {

@@ -46,6 +46,9 @@ pub trait Host: Send + Sync {
     /// The definition of the guest that has a QEMU process, if one does. It is cheaper than [`Host::domain`].
     async fn running(&self, name: &str) -> Result<Option<Definition>, HostError>;
 
+    /// The persistent definition, if there is such a domain. It is cheaper too.
+    async fn persistent(&self, name: &str) -> Result<Option<Definition>, HostError>;
+
     /// Every domain, in the order of the names.
     async fn list(&self) -> Result<Vec<ListedDomain>, HostError>;
 

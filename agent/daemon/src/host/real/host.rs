@@ -160,6 +160,10 @@ impl Host for RealHost {
         self.queries.running(name).await
     }
 
+    async fn persistent(&self, name: &str) -> Result<Option<Definition>, HostError> {
+        self.queries.persistent(name).await
+    }
+
     async fn list(&self) -> Result<Vec<ListedDomain>, HostError> {
         self.surveyor.list().await
     }

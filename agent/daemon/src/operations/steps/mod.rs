@@ -8,6 +8,7 @@ mod guest;
 mod media;
 mod perform;
 mod power;
+mod present;
 mod shutdown;
 
 pub use self::context::{Direction, StepContext};

@@ -93,6 +93,9 @@ async fn when_running(scene: &Scene) {
     scene.accepts(VM, set_cpus(2)).await;
     let domain = scene.domain(VM).await;
     assert_eq!((domain.persistent.cpus, domain.current().cpus), (2, 1));
+    let persistent = scene.host.persistent(VM).await.unwrap().unwrap();
+    assert_eq!(persistent.xml(), domain.persistent.xml());
+    assert!(scene.host.persistent("absent").await.unwrap().is_none());
     let listed = scene.host.list().await.unwrap().remove(0);
     assert_eq!((&*listed.name, listed.state), (VM, State::Running));
     assert_eq!(*listed.uuid, *scene.domain(VM).await.persistent.uuid);

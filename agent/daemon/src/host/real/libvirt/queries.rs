@@ -9,7 +9,7 @@ use virt::domain::Domain as Handle;
 use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
-use super::failure::unless_gone;
+use super::failure::{Failure, unless_gone};
 use super::{ffi, read, storage};
 use crate::host::contract::GuestAddress;
 use crate::host::error::HostError;
@@ -53,6 +53,18 @@ impl Queries {
         };
         match self.connections.call("describe the guest", READ_LIMIT, read).await? {
             Some(live) => Ok(Some(odd_paths::follow_all(&self.calls, live).await)),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn persistent(&self, name: &str) -> Result<Option<Definition>, HostError> {
+        let name = name.to_owned();
+        let read = move |connection: &Connect| {
+            let domain = Handle::lookup_by_name(connection, &name).map_err(Failure::from);
+            unless_gone(domain.and_then(|domain| read::persistent_definition(connection, &domain)))
+        };
+        match self.connections.call("describe the domain", READ_LIMIT, read).await? {
+            Some(persistent) => Ok(Some(odd_paths::follow_all(&self.calls, persistent).await)),
             None => Ok(None),
         }
     }
