@@ -4,9 +4,9 @@
 # A test is known here as TARGET::NAME, where TARGET is cargo's name for the program that holds it. Every test is in
 # exactly one tier, and one that no list here names is in the first or the last:
 #
-#   fast       it needs no lab
+#   fast       it needs no lab, and LONG_TESTS does not name it
 #   standard   it is in the conformance suite on the real host, or STANDARD_TESTS names it
-#   full       it is any other test that needs a lab
+#   full       it is any other test
 
 REAL_CONFORMANCE_TESTS='conformance::real::*'
 LAB_TESTS=('e2e::*' "$REAL_CONFORMANCE_TESTS")
@@ -15,6 +15,12 @@ LAB_TESTS=('e2e::*' "$REAL_CONFORMANCE_TESTS")
 FAST_TESTS=(
     'e2e::guarantees::*'
     'e2e::secrets::the_cloud_config_holds_*'
+)
+
+# These play enough random histories to reach every kind of plan. The fast tier plays the first few.
+LONG_TESTS=(
+    'planner::properties::every_promise_holds_through_random_histories'
+    'in_process::whole_truth::every_change_*'
 )
 
 # Between them, these run every verb on real guests. They may need nothing but a lab and the Rust plugins.
@@ -93,7 +99,7 @@ needs_lab() {
 # in_tier TIER TEST
 in_tier() {
     local tier=full
-    if ! needs_lab "$2"; then
+    if ! needs_lab "$2" && ! matches "$2" "${LONG_TESTS[@]}"; then
         tier=fast
     elif matches "$2" "$REAL_CONFORMANCE_TESTS" "${STANDARD_TESTS[@]}"; then
         tier=standard

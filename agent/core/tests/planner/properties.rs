@@ -78,11 +78,11 @@ const MUST_REACH: &[(&str, &[&str])] = &[
     ("image-prune", &["unstore"]),
 ];
 
-#[test]
-fn every_promise_holds_through_random_histories() {
+/// Checks that many histories, and counts what they have reached.
+fn play_histories(cases: u32) -> BTreeMap<String, usize> {
     let counts = RefCell::new(BTreeMap::<String, usize>::new());
     let count = |what: String, by: usize| *counts.borrow_mut().entry(what).or_default() += by;
-    for_all(200, history(), |turns| {
+    for_all(cases, history(), |turns| {
         let mut sim = Simulation::new();
         for turn in &turns {
             let (request, answers) = match turn {
@@ -118,7 +118,17 @@ fn every_promise_holds_through_random_histories() {
             }
         }
     });
-    let counts = counts.into_inner();
+    counts.into_inner()
+}
+
+#[test]
+fn every_promise_holds_through_a_few_histories() {
+    assert!(play_histories(12)["all plans with steps"] > 0);
+}
+
+#[test]
+fn every_promise_holds_through_random_histories() {
+    let counts = play_histories(200);
     println!("{counts:?}");
     let wanted = MUST_REACH
         .iter()

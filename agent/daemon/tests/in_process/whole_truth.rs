@@ -431,8 +431,8 @@ async fn play(is_adopted: bool, turns: Vec<Turn>) -> Vec<String> {
     reached
 }
 
-#[test]
-fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
+/// Checks that many histories, and gives what they have reached.
+fn play_histories(cases: u32) -> BTreeSet<String> {
     // `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for other histories.
     let mut config = Config {
         failure_persistence: None,
@@ -440,7 +440,7 @@ fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
         ..Config::default()
     };
     if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = 60;
+        config.cases = cases;
     }
     if config.rng_seed == RngSeed::Random {
         config.rng_seed = RngSeed::Fixed(1);
@@ -458,7 +458,17 @@ fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
         },
     );
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
+    reached.into_inner()
+}
 
+#[test]
+fn a_few_histories_show_all_that_happens() {
+    assert!(play_histories(5).contains("power"));
+}
+
+#[test]
+fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
+    let reached = play_histories(60);
     let in_records_only = [EffectKind::Adopt, EffectKind::Release, EffectKind::Label];
     let kinds = EffectKind::ALL
         .iter()
@@ -467,6 +477,6 @@ fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
     let mut missed: Vec<&str> = kinds
         .chain(["next-boot", "fallback", "undo", "undone", "cancelled"])
         .collect();
-    missed.retain(|what| !reached.borrow().contains(*what));
+    missed.retain(|what| !reached.contains(*what));
     assert_eq!(missed, [""; 0], "the histories never reach these");
 }
