@@ -34,6 +34,8 @@ STANDARD_TESTS=(
     # update and restart.
     'e2e::plans::update_creates_*'
     'e2e::plans::restart_boots_*'
+    # host drain and resume.
+    'e2e::supervisor::a_drain_*'
     # detach-disk and resize-disk.
     'e2e::disks::a_managed_disk_that_was_detached_*'
     'e2e::disks::managed_disks_and_the_root_grow_*'

@@ -45,5 +45,6 @@ mod service;
 mod silent_libvirt;
 mod soak;
 mod storage;
+mod supervisor;
 mod support;
 mod terraform;

@@ -7,7 +7,7 @@ mod spec;
 pub mod status;
 
 pub use self::operation::timestamp;
-pub use self::request::Submission;
+pub use self::request::{HostSubmission, Submission};
 pub use self::spec::spec_file_form;
 
 /// The package `hostler.v1`.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use hostler_core::limits;
-use hostler_core::names::Sensitive;
+use hostler_core::names::{Name, Sensitive};
 use hostler_core::problem::Invalid;
 use hostler_core::record::Secrets;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
@@ -21,6 +21,88 @@ pub struct Submission {
     pub request_id: Option<String>,
     pub dry_run: bool,
     pub no_wait: bool,
+}
+
+/// A request about the whole host, which becomes one [`Submission`] for each workspace that it concerns.
+#[derive(Clone)]
+pub struct HostSubmission {
+    pub task: Task,
+    pub ceiling: Option<Disruption>,
+    pub force: Force,
+    pub timeout: Option<Span>,
+    pub request_id: Option<String>,
+    pub dry_run: bool,
+    pub no_wait: bool,
+    /// The host is going down.
+    pub for_shutdown: bool,
+}
+
+impl HostSubmission {
+    /// With no options.
+    pub fn new(task: Task) -> Self {
+        Self {
+            task,
+            ceiling: None,
+            force: Force::ByPolicy,
+            timeout: None,
+            request_id: None,
+            dry_run: false,
+            no_wait: false,
+            for_shutdown: false,
+        }
+    }
+
+    pub fn for_workspace(&self, name: &Name) -> Submission {
+        let request = Request {
+            ceiling: self.ceiling,
+            force: self.force,
+            timeout: self.timeout,
+            ..Request::plain(name.clone(), self.task.clone())
+        };
+        Submission {
+            request,
+            request_id: self.request_id.as_ref().map(|id| format!("{id}/{name}")),
+            dry_run: self.dry_run,
+            no_wait: self.no_wait,
+        }
+    }
+}
+
+impl TryFrom<&v1::DrainHostRequest> for HostSubmission {
+    type Error = Invalid;
+
+    fn try_from(request: &v1::DrainHostRequest) -> Result<Self, Invalid> {
+        let hibernate = request.hibernate;
+        if hibernate && request.force {
+            return Err(Invalid::new("give only one of `force` and `hibernate`"));
+        }
+        let (force, timeout) = shutdown(request.force, request.never_force, request.timeout)?;
+        Ok(Self {
+            task: Task::Drain { hibernate },
+            ceiling: ceiling(request.max_disruption)?,
+            force,
+            timeout,
+            request_id: key("request_id", &request.request_id)?,
+            dry_run: request.dry_run,
+            no_wait: request.no_wait,
+            for_shutdown: request.for_shutdown,
+        })
+    }
+}
+
+impl TryFrom<&v1::ResumeHostRequest> for HostSubmission {
+    type Error = Invalid;
+
+    fn try_from(request: &v1::ResumeHostRequest) -> Result<Self, Invalid> {
+        let keep_trying = request.keep_trying;
+        Ok(Self {
+            ceiling: ceiling(request.max_disruption)?,
+            request_id: key("request_id", &request.request_id)?,
+            dry_run: request.dry_run,
+            no_wait: request.no_wait,
+            ..Self::new(Task::Resume { keep_trying })
+        })
+    }
 }
 
 fn parse<T: FromStr<Err = Invalid>>(key: &str, text: &str) -> Result<T, Invalid> {

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use hostler_core::names::Name;
 use hostler_core::text::printable;
 
-use crate::args::{Certs, Console, Globals, History, Image, Iso, Logs, examples, overview, policy};
+use crate::args::{Certs, Console, Globals, History, Image, Iso, Logs, examples, host, overview, policy};
 use crate::failure::Failure;
 use crate::input::secrets;
 use crate::verbs::Verb;
@@ -32,6 +32,9 @@ pub enum Command {
     /// Manage the store of root images
     #[command(subcommand, after_help = examples(&["hostler image put debian ./debian.qcow2", "hostler image ls"]))]
     Image(Image),
+    /// Look at the host, and take all its workspaces down or bring them back
+    #[command(subcommand, after_help = examples(&["hostler host drain", "hostler host resume"]))]
+    Host(host::Host),
     /// Show a workspace: its state, addresses, disks, drift and pending changes
     #[command(after_help = examples(&["hostler get dev", "hostler get dev --json | jq -r .workspace.state"]))]
     Get {

@@ -10,10 +10,12 @@ pub mod observed;
 pub mod operation;
 pub mod plan;
 pub mod policy;
+pub mod power;
 pub mod record;
 pub mod request;
 pub mod roles;
 pub mod spec;
+pub mod supervision;
 mod values;
 
 pub use self::values::{limits, names, problem, remedy, text, units};

@@ -7,6 +7,7 @@ use crate::domain::{Definition, Domain, State};
 use crate::facts;
 use crate::folder_name::FolderName;
 use crate::names::{Digest, HostPath, Name, PlainName};
+use crate::power::PowerRecord;
 use crate::record::{Entry, Record, Shelf};
 use crate::spec::{Format, Nic};
 use crate::units::{Size, keywords};
@@ -262,6 +263,7 @@ pub struct NewName {
 pub struct ObservedWorkspace {
     pub name: Name,
     pub record: Option<Record>,
+    pub power: Option<PowerRecord>,
     pub domain: Option<Domain>,
     pub renamed: Option<Renamed>,
     /// What a new folder for it would be called.
@@ -287,6 +289,7 @@ impl ObservedWorkspace {
             folder_name: FolderName::first_choice(&name),
             name,
             record,
+            power: None,
             domain,
             renamed: None,
             description: Description::Absent,

@@ -31,6 +31,10 @@ keywords! {
         IsoEject = "iso-eject",
         ImagePut = "image-put",
         ImagePrune = "image-prune",
+        Drain = "drain",
+        Resume = "resume",
+        /// Nobody asks for this one. It marks the entries of the history that tell what the agent has seen.
+        Observe = "observe",
     }
 }
 
@@ -47,6 +51,21 @@ pub struct VerbTraits {
 }
 
 impl Verb {
+    /// The verbs that a caller can ask for.
+    pub fn requestable() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|verb| *verb != Self::Observe)
+    }
+
+    /// The verb whose work it does for one workspace. Policy is told this one, so what it says of a stop holds for a drain.
+    #[must_use]
+    pub fn acts_as(self) -> Self {
+        match self {
+            Self::Drain => Self::Stop,
+            Self::Resume => Self::Start,
+            other => other,
+        }
+    }
+
     pub fn traits(self) -> VerbTraits {
         let plain = |deed| VerbTraits {
             deed,
@@ -89,6 +108,9 @@ impl Verb {
             Self::IsoInsert => plain("ISO inserted"),
             Self::IsoEject => ejecting("ISO ejected"),
             Self::ImagePrune => plain("pruned"),
+            Self::Drain => stopping("drained"),
+            Self::Resume => booting("resumed"),
+            Self::Observe => plain("observed"),
         }
     }
 }
@@ -189,14 +211,54 @@ pub enum Task {
     EjectIso {
         target: Option<DriveName>,
     },
+    /// One workspace's part of `host drain`.
+    Drain {
+        hibernate: bool,
+    },
+    /// One workspace's part of `host resume`.
+    Resume {
+        /// If it fails, the supervisor takes over.
+        keep_trying: bool,
+    },
+    /// The supervisor's start.
+    Revive,
 }
 
 impl Task {
+    pub fn verb(&self) -> Verb {
+        match self {
+            Self::Start { .. } | Self::Revive => Verb::Start,
+            Self::Update { .. } => Verb::Update,
+            Self::Restart => Verb::Restart,
+            Self::Stop { .. } => Verb::Stop,
+            Self::Rebuild { .. } => Verb::Rebuild,
+            Self::Rollback => Verb::Rollback,
+            Self::AttachDisk { .. } => Verb::AttachDisk,
+            Self::DetachDisk { .. } => Verb::DetachDisk,
+            Self::ResizeDisk { .. } => Verb::ResizeDisk,
+            Self::Delete { .. } => Verb::Delete,
+            Self::Label { .. } => Verb::Label,
+            Self::Adopt => Verb::Adopt,
+            Self::Release => Verb::Release,
+            Self::InsertIso { .. } => Verb::IsoInsert,
+            Self::EjectIso { .. } => Verb::IsoEject,
+            Self::Drain { .. } => Verb::Drain,
+            Self::Resume { .. } => Verb::Resume,
+        }
+    }
+
     pub fn spec(&self) -> Option<&Spec> {
         match self {
             Self::Start { spec, .. } | Self::Update { spec, .. } | Self::Rebuild { spec } => spec.as_ref(),
             _ => None,
         }
+    }
+
+    pub fn asks_to_hibernate(&self) -> bool {
+        matches!(
+            self,
+            Self::Stop { hibernate: true, .. } | Self::Drain { hibernate: true }
+        )
     }
 
     /// The data disks that it declares.
@@ -240,8 +302,13 @@ impl Request {
         }
     }
 
+    /// Whether it only takes a guest down. Neither a full disk nor a folder that hangs may keep it from that.
+    pub fn is_stop(&self) -> bool {
+        self.verb().acts_as() == Verb::Stop
+    }
+
     pub fn is_forced_stop(&self) -> bool {
-        self.verb() == Verb::Stop && self.force == Force::Now
+        self.is_stop() && self.force == Force::Now
     }
 
     pub fn verb(&self) -> Verb {
@@ -250,23 +317,7 @@ impl Request {
             Command::RemoveIso { .. } => Verb::IsoRm,
             Command::PutImage { .. } => Verb::ImagePut,
             Command::PruneImages { .. } => Verb::ImagePrune,
-            Command::Workspace(_, task) => match **task {
-                Task::Start { .. } => Verb::Start,
-                Task::Update { .. } => Verb::Update,
-                Task::Restart => Verb::Restart,
-                Task::Stop { .. } => Verb::Stop,
-                Task::Rebuild { .. } => Verb::Rebuild,
-                Task::Rollback => Verb::Rollback,
-                Task::AttachDisk { .. } => Verb::AttachDisk,
-                Task::DetachDisk { .. } => Verb::DetachDisk,
-                Task::ResizeDisk { .. } => Verb::ResizeDisk,
-                Task::Delete { .. } => Verb::Delete,
-                Task::Label { .. } => Verb::Label,
-                Task::Adopt => Verb::Adopt,
-                Task::Release => Verb::Release,
-                Task::InsertIso { .. } => Verb::IsoInsert,
-                Task::EjectIso { .. } => Verb::IsoEject,
-            },
+            Command::Workspace(_, task) => task.verb(),
         }
     }
 

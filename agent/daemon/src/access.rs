@@ -35,7 +35,7 @@ pub enum Permission {
 
 impl Permission {
     fn all() -> impl Iterator<Item = Self> {
-        let changes = Verb::ALL.iter().copied().map(Self::Change);
+        let changes = Verb::requestable().map(Self::Change);
         changes.chain([
             Self::Get,
             Self::List,
@@ -111,7 +111,7 @@ impl Rules {
 
 #[derive(Clone)]
 pub enum Caller {
-    /// The agent itself, for autostart.
+    /// The agent itself, as the supervisor.
     Agent,
     /// A user's name, or number.
     Local(String),

@@ -9,16 +9,21 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::serve::Listener;
+use hostler_core::domain::State as GuestState;
 use hostler_core::operation::{Operation, Status};
+use hostler_core::power::Sighting;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 use tokio::net::TcpListener;
+
+use crate::journal::Journal;
 
 const LONGEST_SCRAPE: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -33,6 +38,9 @@ pub struct Metrics {
     forced_stops: Counter,
     refusals: Family<Labels, Counter>,
     plugin_errors: Family<Labels, Counter>,
+    unasked_changes: Family<Labels, Counter>,
+    workspaces: Family<Labels, Gauge>,
+    workspaces_down: Gauge,
 }
 
 impl Default for Metrics {
@@ -43,6 +51,9 @@ impl Default for Metrics {
         let forced_stops = Counter::default();
         let refusals = Family::<Labels, Counter>::default();
         let plugin_errors = Family::<Labels, Counter>::default();
+        let unasked_changes = Family::<Labels, Counter>::default();
+        let workspaces = Family::<Labels, Gauge>::default();
+        let workspaces_down = Gauge::default();
         let mut registry = Registry::with_prefix("hostler");
         registry.register("operations", "Operations that have ended", operations.clone());
         registry.register_with_unit(
@@ -62,6 +73,17 @@ impl Default for Metrics {
             "Plugin calls that trapped, ran out of a resource or answered nonsense",
             plugin_errors.clone(),
         );
+        registry.register(
+            "unasked_changes",
+            "Changes of a workspace's state that no operation made",
+            unasked_changes.clone(),
+        );
+        registry.register("workspaces", "Workspaces in each state", workspaces.clone());
+        registry.register(
+            "workspaces_down",
+            "Workspaces that should run and do not",
+            workspaces_down.clone(),
+        );
         Self {
             registry,
             operations,
@@ -69,11 +91,40 @@ impl Default for Metrics {
             forced_stops,
             refusals,
             plugin_errors,
+            unasked_changes,
+            workspaces,
+            workspaces_down,
         }
     }
 }
 
 impl Metrics {
+    pub fn count_unasked_change(&self, sighting: Sighting) {
+        let labels = vec![
+            ("state", sighting.state.to_string()),
+            ("reason", sighting.cause.to_string()),
+        ];
+        self.unasked_changes.get_or_create(&labels).inc();
+    }
+
+    /// The gauges come from the power records, so a scrape never waits for libvirt.
+    pub fn encode(&self, journal: &Journal) -> Result<String, std::fmt::Error> {
+        let mut records = journal.records();
+        records.retain(|record| record.is_current());
+        let powers: Vec<_> = records.iter().filter_map(|it| journal.power(&it.name)).collect();
+        for state in GuestState::ALL {
+            let count = powers.iter().filter(|power| power.state == *state).count();
+            let labels = vec![("state", state.to_string())];
+            self.workspaces.get_or_create(&labels).set(count as i64);
+        }
+        let down = powers.iter().filter(|power| power.why_down().is_some()).count();
+        self.workspaces_down.set(down as i64);
+
+        let mut text = String::new();
+        encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+
     pub fn count(&self, operation: &Operation) {
         let verb = ("verb", operation.verb.to_string());
         self.operations
@@ -114,8 +165,10 @@ impl Metrics {
 
 /// Answers scrapes for as long as it is polled. Anybody on the host can connect, so it takes one connection at a time,
 /// for one request: idle ones must not use up the agent's descriptors.
-pub async fn serve(mut listener: TcpListener, metrics: Arc<Metrics>) {
-    let routes = Router::new().route("/metrics", get(scrape)).with_state(metrics);
+pub async fn serve(mut listener: TcpListener, metrics: Arc<Metrics>, journal: Journal) {
+    let routes = Router::new()
+        .route("/metrics", get(scrape))
+        .with_state((metrics, journal));
     loop {
         let (stream, _) = Listener::accept(&mut listener).await;
         let service = TowerToHyperService::new(routes.clone());
@@ -127,9 +180,10 @@ pub async fn serve(mut listener: TcpListener, metrics: Arc<Metrics>) {
     }
 }
 
-async fn scrape(State(metrics): State<Arc<Metrics>>) -> Result<impl IntoResponse, StatusCode> {
-    let mut text = String::new();
-    encode(&mut text, &metrics.registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+async fn scrape(State((metrics, journal)): State<(Arc<Metrics>, Journal)>) -> Result<impl IntoResponse, StatusCode> {
+    let text = metrics
+        .encode(&journal)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], text))
 }
 
@@ -162,7 +216,9 @@ mod tests {
     async fn a_connection_ends_after_one_scrape_or_if_it_stays_silent() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(serve(listener, Arc::default()));
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(folder.path(), crate::settings::Settings::default().retention()).unwrap();
+        tokio::spawn(serve(listener, Arc::default(), journal));
         let exchange = async |request: &str| {
             let mut stream = TcpStream::connect(address).await.unwrap();
             stream.write_all(request.as_bytes()).await.unwrap();

@@ -54,7 +54,7 @@ pub async fn serve(
         settings.limits.file_size,
         ending.clone(),
     );
-    let mut servers = listeners.serve(service, metrics, settings.limits.connections, &ending)?;
+    let mut servers = listeners.serve(service, metrics, &journal, settings.limits.connections, &ending)?;
     let (socket, state) = (settings.socket(), settings.state_dir());
     tracing::info!(%socket, %state, kvm = host.config().kvm, version = env!("CARGO_PKG_VERSION"), "listening");
     let _ = sd_notify::notify(false, &[NotifyState::Ready]);
@@ -121,7 +121,14 @@ impl Listeners {
         Ok(Self { remote, metrics, local })
     }
 
-    fn serve(self, service: Service, metrics: Arc<Metrics>, limit: usize, ending: &Ending) -> anyhow::Result<Servers> {
+    fn serve(
+        self,
+        service: Service,
+        metrics: Arc<Metrics>,
+        journal: &Journal,
+        limit: usize,
+        ending: &Ending,
+    ) -> anyhow::Result<Servers> {
         let mut servers = Servers::new();
         servers.spawn(listen::serve_unix(self.local, service.clone(), limit, ending.clone()));
         if let Some((server, listener)) = self.remote {
@@ -130,7 +137,7 @@ impl Listeners {
         }
         if let Some(listener) = self.metrics {
             tracing::info!(address = %listener.local_addr()?, "serving metrics");
-            tokio::spawn(metrics::serve(listener, metrics));
+            tokio::spawn(metrics::serve(listener, metrics, journal.clone()));
         }
         Ok(servers)
     }

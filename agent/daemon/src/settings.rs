@@ -33,6 +33,7 @@ pub struct Settings {
     pub storage: Storage,
     pub history: History,
     pub limits: Limits,
+    pub supervisor: Supervision,
     pub plugins: Vec<PluginConfig>,
     pub bundled: BundledSettings,
 }
@@ -104,6 +105,33 @@ pub struct Limits {
     pub connections: usize,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct Supervision {
+    /// How often in a row a crashed guest is restarted.
+    pub restarts: u32,
+    /// Before the first restart. It doubles with each further one.
+    pub restart_pause: Span,
+    /// A guest that has run for this long begins a new count of restarts.
+    pub stable_after: Span,
+    /// How long after the host's boot a workspace that does not start is tried again.
+    pub boot_patience: Span,
+    /// How long the host's shutdown waits for a guest that can be neither stopped nor hibernated.
+    pub shutdown_grace: Span,
+}
+
+impl Default for Supervision {
+    fn default() -> Self {
+        Self {
+            restarts: 5,
+            restart_pause: Span::seconds(5),
+            stable_after: Span::seconds(600),
+            boot_patience: Span::seconds(600),
+            shutdown_grace: Span::seconds(120),
+        }
+    }
+}
+
 impl Default for Storage {
     fn default() -> Self {
         Self {
@@ -168,6 +196,7 @@ fn one_line(message: &str) -> String {
     lines
         .join(": ")
         .replace("expected usize", whole)
+        .replace("expected u32", whole)
         .replace("expected u64", whole)
 }
 
@@ -279,6 +308,10 @@ impl Settings {
             (
                 self.storage.probe_timeout.0.is_zero(),
                 "storage.probe_timeout: it cannot be 0s",
+            ),
+            (
+                self.supervisor.restart_pause.0.is_zero(),
+                "supervisor.restart_pause: it cannot be 0s",
             ),
         ];
         let broken = rules

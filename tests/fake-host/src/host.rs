@@ -11,6 +11,7 @@ use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{Action, DomainAction, FileAction};
 use hostler_core::policy::Method;
+use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::Span;
@@ -147,6 +148,12 @@ impl Host for FakeHost {
 
     async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         self.shared.call(|machine| Ok(machine.domains.state(name))).await
+    }
+
+    async fn sighting(&self, name: &str) -> Result<Sighting, HostError> {
+        let look = |machine: &mut Machine| Ok(machine.domains.get(name).map(|domain| domain.sighting()));
+        let sighting = self.shared.call(look).await?;
+        Ok(sighting.unwrap_or(Sighting::of_state(State::Absent)))
     }
 
     async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError> {

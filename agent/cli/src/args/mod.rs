@@ -2,6 +2,7 @@
 
 mod flags;
 mod help;
+pub mod host;
 pub mod policy;
 #[cfg(feature = "policy-tools")]
 pub mod policy_tools;

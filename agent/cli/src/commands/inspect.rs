@@ -50,10 +50,12 @@ pub async fn list(filters: &[String], globals: &Globals) -> Result<(), Failure> 
             .retain(|workspace| workspace.labels.get(key.0).is_some_and(String::is_empty));
     }
     if globals.json {
-        output::json(&reply)
-    } else {
-        output::print(workspace::list(&reply.workspaces).render(0))
+        return output::json(&reply);
     }
+    output::print(workspace::list(&reply.workspaces).render(0))?;
+    // Standard output stays a table, with one line for each workspace.
+    output::eprint(&workspace::troubles(&reply.workspaces).text);
+    Ok(())
 }
 
 pub async fn logs(args: &Logs, globals: &Globals) -> Result<(), Failure> {

@@ -2,6 +2,7 @@
 
 mod certs;
 mod console;
+mod drain;
 mod events;
 pub mod history;
 mod inspect;
@@ -10,6 +11,7 @@ mod stores;
 mod upload;
 
 use crate::args::Globals;
+use crate::args::host::Host;
 use crate::command_line::Command;
 use crate::failure::Failure;
 use crate::{change, verbs};
@@ -19,6 +21,8 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Verb(verb) => verbs::run(verb, globals).await,
         Command::Iso(command) => stores::iso(command, globals).await,
         Command::Image(command) => stores::image(command, globals).await,
+        Command::Host(Host::Drain(args)) => drain::drain(args, globals).await,
+        Command::Host(Host::Resume(args)) => drain::resume(args, globals).await,
         Command::Get { name } => inspect::get(&name, globals).await,
         Command::List { labels } => inspect::list(&labels, globals).await,
         Command::History(args) => history::run(args, globals).await,

@@ -1,6 +1,7 @@
 //! Workspaces and the stores' entries in words.
 
 use hostler_api::v1;
+use hostler_core::power::Wanted;
 
 use super::page::Page;
 use super::table::{Cell, Table};
@@ -13,6 +14,8 @@ pub fn list(workspaces: &[v1::Workspace]) -> Table {
         let state = match workspace {
             _ if !workspace.needs_repair.is_empty() => (Tone::Bad, format!("{state},needs-repair")),
             _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
+            _ if !workspace.why_down.is_empty() => (Tone::Bad, format!("{state},should-run")),
+            _ if workspace.wanted == Wanted::Drained.as_str() => (Tone::Caution, format!("{state},drained")),
             _ => (tone, state),
         };
         let image = if workspace.adopted && workspace.image.is_empty() {
@@ -30,6 +33,16 @@ pub fn list(workspaces: &[v1::Workspace]) -> Table {
         ]
     });
     Table::new(["NAME", "STATE", "CPUS", "MEMORY", "IMAGE", "LABELS"], rows)
+}
+
+/// One line for each workspace that should run and does not.
+pub fn troubles(workspaces: &[v1::Workspace]) -> Page {
+    let mut page = Page::for_stderr();
+    for workspace in workspaces.iter().filter(|workspace| !workspace.why_down.is_empty()) {
+        let lead = format!("{} should run:", workspace.name);
+        page.line(0, Tone::Bad, &lead, &workspace.why_down);
+    }
+    page
 }
 
 pub fn artifacts(artifacts: &[v1::Artifact]) -> Table {
@@ -100,6 +113,12 @@ fn summary(page: &mut Page, workspace: &v1::Workspace) {
     page.line(0, tone, &format!("{} is {state}", workspace.name), &reason);
     if !workspace.needs_repair.is_empty() {
         page.line(1, Tone::Bad, "needs repair:", &workspace.needs_repair);
+    }
+    if !workspace.why_down.is_empty() {
+        page.line(1, Tone::Bad, "should run:", &workspace.why_down);
+    }
+    if workspace.wanted == Wanted::Drained.as_str() {
+        page.line(1, Tone::Caution, "drained:", "`hostler host resume` starts it");
     }
     let addresses: Vec<&str> = workspace
         .interfaces

@@ -201,13 +201,13 @@ fn request_and_host(context: &Context, ceiling: Disruption) -> Facts {
     let request = context.request;
     Facts {
         request: Some(facts::Request {
-            verb: Some(request.verb().to_string()),
+            verb: Some(request.verb().acts_as().to_string()),
             caller: Some(context.caller.to_owned()),
             time: Some(context.now),
             max_disruption: Some(ceiling.to_string()),
             force: Some(request.force == Force::Now),
             never_force: Some(request.force == Force::Never),
-            hibernate: Some(matches!(request.task(), Some(Task::Stop { hibernate: true, .. }))),
+            hibernate: Some(request.task().is_some_and(Task::asks_to_hibernate)),
             timeout_ms: request.timeout.map(|timeout| timeout.as_millis()),
             eject: Some(lets_eject(request)),
             purpose: None,

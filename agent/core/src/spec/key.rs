@@ -40,6 +40,7 @@ spec_keys! {
     DiskBus: disk_bus = "disk_bus",
     CdromBus: cdrom_bus = "cdrom_bus",
     Autostart: autostart = "autostart",
+    Restart: restart = "restart",
     Storage: storage = "storage",
     Boot: boot = "boot",
     Labels: labels = "labels",
@@ -82,9 +83,13 @@ impl SpecKey {
             | Self::Shares
             | Self::Disks => Application::Devices,
             Self::Image | Self::ImageSha256 | Self::Clone | Self::Ignition => Application::Rebuild,
-            Self::RootSize | Self::Autostart | Self::Storage | Self::Ready | Self::Stop | Self::CloudInit => {
-                Application::Record
-            }
+            Self::RootSize
+            | Self::Autostart
+            | Self::Restart
+            | Self::Storage
+            | Self::Ready
+            | Self::Stop
+            | Self::CloudInit => Application::Record,
             Self::GuestOs | Self::Machine | Self::Firmware | Self::SecureBoot | Self::DiskBus | Self::CdromBus => {
                 Application::Fixed
             }

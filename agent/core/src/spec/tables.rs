@@ -25,6 +25,7 @@ keywords!(Graphics { None = "none", Vnc = "vnc", Spice = "spice" });
 keywords!(Bus { Virtio = "virtio", Scsi = "scsi", Sata = "sata" });
 keywords!(BootDevice { Disk = "disk", Cdrom = "cdrom", Network = "network" });
 keywords!(StopForce { Never = "never", AfterTimeout = "after-timeout" });
+keywords!(RestartPolicy { Never = "never", OnCrash = "on-crash" });
 keywords!(NicModel { Virtio = "virtio", E1000e = "e1000e", E1000 = "e1000", Rtl8139 = "rtl8139" });
 keywords!(ShareDriver { Virtiofs = "virtiofs", NineP = "9p" });
 keywords!(Flavor { Flatcar = "flatcar", Coreos = "coreos" });
@@ -80,6 +81,7 @@ table! {
         disk_bus: Bus,
         cdrom_bus: Bus,
         autostart: bool,
+        restart: RestartPolicy,
         storage: Storage,
         boot: Boot,
         labels: Labels,

@@ -133,7 +133,9 @@ fn every_promise_holds_through_random_histories() {
     let wanted = MUST_REACH
         .iter()
         .flat_map(|(verb, all)| all.iter().map(move |what| format!("{verb} {what}")));
-    let wanted = wanted.chain(Verb::ALL.iter().map(|verb| format!("{verb} planned")));
+    // A drain is planned as a stop is, and a resume as a start.
+    let verbs = Verb::requestable().filter(|verb| verb.acts_as() == *verb);
+    let wanted = wanted.chain(verbs.map(|verb| format!("{verb} planned")));
     let missed: Vec<_> = wanted
         .filter(|what| counts.get(what).is_none_or(|count| *count == 0))
         .collect();

@@ -1,10 +1,11 @@
 //! The agent's answers as the proto's messages, without what the caller's [`Screen`] hides.
 
 use hostler_api::{timestamp, v1};
-use hostler_core::domain::Interface;
+use hostler_core::domain::{Interface, State};
 use hostler_core::names::{Name, PlainName};
 use hostler_core::observed::ObservedWorkspace;
 use hostler_core::operation::Operation;
+use hostler_core::power::PowerRecord;
 use hostler_core::record::{Disk, Origin, Root};
 use hostler_policy::PluginInfo;
 
@@ -36,6 +37,13 @@ pub fn summary(summary: &WorkspaceSummary, screen: &Screen) -> v1::Workspace {
         .map(|(key, value)| (key.to_string(), value.to_string()));
     let mut needs_repair = record.needs_repair.clone().unwrap_or_default();
     screen.text(&mut needs_repair);
+    let power = summary.power.as_ref();
+    // The record may be a moment behind the guest.
+    let why_down = power
+        .and_then(PowerRecord::why_down)
+        .filter(|_| *state != State::Running);
+    let mut why_down = why_down.unwrap_or_default();
+    screen.text(&mut why_down);
     v1::Workspace {
         name: record.name.to_string(),
         state: v1::WorkspaceState::from(*state).into(),
@@ -48,6 +56,8 @@ pub fn summary(summary: &WorkspaceSummary, screen: &Screen) -> v1::Workspace {
         create_time: Some(timestamp(record.created * 1000)),
         needs_repair,
         operation_id: summary.operation_id.clone().unwrap_or_default(),
+        wanted: power.map(|power| power.wanted.to_string()).unwrap_or_default(),
+        why_down,
         ..v1::Workspace::default()
     }
 }

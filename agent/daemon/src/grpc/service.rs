@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_api::v1::workspace_service_server::WorkspaceService;
-use hostler_api::{Submission, status, v1};
+use hostler_api::{HostSubmission, Submission, status, v1};
 use hostler_core::operation::Operation;
 use hostler_core::problem::{Invalid, Problem};
 use hostler_core::record::Shelf;
@@ -83,6 +83,31 @@ impl Service {
             Some(problem) if operation.ended.is_some() => Err(status::of(&problem, Some(message))),
             _ => Ok(message),
         }
+    }
+
+    /// As [`Service::change`], for the whole host. It gives the operations, and the workspaces for which they failed.
+    async fn change_host<T>(&self, request: Request<T>) -> Result<(Vec<v1::Operation>, Vec<String>), Status>
+    where
+        for<'a> HostSubmission: TryFrom<&'a T, Error = Invalid>,
+    {
+        let caller = self.callers.identify(request.extensions()).await?;
+        let submission = HostSubmission::try_from(request.get_ref()).map_err(error)?;
+        let waits = submission.dry_run || !submission.no_wait;
+        let permit = Permit::to(Permission::Change(submission.task.verb()), None, caller.clone()).map_err(error)?;
+        let submitted = self.agent.drainer().submit(submission, caller.clone()).await;
+        let change = self.screened(&caller, submitted)?;
+        let mut report = if waits {
+            self.ending.interrupt_change(&permit, change.ended()).await?
+        } else {
+            self.ending.interrupt_change(&permit, change.accepted()).await?
+        };
+        // The caller's rules may have narrowed meanwhile.
+        report.operations.retain(|operation| caller.knows_of(operation));
+        report.failed.retain(|name| caller.sees(name));
+        let screen = self.agent.screen(&caller);
+        let message = |operation| messages::operation(operation, &screen, false);
+        let operations = report.operations.into_iter().map(message).collect();
+        Ok((operations, report.failed.iter().map(ToString::to_string).collect()))
     }
 
     /// The operation with that id or request id, if `check` lets the caller at it.
@@ -236,6 +261,16 @@ impl WorkspaceService for Service {
     async fn prune_images(&self, request: Request<v1::PruneImagesRequest>) -> Reply<v1::PruneImagesResponse> {
         let operation = Some(self.change(request).await?);
         Ok(Response::new(v1::PruneImagesResponse { operation }))
+    }
+
+    async fn drain_host(&self, request: Request<v1::DrainHostRequest>) -> Reply<v1::DrainHostResponse> {
+        let (operations, failed) = self.change_host(request).await?;
+        Ok(Response::new(v1::DrainHostResponse { operations, failed }))
+    }
+
+    async fn resume_host(&self, request: Request<v1::ResumeHostRequest>) -> Reply<v1::ResumeHostResponse> {
+        let (operations, failed) = self.change_host(request).await?;
+        Ok(Response::new(v1::ResumeHostResponse { operations, failed }))
     }
 
     async fn upload(&self, request: Request<Streaming<v1::UploadRequest>>) -> Reply<v1::UploadResponse> {

@@ -12,6 +12,7 @@ use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
+use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::Size;
@@ -40,6 +41,9 @@ pub trait Host: Send + Sync {
     fn wakeups(&self) -> broadcast::Receiver<Wakeup>;
 
     async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError>;
+
+    /// The state, with libvirt's reason for it.
+    async fn sighting(&self, name: &str) -> Result<Sighting, HostError>;
 
     async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError>;
 

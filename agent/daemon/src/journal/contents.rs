@@ -1,17 +1,19 @@
 //! What the agent reads when it starts. `hostlerd check` reads the same, so that the two agree.
 
 use hostler_core::names::Digest;
+use hostler_core::power::PowerRecord;
 use hostler_core::record::{Entry, Record};
 use rusqlite::Connection;
 
 use super::revision::Revision;
 use super::tables::rows::{Unreadable, sift};
 use super::tables::set_aside::{self, SetAside};
-use super::tables::{records, unfinished};
+use super::tables::{power, records, unfinished};
 use super::write::Unfinished;
 
 pub struct Contents {
     pub records: Vec<(Record, Revision)>,
+    pub power: Vec<(String, PowerRecord)>,
     pub catalogue: Vec<Entry>,
     pub isos_to_remove: Vec<Digest>,
     pub unfinished: Vec<Unfinished>,
@@ -26,6 +28,7 @@ impl Contents {
         let mut unreadable = Vec::new();
         Ok(Self {
             records: sift(records::read_records(connection, format)?, &mut unreadable),
+            power: sift(power::read_all(connection, format)?, &mut unreadable),
             catalogue: sift(records::read_catalogue(connection)?, &mut unreadable),
             isos_to_remove: sift(records::read_isos_to_remove(connection, format)?, &mut unreadable),
             unfinished: sift(unfinished::read_all(connection, format)?, &mut unreadable),

@@ -69,7 +69,12 @@ impl Database {
 
         let freeing = contents.unfinished.iter().filter(|it| frees_room(&it.request));
         let freeing = freeing.map(|it| it.operation.id.clone()).collect();
-        let mut memory = Memory::new(contents.records, contents.catalogue, contents.isos_to_remove);
+        let mut memory = Memory::new(
+            contents.records,
+            contents.power,
+            contents.catalogue,
+            contents.isos_to_remove,
+        );
         memory.update_set_aside(contents.set_aside);
         let mut database = Self {
             connection,

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::Operation;
+use hostler_core::power::PowerRecord;
 use hostler_core::record::{Entry, Record, Shelf};
 use hostler_core::spec::DigestKey;
 
@@ -67,6 +68,11 @@ impl Journal {
     /// All records, those of deleted and released workspaces too.
     pub fn records(&self) -> Vec<Arc<Record>> {
         lock(&self.memory).records().cloned().collect()
+    }
+
+    /// `None` if there is no such workspace, or its guest has not been looked at yet.
+    pub fn power(&self, name: &str) -> Option<PowerRecord> {
+        lock(&self.memory).power(name).cloned()
     }
 
     pub fn catalogue(&self) -> Vec<Entry> {

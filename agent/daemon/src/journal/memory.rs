@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hostler_core::names::{Digest, Name, PlainName};
+use hostler_core::power::PowerRecord;
 use hostler_core::record::{Change, Entry, Record, Shelf};
 
 use super::revision::Revision;
@@ -13,17 +14,24 @@ use super::write::PreparedWrite;
 #[derive(Default)]
 pub struct Memory {
     records: BTreeMap<Name, (Arc<Record>, Revision)>,
+    power: BTreeMap<String, PowerRecord>,
     catalogue: BTreeMap<(Shelf, PlainName), Entry>,
     isos_to_remove: BTreeSet<Digest>,
     set_aside: Vec<SetAside>,
 }
 
 impl Memory {
-    pub fn new(records: Vec<(Record, Revision)>, catalogue: Vec<Entry>, isos_to_remove: Vec<Digest>) -> Self {
+    pub fn new(
+        records: Vec<(Record, Revision)>,
+        power: Vec<(String, PowerRecord)>,
+        catalogue: Vec<Entry>,
+        isos_to_remove: Vec<Digest>,
+    ) -> Self {
         let mut memory = Self::default();
         for (record, revision) in records {
             memory.records.insert(record.name.clone(), (record.into(), revision));
         }
+        memory.power.extend(power);
         for entry in catalogue {
             memory.list(entry);
         }
@@ -37,6 +45,10 @@ impl Memory {
 
     pub fn records(&self) -> impl Iterator<Item = &Arc<Record>> {
         self.records.values().map(|(record, _)| record)
+    }
+
+    pub fn power(&self, name: &str) -> Option<&PowerRecord> {
+        self.power.get(name)
     }
 
     pub fn catalogue(&self) -> impl Iterator<Item = &Entry> {
@@ -85,6 +97,12 @@ impl Memory {
                     self.catalogue.remove(&(*shelf, name.clone()));
                 }
             }
+        }
+        for (name, record) in &prepared.write.power {
+            self.power.insert(name.to_string(), record.clone());
+        }
+        for name in prepared.ended_workspaces() {
+            self.power.remove(&**name);
         }
         for (digest, waits) in &prepared.awaits_removal {
             if *waits {

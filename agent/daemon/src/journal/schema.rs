@@ -60,6 +60,9 @@ const TO_FORMAT_2: &str = "
     -- The ISO files that a plan meant to remove while something still needed them.
     CREATE TABLE isos_to_remove (digest TEXT NOT NULL PRIMARY KEY) STRICT;
 
+    -- What is wanted of each workspace's power, and what was last seen of it.
+    CREATE TABLE power (name TEXT NOT NULL PRIMARY KEY, record TEXT NOT NULL) STRICT;
+
     -- The secret in the digests that stand in for secret text. It is made here, so that it takes no write of its own.
     CREATE TABLE digest_key (key BLOB NOT NULL) STRICT;
     INSERT INTO digest_key VALUES (randomblob(32));

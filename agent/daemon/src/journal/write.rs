@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::Operation;
 use hostler_core::plan::Approved;
+use hostler_core::power::PowerRecord;
 use hostler_core::record::Change;
 use hostler_core::request::{Command, Request, Task};
 
@@ -20,6 +21,7 @@ pub struct Write {
     pub request: Option<Arc<Request>>,
     pub plan: Option<Arc<Approved>>,
     pub changes: Vec<Change>,
+    pub power: Vec<(Name, PowerRecord)>,
 }
 
 /// An operation that an earlier run of the agent did not end.
@@ -45,6 +47,15 @@ impl PreparedWrite {
     pub fn ended(&self) -> Option<&Operation> {
         let operation = self.write.operation.as_ref()?;
         operation.ended.is_some().then_some(operation)
+    }
+
+    /// The workspaces that it deletes, releases or moves to another name. Their power records go.
+    pub fn ended_workspaces(&self) -> impl Iterator<Item = &Name> {
+        self.write.changes.iter().filter_map(|change| match change {
+            Change::Save(record) => (!record.is_current()).then_some(&record.name),
+            Change::Forget(name) => Some(name),
+            Change::List(_) | Change::Unlist(..) => None,
+        })
     }
 
     pub fn request_id(&self) -> Option<&str> {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use hostler_core::operation::Operation;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Change;
+use hostler_core::request::Verb;
 use rusqlite::Connection;
 
 use super::error::JournalError;
@@ -12,7 +13,7 @@ use super::schema::FORMAT;
 use super::tables::retention::{self, Retention};
 use super::tables::rows::{Place, Unreadable};
 use super::tables::set_aside::{self, SetAside};
-use super::tables::{operations, records, requests, unfinished};
+use super::tables::{operations, power, records, requests, unfinished};
 use super::write::{PreparedWrite, Write};
 
 /// What goes into one transaction, in this order.
@@ -84,8 +85,11 @@ impl Writer {
             }
             None => operations::insert(connection, operation)?,
         };
-        if let Some(request) = &write.request {
+        // An entry about what the agent has seen has no request.
+        if write.request.is_some() || operation.verb == Verb::Observe {
             operations::index_targets(connection, seq, operation)?;
+        }
+        if let Some(request) = &write.request {
             requests::remember(connection, operation, request)?;
         }
         if operation.ended.is_some() {
@@ -140,6 +144,12 @@ fn store_changes(connection: &Connection, prepared: &PreparedWrite) -> rusqlite:
             }
             Change::Unlist(shelf, name) => records::unlist(connection, *shelf, name)?,
         }
+    }
+    for (name, record) in &prepared.write.power {
+        power::save(connection, name, record)?;
+    }
+    for name in prepared.ended_workspaces() {
+        power::forget(connection, name)?;
     }
     for (digest, waits) in &prepared.awaits_removal {
         records::set_awaits_removal(connection, digest, *waits)?;

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use hostler_core::names::HostPath;
 
-use super::autostart;
+use super::autostart::Autostart;
 use super::collector::Collector;
 use super::descriptions::Descriptions;
+use super::drain::Drainer;
 use super::events::Events;
 use super::execution::StepTools;
 use super::executor::Executor;
@@ -17,11 +18,14 @@ use super::observer::Observer;
 use super::planner::Planner;
 use super::recovery::{self, Recovery};
 use super::registry::Registry;
+use super::revival::Revival;
 use super::runner::Runner;
 use super::scheduler::Scheduler;
 use super::states::States;
+use super::supervisor::Supervisor;
 use super::tasks::Tasks;
 use super::views::Views;
+use super::witness::Witness;
 use crate::access::{Caller, Rules};
 use crate::hiding::Screen;
 use crate::host::{Host, Scratch};
@@ -42,6 +46,7 @@ pub struct AgentParts {
 
 pub struct Agent {
     intake: Intake,
+    drainer: Drainer,
     views: Views,
     events: Events,
     states: States,
@@ -69,6 +74,16 @@ impl Agent {
         let registry = Registry::new(settings.limits.queue_depth);
         let scheduler = Scheduler::new(journal.clone(), registry.clone());
         let states = States::new(host.clone(), journal.clone(), registry.clone(), events.clone());
+        let supervision = settings.supervisor;
+        let witness = Witness::new(
+            host.clone(),
+            journal.clone(),
+            registry.clone(),
+            events.clone(),
+            metrics.clone(),
+            supervision.stable_after,
+        )
+        .await;
         let rules = Rules::default();
         rules.replace(settings.clients.clone());
         let descriptions = Descriptions::new(host.clone(), journal.clone());
@@ -86,6 +101,7 @@ impl Agent {
             scheduler.clone(),
             observer.clone(),
             collector.clone(),
+            witness.clone(),
         );
         let tools = StepTools {
             host: host.clone(),
@@ -100,6 +116,7 @@ impl Agent {
             registry.clone(),
             events.clone(),
             metrics,
+            witness.clone(),
             tasks.clone(),
         );
         let runner = Runner::new(
@@ -112,6 +129,24 @@ impl Agent {
             tasks.clone(),
         );
         let intake = Intake::new(journal.clone(), registry.clone(), scheduler.clone(), runner.clone());
+        let drainer = Drainer {
+            host: host.clone(),
+            journal: journal.clone(),
+            registry: registry.clone(),
+            observer: observer.clone(),
+            intake: intake.clone(),
+            witness: witness.clone(),
+            tasks: tasks.clone(),
+            shutdown_grace: supervision.shutdown_grace,
+        };
+        let autostart = Autostart {
+            host: host.clone(),
+            journal: journal.clone(),
+            witness: witness.clone(),
+            note: boot_note,
+        };
+        let revival = Revival::new(journal.clone(), intake.clone(), witness.clone(), supervision);
+        let supervisor = Supervisor::new(journal.clone(), witness, revival, autostart, tasks.clone());
         let views = Views::new(
             host.clone(),
             journal.clone(),
@@ -134,7 +169,8 @@ impl Agent {
             rules: rules.clone(),
         };
         recovery.run(&tasks).await?;
-        tasks.spawn(autostart::run(host.clone(), journal.clone(), intake.clone(), boot_note));
+        // What the unfinished operations have done must not be taken for unasked changes, so they come first.
+        tasks.spawn(supervisor.run(host.wakeups()));
         tasks.spawn(recovery::catch_up_descriptions(
             journal.clone(),
             scheduler,
@@ -143,6 +179,7 @@ impl Agent {
         tasks.spawn(warm_up_inventory(host, journal));
         Ok(Self {
             intake,
+            drainer,
             views,
             events,
             states,
@@ -154,6 +191,10 @@ impl Agent {
 
     pub fn intake(&self) -> &Intake {
         &self.intake
+    }
+
+    pub fn drainer(&self) -> &Drainer {
+        &self.drainer
     }
 
     pub fn views(&self) -> &Views {

@@ -1,62 +1,47 @@
-//! Starts the workspaces that have `autostart`, once for each boot of the host. So a restart of the agent starts
-//! nothing that somebody stopped.
+//! Hands the workspaces that have `autostart` to the supervisor, once for each boot of the host. So a restart of the
+//! agent starts nothing that somebody stopped.
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use hostler_api::Submission;
 use hostler_core::names::Name;
-use hostler_core::record::Secrets;
-use hostler_core::request::{Request, Task};
+use hostler_core::power::{Duty, PowerRecord, Wanted};
 
-use super::intake::Intake;
-use crate::access::Caller;
-use crate::host::{Host, HostError, HostErrorKind};
+use super::witness::Witness;
+use crate::errors::with_causes;
+use crate::host::Host;
 use crate::journal::Journal;
 
-/// How often an absent libvirtd is asked again.
-const RETRY: Duration = Duration::from_secs(1);
-
-/// `note` is the file that holds the id of the last boot for which this was done.
-pub async fn run(host: Arc<dyn Host>, journal: Journal, intake: Intake, note: PathBuf) {
-    let boot = host.boot_id().await;
-    if tokio::fs::read_to_string(&note).await.is_ok_and(|noted| noted == boot) {
-        return;
-    }
-    let mut handles = Vec::new();
-    for record in journal.records() {
-        if !record.is_current() || record.spec.autostart != Some(true) {
-            continue;
-        }
-        let is_no_answer = |error: HostError| error.kind() != HostErrorKind::Failed;
-        while host.state(&record.name).await.is_err_and(is_no_answer) {
-            tokio::time::sleep(RETRY).await;
-        }
-        match intake.submit(start(&record.name), Caller::Agent).await {
-            Ok(handle) => handles.push(handle),
-            Err(problem) => tracing::error!(workspace = %record.name, "cannot autostart: {problem}"),
-        }
-    }
-    for handle in handles {
-        handle.accepted().await;
-    }
-    if let Err(error) = tokio::fs::write(&note, boot).await {
-        let note = note.display();
-        tracing::warn!("cannot write {note}, so a restart of the agent autostarts again: {error}");
-    }
+pub struct Autostart {
+    pub host: Arc<dyn Host>,
+    pub journal: Journal,
+    pub witness: Witness,
+    /// The file that holds the id of the last boot for which this was done.
+    pub note: PathBuf,
 }
 
-fn start(name: &Name) -> Submission {
-    let task = Task::Start {
-        spec: None,
-        secrets: Secrets::new(),
-        rebuild_key: None,
-    };
-    Submission {
-        request: Request::plain(name.clone(), task),
-        request_id: None,
-        dry_run: false,
-        no_wait: true,
+impl Autostart {
+    /// Every workspace must have been looked at.
+    pub async fn run(self) {
+        let boot = self.host.boot_id().await;
+        let noted = tokio::fs::read_to_string(&self.note).await;
+        if noted.is_ok_and(|noted| noted == boot) {
+            return;
+        }
+        let mut records = self.journal.records();
+        records.retain(|record| record.is_current() && record.spec.autostart == Some(true));
+        let names: Vec<Name> = records.iter().map(|record| record.name.clone()).collect();
+        let on_duty = |record: PowerRecord| PowerRecord {
+            duty: Some(Duty::Boot),
+            ..record.wanting(Wanted::Running)
+        };
+        if let Err(error) = self.witness.change(&names, on_duty).await {
+            tracing::error!("cannot autostart any workspace: {}", with_causes(&error));
+            return;
+        }
+        if let Err(error) = tokio::fs::write(&self.note, boot).await {
+            let note = self.note.display();
+            tracing::warn!("cannot write {note}, so a restart of the agent autostarts again: {error}");
+        }
     }
 }

@@ -130,13 +130,21 @@ impl Events {
 
     /// Tells the log and the readers that an operation has begun or ended.
     pub(super) fn announce(&self, operation: &Operation) {
-        let Operation { id, verb, status, .. } = operation;
-        let message = if operation.ended.is_some() {
-            let summary = printable(&operation.summary());
-            tracing::info!(%status, "{summary}");
-            format!("{verb} {status}: {summary}")
+        let status = operation.status;
+        if operation.ended.is_some() {
+            tracing::info!(%status, "{}", printable(&operation.summary()));
         } else {
             tracing::info!(%status, "began");
+        }
+        self.publish(operation);
+    }
+
+    /// Tells only the readers.
+    pub(super) fn publish(&self, operation: &Operation) {
+        let Operation { id, verb, status, .. } = operation;
+        let message = if operation.ended.is_some() {
+            format!("{verb} {status}: {}", printable(&operation.summary()))
+        } else {
             format!("{verb} {status}")
         };
         let mut event = Event::new(EventKind::Operation, None, Some(id), &message);

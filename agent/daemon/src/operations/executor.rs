@@ -11,7 +11,6 @@ use futures_util::FutureExt;
 use hostler_core::operation::{Next, Status, StepStatus};
 use hostler_core::plan::{Action, Approved, Interruption};
 use hostler_core::problem::{Problem, Reason};
-use hostler_core::request::Verb;
 use hostler_core::text::printable;
 use hostler_policy::PluginSet;
 use tokio::time::Instant;
@@ -90,7 +89,7 @@ impl Executor {
 
     async fn record_and_perform(&self, step: &StepContext<'_>) -> Result<(), Problem> {
         let (execution, handle) = (step.execution(), step.handle());
-        let goes_on_unrecorded = execution.is_past_commit(step.index()) || handle.request().verb() == Verb::Stop;
+        let goes_on_unrecorded = execution.is_past_commit(step.index()) || handle.request().is_stop();
         // A commit is atomic and safe to repeat, so it needs no write before it.
         // The first step always does, since that write stores the plan.
         let needs_intent = step.index() == 0 || !matches!(step.action(), Action::Commit(_));

@@ -1,11 +1,13 @@
 //! Ends an operation: records it, tidies up after it, and only then lets its callers see that it has ended.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::names::Name;
 use hostler_core::operation::{Operation, Status, StepStatus};
 use hostler_core::plan::{Action, Plan};
+use hostler_core::power::Sighting;
 use hostler_core::record::Change;
 use hostler_core::request::{Command, Verb};
 use tokio::sync::Mutex;
@@ -16,6 +18,7 @@ use super::execution::StepTools;
 use super::handle::Handle;
 use super::registry::Registry;
 use super::tasks::Tasks;
+use super::witness::Witness;
 use crate::clock::now;
 use crate::errors::with_causes;
 use crate::host::Scratch;
@@ -25,6 +28,14 @@ use crate::metrics::Metrics;
 /// How often what a full disk kept out of the journal is tried again.
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 
+/// What is recorded together with an operation's end.
+#[derive(Default)]
+struct Aftermath {
+    repairs: Vec<Change>,
+    /// The guests as the operation has left them.
+    sightings: BTreeMap<Name, Sighting>,
+}
+
 #[derive(Clone)]
 pub struct Finisher {
     tools: StepTools,
@@ -32,6 +43,7 @@ pub struct Finisher {
     registry: Registry,
     events: Events,
     metrics: Arc<Metrics>,
+    witness: Witness,
     tasks: Tasks,
     /// Held by the one task that tries to write what the journal still owes.
     retrying: Arc<Mutex<()>>,
@@ -44,6 +56,7 @@ impl Finisher {
         registry: Registry,
         events: Events,
         metrics: Arc<Metrics>,
+        witness: Witness,
         tasks: Tasks,
     ) -> Self {
         Self {
@@ -52,6 +65,7 @@ impl Finisher {
             registry,
             events,
             metrics,
+            witness,
             tasks,
             retrying: Arc::default(),
         }
@@ -60,7 +74,7 @@ impl Finisher {
     /// Ends an operation for which no step is taken: a dry run, a refusal, one with nothing to do or one that is given up.
     pub async fn finish_unexecuted(&self, handle: &Arc<Handle>, mut operation: Operation) {
         if !operation.dry_run {
-            self.conclude(handle, &mut operation, Vec::new()).await;
+            self.conclude(handle, &mut operation, Aftermath::default()).await;
         }
         self.publish(handle, operation);
     }
@@ -79,14 +93,17 @@ impl Finisher {
             ));
         }
         let mut operation = handle.current();
+        let mut sightings = BTreeMap::new();
         for target in &mut operation.targets {
-            let state = host.state(plan.domain_of(&target.name)).await;
-            target.state = state.ok().map(|(state, _)| state);
+            let sighting = host.sighting(plan.domain_of(&target.name)).await.ok();
+            target.state = sighting.map(|sighting| sighting.state);
+            sightings.extend(sighting.map(|sighting| (target.name.clone(), sighting)));
         }
         let repairs = operation.records_after_failed_undo(plan, &|name| journal.record(name).as_deref().cloned());
         let changed = changed_records(&operation, plan, &repairs);
         operation.end(now());
-        self.conclude(handle, &mut operation, repairs).await;
+        self.conclude(handle, &mut operation, Aftermath { repairs, sightings })
+            .await;
         self.describe(&changed, &mut operation).await;
         collector.sweep(handle).await;
         self.publish(handle, operation);
@@ -104,12 +121,12 @@ impl Finisher {
     }
 
     /// What every operation but a dry run ends with.
-    async fn conclude(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
+    async fn conclude(&self, handle: &Handle, operation: &mut Operation, aftermath: Aftermath) {
         let succeeded = operation.status == Status::Succeeded;
         if succeeded && operation.verb.traits().gives_addresses {
             self.add_addresses(operation).await;
         }
-        self.record(handle, operation, changes).await;
+        self.record(handle, operation, aftermath).await;
         self.events.announce(operation);
         self.metrics.count(operation);
         if succeeded {
@@ -117,11 +134,17 @@ impl Finisher {
         }
     }
 
-    async fn record(&self, handle: &Handle, operation: &mut Operation, changes: Vec<Change>) {
+    async fn record(&self, handle: &Handle, operation: &mut Operation, aftermath: Aftermath) {
+        let request = handle.request();
+        let power = self
+            .witness
+            .after_operation(operation, request, &aftermath.sightings)
+            .await;
         let write = Write {
             operation: Some(operation.clone()),
-            request: Some(handle.request().clone()),
-            changes,
+            request: Some(request.clone()),
+            changes: aftermath.repairs,
+            power: power.records.clone(),
             ..Write::default()
         };
         if let Err(error) = self.tools.journal.write(write).await {
@@ -161,7 +184,7 @@ impl Finisher {
         for name in operation.targets.iter().map(|target| &target.name) {
             let result = if changed.contains(name) {
                 self.descriptions.update(name).await
-            } else if operation.verb == Verb::Stop {
+            } else if operation.verb.acts_as() == Verb::Stop {
                 // Stop does not wait for a folder.
                 Ok(())
             } else {
@@ -180,6 +203,9 @@ impl Finisher {
 
     fn publish(&self, handle: &Arc<Handle>, operation: Operation) {
         self.registry.retire(handle);
+        for target in operation.targets.iter().filter(|_| !operation.dry_run) {
+            self.witness.touch(&target.name);
+        }
         handle.update(|shared| *shared = operation);
         handle.mark_accepted();
     }

@@ -108,6 +108,14 @@ impl Handle {
         self.read(|operation| !operation.dry_run && operation.targets.iter().any(|target| &*target.name == name))
     }
 
+    /// Whether its plan has a step that changes the workspace's state.
+    pub(super) fn changes_state_of(&self, name: &Name) -> bool {
+        self.read(|operation| {
+            let mut own = operation.steps.iter().filter(|step| step.is_of(name));
+            own.any(|step| step.kind.resulting_state().is_some())
+        })
+    }
+
     /// Waits until the operation is on record as queued or running, or has ended.
     pub async fn accepted(&self) {
         self.accepted.cancelled().await;

@@ -12,6 +12,7 @@ pub async fn record_and_domain(host: &dyn Host, journal: &Journal, name: Name) -
     let record = journal.record(&name).as_deref().cloned();
     let domain = host.domain(&name).await?;
     let mut workspace = ObservedWorkspace::new(name, record, domain);
+    workspace.power = journal.power(&workspace.name);
 
     let uuid = workspace.domain.as_ref().map(|domain| &domain.persistent.uuid);
     match workspace.current_record() {

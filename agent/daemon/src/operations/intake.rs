@@ -28,6 +28,13 @@ impl Found {
         self.read(Operation::clone)
     }
 
+    pub async fn ended(&self) -> Operation {
+        match self {
+            Self::Live(handle) => handle.ended().await,
+            Self::Past(operation) => Operation::clone(operation),
+        }
+    }
+
     pub fn read<T>(&self, read: impl FnOnce(&Operation) -> T) -> T {
         match self {
             Self::Live(handle) => handle.read(read),

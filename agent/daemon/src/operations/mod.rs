@@ -8,11 +8,14 @@
 //!
 //! An operation is a task of its own, so a caller that hangs up changes nothing. It holds the turn of each of its
 //! workspaces from before it observes until it has ended. [`Agent`] puts the parts together.
+//!
+//! `witness` records what happens to guests outside of operations. `supervisor` and `drain` only submit operations.
 
 mod agent;
 mod autostart;
 mod collector;
 mod descriptions;
+mod drain;
 mod events;
 mod execution;
 mod executor;
@@ -26,16 +29,20 @@ mod pins;
 mod planner;
 mod recovery;
 mod registry;
+mod revival;
 mod runner;
 mod scheduler;
 mod states;
 mod steps;
+mod supervisor;
 mod tasks;
 mod transfer;
 mod validation;
 pub mod views;
+mod witness;
 
 pub use self::agent::{Agent, AgentParts};
+pub use self::drain::{Drainer, HostChange, HostReport};
 pub use self::events::{Event, EventKind, Events, Subscription};
 pub use self::handle::Handle;
 pub use self::intake::{Found, Intake};

@@ -18,6 +18,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
+use super::witness::Witness;
 use super::{transfer, validation};
 use crate::access::{Caller, Permission};
 use crate::clock::now;
@@ -53,6 +54,7 @@ pub struct Planner {
     scheduler: Scheduler,
     observer: Observer,
     collector: Collector,
+    witness: Witness,
 }
 
 impl Planner {
@@ -62,6 +64,7 @@ impl Planner {
         scheduler: Scheduler,
         observer: Observer,
         collector: Collector,
+        witness: Witness,
     ) -> Self {
         Self {
             host,
@@ -69,6 +72,7 @@ impl Planner {
             scheduler,
             observer,
             collector,
+            witness,
         }
     }
 
@@ -112,7 +116,12 @@ impl Planner {
         // The records say nothing about the files of another state folder.
         self.journal.check_in_place().await?;
         let request = asked.handle.request();
-        let first_looks = self.observer.first_looks(request, asked.workspaces).await?;
+        let mut first_looks = self.observer.first_looks(request, asked.workspaces).await?;
+        if turns.is_some() {
+            for first in &mut first_looks {
+                self.account_for_state(&mut first.workspace).await?;
+            }
+        }
         if let (Some(turns), [only]) = (turns, &first_looks[..]) {
             self.scheduler.claim_devices(request, &only.workspace, turns).await;
         }
@@ -125,6 +134,19 @@ impl Planner {
             world.peers = Some(self.observer.peers().await?);
         }
         Ok(world)
+    }
+
+    /// A change that the witness has not seen yet goes into the history before the operation covers it up.
+    async fn account_for_state(&self, workspace: &mut ObservedWorkspace) -> Result<(), Problem> {
+        if workspace
+            .power
+            .as_ref()
+            .is_some_and(|power| power.state != workspace.state())
+        {
+            self.witness.look(&workspace.name).await?;
+            workspace.power = self.journal.power(&workspace.name);
+        }
+        Ok(())
     }
 
     async fn add_stores(&self, handle: &Handle, world: &mut World) {

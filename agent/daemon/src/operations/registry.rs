@@ -102,6 +102,13 @@ impl Registry {
         Some(first.id().to_owned())
     }
 
+    /// The operations that change the workspace, or wait to.
+    pub fn live_on(&self, name: &str) -> Vec<Arc<Handle>> {
+        let handles = lock(&self.handles);
+        let own = handles.live.iter().filter(|live| live.concerns(name));
+        own.cloned().collect()
+    }
+
     /// The operations on the workspace that were admitted before `handle`.
     pub fn ahead_of(&self, handle: &Handle, name: &Name) -> Vec<Arc<Handle>> {
         let handles = lock(&self.handles);

@@ -15,7 +15,7 @@ use hostler_core::names::{Mac, Name, PlainName};
 use hostler_core::observed::{FileId, ObservedWorkspace};
 use hostler_core::operation::Target;
 use hostler_core::record::Record;
-use hostler_core::request::{Command, Disruption, Request, Task, Verb};
+use hostler_core::request::{Command, Disruption, Request, Task};
 use hostler_core::spec::DiskSpec;
 
 use super::handle::Handle;
@@ -272,7 +272,7 @@ fn may_make_root(request: &Request, task: &Task) -> bool {
         _ => false,
     };
     // Under such a ceiling, a root that an earlier spec left pending is made too.
-    let allows_rebuild = request.ceiling >= Some(Disruption::Reimage) && request.verb() != Verb::Stop;
+    let allows_rebuild = request.ceiling >= Some(Disruption::Reimage) && !request.is_stop();
     names_an_image || asks_for_rebuild || allows_rebuild
 }
 

@@ -11,6 +11,7 @@ use hostler_core::names::{Digest, HostPath, Name, PlainName};
 use hostler_core::observed::{Description, Look, ObservedWorkspace, Renamed, World};
 use hostler_core::operation::Operation;
 use hostler_core::plan;
+use hostler_core::power::PowerRecord;
 use hostler_core::problem::Problem;
 use hostler_core::record::{Origin, Record, Root, Shelf};
 use hostler_core::roles::root_drive;
@@ -31,6 +32,7 @@ pub struct WorkspaceSummary {
     pub listed: ListedWorkspace,
     /// Of the operation that is changing it.
     pub operation_id: Option<String>,
+    pub power: Option<PowerRecord>,
 }
 
 /// What `get` shows of a workspace.
@@ -87,6 +89,7 @@ impl Views {
     fn summary(&self, listed: ListedWorkspace) -> WorkspaceSummary {
         WorkspaceSummary {
             operation_id: self.registry.running_on(&listed.record.name),
+            power: self.journal.power(&listed.record.name),
             listed,
         }
     }

@@ -66,6 +66,8 @@ fn story() -> Vec<Request> {
         task("dev", Task::Restart),
         hibernate("dev"),
         start("dev"),
+        task("dev", Task::Drain { hibernate: false }),
+        task("dev", Task::Resume { keep_trying: false }),
         stop("dev"),
         rebuild_with("dev", json!({ "image": "next" })),
         delete("dev", Disposal::Delete),
@@ -247,5 +249,5 @@ async fn a_panic_in_any_step_is_recovered_from_as_a_kill_is() {
 #[test]
 fn the_story_uses_every_verb() {
     let used: BTreeSet<Verb> = story().iter().map(Request::verb).collect();
-    assert_eq!(used, Verb::ALL.iter().copied().collect());
+    assert_eq!(used, Verb::requestable().collect());
 }

@@ -3,6 +3,7 @@
 
 mod authority;
 mod clients;
+mod drain;
 mod effects;
 mod events;
 mod every_step;
@@ -17,6 +18,7 @@ mod remedies;
 mod requests;
 mod rig;
 mod stores;
+mod supervisor;
 mod unknown;
 mod updates;
 mod validation;

@@ -10,12 +10,14 @@ use hostler_core::facts::Facts;
 use hostler_core::observed::HostConfig;
 use hostler_core::operation::{Operation, Status, StepStatus};
 use hostler_core::policy::Hook;
+use hostler_core::power::PowerRecord;
 use hostler_core::problem::Problem;
 use hostler_core::record::Record;
 use hostler_core::request::Request;
 use hostler_fake_host::{Behaviour, FakeFile, FakeHost};
 use hostlerd::access::Caller;
 use hostlerd::journal::Journal;
+use hostlerd::metrics::Metrics;
 use hostlerd::operations::{Agent, AgentParts, Found, Handle};
 use hostlerd::policy::Plugins;
 use hostlerd::settings::Settings;
@@ -23,7 +25,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::faults::Faults;
-use crate::requests::{forced, start_with, stop};
+use crate::requests::{forced, parsed, start_with, stop};
 
 /// Images that every rig's host has.
 pub const HEALTHY: &str = "/srv/healthy.img";
@@ -41,6 +43,7 @@ static BUNDLED_POLICIES: LazyLock<Arc<Plugins>> = LazyLock::new(|| {
 pub struct Rig {
     pub host: Arc<FakeHost>,
     pub faults: Arc<Faults>,
+    pub metrics: Arc<Metrics>,
     /// Holds the settings and the database, which are real files.
     folder: TempDir,
     running: Option<(Agent, Journal)>,
@@ -52,6 +55,17 @@ pub fn caller() -> Caller {
 
 pub async fn soon<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(FOR_EVER, work).await.expect("the wait ends")
+}
+
+/// Lets that many seconds go by, and the agent finish what they have brought.
+pub async fn pass(seconds: u64) {
+    tokio::time::sleep(Duration::from_secs(seconds) + Duration::from_millis(5)).await;
+}
+
+/// Each operation as `verb status`.
+pub fn outline(operations: &[Operation]) -> Vec<String> {
+    let words = |operation: &Operation| format!("{} {}", operation.verb, operation.status);
+    operations.iter().map(words).collect()
 }
 
 /// Waits until the operation is in a step of this kind.
@@ -125,6 +139,7 @@ impl Rig {
         let mut rig = Self {
             host: Arc::new(host),
             faults: Arc::default(),
+            metrics: Arc::default(),
             folder: tempfile::tempdir().unwrap(),
             running: None,
         };
@@ -157,7 +172,7 @@ impl Rig {
             host: self.host.clone(),
             journal: journal.clone(),
             plugins: BUNDLED_POLICIES.clone(),
-            metrics: Arc::default(),
+            metrics: self.metrics.clone(),
             interceptor: self.faults.clone(),
         };
         self.running = Some((Agent::start(parts).await.unwrap(), journal));
@@ -176,6 +191,13 @@ impl Rig {
         self.launch().await;
     }
 
+    /// The host loses its power, and comes back with a new agent.
+    pub async fn reboot(&mut self) {
+        self.kill().await;
+        self.host.reboot();
+        self.launch().await;
+    }
+
     pub fn agent(&self) -> &Agent {
         &self.running.as_ref().expect("the agent runs").0
     }
@@ -187,6 +209,19 @@ impl Rig {
     #[track_caller]
     pub fn record(&self, name: &str) -> Arc<Record> {
         self.journal().record(name).expect("the workspace has a record")
+    }
+
+    #[track_caller]
+    pub fn power(&self, name: &str) -> PowerRecord {
+        self.journal().power(name).expect("the workspace has a power record")
+    }
+
+    /// The workspace's operations, the oldest first, once the agent has done all that is due now.
+    pub async fn history(&self, name: &str) -> Vec<Operation> {
+        pass(0).await;
+        let (mut page, _) = self.journal().page(Some(parsed(name)), i64::MAX, 500).await.unwrap();
+        page.reverse();
+        page
     }
 
     /// The file of the workspace's recorded root.

@@ -26,7 +26,7 @@ async fn full_spec(rig: &Rig) -> Value {
         "image": URL, "image_sha256": files.serve("https://example.org/base.img", FakeFile::image("base")), "clone": "full", "root_size": "1GiB",
         "cpus": 3, "memory": "3GiB", "guest_os": "linux", "machine": "q35", "firmware": "bios", "secure_boot": false,
         "tpm": true, "cpu_mode": "host-model", "graphics": "vnc", "graphics_listen": "127.0.0.2",
-        "disk_bus": "virtio", "cdrom_bus": "scsi", "autostart": true, "storage": { "dir": "/srv/pool" },
+        "disk_bus": "virtio", "cdrom_bus": "scsi", "autostart": true, "restart": "on-crash", "storage": { "dir": "/srv/pool" },
         "boot": { "order": ["cdrom", "disk"] }, "labels": { "team": "data", "tier": "gold" },
         "ready": { "agent": true }, "stop": { "timeout": "1m" }, "networks": [{ "user": true }, { "user": true }],
         "cdroms": [{ "iso": "tools" }], "shares": [{ "path": "/srv/shared", "tag": "shared" }],

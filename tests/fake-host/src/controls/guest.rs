@@ -1,6 +1,7 @@
 //! What the guest of one domain does by itself.
 
 use hostler_core::domain::{Pause, State};
+use hostler_core::power::Cause;
 use hostlerd::host::HostError;
 
 use crate::behaviour::Behaviour;
@@ -88,6 +89,16 @@ impl<'a> GuestControl<'a> {
     #[track_caller]
     pub fn crash(&self) {
         self.enter(State::Crashed, None);
+    }
+
+    /// Its QEMU ends without a word, as when the kernel runs out of memory.
+    #[track_caller]
+    pub fn kill_qemu(&self) {
+        self.must(|machine| {
+            machine.domains.active_guest_mut(self.name)?;
+            machine.domains.end_guest(self.name, Cause::Crashed);
+            Ok(())
+        });
     }
 
     /// Suspends itself to memory.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hostler_core::domain::{self as observed, Definition, State};
+use hostler_core::power::{Cause, Sighting};
 
 use super::guest::Guest;
 
@@ -26,6 +27,8 @@ pub struct Domain {
     /// What the next cold boot uses.
     pub definition: Arc<Definition>,
     pub guest: Option<Guest>,
+    /// Of its present state.
+    pub cause: Cause,
     /// One that is not vanishes with its guest.
     pub is_persistent: bool,
     pub autostart: bool,
@@ -37,6 +40,7 @@ impl Domain {
         Self {
             definition,
             guest: None,
+            cause: Cause::Unknown,
             is_persistent: true,
             autostart: false,
             snapshots: 0,
@@ -45,6 +49,14 @@ impl Domain {
 
     pub fn state(&self) -> State {
         self.guest.as_ref().map_or(State::Off, Guest::state)
+    }
+
+    pub fn sighting(&self) -> Sighting {
+        Sighting {
+            state: self.state(),
+            cause: self.cause,
+            run: self.active_guest().map(Guest::run),
+        }
     }
 
     /// The guest, if it has a QEMU process.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hostler_core::domain::{Definition, Drive, Edit, Part, Pause, State, Volumes};
 use hostler_core::names::HostPath;
+use hostler_core::power::Cause;
 use hostler_core::spec::Firmware;
 use hostlerd::host::{HostError, Moment, TpmState, Wakeup};
 use tokio::time::Instant;
@@ -245,6 +246,10 @@ impl Domains {
 
         self.last_run += 1;
         let behaviour = behaviour_on_root(files, definition);
+        self.existing(name)?.cause = match domain.guest {
+            Some(_) => Cause::Restored,
+            None => Cause::Booted,
+        };
         let guest = match domain.guest {
             Some(mut guest) => {
                 self.counts_mut(name).restores += 1;
@@ -308,7 +313,18 @@ impl Domains {
 
     /// Moves a guest that has a QEMU process to another state than off.
     pub fn enter(&mut self, name: &str, state: State, pause: Option<Pause>) -> Result<(), HostError> {
+        let before = self.active_guest_mut(name)?.state();
         self.active_guest_mut(name)?.enter(state, pause);
+        self.existing(name)?.cause = match (state, pause) {
+            (_, Some(Pause::User)) => Cause::User,
+            (_, Some(Pause::IoError)) => Cause::IoError,
+            (_, Some(Pause::Job)) => Cause::Job,
+            (State::Running, _) if before == State::Suspended => Cause::Wakeup,
+            (State::Running, _) => Cause::Unpaused,
+            (State::Crashed, _) => Cause::Panicked,
+            (State::Saved, _) => Cause::Saved,
+            _ => Cause::Unknown,
+        };
         self.announce(name);
         Ok(())
     }
@@ -322,24 +338,25 @@ impl Domains {
 
     /// Ends the guest, or discards its saved memory. With no guest there is nothing to do.
     pub fn cut_power(&mut self, name: &str) {
-        if self.end_guest(name) {
+        if self.end_guest(name, Cause::Destroyed) {
             self.counts_mut(name).power_cuts += 1;
         }
     }
 
     /// The guest powers itself off.
     pub fn finish_shutdown(&mut self, name: &str) {
-        if self.end_guest(name) {
+        if self.end_guest(name, Cause::Shutdown) {
             self.counts_mut(name).clean_shutdowns += 1;
         }
     }
 
     /// Says whether there was a guest.
-    fn end_guest(&mut self, name: &str) -> bool {
+    pub fn end_guest(&mut self, name: &str, cause: Cause) -> bool {
         let Some(domain) = self.by_name.get_mut(name).filter(|domain| domain.guest.is_some()) else {
             return false;
         };
         domain.guest = None;
+        domain.cause = cause;
         if !domain.is_persistent {
             self.by_name.remove(name);
         }
@@ -350,7 +367,7 @@ impl Domains {
     /// Every QEMU process ends, and then libvirt starts the domains that are marked for it.
     pub fn reboot(&mut self, files: &mut FileSystem) {
         for name in self.names_where(|domain| domain.state().is_active()) {
-            self.end_guest(&name);
+            self.end_guest(&name, Cause::Unknown);
         }
         for name in self.names_where(|domain| domain.autostart) {
             // libvirt only logs a domain that does not start.

@@ -55,6 +55,10 @@ impl Guest {
         self.pause
     }
 
+    pub fn run(&self) -> u32 {
+        self.run
+    }
+
     pub fn behaviour(&self) -> Behaviour {
         self.behaviour
     }

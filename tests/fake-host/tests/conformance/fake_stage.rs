@@ -105,6 +105,10 @@ impl Stage for FakeStage {
         self.host.virsh().suspend(name);
     }
 
+    fn kill_qemu(&self, name: &str) {
+        self.host.guest(name).kill_qemu();
+    }
+
     fn undefine(&self, name: &str) {
         self.host.virsh().undefine(name);
     }

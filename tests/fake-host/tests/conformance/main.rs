@@ -30,6 +30,7 @@ macro_rules! on_both_hosts {
 
 on_both_hosts! {
     power::definitions_and_power_change_as_the_state_allows,
+    power::each_state_has_its_cause,
     validation::a_definition_is_judged_as_it_would_be_and_nothing_changes,
     drives::drives_change_as_the_state_allows,
     drives::a_disk_that_the_guest_keeps_times_out_and_stays,

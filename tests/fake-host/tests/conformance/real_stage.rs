@@ -131,6 +131,10 @@ impl Stage for RealStage {
         self.lab.virsh(&["suspend", name]).ok();
     }
 
+    fn kill_qemu(&self, name: &str) {
+        self.lab.sh(&format!("kill -KILL {}", self.lab.qemu_pid(name))).ok();
+    }
+
     fn undefine(&self, name: &str) {
         self.lab.virsh(&["undefine", name]).ok();
     }

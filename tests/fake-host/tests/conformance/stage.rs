@@ -55,6 +55,8 @@ pub trait Stage {
 
     /// Pauses a guest, as another tool would.
     fn pause(&self, name: &str);
+    /// Ends a guest's QEMU with SIGKILL.
+    fn kill_qemu(&self, name: &str);
     /// Undefines a domain, as another tool would.
     fn undefine(&self, name: &str);
     /// Gives a drive to a guest and to its persistent definition, as another tool would.

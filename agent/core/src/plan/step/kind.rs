@@ -1,5 +1,6 @@
 //! The kinds of action, and how the executor treats each.
 
+use crate::domain::State;
 use crate::units::keywords;
 
 keywords! {
@@ -70,6 +71,32 @@ impl StepKind {
             | Self::GrowDisk
             | Self::ChangeMedium
             | Self::Record => Interruption::Nothing,
+        }
+    }
+
+    /// The state in which a step of this kind leaves its domain. `None` if it does not change the state.
+    pub fn resulting_state(self) -> Option<State> {
+        match self {
+            Self::Boot | Self::Resume => Some(State::Running),
+            Self::Define | Self::ShutDown | Self::PowerOff | Self::AwaitOff => Some(State::Off),
+            Self::Hibernate => Some(State::Saved),
+            Self::Undefine => Some(State::Absent),
+            Self::Store
+            | Self::Unstore
+            | Self::MakeFolder
+            | Self::RemoveFolder
+            | Self::CreateRoot
+            | Self::CreateDisk
+            | Self::WriteFile
+            | Self::RemoveFile
+            | Self::Redefine
+            | Self::PlugDisk
+            | Self::UnplugDisk
+            | Self::GrowDisk
+            | Self::ChangeMedium
+            | Self::DeliverSecrets
+            | Self::AwaitReady
+            | Self::Record => None,
         }
     }
 

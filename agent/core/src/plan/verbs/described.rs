@@ -14,7 +14,7 @@ use crate::request::Verb;
 /// What the verb wants of the workspace, unless the folder's description stands in the way.
 pub fn intent(inputs: Inputs, planner: &dyn VerbPlanner) -> Result<Intent, Problem> {
     let workspace = inputs.workspace;
-    let verb = inputs.request().verb();
+    let verb = inputs.request().verb().acts_as();
     let would_act = inputs.old_record().is_some() || verb == Verb::Adopt || inputs.host().adopts(inputs.name());
     match (&workspace.description, verb) {
         (Description::Ahead(described), Verb::Adopt) => adopt::take_back(inputs, described),

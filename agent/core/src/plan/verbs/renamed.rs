@@ -17,7 +17,7 @@ pub fn intent(inputs: Inputs) -> Result<Option<Intent>, Problem> {
     let Some(renamed) = &inputs.workspace.renamed else {
         return Ok(None);
     };
-    match (renamed, inputs.request().verb()) {
+    match (renamed, inputs.request().verb().acts_as()) {
         (Renamed::To(_), Verb::Stop) => Ok(inputs.old_record().map(|record| stop::unrecorded(inputs, record))),
         (Renamed::To(_), Verb::Release) => Ok(None),
         (Renamed::To(new), _) => inputs

@@ -11,6 +11,7 @@ use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
+use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::Size;
@@ -150,6 +151,10 @@ impl Host for RealHost {
 
     async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         self.queries.state(name).await
+    }
+
+    async fn sighting(&self, name: &str) -> Result<Sighting, HostError> {
+        self.queries.sighting(name).await
     }
 
     async fn domain(&self, name: &str) -> Result<Option<Domain>, HostError> {

@@ -46,6 +46,9 @@ stored_enum! {
         IsoEject = "iso-eject",
         ImagePut = "image-put",
         ImagePrune = "image-prune",
+        Drain = "drain",
+        Resume = "resume",
+        Observe = "observe",
     }
 }
 
@@ -107,5 +110,8 @@ stored_enum! {
         Release = "release",
         InsertIso { iso: PlainName, target: Option<DriveName> } = "insert-iso",
         EjectIso { target: Option<DriveName> } = "eject-iso",
+        Drain { hibernate: bool } = "drain",
+        Resume { keep_trying: bool } = "resume",
+        Revive = "revive",
     }
 }

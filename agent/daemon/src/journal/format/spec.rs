@@ -21,6 +21,7 @@ stored_enum! { Graphics for spec::Graphics { None = "none", Vnc = "vnc", Spice =
 stored_enum! { Bus for spec::Bus { Virtio = "virtio", Scsi = "scsi", Sata = "sata" } }
 stored_enum! { BootDevice for spec::BootDevice { Disk = "disk", Cdrom = "cdrom", Network = "network" } }
 stored_enum! { StopForce for spec::StopForce { Never = "never", AfterTimeout = "after-timeout" } }
+stored_enum! { RestartPolicy for spec::RestartPolicy { Never = "never", OnCrash = "on-crash" } }
 stored_enum! { ShareDriver for spec::ShareDriver { Virtiofs = "virtiofs", NineP = "9p" } }
 stored_enum! { Flavor for spec::Flavor { Flatcar = "flatcar", Coreos = "coreos" } }
 stored_enum! { Format for spec::Format { Raw = "raw", Qcow2 = "qcow2" } }
@@ -83,6 +84,7 @@ stored_struct! {
         cloud_init: CloudInit,
         ignition: Ignition,
         disks: Vec<DiskSpec>,
+        restart: RestartPolicy,
     }
 }
 

@@ -12,6 +12,7 @@ pub type Readable<T> = Result<T, Unreadable>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     Record(i64),
+    Power(i64),
     Entry(i64),
     IsoToRemove(i64),
     /// With its updates, and with its plan if it has not ended.

@@ -82,6 +82,7 @@ pub fn put(connection: &Connection, row: &Unreadable, now: i64) -> rusqlite::Res
     };
     match row.place {
         Place::Record(rowid) => take("workspaces", &["name", "record", "revision"], rowid),
+        Place::Power(rowid) => take("power", &["name", "record"], rowid),
         Place::Entry(rowid) => take("catalogue", &["shelf", "name", "entry"], rowid),
         Place::IsoToRemove(rowid) => take("isos_to_remove", &["digest"], rowid),
         Place::Plan(seq) => take("unfinished", &["seq", "request", "plan"], seq),

@@ -110,6 +110,9 @@ async fn what_format_2_adds_loads_as_the_values_that_it_was_written_from() {
     let folder = StateFolder::from_dump(ADDITIONS);
     let journal = folder.open();
     assert_eq!(journal.record("released").as_deref(), Some(&added_in_2::record()));
+    for (name, record) in added_in_2::power_records() {
+        assert_eq!(journal.power(&name), Some(record));
+    }
     assert_holds_operations(&journal, added_in_2::pending(), added_in_2::ended()).await;
     assert_eq!(journal.set_aside(), []);
 }
@@ -138,6 +141,7 @@ fn assert_has_the_rows_of(folder: StateFolder, dump: &str) {
     let rows = |folder: &StateFolder| {
         let queries = [
             "SELECT json_array(name, json(record)) FROM workspaces ORDER BY name",
+            "SELECT json_array(name, json(record)) FROM power ORDER BY name",
             "SELECT json_array(shelf, name, json(entry)) FROM catalogue ORDER BY name",
             "SELECT json_array(seq, id, json(operation)) FROM operations ORDER BY seq",
             "SELECT json_array(seq, json(change)) FROM updates ORDER BY number",
@@ -169,6 +173,7 @@ fn the_golden_data_shows_every_variant_and_every_optional_field_both_set_and_uns
     for folder in &Vec::from_iter(formats.chain([StateFolder::from_dump(ADDITIONS)])) {
         drop(folder.open());
         cover::<format::Record>(folder, "SELECT record FROM workspaces", coverage);
+        cover::<format::PowerRecord>(folder, "SELECT record FROM power", coverage);
         cover::<format::Entry>(folder, "SELECT entry FROM catalogue", coverage);
         cover::<format::Operation>(folder, "SELECT operation FROM operations", coverage);
         cover::<format::Update>(folder, "SELECT change FROM updates", coverage);

@@ -22,7 +22,7 @@ fn first_write() -> Write {
         operation: Some(pending.operation),
         request: Some(Arc::new(pending.request)),
         plan: pending.plan.map(Approved::restore).map(Arc::new),
-        changes: Vec::new(),
+        ..Write::default()
     }
 }
 

@@ -4,7 +4,6 @@ use hostler_core::operation::StepStatus;
 use hostler_core::plan::Action;
 use hostler_core::problem::Problem;
 use hostler_core::record::Change;
-use hostler_core::request::Verb;
 
 use super::context::StepContext;
 use super::{condition, files, guards, guest, media, power, shutdown};
@@ -55,7 +54,7 @@ async fn commit(step: &StepContext<'_>, changes: &[Change]) -> Result<(), Proble
     };
     match step.journal().write(write).await {
         // All that a Stop commits is an adoption by pattern, which the next use repeats.
-        Err(error) if handle.request().verb() == Verb::Stop => {
+        Err(error) if handle.request().is_stop() => {
             handle.warn(format!("the adoption could not be recorded: {}", with_causes(&error)));
             Ok(())
         }

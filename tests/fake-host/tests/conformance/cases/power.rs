@@ -3,6 +3,7 @@
 use hostler_core::domain::{Edit, Part, Pause, State};
 use hostler_core::plan::DomainAction::{self, Boot, Define, Hibernate, Redefine, Resume, Undefine};
 use hostler_core::policy::Method;
+use hostler_core::power::Cause;
 use hostler_core::units::Size;
 use hostler_fake_host::READY;
 use hostlerd::host::{LogPart, TpmState};
@@ -22,6 +23,37 @@ pub async fn definitions_and_power_change_as_the_state_allows(scene: &Scene) {
     a_transient_domain_vanishes_with_its_guest(scene).await;
     a_guest_that_cannot_open_its_disk_stays_off(scene).await;
     undefining_keeps_the_tpm_only_if_asked(scene).await;
+}
+
+pub async fn each_state_has_its_cause(scene: &Scene) {
+    let comes_to = async |state, cause| {
+        eventually("the state changes", async || scene.state(VM).await == state).await;
+        let sighting = scene.host.sighting(VM).await.unwrap();
+        assert_eq!((sighting.state, sighting.cause), (state, cause));
+        let live = scene.host.running(VM).await.unwrap();
+        assert_eq!(sighting.run, live.and_then(|live| live.run));
+    };
+    comes_to(State::Absent, Cause::Unknown).await;
+    scene.define(VM, System::BootSector, "").await;
+    comes_to(State::Off, Cause::Unknown).await;
+    scene.boot(VM).await;
+    comes_to(State::Running, Cause::Booted).await;
+    scene.stage.pause(VM);
+    comes_to(State::Paused, Cause::User).await;
+    scene.try_change(VM, &Resume).await.unwrap();
+    comes_to(State::Running, Cause::Unpaused).await;
+    scene.try_change(VM, &Hibernate).await.unwrap();
+    comes_to(State::Saved, Cause::Saved).await;
+    scene.boot(VM).await;
+    comes_to(State::Running, Cause::Restored).await;
+    scene.host.ask_to_shut_down(VM, Method::Acpi).await.unwrap();
+    comes_to(State::Off, Cause::Shutdown).await;
+    scene.boot(VM).await;
+    scene.try_change(VM, &power_off()).await.unwrap();
+    comes_to(State::Off, Cause::Destroyed).await;
+    scene.boot(VM).await;
+    scene.stage.kill_qemu(VM);
+    comes_to(State::Off, Cause::Crashed).await;
 }
 
 fn set_cpus(count: u32) -> DomainAction {

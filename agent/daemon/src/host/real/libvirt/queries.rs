@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::HostPath;
+use hostler_core::power::Sighting;
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::sys;
@@ -72,6 +73,12 @@ impl Queries {
     pub async fn state(&self, name: &str) -> Result<(State, Option<Pause>), HostError> {
         let name = name.to_owned();
         let read = move |connection: &Connect| read::state(connection, &name);
+        self.connections.call("tell the domain's state", READ_LIMIT, read).await
+    }
+
+    pub async fn sighting(&self, name: &str) -> Result<Sighting, HostError> {
+        let name = name.to_owned();
+        let read = move |connection: &Connect| read::sighting(connection, &name);
         self.connections.call("tell the domain's state", READ_LIMIT, read).await
     }
 

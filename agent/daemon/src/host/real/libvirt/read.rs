@@ -1,6 +1,7 @@
 //! Reads one domain over a connection. All of this blocks.
 
 use hostler_core::domain::{Definition, Domain, Pause, State, Volumes, WrittenPath};
+use hostler_core::power::{Cause, Sighting};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::error::Error;
@@ -11,7 +12,11 @@ use super::{ffi, storage};
 
 fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     let (state, reason) = domain.get_state()?;
-    Ok(match (state, reason as u32) {
+    state_from(domain, state, reason as u32)
+}
+
+fn state_from(domain: &Handle, state: sys::virDomainState, reason: u32) -> Result<(State, Option<Pause>), Error> {
+    Ok(match (state, reason) {
         (sys::VIR_DOMAIN_SHUTOFF, _) if domain.has_managed_save(0)? => (State::Saved, None),
         (sys::VIR_DOMAIN_SHUTOFF, _) => (State::Off, None),
         (sys::VIR_DOMAIN_CRASHED, _) | (sys::VIR_DOMAIN_PAUSED, sys::VIR_DOMAIN_PAUSED_CRASHED) => {
@@ -44,6 +49,49 @@ pub fn state(connection: &Connect, name: &str) -> Result<(State, Option<Pause>),
     let state = Handle::lookup_by_name(connection, name).and_then(|domain| state_of(&domain));
     let state = unless_gone(state.map_err(Failure::from))?;
     Ok(state.unwrap_or((State::Absent, None)))
+}
+
+pub fn sighting(connection: &Connect, name: &str) -> Result<Sighting, Failure> {
+    let sighting = Handle::lookup_by_name(connection, name).and_then(|domain| sighting_of(&domain));
+    let sighting = unless_gone(sighting.map_err(Failure::from))?;
+    Ok(sighting.unwrap_or(Sighting::of_state(State::Absent)))
+}
+
+fn sighting_of(domain: &Handle) -> Result<Sighting, Error> {
+    let (libvirt_state, reason) = domain.get_state()?;
+    let (state, pause) = state_from(domain, libvirt_state, reason as u32)?;
+    let cause = match (state, pause) {
+        (State::Crashed, _) => Cause::Panicked,
+        (State::Saved, _) => Cause::Saved,
+        (_, Some(Pause::Job)) => Cause::Job,
+        _ => cause_of(libvirt_state, reason as u32),
+    };
+    let run = domain.get_id().filter(|_| state.is_active());
+    Ok(Sighting { state, cause, run })
+}
+
+/// Each state has its own numbers for its reasons.
+fn cause_of(state: sys::virDomainState, reason: u32) -> Cause {
+    match (state, reason) {
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_BOOTED) => Cause::Booted,
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_RESTORED) => Cause::Restored,
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_UNPAUSED) => Cause::Unpaused,
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_WAKEUP) => Cause::Wakeup,
+        (sys::VIR_DOMAIN_PAUSED, sys::VIR_DOMAIN_PAUSED_USER) => Cause::User,
+        (sys::VIR_DOMAIN_PAUSED, sys::VIR_DOMAIN_PAUSED_IOERROR) => Cause::IoError,
+        (sys::VIR_DOMAIN_PAUSED, sys::VIR_DOMAIN_PAUSED_WATCHDOG) => Cause::Watchdog,
+        (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_SHUTDOWN) => Cause::Shutdown,
+        (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_DESTROYED) => Cause::Destroyed,
+        (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_CRASHED) => Cause::Crashed,
+        (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_SAVED) => Cause::Saved,
+        (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_FAILED) => Cause::Failed,
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_MIGRATED)
+        | (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_MIGRATED) => Cause::Migrated,
+        (sys::VIR_DOMAIN_RUNNING, sys::VIR_DOMAIN_RUNNING_FROM_SNAPSHOT)
+        | (sys::VIR_DOMAIN_PAUSED, sys::VIR_DOMAIN_PAUSED_FROM_SNAPSHOT)
+        | (sys::VIR_DOMAIN_SHUTOFF, sys::VIR_DOMAIN_SHUTOFF_FROM_SNAPSHOT) => Cause::Snapshot,
+        _ => Cause::Unknown,
+    }
 }
 
 /// Also finds where the definition's storage volumes lie. One whose path is odd stays unknown.

@@ -3,16 +3,18 @@
 use hostler_core::domain::{Part, State};
 use hostler_core::effect::Effect;
 use hostler_core::facts::{self, Facts};
-use hostler_core::names::Digest;
+use hostler_core::names::{Digest, Name};
 use hostler_core::observed::FileId;
 use hostler_core::operation::{Operation, Status, StepFailure, StepRecord, Trigger};
 use hostler_core::plan::{Action, Condition, Guard, Plan, Side};
 use hostler_core::policy::{Answer, Decision};
+use hostler_core::power::{Duty, PowerRecord};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Origin, Record};
 use hostler_core::remedy::{Choice, CommandLine};
 use hostler_core::request::{Request, Task};
 use hostler_core::spec::Spec;
+use hostler_core::supervision::history_entry;
 
 use super::facts::decision;
 use super::operations::{self, CREATED, Pending, submitted, when_queued, write};
@@ -26,6 +28,7 @@ const EFFECT_KINDS: &str = "create delete adopt release power set label replace-
 const STEP_KINDS: &str = "store unstore make-folder remove-folder create-root create-disk write-file remove-file \
                           define redefine undefine boot resume hibernate shut-down power-off await-off plug-disk \
                           unplug-disk grow-disk change-medium deliver-secrets await-ready record";
+const STATES: &str = "absent off saved running paused suspended crashed shutting-down";
 const SUBJECT_KINDS: &str = "workspace disk iso image network path";
 const REQUEST_FIELDS: &str = "max_disruption force next_boot delete_disk delete_disks keep_disks target disk.format";
 
@@ -37,6 +40,7 @@ fn for_each_word<T>(words: &str, make: impl Fn(usize) -> T) -> Vec<T> {
 pub fn writes() -> Vec<Write> {
     let mut writes = vec![Write {
         changes: vec![Change::Save(Box::new(record()))],
+        power: power_records(),
         ..Write::default()
     }];
     for pending in pending() {
@@ -54,6 +58,23 @@ pub fn record() -> Record {
     }
 }
 
+/// One for each state.
+pub fn power_records() -> Vec<(Name, PowerRecord)> {
+    for_each_word(STATES, |number| {
+        let record = PowerRecord {
+            wanted: nth("running off drained", number),
+            state: nth(STATES, number),
+            run: even(number).then_some(7),
+            boot: value("9d1c7f0a-52be-4f3e-8a44-0c6e2b7d5f11"),
+            since: CREATED,
+            trouble: even(number).then(|| value("what took it down")),
+            duty: [Duty::Restart, Duty::Boot].get(number).copied(),
+            restarts: 3,
+        };
+        (value(&format!("power-{number}")), record)
+    })
+}
+
 fn restart() -> Request {
     Request {
         expect_plan: Some(digest("plan")),
@@ -64,10 +85,21 @@ fn restart() -> Request {
 /// The first runs, and the others are queued.
 pub fn pending() -> Vec<Pending> {
     let update = |spec, unset| Request::plain(value("dev"), Task::Update { spec, unset });
+    let restarted = |word| Spec {
+        restart: some(word),
+        ..Spec::default()
+    };
     let requests = [
         restart(),
         update(Some(Spec::default()), Vec::new()),
         update(None, vec![value("memory"), value("cloud_init")]),
+        update(Some(restarted("never")), vec![value("autostart")]),
+        update(Some(restarted("on-crash")), Vec::new()),
+        Request::plain(value("dev"), Task::Drain { hibernate: true }),
+        Request::plain(value("dev"), Task::Drain { hibernate: false }),
+        Request::plain(value("dev"), Task::Resume { keep_trying: true }),
+        Request::plain(value("dev"), Task::Resume { keep_trying: false }),
+        Request::plain(value("dev"), Task::Revive),
     ];
     let queued = |(number, request)| Pending {
         operation: submitted(&format!("pending-{number}"), &request),
@@ -85,16 +117,25 @@ pub fn pending() -> Vec<Pending> {
     all
 }
 
-/// One for each kind of subject. The oldest first.
+/// One for each kind of subject, and then what the agent has seen. The oldest first.
 pub fn ended() -> Vec<Operation> {
-    for_each_word(SUBJECT_KINDS, |number| Operation {
+    let mut all = for_each_word(SUBJECT_KINDS, |number| Operation {
         status: Status::Refused,
         ended: Some(CREATED + 1),
         effects: vec![effect(number)],
         plan_digest: Some(digest("another plan")),
         problem: Some(problem(number)),
         ..submitted(&format!("ended-{number}"), &restart())
-    })
+    });
+    let states = [State::Running, State::Crashed];
+    all.push(history_entry(
+        value("seen"),
+        &value("dev"),
+        states,
+        value("what happened"),
+        CREATED,
+    ));
+    all
 }
 
 fn problem(number: usize) -> Problem {

@@ -62,7 +62,7 @@ pub fn write(operation: Operation, request: &Request, plan: Option<Plan>) -> Wri
         operation: Some(operation),
         request: Some(Arc::new(request.clone())),
         plan: plan.map(Approved::restore).map(Arc::new),
-        changes: Vec::new(),
+        ..Write::default()
     }
 }
 

@@ -33,6 +33,7 @@ pub fn full(number: usize) -> Spec {
         disk_bus: Some(nth(BUSES, number)),
         cdrom_bus: Some(nth(BUSES, number + 1)),
         autostart: Some(number < 2),
+        restart: None,
         storage: Some(Storage {
             dir: some("/srv/pool"),
             pool: some("fast"),

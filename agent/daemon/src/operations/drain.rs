@@ -1,0 +1,228 @@
+//! `host drain` and `host resume`. Each is one ordinary operation for each workspace, and they run side by side.
+//!
+//! ```text
+//! drain ──> down
+//!   └─ still up, at the host's shutdown ──> drain the other way ──> down
+//!                                             └─ still up ──> wait ──> down, or a line in the history
+//! ```
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use hostler_api::{HostSubmission, Submission};
+use hostler_core::domain::State;
+use hostler_core::names::Name;
+use hostler_core::operation::{Operation, Status};
+use hostler_core::power::{PowerRecord, Wanted};
+use hostler_core::problem::Problem;
+use hostler_core::request::{Force, Task, Verb};
+use hostler_core::units::Span;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::intake::{Found, Intake};
+use super::observer::Observer;
+use super::registry::Registry;
+use super::tasks::Tasks;
+use super::witness::Witness;
+use crate::access::{Caller, Permission};
+use crate::clock::now;
+use crate::host::{Host, wait};
+use crate::journal::Journal;
+
+/// What became of the workspaces.
+#[derive(Default)]
+pub struct HostReport {
+    /// In the order of the workspaces' names.
+    pub operations: Vec<Operation>,
+    /// The workspaces that are not as they were asked to be.
+    pub failed: Vec<Name>,
+}
+
+impl HostReport {
+    fn of(name: &Name, operation: Operation) -> Self {
+        let has_failed = operation.ended.is_some() && operation.status != Status::Succeeded;
+        Self {
+            operations: vec![operation],
+            failed: Vec::from_iter(has_failed.then(|| name.clone())),
+        }
+    }
+
+    fn joined(reports: Vec<Self>) -> Self {
+        let mut all = Self::default();
+        for report in reports {
+            all.operations.extend(report.operations);
+            all.failed.extend(report.failed);
+        }
+        all
+    }
+}
+
+/// A drain or a resume that is under way. It goes on whether or not anybody waits for it.
+pub struct HostChange {
+    begun: Vec<(Name, Found)>,
+    report: oneshot::Receiver<HostReport>,
+}
+
+impl HostChange {
+    /// Waits until each workspace's operation is on record.
+    pub async fn accepted(self) -> HostReport {
+        let mut reports = Vec::new();
+        for (name, operation) in &self.begun {
+            if let Found::Live(handle) = operation {
+                handle.accepted().await;
+            }
+            reports.push(HostReport::of(name, operation.current()));
+        }
+        HostReport::joined(reports)
+    }
+
+    /// It never returns if the agent halts first.
+    pub async fn ended(self) -> HostReport {
+        match self.report.await {
+            Ok(report) => report,
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Drainer {
+    pub(super) host: Arc<dyn Host>,
+    pub(super) journal: Journal,
+    pub(super) registry: Registry,
+    pub(super) observer: Observer,
+    pub(super) intake: Intake,
+    pub(super) witness: Witness,
+    pub(super) tasks: Tasks,
+    pub(super) shutdown_grace: Span,
+}
+
+impl Drainer {
+    pub async fn submit(&self, asked: HostSubmission, caller: Caller) -> Result<HostChange, Problem> {
+        let permission = Permission::Change(asked.task.verb());
+        caller.check(permission, None)?;
+        self.journal.check_in_place().await?;
+        let mut begun = Vec::new();
+        for (name, state) in &self.workspaces().await? {
+            if caller.may(permission, Some(name)) && self.is_concerned(&asked.task, name, *state) {
+                begun.push((name.clone(), self.begin(&asked, name, &caller).await));
+            }
+        }
+        let (sender, report) = oneshot::channel();
+        let (drainer, to_follow) = (self.clone(), begun.clone());
+        self.tasks.spawn(async move {
+            let follow = |(name, first)| drainer.see_through(&asked, name, first, &caller);
+            let reports = join_all(to_follow.into_iter().map(follow)).await;
+            // The caller may have hung up.
+            let _ = sender.send(HostReport::joined(reports));
+        });
+        Ok(HostChange { begun, report })
+    }
+
+    /// Every workspace with its state, and those that are being created.
+    async fn workspaces(&self) -> Result<BTreeMap<Name, State>, Problem> {
+        // The plans are read first, because an operation commits its record before it lets go of its plan.
+        let planned = self.registry.planned_records();
+        let mut states: BTreeMap<Name, State> = planned.iter().map(|it| (it.name.clone(), State::Absent)).collect();
+        for listed in self.observer.list().await? {
+            states.insert(listed.record.name.clone(), listed.state);
+        }
+        Ok(states)
+    }
+
+    /// A workspace that an operation is changing may be concerned once that has ended. Its plan will tell.
+    fn is_concerned(&self, task: &Task, name: &Name, state: State) -> bool {
+        let power = self.journal.power(name);
+        let live = self.registry.live_on(name);
+        if task.verb() == Verb::Drain {
+            return state.is_active() || !live.is_empty() || power.is_some_and(|power| power.duty.is_some());
+        }
+        let is_being_drained = live.iter().any(|handle| handle.request().verb() == Verb::Drain);
+        is_being_drained || power.is_some_and(|power| power.wanted == Wanted::Drained)
+    }
+
+    async fn begin(&self, asked: &HostSubmission, name: &Name, caller: &Caller) -> Found {
+        if asked.for_shutdown && !asked.dry_run {
+            self.clear_the_way(name, caller);
+        }
+        self.send(asked.for_workspace(name), caller).await
+    }
+
+    /// The host's shutdown does not wait for a download, or for a guest to become ready.
+    fn clear_the_way(&self, name: &Name, caller: &Caller) {
+        for handle in self.registry.live_on(name) {
+            let may_cancel = handle.read(|operation| caller.check_may_cancel(operation).is_ok());
+            if may_cancel && !handle.request().is_stop() {
+                handle.cancel();
+            }
+        }
+    }
+
+    /// A request that is turned away becomes a refused operation, so that the other workspaces still get theirs.
+    async fn send(&self, submission: Submission, caller: &Caller) -> Found {
+        let (id, request_id) = (String::new(), submission.request_id.clone());
+        let (request, dry_run) = (&submission.request, submission.dry_run);
+        let mut unrecorded = Operation::new(id, request_id, request, caller.to_string(), dry_run, now());
+        match self.intake.submit(submission, caller.clone()).await {
+            Ok(handle) => Found::Live(handle),
+            Err(problem) => {
+                unrecorded.refuse(problem, now());
+                Found::Past(Box::new(unrecorded))
+            }
+        }
+    }
+
+    async fn see_through(&self, asked: &HostSubmission, name: Name, first: Found, caller: &Caller) -> HostReport {
+        let mut report = HostReport::of(&name, first.ended().await);
+        if report.failed.is_empty() || !asked.for_shutdown {
+            return report;
+        }
+        let second = self.send(the_other_way(asked, &name), caller).await;
+        let HostReport { operations, failed } = HostReport::of(&name, second.ended().await);
+        report.operations.extend(operations);
+        if failed.is_empty() || (!asked.dry_run && self.goes_down_in_grace(&name).await) {
+            report.failed.clear();
+        }
+        report
+    }
+
+    /// Gives a guest that was asked to shut down, or somebody who is logged in, a last chance.
+    async fn goes_down_in_grace(&self, name: &Name) -> bool {
+        let deadline = Instant::now() + self.shutdown_grace.0;
+        // A crashed guest will not go down by itself, and has nothing more to write.
+        let is_over = |state: State| !state.is_active() || state == State::Crashed;
+        // If libvirt does not answer, the record below has the last state that it gave.
+        let _ = wait::for_state(&*self.host, name, deadline, is_over).await;
+        let _ = self.witness.look(name).await;
+
+        let mut is_down = true;
+        let decide = |record: PowerRecord| {
+            is_down = !record.state.is_active();
+            let note = format!(
+                "it could be neither stopped nor hibernated, and is still {}; the host's shutdown goes on, and ends it",
+                record.state
+            );
+            (!is_down).then_some((record, note))
+        };
+        self.witness.note(name, decide).await;
+        is_down
+    }
+}
+
+/// A guest that did not stop is hibernated, and one that could not be hibernated is stopped.
+fn the_other_way(asked: &HostSubmission, name: &Name) -> Submission {
+    let hibernate = !asked.task.asks_to_hibernate();
+    let other = HostSubmission {
+        task: Task::Drain { hibernate },
+        force: if asked.force == Force::Now {
+            Force::ByPolicy
+        } else {
+            asked.force
+        },
+        request_id: asked.request_id.as_ref().map(|id| format!("{id}/again")),
+        ..asked.clone()
+    };
+    other.for_workspace(name)
+}
