@@ -14,6 +14,7 @@ mod parse;
 mod path;
 pub mod render;
 pub mod setting;
+mod tpm_state;
 mod trial;
 
 pub use self::address::DrivePlace;

@@ -14,7 +14,7 @@ use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
 use super::failure::Failure;
-use super::read;
+use super::{read, undefine};
 use crate::host::contract::TpmState;
 use crate::host::error::HostError;
 use crate::keyed::{KeyedLocks, Turn};
@@ -120,15 +120,10 @@ impl Changes {
             .await
     }
 
-    /// The NVRAM file always stays: libvirt would delete whatever path the XML names.
     pub async fn undefine(&self, name: &str, tpm: TpmState) -> Result<(), HostError> {
-        let tpm_flag = match tpm {
-            TpmState::Keep => sys::VIR_DOMAIN_UNDEFINE_KEEP_TPM,
-            TpmState::Delete => sys::VIR_DOMAIN_UNDEFINE_TPM,
-        };
-        let flags = sys::VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | sys::VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA | tpm_flag;
-        let undefine = move |domain: &Handle| domain.undefine_flags(flags);
-        self.change(name, "undefine the domain", CHANGE_LIMIT, undefine).await
+        let own_name = name.to_owned();
+        let work = move |connection: &Connect| undefine::undefine(connection, &own_name, tpm);
+        self.in_turn(name, "undefine the domain", CHANGE_LIMIT, work).await
     }
 
     pub async fn boot(&self, name: &str) -> Result<(), HostError> {

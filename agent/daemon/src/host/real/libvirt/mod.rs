@@ -16,6 +16,7 @@ mod read;
 mod serial;
 mod storage;
 mod surveyor;
+mod undefine;
 mod validator;
 
 pub use self::changes::Changes;

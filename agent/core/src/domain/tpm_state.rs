@@ -1,0 +1,21 @@
+//! Whether a TPM's state outlives its domain, as the definition says it.
+
+use super::parse::Definition;
+
+impl Definition {
+    /// The XML with the state of each emulated TPM marked as lasting, or as not. `None` if it is so already.
+    pub fn xml_with_lasting_tpm_state(&self, lasts: bool) -> Option<String> {
+        let mut domain = self.tree().clone();
+        let mut is_changed = false;
+        for tpm in domain.all_mut("devices/tpm") {
+            if let Some(backend) = tpm.first_mut("backend")
+                && backend.has("type", "emulator")
+                && backend.has("persistent_state", "yes") != lasts
+            {
+                backend.set_or_unset("persistent_state", lasts.then_some("yes"));
+                is_changed = true;
+            }
+        }
+        is_changed.then(|| domain.to_string())
+    }
+}
