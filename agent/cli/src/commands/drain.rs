@@ -4,8 +4,7 @@ use hostler_api::v1;
 use tonic::{Response, Status};
 
 use crate::advice;
-use crate::args::Globals;
-use crate::args::host::{Drain, HostChangeFlags, Resume};
+use crate::args::{Drain, Globals, HostChangeFlags, Resume};
 use crate::connect::connect;
 use crate::failure::{self, Exit, Failure};
 use crate::output::{self, Page, Tone, operation as describe};

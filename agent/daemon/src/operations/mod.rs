@@ -21,6 +21,7 @@ mod execution;
 mod executor;
 mod finisher;
 mod handle;
+pub mod host_report;
 mod identity;
 mod intake;
 mod interceptor;

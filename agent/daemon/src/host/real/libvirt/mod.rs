@@ -9,6 +9,8 @@ mod failure;
 mod ffi;
 mod folders;
 mod monitor;
+mod networks;
+mod other_daemons;
 mod outline;
 mod pool;
 mod queries;
@@ -16,6 +18,7 @@ mod read;
 mod serial;
 mod storage;
 mod surveyor;
+mod undefine;
 mod validator;
 
 pub use self::changes::Changes;
