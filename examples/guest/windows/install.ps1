@@ -9,13 +9,16 @@ New-Item -ItemType Directory -Force $folder | Out-Null
 # Only SYSTEM and the administrators may read the secrets, or change the scripts that SYSTEM runs.
 icacls $folder /inheritance:r /grant:r '*S-1-5-18:(OI)(CI)F' '*S-1-5-32-544:(OI)(CI)F' | Out-Null
 if ($LASTEXITCODE) { throw "cannot restrict $folder" }
-Copy-Item "$PSScriptRoot\refresh.ps1", "$PSScriptRoot\coder-agent.ps1" $folder
+Copy-Item "$PSScriptRoot\refresh.ps1", "$PSScriptRoot\coder-agent.ps1", "$PSScriptRoot\extend-disk.ps1" $folder
 
 function New-Action([string] $Script) {
     New-ScheduledTaskAction -Execute 'powershell.exe' -Argument "-NoProfile -ExecutionPolicy Bypass -File $folder\$Script"
 }
 
-$settings = New-ScheduledTaskSettingsSet -ExecutionTimeLimit ([TimeSpan]::Zero)
+# A task runs below normal priority by default, and so would every shell and build that Coder's agent starts. 4 is normal.
+$settings = New-ScheduledTaskSettingsSet -ExecutionTimeLimit ([TimeSpan]::Zero) -Priority 4
+Register-ScheduledTask -Force -TaskName 'Hostler disk' -Action (New-Action 'extend-disk.ps1') -Settings $settings `
+    -Trigger (New-ScheduledTaskTrigger -AtStartup) -User 'SYSTEM' -RunLevel Highest
 Register-ScheduledTask -Force -TaskName 'Hostler secrets' -Action (New-Action 'refresh.ps1') -Settings $settings `
     -Trigger (New-ScheduledTaskTrigger -AtStartup) -User 'SYSTEM' -RunLevel Highest
 Register-ScheduledTask -Force -TaskName 'Coder agent' -Action (New-Action 'coder-agent.ps1') -Settings $settings `
