@@ -10,6 +10,7 @@ pub mod observed;
 pub mod operation;
 pub mod plan;
 pub mod policy;
+pub mod readiness;
 pub mod record;
 pub mod request;
 pub mod roles;

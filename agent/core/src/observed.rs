@@ -274,6 +274,8 @@ pub struct ObservedWorkspace {
     pub pool_folder: Option<HostPath>,
     /// The running guest passes the readiness checks now.
     pub ready: bool,
+    /// What cloud-init has complained of in a guest that is ready all the same.
+    pub ready_warning: Option<String>,
     /// The targets of the drives whose trays the guest holds shut. `None` if QEMU did not say.
     pub locked_trays: Option<BTreeSet<String>>,
     /// The drives that the guest has mounted, each with a mount point. `None` if its guest agent did not say.
@@ -294,6 +296,7 @@ impl ObservedWorkspace {
             image_digest: None,
             pool_folder: None,
             ready: false,
+            ready_warning: None,
             locked_trays: None,
             mounted_drives: None,
         }

@@ -167,6 +167,9 @@ pub fn refresh_secrets(machine: &mut Machine, name: &str, windows: bool) -> Resu
     if !guest.is_some_and(|guest| guest.report().agent_connected) {
         return Err(HostError::failed("no guest agent is connected"));
     }
+    if guest.is_some_and(|guest| guest.agent_answers() && !guest.behaviour().runs_commands) {
+        return Err(HostError::failed("the guest agent has guest-exec disabled"));
+    }
     let can_run = |guest: &Guest| guest.agent_answers() && guest.behaviour().takes_secrets;
     if !guest.is_some_and(can_run) {
         return Err(HostError::failed(format!("the guest agent could not run {script}")));

@@ -34,6 +34,19 @@ impl Delay {
     }
 }
 
+/// What a guest's agent finds of cloud-init once the guest is up. A test prints cloud-init's lines on the console itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloudInit {
+    /// The guest has no cloud-init, or its agent is confined.
+    Unseen,
+    Disabled,
+    Running,
+    Succeeded,
+    Degraded,
+    /// The module with this name has failed.
+    Failed(&'static str),
+}
+
 /// The default is a healthy guest that does all that it is asked, at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Behaviour {
@@ -42,6 +55,9 @@ pub struct Behaviour {
     /// From its boot until it prints [`READY`], starts its guest agent, has an address and listens on every port.
     pub becomes_ready: Delay,
     pub has_agent: bool,
+    /// Its agent has `guest-exec` enabled.
+    pub runs_commands: bool,
+    pub cloud_init: CloudInit,
     /// It has the script that reads the secrets CD again.
     pub takes_secrets: bool,
     /// It holds shut each tray that has a medium.
@@ -60,6 +76,8 @@ impl Default for Behaviour {
             shuts_down: Delay::AtOnce,
             becomes_ready: Delay::AtOnce,
             has_agent: true,
+            runs_commands: true,
+            cloud_init: CloudInit::Succeeded,
             takes_secrets: true,
             locks_trays: false,
             releases_disks: true,
@@ -76,6 +94,8 @@ impl Behaviour {
             shuts_down: Delay::Never,
             becomes_ready: Delay::Never,
             has_agent: false,
+            runs_commands: false,
+            cloud_init: CloudInit::Unseen,
             takes_secrets: false,
             locks_trays: false,
             releases_disks: false,

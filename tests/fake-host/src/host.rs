@@ -14,6 +14,7 @@ use hostler_core::policy::Method;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::Span;
+use hostlerd::host::cloud_init::Evidence;
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
     Moment, Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
@@ -243,6 +244,14 @@ impl Host for FakeHost {
             let guest = machine.domains.active_guest(name);
             let reachable = guest.filter(|_| machine.daemon == Daemon::Running);
             readiness::not_ready(reachable, &machine.files, live, ready)
+        })
+    }
+
+    async fn cloud_init(&self, name: &str, live: &Definition, final_message: Option<&str>) -> Evidence {
+        self.shared.with(|machine| {
+            let guest = machine.domains.active_guest(name);
+            let reachable = guest.filter(|_| machine.daemon == Daemon::Running);
+            readiness::cloud_init(reachable, &machine.files, live, final_message)
         })
     }
 

@@ -39,7 +39,7 @@ mod host;
 mod machine;
 mod shared;
 
-pub use self::behaviour::{Behaviour, Delay, READY};
+pub use self::behaviour::{Behaviour, CloudInit, Delay, READY};
 pub use self::controls::{Files, FilesCopy, GuestControl, Libvirtd, Trust, Virsh};
 pub use self::file::{FakeFile, Role};
 pub use self::foreign::foreign_domain;

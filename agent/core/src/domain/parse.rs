@@ -45,6 +45,8 @@ pub struct Definition {
     pub drives: Vec<Drive>,
     pub interfaces: Vec<Interface>,
     pub console_log: Option<HostPath>,
+    /// The log is not emptied when QEMU starts.
+    pub console_log_appends: bool,
     /// The kernel, initrd, NVRAM and fw_cfg files.
     pub other_files: Vec<HostPath>,
     /// Those of them whose paths are odd. Each is also among `other_files` once it has been followed.
@@ -59,6 +61,13 @@ pub struct Interface {
     /// The network's or bridge's name, or else the kind of interface.
     pub source: String,
     pub on_network: bool,
+}
+
+impl Interface {
+    /// Whether the host can connect to the guest through it. An address behind QEMU's own NAT means something else there.
+    pub fn takes_connections(&self) -> bool {
+        self.on_network || self.source != "user"
+    }
 }
 
 impl Definition {
@@ -126,6 +135,9 @@ impl Definition {
             drives: domain.all("devices/disk").into_iter().map(Drive::read).collect(),
             interfaces: domain.all("devices/interface").into_iter().map(interface).collect(),
             console_log: log.and_then(|path| path.parse().ok()),
+            console_log_appends: ["devices/serial/log", "devices/serial/source"]
+                .iter()
+                .any(|path| domain.value(path, "append") == Some("on")),
             other_files,
             odd_files,
             cdrom_first: order.iter().find(|device| matches!(**device, "hd" | "cdrom")) == Some(&"cdrom"),

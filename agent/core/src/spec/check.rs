@@ -89,6 +89,11 @@ impl Spec {
                 "it is empty",
             )?;
             require(ready.tcp_port != Some(0), "ready.tcp_port", "use 1 to 65535")?;
+            require(
+                ready.cloud_init_errors.is_none() || ready.cloud_init.is_some(),
+                "ready.cloud_init_errors",
+                "it needs `cloud_init = true` beside it",
+            )?;
         }
         limits::count(
             "labels",

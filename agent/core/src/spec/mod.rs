@@ -6,8 +6,10 @@ mod key;
 pub mod read;
 mod secret_text;
 mod tables;
+mod user_data;
 
 pub use self::image::{ImageSource, Url};
 pub use self::key::{Application, SpecKey};
 pub use self::secret_text::DigestKey;
 pub use self::tables::*;
+pub use self::user_data::{Reboot, UserDataHints};

@@ -24,6 +24,7 @@ keywords!(CpuMode {
 keywords!(Graphics { None = "none", Vnc = "vnc", Spice = "spice" });
 keywords!(Bus { Virtio = "virtio", Scsi = "scsi", Sata = "sata" });
 keywords!(BootDevice { Disk = "disk", Cdrom = "cdrom", Network = "network" });
+keywords!(CloudInitErrors { Warn = "warn", Fail = "fail" });
 keywords!(StopForce { Never = "never", AfterTimeout = "after-timeout" });
 keywords!(NicModel { Virtio = "virtio", E1000e = "e1000e", E1000 = "e1000", Rtl8139 = "rtl8139" });
 keywords!(ShareDriver { Virtiofs = "virtiofs", NineP = "9p" });
@@ -96,12 +97,23 @@ table! {
 
 table!(#[derive(Default)] Storage {} { dir: HostPath, pool: Line, });
 table!(#[derive(Default)] Boot {} { order: Vec<BootDevice>, kernel: HostPath, initrd: HostPath, cmdline: Line, });
-table!(#[derive(Default)] Ready {} { agent: bool, console: Line, tcp_port: u16, cloud_init: bool, timeout: Span, });
 table!(#[derive(Default)] Stop {} { timeout: Span, force: StopForce, });
 table!(#[derive(Default)] Cdrom {} { iso: PlainName, });
 table!(Share { path: HostPath, tag: PlainName, } { driver: ShareDriver, read_only: bool, });
 table!(Ignition { config: Sensitive, } { flavor: Flavor, });
 table!(#[derive(Default)] Expect {} { fs_type: Line, fs_uuid: Line, size: Size, mount: HostPath, });
+
+table! {
+    #[derive(Default)]
+    Ready {} {
+        agent: bool,
+        console: Line,
+        tcp_port: u16,
+        cloud_init: bool,
+        cloud_init_errors: CloudInitErrors,
+        timeout: Span,
+    }
+}
 
 table! {
     #[derive(Default)]

@@ -153,6 +153,7 @@ fn an_unknown_key_suggests_the_nearest() {
         error("disks = [{ serial = 'a', sise = '1G' }]"),
         "disks[0].sise: unknown key; did you mean `size`?"
     );
+    assert!(error("ready.cloud_init_errors = 'fail'").contains("needs `cloud_init = true`"));
     assert!(error("cloud_init.user_data_fil = 'a'").contains("`user_data_file`"));
 }
 

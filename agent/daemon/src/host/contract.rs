@@ -17,6 +17,7 @@ use hostler_core::spec::Ready;
 use hostler_core::units::Size;
 use tokio::sync::{broadcast, mpsc, watch};
 
+use super::cloud_init::Evidence;
 use super::error::HostError;
 
 /// A host: libvirt, its guests, their files and the stores. It observes and acts, and decides nothing.
@@ -91,8 +92,11 @@ pub trait Host: Send + Sync {
     /// guest agent answers soon, or if it reports a mount that may lie on a drive and does not say on which.
     async fn mounted_drives(&self, name: &str, live: &Definition) -> Option<BTreeMap<String, String>>;
 
-    /// Says which readiness check does not hold now. `None` means that all of them hold.
+    /// Says which readiness check does not hold now. `None` means that all of them hold. It leaves cloud-init out.
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError>;
+
+    /// What the guest agent and the console say of cloud-init. `final_message` is the one in the guest's user-data.
+    async fn cloud_init(&self, name: &str, live: &Definition, final_message: Option<&str>) -> Evidence;
 
     /// Has the guest agent run the script that reads the secrets CD again. The error says why it did not.
     async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError>;

@@ -1,5 +1,6 @@
 //! The host: libvirt, disks, the stores and the guests. [`Host`] is all that the rest of the agent knows of it.
 
+pub mod cloud_init;
 mod contract;
 mod error;
 pub mod real;

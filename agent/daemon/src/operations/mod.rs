@@ -24,6 +24,7 @@ mod interceptor;
 mod observer;
 mod pins;
 mod planner;
+mod readiness;
 mod recovery;
 mod registry;
 mod runner;

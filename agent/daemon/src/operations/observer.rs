@@ -17,6 +17,7 @@ use hostler_core::request::{Request, Task, Verb};
 
 use super::descriptions::Descriptions;
 use super::identity;
+use super::readiness::{Beginning, ReadinessWatch, Verdict};
 use super::registry::Registry;
 use crate::access::Caller;
 use crate::errors::with_causes;
@@ -150,7 +151,7 @@ impl Observer {
                 workspace.mounted_drives = self.host.mounted_drives(&workspace.name, live).await;
             }
             if needs.readiness && workspace.state() == State::Running {
-                workspace.ready = self.is_ready(request, &workspace, live).await;
+                (workspace.ready, workspace.ready_warning) = self.readiness(request, &workspace, live).await;
             }
         }
         Ok(FirstLook {
@@ -184,12 +185,22 @@ impl Observer {
         }
     }
 
-    async fn is_ready(&self, request: &Request, workspace: &ObservedWorkspace, live: &Definition) -> bool {
+    /// Whether the guest is ready now, and what to warn of if it is.
+    async fn readiness(
+        &self,
+        request: &Request,
+        workspace: &ObservedWorkspace,
+        live: &Definition,
+    ) -> (bool, Option<String>) {
         let given = request.task().and_then(|task| task.spec()?.ready.as_ref());
-        let recorded = workspace.current_record().and_then(|record| record.spec.ready.as_ref());
-        match given.or(recorded) {
-            Some(checks) => matches!(self.host.not_ready(&workspace.name, live, checks).await, Ok(None)),
-            None => false,
+        let recorded = workspace.current_record().map(|record| &record.spec);
+        let Some(checks) = given.or(recorded.and_then(|spec| spec.ready.as_ref())) else {
+            return (false, None);
+        };
+        let mut watch = ReadinessWatch::new(&workspace.name, checks, recorded, Beginning::AnyTime);
+        match watch.look(&*self.host, &workspace.name, live).await {
+            Ok(Verdict::Ready) => (true, watch.warning()),
+            Ok(Verdict::Waiting(_) | Verdict::Failed(_)) | Err(_) => (false, None),
         }
     }
 

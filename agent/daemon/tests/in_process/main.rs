@@ -12,6 +12,7 @@ mod host_changes;
 mod lost_state;
 mod names;
 mod queues;
+mod readiness;
 mod recovery;
 mod remedies;
 mod requests;

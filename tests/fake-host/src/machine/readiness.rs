@@ -4,11 +4,13 @@ use std::net::Ipv4Addr;
 
 use hostler_core::domain::Definition;
 use hostler_core::spec::Ready;
+use hostlerd::host::cloud_init::{ConsoleStatus, Evidence, Failure, NoAnswer, Phase, Status};
 use hostlerd::host::{GuestAddress, HostError, LogPart};
 
 use super::console;
 use super::filesystem::FileSystem;
 use super::guest::Guest;
+use crate::behaviour::CloudInit;
 
 /// A guest that is up has an address for each NIC. Only its agent knows the one behind QEMU's own NAT.
 pub fn addresses(guest: &Guest, live: &Definition) -> Vec<GuestAddress> {
@@ -34,7 +36,7 @@ fn leased_to(mac: &str) -> Ipv4Addr {
     Ipv4Addr::new(192, 0, 2, last_octet.unwrap_or(2))
 }
 
-/// The first check that does not hold. `guest` is `None` if there is none, or if libvirtd is away.
+/// The first check that does not hold, other than cloud-init. `guest` is `None` if there is none, or if libvirtd is away.
 pub fn not_ready(
     guest: Option<&Guest>,
     files: &FileSystem,
@@ -52,15 +54,52 @@ pub fn not_ready(
             return Ok(Some(format!("the console has not shown {text:?}")));
         }
     }
-    let needs_agent = ready.agent == Some(true) || ready.cloud_init == Some(true);
     let agent_answers = live.agent_connected && guest.is_some_and(Guest::agent_answers);
-    if needs_agent && !agent_answers {
+    if ready.agent == Some(true) && !agent_answers {
         return Ok(Some("the guest agent does not answer".to_owned()));
     }
-    let is_routed = live.interfaces.iter().any(|nic| nic.source != "user");
-    let listens = is_routed && guest.is_some_and(Guest::is_up);
-    match ready.tcp_port {
-        Some(port) if !listens => Ok(Some(format!("the guest does not answer on port {port}"))),
-        _ => Ok(None),
+    let Some(port) = ready.tcp_port else {
+        return Ok(None);
+    };
+    if guest.is_none_or(|guest| addresses(guest, live).is_empty()) {
+        return Ok(Some(format!(
+            "neither a guest agent nor a DHCP lease gives an address at which to try port {port}"
+        )));
     }
+    let is_routed = live.interfaces.iter().any(|nic| nic.takes_connections());
+    Ok((!is_routed).then(|| format!("the guest does not answer on port {port}")))
+}
+
+pub fn cloud_init(
+    guest: Option<&Guest>,
+    files: &FileSystem,
+    live: &Definition,
+    final_message: Option<&str>,
+) -> Evidence {
+    let answering = guest.filter(|guest| live.agent_connected && guest.agent_answers());
+    let read = |log| ConsoleStatus::read(&console::read(files, log, LogPart::ThisBoot).bytes, final_message);
+    Evidence {
+        agent: answering.ok_or(NoAnswer::NoAgent).and_then(ask_cloud_init),
+        console: live.console_log.as_ref().map(read),
+    }
+}
+
+fn ask_cloud_init(guest: &Guest) -> Result<Status, NoAnswer> {
+    let behaviour = guest.behaviour();
+    if !behaviour.runs_commands {
+        return Err(NoAnswer::Disabled("guest-exec"));
+    }
+    let mut status = Status {
+        phase: Phase::Finished,
+        ..Status::default()
+    };
+    match behaviour.cloud_init {
+        CloudInit::Unseen => return Err(NoAnswer::CannotSee),
+        CloudInit::Disabled => status.phase = Phase::Disabled,
+        CloudInit::Running => status.phase = Phase::Running,
+        CloudInit::Succeeded => {}
+        CloudInit::Degraded => status.is_degraded = true,
+        CloudInit::Failed(module) => status.failures.add([Failure::of_module(module)]),
+    }
+    Ok(status)
 }

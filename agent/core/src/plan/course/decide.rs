@@ -152,6 +152,15 @@ pub fn decide(
         }
         Transition::Stay | Transition::Down(_) => {}
     }
+    match &course.ready {
+        // It is not known yet which devices a guest will have that may be restarted.
+        Some(_) if course.fallback.is_some() => {}
+        Some(checks) => {
+            let guest = course.live.as_ref().unwrap_or(desired.persistent()).clone();
+            desired = super::ready::check_can_hold(inputs, desired, checks, &guest)?;
+        }
+        None => desired.remarks.warnings.extend(inputs.workspace.ready_warning.clone()),
+    }
     Ok((desired, course))
 }
 

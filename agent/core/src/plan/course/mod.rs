@@ -7,6 +7,7 @@ mod growth;
 mod hot;
 mod isos;
 mod power;
+mod ready;
 mod running;
 pub mod storage;
 

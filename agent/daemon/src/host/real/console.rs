@@ -13,6 +13,7 @@ use super::bounded::{BoundedCalls, FILE_LIMIT, Subject};
 use super::disk;
 use super::files::{remove_if_present, with_suffix};
 use super::io_context::IoContext;
+use crate::host::cloud_init::{ConsoleStatus, Phase};
 use crate::host::contract::{LogPart, LogText};
 use crate::host::error::HostError;
 
@@ -25,6 +26,8 @@ const BEFORE_HIBERNATION: &str = ".earlier";
 const PREVIOUS_BOOT: &str = ".previous";
 /// Says which run of QEMU has printed which text.
 const READY_NOTE: &str = ".ready";
+/// Says in which run of QEMU cloud-init has finished, and how.
+const CLOUD_INIT_NOTE: &str = ".cloud-init";
 
 /// How much of one file is read or kept, from its end.
 const TAIL_BYTES: u64 = 4 << 20;
@@ -81,6 +84,26 @@ impl ConsoleLogs {
         self.calls.on_file("read", log, look).await
     }
 
+    /// What this run of QEMU has printed of cloud-init.
+    pub async fn cloud_init(
+        &self,
+        name: &str,
+        log: &HostPath,
+        final_message: Option<&str>,
+        run: Option<u32>,
+    ) -> Result<ConsoleStatus, HostError> {
+        let final_message = final_message.map(str::to_owned);
+        let run = run.filter(|_| self.is_own(name, log));
+        let look = move |log: &Path| {
+            let printed = ConsoleStatus::read(&this_boot(log)?.bytes, final_message.as_deref());
+            Ok(match run {
+                Some(run) => remembered_in_run(log, printed, run),
+                None => printed,
+            })
+        };
+        self.calls.on_file("read", log, look).await
+    }
+
     /// Whether the log lies in a folder that Hostler made. No other folder is written to.
     fn is_own(&self, name: &str, log: &HostPath) -> bool {
         let in_own_folder = Path::new(&format!("hostler-{name}")).join(LOG_FILE);
@@ -93,7 +116,7 @@ pub fn remove_logs_in(folder: &Path) -> io::Result<()> {
     let log = folder.join(LOG_FILE);
     for suffix in SINCE_QEMU_STARTED
         .into_iter()
-        .chain([BEFORE_HIBERNATION, PREVIOUS_BOOT, READY_NOTE])
+        .chain([BEFORE_HIBERNATION, PREVIOUS_BOOT, READY_NOTE, CLOUD_INIT_NOTE])
     {
         remove_if_present(&with_suffix(&log, suffix))?;
     }
@@ -149,7 +172,7 @@ fn set_aside(log: &Path, start: Start) -> io::Result<()> {
         let tail = &bytes[bytes.len().saturating_sub(TAIL_BYTES as usize)..];
         fs::write(with_suffix(log, suffix), tail)?;
     }
-    for suffix in SINCE_QEMU_STARTED.into_iter().chain([READY_NOTE]) {
+    for suffix in SINCE_QEMU_STARTED.into_iter().chain([READY_NOTE, CLOUD_INIT_NOTE]) {
         remove_if_present(&with_suffix(log, suffix))?;
     }
     if start == Start::ColdBoot {
@@ -176,4 +199,50 @@ fn has_printed_in_run(log: &Path, text: &str, run: u32) -> io::Result<bool> {
         let _ = fs::write(note_file, note);
     }
     Ok(is_printed)
+}
+
+/// Remembers cloud-init's end for this run of QEMU, and gives it again once rotation has dropped its lines.
+fn remembered_in_run(log: &Path, printed: ConsoleStatus, run: u32) -> ConsoleStatus {
+    let note_file = with_suffix(log, CLOUD_INIT_NOTE);
+    let note = fs::read(&note_file).unwrap_or_default();
+    let noted = serde_json::from_slice::<(u32, ConsoleStatus)>(&note).ok();
+    let of_this_run = noted
+        .filter(|(noted_run, _)| *noted_run == run)
+        .map(|(_, status)| status);
+    // On a full disk the log itself still tells, so the errors of both changes are dropped.
+    match printed.status.phase {
+        Phase::Silent => return of_this_run.unwrap_or(printed),
+        Phase::Finished if of_this_run.as_ref() == Some(&printed) => {}
+        Phase::Finished => {
+            let note = serde_json::to_vec(&(run, &printed)).expect("a status is plain data");
+            let _ = fs::write(note_file, note);
+        }
+        Phase::Disabled | Phase::Running | Phase::Ending => {
+            let _ = remove_if_present(&note_file);
+        }
+    }
+    printed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_cloud_init_outlives_the_rotation_of_its_lines_but_not_its_boot() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join(LOG_FILE);
+        let phase = |text: &str, run| {
+            let printed = ConsoleStatus::read(text.as_bytes(), None);
+            remembered_in_run(&log, printed, run).status.phase
+        };
+        assert_eq!(phase("Cloud-init v. 24.4 finished at noon", 7), Phase::Finished);
+        assert_eq!(phase("later lines", 7), Phase::Finished);
+        assert_eq!(phase("later lines", 8), Phase::Silent);
+        assert_eq!(
+            phase("Cloud-init v. 24.4 running 'init-local' at one", 7),
+            Phase::Running
+        );
+        assert_eq!(phase("later lines", 7), Phase::Silent);
+    }
 }

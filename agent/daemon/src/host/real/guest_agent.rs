@@ -1,12 +1,13 @@
 //! What is learned from inside a guest: its addresses, its mounts, and how its scripts end.
 //!
 //! A guest may say anything, or nothing. Only parsed addresses, exit codes and short, printable mount points are taken
-//! from it.
+//! from it. The output of a script is for its caller to parse, and never to quote.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hostler_core::domain::Definition;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -19,6 +20,9 @@ use crate::host::error::{HostError, HostErrorKind};
 const PING_LIMIT: Duration = Duration::from_secs(5);
 const ADDRESSES_LIMIT: Duration = Duration::from_secs(2);
 const MOUNTS_LIMIT: Duration = Duration::from_secs(2);
+const INFO_LIMIT: Duration = Duration::from_secs(2);
+/// The agent refuses a disabled command at once. After a slower failure it would not answer another question either.
+const SLOWEST_REFUSAL: Duration = Duration::from_secs(2);
 /// For the agent to start a program, or to say how it is doing.
 const EXEC_LIMIT: Duration = Duration::from_secs(10);
 /// For the program to end.
@@ -29,6 +33,21 @@ const MOST_ADDRESSES_OF_A_NIC: usize = 32;
 
 const LINUX_REFRESH_SCRIPT: &str = "/etc/hostler/refresh";
 const WINDOWS_REFRESH_SCRIPT: &str = r"C:\ProgramData\Hostler\refresh.ps1";
+
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error("the guest agent has {0} disabled")]
+    Disabled(&'static str),
+    #[error(transparent)]
+    Other(#[from] HostError),
+}
+
+/// How a program in the guest has ended.
+pub struct Ended {
+    pub code: i64,
+    /// Its standard output, if that was asked for.
+    pub output: Vec<u8>,
+}
 
 #[derive(Clone)]
 pub struct GuestAgent {
@@ -42,8 +61,43 @@ impl GuestAgent {
     }
 
     pub async fn answers(&self, name: &str) -> bool {
-        let ping = json!({ "execute": "guest-ping" });
-        self.monitor.guest_command(name, ping, PING_LIMIT).await.is_ok()
+        self.ping(name).await.is_ok()
+    }
+
+    pub async fn ping(&self, name: &str) -> Result<(), AgentError> {
+        self.send(name, "guest-ping", json!({}), PING_LIMIT).await.map(drop)
+    }
+
+    async fn send(
+        &self,
+        name: &str,
+        command: &'static str,
+        arguments: Value,
+        limit: Duration,
+    ) -> Result<Value, AgentError> {
+        let started = Instant::now();
+        let request = json!({ "execute": command, "arguments": arguments });
+        let error = match self.monitor.guest_command(name, request, limit).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        let may_be_refusal = error.kind() == HostErrorKind::Failed && started.elapsed() < SLOWEST_REFUSAL;
+        if may_be_refusal && self.is_disabled(name, command).await {
+            return Err(AgentError::Disabled(command));
+        }
+        Err(error.into())
+    }
+
+    /// libvirt has one code for every error that the guest agent returns, so the agent is asked for its list of commands.
+    async fn is_disabled(&self, name: &str, command: &str) -> bool {
+        let info = json!({ "execute": "guest-info" });
+        let reply = self
+            .monitor
+            .guest_command(name, info, INFO_LIMIT)
+            .await
+            .unwrap_or_default();
+        let mut commands = reply["supported_commands"].as_array().into_iter().flatten();
+        commands.any(|entry| entry["name"] == command && entry["enabled"] == false)
     }
 
     /// The addresses of the guest's NICs: from the guest agent, or else from leases.
@@ -97,21 +151,37 @@ impl GuestAgent {
     }
 
     /// Runs a program in the guest, and gives its exit code.
-    pub async fn run(&self, name: &str, program: &str, arguments: &[&str]) -> Result<i64, HostError> {
+    async fn run(&self, name: &str, program: &str, arguments: &[&str]) -> Result<i64, AgentError> {
+        let ended = self.execute(name, json!({ "path": program, "arg": arguments })).await?;
+        Ok(ended.code)
+    }
+
+    /// Runs a program in the guest. It counts as ended only once all that it has started has closed its output.
+    pub async fn output_of(&self, name: &str, program: &str, arguments: &[&str]) -> Result<Ended, AgentError> {
+        let start = json!({ "path": program, "arg": arguments, "capture-output": true });
+        self.execute(name, start).await
+    }
+
+    async fn execute(&self, name: &str, start: Value) -> Result<Ended, AgentError> {
         let deadline = Instant::now() + PROGRAM_LIMIT;
-        let start = json!({ "execute": "guest-exec", "arguments": { "path": program, "arg": arguments } });
-        let started = self.monitor.guest_command(name, start, EXEC_LIMIT).await?;
-        let ask = json!({ "execute": "guest-exec-status", "arguments": { "pid": started["pid"].as_i64() } });
+        let started = self.send(name, "guest-exec", start, EXEC_LIMIT).await?;
+        let process = json!({ "pid": started["pid"].as_i64() });
         let mut pause = FIRST_PAUSE;
         while Instant::now() < deadline {
             sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
-            let status = self.monitor.guest_command(name, ask.clone(), EXEC_LIMIT).await?;
+            let status = self
+                .send(name, "guest-exec-status", process.clone(), EXEC_LIMIT)
+                .await?;
             if status["exited"] == true {
-                return Ok(status["exitcode"].as_i64().unwrap_or(-1));
+                let encoded = status["out-data"].as_str().unwrap_or_default();
+                return Ok(Ended {
+                    code: status["exitcode"].as_i64().unwrap_or(-1),
+                    output: BASE64_STANDARD.decode(encoded).unwrap_or_default(),
+                });
             }
         }
-        Err(HostError::timed_out(format!("{program} did not finish in the guest")))
+        Err(HostError::timed_out("a program did not finish in the guest").into())
     }
 
     /// Has the guest read its secrets CD again. The error says why it did not.
@@ -136,10 +206,11 @@ impl GuestAgent {
         match ended {
             Ok(0) => Ok(()),
             Ok(code) => Err(HostError::failed(format!("{script} ended with {code}"))),
-            Err(error) if error.kind() == HostErrorKind::TimedOut => Err(HostError::timed_out(format!(
-                "the guest did not finish {script} in time"
-            ))),
-            Err(_) => Err(HostError::failed(format!("the guest agent could not run {script}"))),
+            Err(disabled @ AgentError::Disabled(_)) => Err(HostError::failed(disabled.to_string())),
+            Err(AgentError::Other(error)) if error.kind() == HostErrorKind::TimedOut => Err(HostError::timed_out(
+                format!("the guest did not finish {script} in time"),
+            )),
+            Err(AgentError::Other(_)) => Err(HostError::failed(format!("the guest agent could not run {script}"))),
         }
     }
 }

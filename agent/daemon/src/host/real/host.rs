@@ -30,6 +30,7 @@ use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
 use super::store::Store;
 use super::volumes::Volumes;
+use crate::host::cloud_init::Evidence;
 use crate::host::contract::{
     DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
     SerialPort, StoredFile, Swap, TpmState, Wakeup,
@@ -218,6 +219,10 @@ impl Host for RealHost {
 
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {
         self.readiness.first_unmet(name, live, ready).await
+    }
+
+    async fn cloud_init(&self, name: &str, live: &Definition, final_message: Option<&str>) -> Evidence {
+        self.readiness.cloud_init(name, live, final_message).await
     }
 
     async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError> {

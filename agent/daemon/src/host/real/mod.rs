@@ -7,7 +7,7 @@
 //! | `domains` | Changes a domain, and sees that the change has happened |
 //! | `volumes`, `description` | Makes and removes a workspace's files |
 //! | `store` | Keeps images and ISOs under their digests |
-//! | `guest_agent`, `guest_mounts`, `readiness` | Learns what goes on inside a guest |
+//! | `guest_agent`, `guest_mounts`, `cloud_init`, `readiness` | Learns what goes on inside a guest |
 //! | `console` | Reads and keeps the serial console's log |
 //! | `inspector` | Finds the facts about a path |
 //! | `inventory` | Finds what all domains and records hold |
@@ -18,6 +18,7 @@
 
 mod bounded;
 mod capabilities;
+mod cloud_init;
 mod console;
 mod description;
 mod disk;

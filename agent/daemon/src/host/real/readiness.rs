@@ -9,24 +9,15 @@ use procfs::net::ARPEntry;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use super::cloud_init;
 use super::console::ConsoleLogs;
-use super::guest_agent::GuestAgent;
+use super::guest_agent::{AgentError, GuestAgent};
+use crate::host::cloud_init::{Evidence, NoAnswer};
 use crate::host::contract::GuestAddress;
 use crate::host::error::HostError;
 use crate::sync::blocking;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(1);
-
-/// cloud-init writes its result before it asks for a reboot, from a child that outlives it. So it has finished when
-/// no such process is left and no shutdown is under way, and a result that is new must stay so for a moment.
-const CLOUD_INIT_DONE: &str = r#"
-result=/run/cloud-init/result.json
-settled() {
-  [ -e $result ] && ! grep -qsa 'bin/cloud-ini[t]' /proc/[0-9]*/cmdline &&
-    [ ! -e /run/systemd/shutdown/scheduled ] && [ "$(systemctl is-system-running 2>/dev/null)" != stopping ]
-}
-settled && { [ -z "$(find $result -mmin -1)" ] || { sleep 2 && settled; }; }
-"#;
 
 pub struct Readiness {
     agent: GuestAgent,
@@ -38,33 +29,46 @@ impl Readiness {
         Self { agent, logs }
     }
 
-    /// The first check that does not hold now.
+    /// The first check that does not hold now, other than cloud-init.
     pub async fn first_unmet(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {
         if let Some(text) = ready.console.as_deref()
             && !self.has_printed(name, live, text).await?
         {
             return Ok(Some(format!("the console has not shown {text:?}")));
         }
-        let needs_cloud_init = ready.cloud_init == Some(true);
-        if ready.agent == Some(true) || needs_cloud_init {
-            let answers = live.agent_connected && self.agent.answers(name).await;
-            if !answers {
-                return Ok(Some("the guest agent does not answer".to_owned()));
+        if ready.agent == Some(true)
+            && let Some(unmet) = self.agent_unmet(name, live).await
+        {
+            return Ok(Some(unmet));
+        }
+        match ready.tcp_port {
+            Some(port) => Ok(self.port_unmet(name, live, port).await),
+            None => Ok(None),
+        }
+    }
+
+    pub async fn cloud_init(&self, name: &str, live: &Definition, final_message: Option<&str>) -> Evidence {
+        let agent = if live.agent_connected {
+            cloud_init::ask(&self.agent, name).await
+        } else {
+            Err(NoAnswer::NoAgent)
+        };
+        let console = match &live.console_log {
+            Some(log) => self.logs.cloud_init(name, log, final_message, live.run).await.ok(),
+            None => None,
+        };
+        Evidence { agent, console }
+    }
+
+    async fn agent_unmet(&self, name: &str, live: &Definition) -> Option<String> {
+        if live.agent_connected {
+            match self.agent.ping(name).await {
+                Ok(()) => return None,
+                Err(disabled @ AgentError::Disabled(_)) => return Some(disabled.to_string()),
+                Err(AgentError::Other(_)) => {}
             }
         }
-        if let Some(port) = ready.tcp_port
-            && !self.listens(name, live, port).await
-        {
-            return Ok(Some(format!("the guest does not answer on port {port}")));
-        }
-        if !needs_cloud_init {
-            return Ok(None);
-        }
-        Ok(match self.agent.run(name, "/bin/sh", &["-c", CLOUD_INIT_DONE]).await {
-            Ok(0) => None,
-            Ok(_) => Some("cloud-init has not finished".to_owned()),
-            Err(_) => Some("the guest agent cannot run a command to ask cloud-init".to_owned()),
-        })
+        Some("the guest agent does not answer".to_owned())
     }
 
     async fn has_printed(&self, name: &str, live: &Definition, text: &str) -> Result<bool, HostError> {
@@ -76,23 +80,26 @@ impl Readiness {
         self.logs.has_printed(name, log, text, live.run).await
     }
 
-    /// Whether this guest, and not whoever now has its old address, accepts a connection.
-    async fn listens(&self, name: &str, live: &Definition, port: u16) -> bool {
-        for guest in self.agent.addresses(name, live).await {
-            // An address behind QEMU's own NAT means something else on the host.
-            let is_routed = live
-                .interfaces
-                .iter()
-                .any(|nic| nic.mac == guest.mac && nic.source != "user");
+    /// `None` if this guest, and not whoever now has its old address, accepts a connection.
+    async fn port_unmet(&self, name: &str, live: &Definition, port: u16) -> Option<String> {
+        let addresses = self.agent.addresses(name, live).await;
+        if addresses.is_empty() {
+            return Some(format!(
+                "neither a guest agent nor a DHCP lease gives an address at which to try port {port}"
+            ));
+        }
+        for guest in addresses {
+            let mut nics = live.interfaces.iter();
+            let is_routed = nics.any(|nic| nic.mac == guest.mac && nic.takes_connections());
             if !is_routed || !accepts(SocketAddr::new(guest.address, port)).await {
                 continue;
             }
             let neighbours = blocking(procfs::net::arp).await.unwrap_or_default();
             if !belongs_to_another(&guest, &neighbours) {
-                return true;
+                return None;
             }
         }
-        false
+        Some(format!("the guest does not answer on port {port}"))
     }
 }
 

@@ -20,6 +20,7 @@ stored_enum! { Firmware for spec::Firmware { Bios = "bios", Uefi = "uefi" } }
 stored_enum! { Graphics for spec::Graphics { None = "none", Vnc = "vnc", Spice = "spice" } }
 stored_enum! { Bus for spec::Bus { Virtio = "virtio", Scsi = "scsi", Sata = "sata" } }
 stored_enum! { BootDevice for spec::BootDevice { Disk = "disk", Cdrom = "cdrom", Network = "network" } }
+stored_enum! { CloudInitErrors for spec::CloudInitErrors { Warn = "warn", Fail = "fail" } }
 stored_enum! { StopForce for spec::StopForce { Never = "never", AfterTimeout = "after-timeout" } }
 stored_enum! { ShareDriver for spec::ShareDriver { Virtiofs = "virtiofs", NineP = "9p" } }
 stored_enum! { Flavor for spec::Flavor { Flatcar = "flatcar", Coreos = "coreos" } }
@@ -109,6 +110,7 @@ stored_struct! {
         tcp_port: u16,
         cloud_init: bool,
         timeout: Span,
+        cloud_init_errors: CloudInitErrors,
     }
 }
 

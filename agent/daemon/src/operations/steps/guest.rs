@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use hostler_core::plan::{Action, DomainAction};
+use hostler_core::domain::State;
+use hostler_core::plan::{Action, DomainAction, StepKind};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record};
 use hostler_core::remedy::CommandLine;
@@ -13,14 +14,48 @@ use super::context::StepContext;
 use crate::errors::with_causes;
 use crate::host::{HostError, wait};
 use crate::journal::Write;
+use crate::operations::readiness::{Beginning, ReadinessWatch, Verdict};
 
 /// Even the shortest timeout allows one whole look at a guest, which may take this long.
 const ONE_LOOK: Duration = Duration::from_secs(5);
 /// How long the agent in a guest that was just woken has to connect again.
 const RECONNECT: Duration = Duration::from_secs(10);
 
-/// Waits until every check holds.
+/// Waits until every check holds. What cloud-init complains of becomes a warning, however the wait ends.
 pub async fn await_ready(step: &StepContext<'_>, checks: &Ready) -> Result<(), Problem> {
+    let workspace = step.workspace();
+    let recorded = step.journal().record(workspace);
+    let record = step.plan().record_of(workspace).or(recorded.as_deref());
+    let spec = record.map(|record| &record.spec);
+    let mut watch = ReadinessWatch::new(workspace, checks, spec, beginning(step));
+    step.begin_to_act();
+    let result = look_until_decided(step, checks, &mut watch).await;
+    if let Some(warning) = watch.warning() {
+        step.handle().warn(warning);
+    }
+    result
+}
+
+fn beginning(step: &StepContext<'_>) -> Beginning {
+    let workspace = step.workspace();
+    let has_booted_cold = step.handle().read(|operation| {
+        let mut own_steps = operation.steps.iter().filter(|it| it.is_of(workspace));
+        let has_booted = own_steps.any(|it| it.kind == StepKind::Boot && it.condition_held != Some(false));
+        let target = operation.targets.iter().find(|target| target.name == *workspace);
+        has_booted && target.is_some_and(|target| target.state_before != Some(State::Saved))
+    });
+    if has_booted_cold && step.is_first_attempt() {
+        Beginning::JustAfterColdBoot
+    } else {
+        Beginning::AnyTime
+    }
+}
+
+async fn look_until_decided(
+    step: &StepContext<'_>,
+    checks: &Ready,
+    watch: &mut ReadinessWatch<'_>,
+) -> Result<(), Problem> {
     let (host, name) = (step.host(), step.domain());
     let mut wakeups = host.wakeups();
     let started = Instant::now();
@@ -31,13 +66,19 @@ pub async fn await_ready(step: &StepContext<'_>, checks: &Ready) -> Result<(), P
             return Err(Problem::new(Reason::StepFailed, "the domain has been undefined"));
         };
         wait::check_running(domain.state, domain.pause)?;
-        let look = host.not_ready(name, domain.current(), checks);
-        if let Ok(looked) = timeout_at(deadline.max(started + ONE_LOOK), look).await {
-            let Some(failing) = looked? else {
-                step.show("");
-                return Ok(());
-            };
-            missing = failing;
+        let look = watch.look(host, name, domain.current());
+        if let Ok(verdict) = timeout_at(deadline.max(started + ONE_LOOK), look).await {
+            match verdict? {
+                Verdict::Ready => {
+                    step.show("");
+                    return Ok(());
+                }
+                Verdict::Failed(why) => {
+                    let message = format!("the guest cannot become ready: {why}");
+                    return Err(Problem::new(Reason::StepFailed, message));
+                }
+                Verdict::Waiting(why) => missing = why,
+            }
         }
         if Instant::now() >= deadline {
             let timeout = checks.timeout();

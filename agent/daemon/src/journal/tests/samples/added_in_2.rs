@@ -12,7 +12,7 @@ use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Origin, Record};
 use hostler_core::remedy::{Choice, CommandLine};
 use hostler_core::request::{Request, Task};
-use hostler_core::spec::Spec;
+use hostler_core::spec::{Ready, Spec};
 
 use super::facts::decision;
 use super::operations::{self, CREATED, Pending, submitted, when_queued, write};
@@ -49,8 +49,20 @@ pub fn writes() -> Vec<Write> {
 
 pub fn record() -> Record {
     Record {
+        spec: with_cloud_init_errors("warn"),
         folder_mount: some("/mnt/pool"),
         ..records::blank("released", Origin::Released)
+    }
+}
+
+fn with_cloud_init_errors(word: &str) -> Spec {
+    let ready = Ready {
+        cloud_init_errors: some(word),
+        ..Ready::default()
+    };
+    Spec {
+        ready: Some(ready),
+        ..Spec::default()
     }
 }
 
@@ -66,7 +78,7 @@ pub fn pending() -> Vec<Pending> {
     let update = |spec, unset| Request::plain(value("dev"), Task::Update { spec, unset });
     let requests = [
         restart(),
-        update(Some(Spec::default()), Vec::new()),
+        update(Some(with_cloud_init_errors("fail")), Vec::new()),
         update(None, vec![value("memory"), value("cloud_init")]),
     ];
     let queued = |(number, request)| Pending {

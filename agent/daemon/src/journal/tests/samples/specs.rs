@@ -111,6 +111,7 @@ pub fn ready(number: usize) -> Ready {
         console: some("login:"),
         tcp_port: Some(22),
         cloud_init: Some(!even(number)),
+        cloud_init_errors: None,
         timeout: Some(nth("5m 48h 250ms 61s 0s", number)),
     }
 }
