@@ -3,15 +3,20 @@
 //! These are the longest tests. Tests start in the order of their names, so here they start early, and the run does not
 //! end with one of them alone on one core.
 
+use std::net::TcpStream;
+
 use hostler_tests::{Agent, Guest, Lab, READY, wait_until};
 
 use crate::lab::shut_down;
 use crate::secrets::{start, wait_for_coder_agent};
+use crate::support::Host;
 use crate::terraform::examples;
 
+const AGENT_CHANNEL: &str = "<channel type='unix'><target type='virtio' name='org.qemu.guest_agent.0'/></channel>";
+
 #[test]
-fn debian_runs_real_cloud_init() {
-    let lab = Lab::system();
+fn debian_runs_real_cloud_init_which_is_seen_as_done_with_and_without_a_guest_agent() {
+    let lab = Host::system();
     let user_data = "#cloud-config\nruncmd: [echo configured >/etc/proof]\n";
     let seed = lab.iso(
         "cidata",
@@ -21,10 +26,13 @@ fn debian_runs_real_cloud_init() {
         ],
     );
     lab.boot(lab.domain("vm", Guest::Debian).cdrom(&seed).network());
-    lab.guest_sh(
-        "vm",
-        "until [ -e /run/cloud-init/result.json ]; do sleep 1; done; cloud-init status --long",
+    lab.run("adopt vm").ok();
+    lab.write(
+        "checks.toml",
+        "ready = { cloud_init = true, cloud_init_errors = 'fail', timeout = '12m' }",
     );
+    lab.run("start vm --spec checks.toml").ok().never_says("warning");
+    lab.guest_sh("vm", "test -e /run/cloud-init/result.json; cloud-init status --long");
     assert_eq!(
         lab.guest_sh("vm", "cat /etc/proof; hostname; systemctl is-active ssh"),
         "configured\nseeded\nactive"
@@ -34,7 +42,59 @@ fn debian_runs_real_cloud_init() {
     lab.virsh(&["domifaddr", "vm", "--source", "agent"])
         .says("192.168.122.");
     lab.wait_for_console("vm", READY);
+
+    lab.guest_spawn("vm", "systemctl mask --now qemu-guest-agent");
+    wait_until("the guest agent is gone", || {
+        lab.xml("vm").contains("state='disconnected'")
+    });
+    lab.run("start vm").ok().never_says("warning");
     shut_down(&lab, "vm", "acpi");
+}
+
+/// The network is configured as in the `workers` example, and this guest has no netplan.
+#[test]
+fn debian_without_a_guest_agent_is_seen_as_failed_when_its_user_data_fails() {
+    const MAC: &str = "52:54:00:a8:7a:c9";
+    let host = Host::system();
+    let user_data = "#cloud-config\nruncmd: ['echo hunter2; exit 1']\nfinal_message: Up after $uptime seconds\n";
+    host.write("user-data", user_data);
+    let nic = format!("{{match: {{macaddress: '{MAC}'}}, addresses: [192.168.122.201/24]}}");
+    host.write("network-config", format!("version: 2\nethernets: {{primary: {nic}}}"));
+    let spec = format!(
+        "ready = {{ cloud_init = true, cloud_init_errors = 'fail', timeout = '12m' }}
+         networks = [{{ network = 'default', mac = '{MAC}' }}]
+         cloud_init = {{ user_data_file = 'user-data', network_config_file = 'network-config' }}"
+    );
+    host.declare("dev", Guest::Debian, &spec);
+    host.run("update dev --spec dev.toml").ok();
+    host.write("channel.xml", AGENT_CHANNEL);
+    let channel = host.files().join("channel.xml").display().to_string();
+    host.virsh(&["detach-device", "dev", &channel, "--config"]).ok();
+
+    let error = "cloud-init has reported errors: the module scripts-user failed";
+    host.run("start dev")
+        .exits(1)
+        .says(&format!("cannot become ready: {error}"));
+    let console = host.console("dev");
+    assert!(
+        console.contains("Up after ") && !console.contains(" finished at "),
+        "{console}"
+    );
+    assert!(console.contains("-----BEGIN SSH HOST KEY "), "{console}");
+    assert!(!host.xml("dev").contains("guest_agent"));
+    host.in_network(|| TcpStream::connect("192.168.122.201:22")).unwrap();
+    host.write("lenient.toml", "ready = { cloud_init = true }");
+    host.run("start dev --spec lenient.toml").ok().says(error);
+
+    // Once the console shows a run that has not ended, only cloud-init's own result can tell of the error.
+    host.virsh(&["attach-device", "dev", &channel, "--live"]).ok();
+    host.guest_sh(
+        "dev",
+        "echo \"Cloud-init v. 0 running 'init-local' at noon\" >/dev/console",
+    );
+    host.wait_for_console("dev", "at noon");
+    host.run("start dev").ok().says(error);
+    host.run("history dev --json").ok().never_says("hunter2");
 }
 
 #[test]

@@ -8,7 +8,9 @@ use hostler_tests::{Agent, Filesystem, Guest, Lab, MIB, run};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::guests::with_cloud_init_result;
 use crate::secrets::{INIT_SCRIPT, read_cd, wait_for_coder_agent};
+use crate::support::macs;
 use crate::terraform::{Tofu, examples};
 
 #[test]
@@ -16,10 +18,12 @@ fn workers_get_their_own_static_addresses_and_scale_down() {
     let lab = Lab::system();
     let agent = Agent::start(&lab);
     let mut tofu = Tofu::example(&lab, &agent, "terraform/workers");
-    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "ssh_key": "ssh-ed25519 AAAA", "workers": 2 }));
+    tofu.set(json!({ "image": lab.image(with_cloud_init_result()), "ssh_key": "ssh-ed25519 AAAA", "workers": 2 }));
     tofu.apply().ok();
     for (name, address) in [("worker-1", "192.168.122.201/24"), ("worker-2", "192.168.122.202/24")] {
-        assert!(read_cd(&lab, name, "cidata", "network-config").contains(address));
+        let config = read_cd(&lab, name, "cidata", "network-config");
+        let by_mac = format!(r#""macaddress": "{}""#, macs(&lab.xml(name))[0]);
+        assert!(config.contains(address) && config.contains(&by_mac), "{config}");
     }
     tofu.plans_no_change();
 
@@ -43,7 +47,7 @@ fn the_k3s_node_takes_a_disk_live_and_keeps_its_disks_through_rebuild_and_destro
         json!({ "path": path, "host_mount": mount, "fs_uuid": uuid })
     });
     let mut tofu = Tofu::example(&lab, &agent, "terraform/k3s-node");
-    tofu.set(json!({ "image": lab.image(Guest::linux("one")), "disks": { "db": db } }))
+    tofu.set(json!({ "image": lab.image(with_cloud_init_result()), "disks": { "db": db } }))
         .apply()
         .ok();
 

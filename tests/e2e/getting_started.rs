@@ -17,7 +17,7 @@ fn the_page_leads_from_an_image_to_a_rebuilt_workspace_and_back_to_nothing() {
     lab.write("user-data.yaml", &blocks(PAGE, "yaml")[0]);
     // The lab's guest is small, has no cloud-init, and must not have a way out of the lab.
     let spec = blocks(PAGE, "toml")[0].replace("\"2GiB\"", "\"256MiB\"");
-    let spec = spec.replace("cloud_init = true", &format!("console = '{READY}'"));
+    let spec = spec.replace("cloud_init = true", &format!("cloud_init = false, console = '{READY}'"));
     lab.write("dev.toml", format!("networks = []\n{spec}"));
     let [store, start, attach, rebuild, history, delete] = blocks(PAGE, "sh").try_into().unwrap();
 

@@ -107,6 +107,14 @@ impl TinyLinux {
         Self { agent: "mute", ..self }
     }
 
+    /// The guest agent has `guest-exec` disabled, as on RHEL and its rebuilds.
+    pub fn agent_without_exec(self) -> Self {
+        Self {
+            agent: "without-exec",
+            ..self
+        }
+    }
+
     /// Debian's ordinary kernel, which boots slower than the cloud one but has 9p and SATA.
     pub fn generic_kernel(self) -> Self {
         Self {
@@ -190,6 +198,11 @@ impl Lab {
         ["kernel", "initramfs"]
             .map(|name| self.copy_in(built.join(name), name))
             .into()
+    }
+
+    /// A CD with Debian's `ignition` and its libraries, which the tiny Linux guest can run.
+    pub fn ignition_cd(&self) -> PathBuf {
+        self.copy_in(cache::build("ignition", &[]).join("disk"), "ignition.iso")
     }
 
     /// Writes a spec for `guest` into `files()`: its image, one CPU, enough memory and no network, under `extra`.

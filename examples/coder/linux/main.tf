@@ -80,7 +80,7 @@ module "vm" {
     labels    = { owner = data.coder_workspace_owner.me.name, workspace = data.coder_workspace.me.name }
     root_size = "30GiB"
     disks     = [{ serial = "home", size = "50GiB" }]
-    ready     = { cloud_init = true, timeout = "15m" }
+    ready     = { cloud_init = true, cloud_init_errors = "fail", timeout = "15m" }
 
     cloud_init = {
       user_data = "#cloud-config\n${yamlencode(local.cloud_config)}"

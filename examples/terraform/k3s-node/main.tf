@@ -32,7 +32,7 @@ module "node" {
     root_size = "40GiB"
     autostart = true
     labels    = { protected = "true" }
-    ready     = { agent = true, timeout = "10m" }
+    ready     = { cloud_init = true, cloud_init_errors = "fail", timeout = "10m" }
     stop      = { timeout = "10m", force = "never" }
 
     disks = [for serial, disk in var.disks : {

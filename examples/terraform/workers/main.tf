@@ -24,6 +24,8 @@ variable "subnet" {
 locals {
   gateway   = cidrhost(var.subnet, 1)
   addresses = { for index in range(var.workers) : "worker-${index + 1}" => cidrhost(var.subnet, 201 + index) }
+  # Only netplan can match a NIC by a pattern of names, so each worker gets a MAC that ends in its address.
+  macs = { for name, address in local.addresses : name => format("52:54:00:%02x:%02x:%02x", slice(split(".", address), 1, 4)...) }
 }
 
 module "worker" {
@@ -38,8 +40,8 @@ module "worker" {
     memory    = "2GiB"
     root_size = "20GiB"
     labels    = { role = "worker" }
-    networks  = [{ network = "default" }]
-    ready     = { agent = true, timeout = "10m" }
+    networks  = [{ network = "default", mac = local.macs[each.key] }]
+    ready     = { cloud_init = true, cloud_init_errors = "fail", timeout = "10m" }
 
     cloud_init = {
       user_data = "#cloud-config\n${yamlencode({
@@ -51,7 +53,7 @@ module "worker" {
         version = 2
         ethernets = {
           primary = {
-            match       = { name = "e*" }
+            match       = { macaddress = local.macs[each.key] }
             addresses   = ["${each.value}/${split("/", var.subnet)[1]}"]
             routes      = [{ to = "0.0.0.0/0", via = local.gateway }]
             nameservers = { addresses = [local.gateway] }

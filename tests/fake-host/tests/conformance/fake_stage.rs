@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use hostler_core::names::HostPath;
-use hostler_fake_host::{Behaviour, FakeFile, FakeHost, Trust};
+use hostler_fake_host::{Behaviour, CloudInit, FakeFile, FakeHost, Trust};
 use hostlerd::host::Moment;
 
 use crate::scene::Scene;
@@ -43,6 +43,7 @@ impl Stage for FakeStage {
             has_agent: is_linux,
             releases_disks: is_linux,
             takes_secrets: false,
+            cloud_init: CloudInit::Unseen,
             ..Behaviour::default()
         };
         self.images.set(self.images.get() + 1);

@@ -6,6 +6,7 @@ use hostler_core::domain::State;
 use hostler_core::plan::DomainAction::{Hibernate, Resume};
 use hostler_core::policy::Method;
 use hostler_core::spec::Ready;
+use hostlerd::host::cloud_init::{ConsoleStatus, NoAnswer};
 use hostlerd::host::{GuestAddress, Swap};
 
 use super::drives::{new_disk, plug, unplug};
@@ -77,6 +78,10 @@ async fn it_tells_its_address_and_what_is_missing(scene: &Scene) {
     };
     let missing = scene.not_ready(VM, &by_port).await.unwrap();
     assert_eq!(missing, "the guest does not answer on port 22");
+
+    let of_cloud_init = scene.host.cloud_init(VM, &live, None).await;
+    assert_eq!(of_cloud_init.agent, Err(NoAnswer::CannotSee));
+    assert_eq!(of_cloud_init.console, Some(ConsoleStatus::default()));
 }
 
 async fn it_takes_secrets_once_it_has_the_script(scene: &Scene) {
