@@ -72,8 +72,8 @@ pub enum Command {
         /// The operation's id, or its request id
         id: String,
     },
-    /// Commands for the whole host
-    #[command(subcommand, after_help = examples(&["hostler host info"]))]
+    /// Look at the host, and take all its workspaces down or bring them back
+    #[command(subcommand, after_help = examples(&["hostler host info", "hostler host drain", "hostler host resume"]))]
     Host(Host),
     /// Write, test and roll out policy plugins
     #[command(subcommand, after_help = examples(&["hostler policy list", "hostler policy reload"]))]

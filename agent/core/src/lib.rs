@@ -12,6 +12,7 @@ pub mod operation;
 pub mod plan;
 pub mod policy;
 pub mod power;
+pub mod readiness;
 pub mod record;
 pub mod request;
 pub mod roles;

@@ -15,6 +15,7 @@ mod host_info;
 mod lost_state;
 mod names;
 mod queues;
+mod readiness;
 mod recovery;
 mod remedies;
 mod requests;

@@ -33,6 +33,7 @@ use super::scratch::ScratchFolder;
 use super::store::Store;
 use super::volumes::Volumes;
 use super::{paths, usage};
+use crate::host::cloud_init::Evidence;
 use crate::host::contract::{
     DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
     SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
@@ -247,6 +248,10 @@ impl Host for RealHost {
 
     async fn not_ready(&self, name: &str, live: &Definition, ready: &Ready) -> Result<Option<String>, HostError> {
         self.readiness.first_unmet(name, live, ready).await
+    }
+
+    async fn cloud_init(&self, name: &str, live: &Definition, final_message: Option<&str>) -> Evidence {
+        self.readiness.cloud_init(name, live, final_message).await
     }
 
     async fn refresh_secrets(&self, name: &str, windows: bool) -> Result<(), HostError> {

@@ -13,7 +13,7 @@ use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Origin, Record};
 use hostler_core::remedy::{Choice, CommandLine};
 use hostler_core::request::{Request, Task};
-use hostler_core::spec::Spec;
+use hostler_core::spec::{Ready, Spec};
 use hostler_core::supervision::history_entry;
 
 use super::facts::decision;
@@ -53,6 +53,7 @@ pub fn writes() -> Vec<Write> {
 
 pub fn record() -> Record {
     Record {
+        spec: with_cloud_init_errors("warn"),
         folder_mount: some("/mnt/pool"),
         ..records::blank("released", Origin::Released)
     }
@@ -75,6 +76,17 @@ pub fn power_records() -> Vec<(Name, PowerRecord)> {
     })
 }
 
+fn with_cloud_init_errors(word: &str) -> Spec {
+    let ready = Ready {
+        cloud_init_errors: some(word),
+        ..Ready::default()
+    };
+    Spec {
+        ready: Some(ready),
+        ..Spec::default()
+    }
+}
+
 fn restart() -> Request {
     Request {
         expect_plan: Some(digest("plan")),
@@ -91,7 +103,7 @@ pub fn pending() -> Vec<Pending> {
     };
     let requests = [
         restart(),
-        update(Some(Spec::default()), Vec::new()),
+        update(Some(with_cloud_init_errors("fail")), Vec::new()),
         update(None, vec![value("memory"), value("cloud_init")]),
         update(Some(restarted("never")), vec![value("autostart")]),
         update(Some(restarted("on-crash")), Vec::new()),
