@@ -15,6 +15,8 @@ source "$(dirname "${BASH_SOURCE[0]}")/tiers.sh"
 TEST_PROGRAMS=()
 # A failed test does not stop the run, so that one run shows every failure.
 FAILED_PROGRAMS=()
+# A command that each test program is handed to, if it is to run somewhere else than on this host.
+TEST_WRAPPER=()
 
 # build_tests CARGO_COMMAND ARGUMENT...: fills TEST_PROGRAMS.
 build_tests() {
@@ -107,7 +109,7 @@ run_program() (
         ((EUID == 0)) || runner=("$HOSTLER_ROOT/scripts/lib/sudo-runner")
         break
     done
-    "${runner[@]}" "$program" --exact "${@#*::}"
+    "${runner[@]}" "${TEST_WRAPPER[@]}" "$program" --exact "${@#*::}"
 )
 
 run_doc_tests() {

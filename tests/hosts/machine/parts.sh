@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# The parts of scripts/test-hosts that boot a whole host. This is what happens to it from outside, and tests/hosts/inside
+# has what is done and checked in it.
+
+# shellcheck source=tests/hosts/machine/disks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/disks.sh"
+
+# Each is an operation, and the kind of the step in which the power is cut.
+POWER_CUTS=(
+    attach:create-disk
+    attach:record
+    rebuild:redefine
+    rebuild:record
+    create:define
+    create:boot
+)
+
+# fresh_host NAME: a host with Hostler and no workspaces, which is off.
+fresh_host() {
+    if [[ -z ${HOSTLER_PACKAGE:-} ]]; then
+        scripts/package
+        HOSTLER_PACKAGE=$(echo "$TARGET"/dist/*.deb)
+    fi
+    provide_installed "$HOSTLER_PACKAGE"
+    new_machine "$HOSTS/machine-installed" "$HOSTS/runs/$1"
+}
+
+# plug_in_disk LABEL: a new disk for the host. Its one file, data.raw, is a guest's disk with a new filesystem.
+plug_in_disk() {
+    local files=$MACHINE/files
+    mkdir "$files"
+    make_filesystem "$files/data.raw" 8M data
+    make_filesystem "$MACHINE/$1.disk" 32M "$1" "$files"
+    rm -r "$files"
+}
+
+part_reboot() {
+    fresh_host reboot
+    plug_in_disk late
+    plug_in_disk swapped
+    boot
+    inside reboot start_guests
+    shut_down reboot
+    plug_in_disk swapped
+    boot
+    inside reboot check_after_boot
+    cut_power
+}
+
+part_stuck_guest() {
+    fresh_host stuck-guest
+    # Without libvirt-guests, only Hostler's own unit keeps systemd from ending the guest at once.
+    boot_with systemd.mask=libvirt-guests.service
+    inside stuck-guest start_guest
+    shut_down reboot
+    boot
+    inside stuck-guest check_after_boot
+    cut_power
+}
+
+part_upgrade() {
+    fresh_host upgrade
+    cp "$HOSTLER_PACKAGE" "$SHARE/hostler.deb"
+    boot
+    inside upgrade check_that_nothing_drains
+    inside upgrade check_that_the_drain_outlasts_a_failed_resume
+    cut_power
+}
+
+part_power_cut() {
+    local cut round=0
+    fresh_host power-cut
+    boot
+    inside power-cut start_guest
+    for cut in "${POWER_CUTS[@]}"; do
+        round=$((round + 1))
+        inside power-cut run_into_step "$round" "${cut%:*}" "${cut#*:}"
+        cut_power
+        boot
+        inside power-cut check_after_cut "$round" "${cut%:*}"
+    done
+    cut_power
+}
