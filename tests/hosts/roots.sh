@@ -40,14 +40,18 @@ provide_debian_13() {
 
 # bootstrap SUITE PACKAGES FOLDER
 bootstrap() {
-    local mirror
+    local mirror folder
     # shellcheck disable=SC2016 # apt fills this in.
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort --unique | head -n 1)
     [[ $mirror ]] || die "apt has no lists from a mirror of Debian; run apt-get update"
-    # With /usr merged, that one folder holds all of a release's programs and libraries. The whole host gets an
-    # initramfs of its own, so Debian's is not made.
+    # With these links, /usr holds all programs and libraries in Debian 11 too, as it does in later releases.
+    for folder in bin lib lib64 sbin; do
+        mkdir -p "$3/usr/$folder"
+        ln -s "usr/$folder" "$3/$folder"
+    done
+    # The whole host gets an initramfs of its own, so Debian's is not made.
     INITRD=No mmdebstrap --quiet --mode=root --variant=apt --include="$2" \
-        --hook-dir=/usr/share/mmdebstrap/hooks/merged-usr --dpkgopt=force-unsafe-io \
+        --skip=check/empty --dpkgopt=force-unsafe-io \
         --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
         "$1" "$3" "$mirror"
 }

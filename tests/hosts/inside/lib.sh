@@ -46,9 +46,7 @@ create() {
 
 # write_spec NAME IMAGE [SPEC_LINE]...
 write_spec() {
-    local memory=256MiB
-    [[ $2 != small && $2 != deaf ]] || memory=48MiB
-    printf '%s\n' "image = '$2'" "memory = '$memory'" "cpus = 1" "networks = []" "${@:3}" >"/run/$1.toml"
+    printf '%s\n' "image = '$2'" "memory = '48MiB'" "cpus = 1" "networks = []" "${@:3}" >"/run/$1.toml"
 }
 
 # create_small NAME [SPEC_LINE]...: a guest that obeys the power button.
@@ -91,10 +89,10 @@ expect_kvm_and_apparmor() {
     expect_in "$1 is confined" "$(cat "/proc/$(qemu_pid "$1")/attr/current")" '(enforce)'
 }
 
-# set_for_agent FOLDER LINE...: gives the agent's unit these lines, in /etc or in /run, and restarts it.
+# set_for_agent LINE...: gives the agent's unit these lines, and restarts it.
 set_for_agent() {
-    mkdir -p "$1/systemd/system/hostlerd.service.d"
-    printf '%s\n' '[Service]' "${@:2}" >"$1/systemd/system/hostlerd.service.d/test.conf"
+    mkdir -p /etc/systemd/system/hostlerd.service.d
+    printf '%s\n' '[Service]' "$@" >/etc/systemd/system/hostlerd.service.d/test.conf
     systemctl daemon-reload
     systemctl restart hostlerd.service
 }

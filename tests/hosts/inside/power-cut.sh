@@ -4,65 +4,60 @@
 # In each round the guest `dev` writes one more block to its data disk, an operation runs until the agent is frozen in
 # one of its steps, and the power is cut.
 
-BLOCK_BYTES=65536
+BLOCK_BYTES=32768
 WORKSPACES=/var/lib/hostler/workspaces
 # Nobody flushes this file, so its loss shows that the cut was a real one.
 UNFLUSHED=/var/lib/hostler/unflushed
 
 start_guest() {
+    local marker
     await_agent
-    create dev one "ready = { agent = true }" '[[disks]]' "serial = 'data'" "size = '16MiB'"
+    install_freezer
+    for marker in a b; do
+        hostler image put "$marker" "/share/$marker.raw"
+    done
+    create dev a "machine = 'pc'" "ready = { console = 'guest ready' }" '[[disks]]' "serial = 'data'" "size = '1MiB'"
     expect_kvm_and_apparmor dev
 }
 
-# in_guest SCRIPT: runs it in `dev`, prints its output, and fails if it does.
-in_guest() {
-    local request pid answer=
-    request=$(jq --null-input --arg script "$1" \
-        '{execute: "guest-exec", arguments: {path: "/bin/sh", arg: ["-ec", $script], "capture-output": true}}')
-    pid=$(virsh qemu-agent-command dev --timeout 120 "$request" | tr -dc 0-9)
-    request='{"execute": "guest-exec-status", "arguments": {"pid": '$pid'}}'
-    until [[ $answer == *'"exited":true'* ]]; do
-        sleep 1
-        answer=$(virsh qemu-agent-command dev --timeout 120 "$request")
-    done
-    [[ $answer == *'"exitcode":0'* ]] || fail "\`$1\` has failed in the guest: $answer"
-    jq --join-output '.return["out-data"] // "" | @base64d' <<<"$answer"
+# From now on, in every boot, the agent logs its steps to the freezer.
+install_freezer() {
+    install /share/freezer /usr/local/sbin
+    cat >/etc/systemd/system/freezer.service <<END
+[Service]
+ExecStartPre=mkfifo /run/agent-log
+ExecStart=/usr/local/sbin/freezer
+CPUSchedulingPolicy=fifo
+CPUSchedulingPriority=50
+END
+    set_for_agent StandardError=file:/run/agent-log Environment=HOSTLERD_LOG=info,hostlerd::operations::executor=debug \
+        '[Unit]' Requires=freezer.service After=freezer.service
 }
 
-# block_command ROUND: a command that prints the block of that round.
-block_command() {
-    echo "seq ${1}000000 ${1}009999 | head -c $BLOCK_BYTES"
+has_printed() {
+    [[ $(hostler logs dev) == *"$1"* ]]
+}
+
+# Each of the two images has its name as its marker.
+running_image() {
+    hostler logs dev | grep --text --only-matching 'marker: .' | tail -n 1 | cut -d ' ' -f 2
 }
 
 # run_into_step ROUND OPERATION STEP
 run_into_step() {
-    local round=$1 agent line
+    local round=$1
     workspace dev .root.path >/share/old-root
-    in_guest 'cat /etc/marker' >/share/old-marker
-
-    mkfifo /run/agent-log
-    exec 3<>/run/agent-log
-    set_for_agent /run StandardError=file:/run/agent-log Environment=HOSTLERD_LOG=hostlerd::operations::executor=debug
-    agent=$(systemctl show --value --property MainPID hostlerd.service)
+    running_image >/share/old-image
     sync
 
-    in_guest "$(block_command "$round") >/tmp/block
-        dd if=/tmp/block of=\$(find-disk data) bs=$BLOCK_BYTES seek=$round conv=fsync"
+    virsh --quiet send-key dev "KEY_$round"
+    eventually has_printed "flushed $round"
     echo "round $round" >"$UNFLUSHED"
 
-    # The host has one CPU, so at this priority the agent gets no further than the line that it has just logged. The
-    # step has then had its effect, and the database still says that it is running, unless it is the record itself.
-    chrt --fifo --reset-on-fork --pid 50 $$
+    echo "$(systemctl show --value --property MainPID hostlerd.service) $3" >/run/freeze
     "submit_$2" "$round" --request-id "cut-$round" --no-wait &
-    while read -r -t 600 -u 3 line; do
-        if [[ $line == *"step=\"$3\" status=done"* ]]; then
-            kill -STOP "$agent"
-            echo "the agent is frozen at: $line"
-            return
-        fi
-    done
-    fail "the operation had no step $3"
+    eventually test -s /run/frozen
+    echo "the agent is frozen at: $(</run/frozen)"
 }
 
 submit_create() {
@@ -71,18 +66,17 @@ submit_create() {
 }
 
 submit_rebuild() {
-    hostler rebuild dev --image "$(other_marker)" "${@:2}"
+    hostler rebuild dev --image "$(other_image)" "${@:2}"
 }
 
 submit_attach() {
     hostler attach-disk dev --serial "extra-$1" --size 8MiB "${@:2}"
 }
 
-# Each of the two Linux images has its name as its marker.
-other_marker() {
-    case $(</share/old-marker) in
-    one) echo two ;;
-    two) echo one ;;
+other_image() {
+    case $(</share/old-image) in
+    a) echo b ;;
+    b) echo a ;;
     esac
 }
 
@@ -110,10 +104,17 @@ check_after_cut() {
 
 # check_data ROUNDS
 check_data() {
-    local round expected found
-    expected=$(for round in $(seq "$1"); do sh -c "$(block_command "$round")"; done | sha256sum)
-    found=$(in_guest "dd if=\$(find-disk data) bs=$BLOCK_BYTES skip=1 count=$1 | sha256sum")
-    expect "the guest's $1 blocks" "$found" "$expected"
+    local round disk
+    disk=$(virsh domblklist dev | awk '$1 == "vdb" { print $2 }')
+    qemu-img check --force-share --quiet "$disk"
+    qemu-img convert --force-share -O raw "$disk" /run/found
+    head -c "$BLOCK_BYTES" /dev/zero >/run/expected
+    for round in $(seq "$1"); do
+        head -c "$BLOCK_BYTES" /dev/zero | tr '\0' "$round" >>/run/expected
+    done
+    truncate --size 1M /run/expected
+    cmp /run/expected /run/found
+    echo "ok: the guest's data disk holds its $1 flushed blocks, and nothing else"
 }
 
 # presence COMMAND...: `new` if the command finds what the operation was to make, and `old` if not.
@@ -129,30 +130,29 @@ check_create() {
     expect "the folder" "$(presence test -e "$WORKSPACES/$name")" "$2"
     # In either state, the same request now leads to a running guest.
     submit_create "$1"
-    hostler delete "$name"
 }
 
 # check_rebuild ROUND STATE
 check_rebuild() {
-    local root marker
+    local root image
     root=$(workspace dev .root.path)
     expect "the record" "$(presence test "$root" != "$(</share/old-root)")" "$2"
     expect "the definition's root" "$(virsh domblklist dev --inactive | awk '$1 == "vda" { print $2 }')" "$root"
     case $2 in
-    old) marker=$(</share/old-marker) ;;
-    new) marker=$(other_marker) ;;
+    old) image=$(</share/old-image) ;;
+    new) image=$(other_image) ;;
     esac
-    expect "the image that the guest runs" "$(in_guest 'cat /etc/marker')" "$marker"
+    expect "the image that the guest runs" "$(running_image)" "$image"
 }
 
 # check_attach ROUND STATE
 check_attach() {
-    local serial=extra-$1 recorded defined seen
+    local serial=extra-$1 recorded defined live
     recorded=$(workspace dev '.disks[].serial')
     defined=$(virsh dumpxml dev --inactive)
-    seen=$(in_guest 'ls /dev/disk/by-id')
+    live=$(virsh dumpxml dev)
     expect "the record" "$(presence grep "$serial" <<<"$recorded")" "$2"
     expect "the definition" "$(presence grep "<serial>$serial<" <<<"$defined")" "$2"
     expect "the file" "$(presence compgen -G "$WORKSPACES/dev/disk-$serial.*")" "$2"
-    expect "the guest" "$(presence grep "$serial" <<<"$seen")" "$2"
+    expect "the running guest" "$(presence grep "<serial>$serial<" <<<"$live")" "$2"
 }

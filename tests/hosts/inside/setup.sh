@@ -17,7 +17,7 @@ install_hostler() {
     await_agent
     hostlerd check
     truncate --size 1M /share/deaf.raw
-    for image in small deaf one two; do
+    for image in small deaf; do
         hostler image put "$image" "/share/$image.raw"
     done
 }

@@ -5,7 +5,7 @@ GRACE_SECONDS=40
 
 start_guest() {
     await_agent
-    set_for_agent /etc "Environment=HOSTLERD_SUPERVISOR__SHUTDOWN_GRACE=${GRACE_SECONDS}s"
+    set_for_agent "Environment=HOSTLERD_SUPERVISOR__SHUTDOWN_GRACE=${GRACE_SECONDS}s"
     create_deaf stuck
     # There is no room for the guest's memory.
     mount -t tmpfs -o size=4k tmpfs /var/lib/libvirt/qemu/save

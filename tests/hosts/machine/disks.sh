@@ -35,10 +35,10 @@ build_base() {
     cp -r tests/hosts/machine/root/. "$root"
     mkdir "$root/share"
     echo host >"$root/etc/hostname"
-    systemd-id128 new >"$root/etc/machine-id"
+    tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
     : >"$root/etc/resolv.conf"
-    chroot "$root" systemctl --quiet enable jobs.service
-    chroot "$root" systemctl --quiet mask "${IDLE_UNITS[@]}"
+    systemctl --root "$root" --quiet enable jobs.service
+    systemctl --root "$root" --quiet mask "${IDLE_UNITS[@]}"
     # Under emulation, compiling the profiles of programs that are not installed takes minutes, and so does probing QEMU
     # for another architecture.
     find "$root/etc/apparmor.d" -maxdepth 1 -type f ! -name '*virt*' -delete
@@ -79,16 +79,9 @@ build_booted() {
 build_installed() {
     new_machine "$HOSTS/machine-booted" "$2"
     cp "$1" "$SHARE/hostler.deb"
-    share_image boot-sector:small small.raw
-    share_image linux:one one.raw
-    share_image linux:two two.raw
+    # shellcheck disable=SC2016 # The lab sets the variable.
+    "$TARGET/debug/hostler-lab" --guest IMAGE=boot-sector:small sh -c 'cat "$IMAGE"' >"$SHARE/small.raw" </dev/null
     boot
     inside setup install_hostler
     shut_down poweroff
-}
-
-# share_image KIND:MARKER FILE
-share_image() {
-    # shellcheck disable=SC2016 # The lab sets the variable.
-    "$TARGET/debug/hostler-lab" --guest "IMAGE=$1" sh -c 'cat "$IMAGE"' >"$SHARE/$2" </dev/null
 }

@@ -5,13 +5,13 @@
 # shellcheck source=tests/hosts/machine/disks.sh
 source "$(dirname "${BASH_SOURCE[0]}")/disks.sh"
 
-# Each is an operation, and the kind of the step in which the power is cut.
+# Each is an operation, and the kind of the step in which the power is cut. There can be at most nine.
 POWER_CUTS=(
     attach:create-disk
     attach:record
+    create:define
     rebuild:redefine
     rebuild:record
-    create:define
     create:boot
 )
 
@@ -67,9 +67,18 @@ part_upgrade() {
     cut_power
 }
 
+# share_writer MARKER: assembles the guest of writer.s into the image MARKER.raw.
+share_writer() {
+    as --32 --defsym "MARKER=$(printf %d "'$1")" -o "$MACHINE/writer.o" tests/hosts/machine/writer.s
+    ld -m elf_i386 -Ttext 0x7c00 --oformat binary -o "$SHARE/$1.raw" "$MACHINE/writer.o"
+    truncate --size 1M "$SHARE/$1.raw"
+}
+
 part_power_cut() {
     local cut round=0
     fresh_host power-cut
+    share_writer a
+    share_writer b
     boot
     inside power-cut start_guest
     for cut in "${POWER_CUTS[@]}"; do
