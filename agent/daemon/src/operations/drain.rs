@@ -105,7 +105,7 @@ impl Drainer {
         caller.check(permission, None)?;
         self.journal.check_in_place().await?;
         let mut begun = Vec::new();
-        for (name, state) in &self.workspaces().await? {
+        for (name, state) in &self.workspaces().await {
             if caller.may(permission, Some(name)) && self.is_concerned(&asked.task, name, *state) {
                 begun.push((name.clone(), self.begin(&asked, name, &caller).await));
             }
@@ -122,14 +122,22 @@ impl Drainer {
     }
 
     /// Every workspace with its state, and those that are being created.
-    async fn workspaces(&self) -> Result<BTreeMap<Name, State>, Problem> {
+    ///
+    /// While libvirt is away, as it may be at the host's boot, the last states serve. Each operation is then refused by
+    /// itself, and still leaves its workspace drained or hands it to the supervisor.
+    async fn workspaces(&self) -> BTreeMap<Name, State> {
         // The plans are read first, because an operation commits its record before it lets go of its plan.
-        let planned = self.registry.planned_records();
-        let mut states: BTreeMap<Name, State> = planned.iter().map(|it| (it.name.clone(), State::Absent)).collect();
-        for listed in self.observer.list().await? {
+        let mut records = self.registry.planned_records();
+        records.extend(self.journal.records());
+        let mut states = BTreeMap::new();
+        for record in records.iter().filter(|record| record.is_current()) {
+            let last = self.journal.power(&record.name).map(|power| power.state);
+            states.insert(record.name.clone(), last.unwrap_or(State::Absent));
+        }
+        for listed in self.observer.list().await.unwrap_or_default() {
             states.insert(listed.record.name.clone(), listed.state);
         }
-        Ok(states)
+        states
     }
 
     /// A workspace that an operation is changing may be concerned once that has ended. Its plan will tell.

@@ -249,6 +249,23 @@ async fn a_workspace_that_does_not_resume_stays_drained_and_is_tried_again_only_
 }
 
 #[tokio::test(start_paused = true)]
+async fn guests_come_back_though_libvirt_was_away_at_the_shutdown_and_is_late_at_the_boot() {
+    let mut rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({})).await;
+    rig.create_stopped("off").await;
+    rig.host.libvirtd().stop();
+    assert_eq!(failed(&run(&rig, drain_for_shutdown()).await), ["dev"]);
+
+    rig.reboot().await;
+    let patiently = HostSubmission::new(Task::Resume { keep_trying: true });
+    assert_eq!(failed(&run(&rig, patiently).await), ["dev"]);
+    pass(60).await;
+    rig.host.libvirtd().start();
+    pass(10).await;
+    assert_eq!(states(&rig, ["dev", "off"]), [State::Running, State::Off]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_client_drains_only_with_the_verb_and_only_its_own_workspaces() {
     let rig = Rig::new().await;
     rig.create("ci-1", HEALTHY, json!({})).await;
