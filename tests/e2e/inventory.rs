@@ -291,7 +291,8 @@ fn a_listing_shows_at_once_what_another_tool_did() {
     host.create("dev", Guest::Deaf, "");
     for (script, state, cpus) in [
         (
-            "virsh setvcpus dev 2 --config --maximum; virsh setvcpus dev 2 --config",
+            "virsh dumpxml --inactive dev | sed '/<topology/d' >dev.xml; virsh define dev.xml
+             virsh setvcpus dev 2 --config --maximum; virsh setvcpus dev 2 --config",
             "RUNNING",
             1,
         ),

@@ -1,6 +1,7 @@
 //! The end-to-end tests: real binaries, a real libvirtd and real guests. Each module covers one subject.
 
 mod adopt;
+mod capabilities;
 mod check;
 mod cli;
 mod clients;

@@ -7,7 +7,7 @@ use clap::{Parser, Subcommand};
 use hostler_core::names::Name;
 use hostler_core::text::printable;
 
-use crate::args::{Certs, Console, Globals, History, Image, Iso, Logs, examples, overview, policy};
+use crate::args::{Certs, Console, Globals, History, Host, Image, Iso, Logs, examples, overview, policy};
 use crate::failure::Failure;
 use crate::input::secrets;
 use crate::verbs::Verb;
@@ -72,6 +72,9 @@ pub enum Command {
         /// The operation's id, or its request id
         id: String,
     },
+    /// Commands for the whole host
+    #[command(subcommand, after_help = examples(&["hostler host info"]))]
+    Host(Host),
     /// Write, test and roll out policy plugins
     #[command(subcommand, after_help = examples(&["hostler policy list", "hostler policy reload"]))]
     Policy(policy::Command),

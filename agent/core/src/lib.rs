@@ -1,5 +1,6 @@
 //! Hostler's pure core. It reads no file and no clock: the agent observes the host, and this crate decides.
 
+pub mod capabilities;
 pub mod description;
 pub mod difference;
 pub mod domain;

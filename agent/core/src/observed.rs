@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use crate::capabilities::{Accelerator, Capabilities, Network};
 use crate::domain::{Definition, Domain, State};
 use crate::facts;
 use crate::folder_name::FolderName;
@@ -21,7 +22,7 @@ pub struct HostConfig {
     /// Patterns for the domains to adopt on first use.
     pub adopt: Vec<String>,
     pub kept_roots: usize,
-    pub kvm: bool,
+    pub accelerator: Accelerator,
 }
 
 impl HostConfig {
@@ -115,6 +116,9 @@ pub struct File {
     /// The backing and data files that QEMU would open with it, the nearest first.
     pub chain: Vec<Link>,
     pub access: Access,
+    /// For a block device that is named by a link which only root can have made, as `/dev/vg0/data` is: that link,
+    /// after the symlinks in its folders.
+    pub device_link: Option<HostPath>,
 }
 
 /// What QEMU's user may do with a file as it is. `facts.reachable` covers only the folders above it.
@@ -124,6 +128,8 @@ pub struct Access {
     pub writable: bool,
     /// libvirt can make that user its owner.
     pub can_be_handed_over: bool,
+    /// It lies on a filesystem whose server denies root its rights, so QEMU could not open a file that the agent makes.
+    pub is_root_squashed: bool,
 }
 
 impl Access {
@@ -131,6 +137,7 @@ impl Access {
         readable: true,
         writable: true,
         can_be_handed_over: true,
+        is_root_squashed: false,
     };
 }
 
@@ -146,6 +153,7 @@ impl File {
             looks_like: None,
             chain: Vec::new(),
             access: Access::FULL,
+            device_link: None,
         }
     }
 
@@ -278,6 +286,8 @@ pub struct ObservedWorkspace {
     pub locked_trays: Option<BTreeSet<String>>,
     /// The drives that the guest has mounted, each with a mount point. `None` if its guest agent did not say.
     pub mounted_drives: Option<BTreeMap<String, String>>,
+    /// QEMU's reasons why the guest's memory cannot be saved now, as far as it has given any.
+    pub save_blockers: Vec<String>,
 }
 
 impl ObservedWorkspace {
@@ -296,6 +306,7 @@ impl ObservedWorkspace {
             ready: false,
             locked_trays: None,
             mounted_drives: None,
+            save_blockers: Vec::new(),
         }
     }
 
@@ -368,6 +379,10 @@ pub struct World {
     pub uploaded: bool,
     /// Whether each libvirt network is active. `None` where libvirt cannot list them.
     pub networks: Option<BTreeMap<String, bool>>,
+    /// The networks on which a NIC has a VLAN tag, or is to get one.
+    pub vlan_networks: BTreeMap<String, Network>,
+    /// `None` for a request that cannot depend on them.
+    pub capabilities: Option<Arc<Capabilities>>,
     /// What a new workspace gets if its spec has no `networks`.
     pub default_nic: Option<Nic>,
     /// Every workspace, if a plugin has the `admit` hook.

@@ -29,6 +29,7 @@ pub enum Permission {
     Cancel,
     ListIsos,
     ListImages,
+    HostInfo,
     ListPlugins,
     ReloadPlugins,
 }
@@ -46,6 +47,7 @@ impl Permission {
             Self::Cancel,
             Self::ListIsos,
             Self::ListImages,
+            Self::HostInfo,
             Self::ListPlugins,
             Self::ReloadPlugins,
         ])
@@ -63,6 +65,7 @@ impl Permission {
             Self::Cancel => "cancel",
             Self::ListIsos => "iso-ls",
             Self::ListImages => "image-ls",
+            Self::HostInfo => "host-info",
             Self::ListPlugins => "policy-list",
             Self::ReloadPlugins => "policy-reload",
         }

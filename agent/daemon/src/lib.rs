@@ -6,6 +6,7 @@
 
 pub mod access;
 mod accounts;
+mod agent_user;
 mod check;
 mod clock;
 #[cfg(test)]

@@ -20,8 +20,8 @@ use crate::operations::{Agent, AgentParts, StepInterceptor};
 use crate::policy::Plugins;
 use crate::reload::Reloader;
 use crate::settings::Settings;
-use crate::state_folder;
 use crate::sync::blocking;
+use crate::{agent_user, state_folder};
 
 /// How long open calls have to end once the agent is told to.
 const GRACE: Duration = Duration::from_secs(2);
@@ -36,6 +36,7 @@ pub async fn serve(
     let own_settings = settings.clone();
     let parts = blocking(move || open(own_settings, interceptor)).await?;
     // Everything that can fail comes before recovery changes anything.
+    agent_user::check(&*parts.host, settings.uri()).await?;
     let listeners = Listeners::bind(&settings).await?;
 
     let (journal, plugins, metrics) = (parts.journal.clone(), parts.plugins.clone(), parts.metrics.clone());
@@ -56,7 +57,7 @@ pub async fn serve(
     );
     let mut servers = listeners.serve(service, metrics, settings.limits.connections, &ending)?;
     let (socket, state) = (settings.socket(), settings.state_dir());
-    tracing::info!(%socket, %state, kvm = host.config().kvm, version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!(%socket, %state, version = env!("CARGO_PKG_VERSION"), "listening");
     let _ = sd_notify::notify(false, &[NotifyState::Ready]);
 
     let result = signals.wait_for_end(&mut servers, &reloader).await;

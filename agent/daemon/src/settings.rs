@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use hostler_core::capabilities::Accelerator;
 use hostler_core::names::{HostPath, Line};
 use hostler_core::observed::HostConfig;
 use hostler_core::spec::{Nic, read};
@@ -44,18 +45,6 @@ pub struct Libvirt {
     pub accelerator: Accelerator,
     /// `auto`, `none` or a network's name.
     pub default_network: Option<Line>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Accelerator {
-    #[default]
-    #[serde(alias = "AUTO", alias = "Auto")]
-    Auto,
-    #[serde(alias = "KVM", alias = "Kvm")]
-    Kvm,
-    #[serde(alias = "TCG", alias = "Tcg")]
-    Tcg,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -375,26 +364,13 @@ impl Settings {
             allowed_paths: self.allowed_paths(),
             adopt: self.adopt.clone(),
             kept_roots: self.storage.kept_roots,
-            kvm: self.uses_kvm(),
+            accelerator: self.libvirt.accelerator,
         };
         RealHostOptions {
             config,
             uri: self.uri().to_owned(),
             probe_timeout: self.storage.probe_timeout.0,
             largest_file: self.limits.file_size,
-        }
-    }
-
-    /// Some hosts have a `/dev/kvm` on which guests hang, so the CPU must say that it can, too.
-    pub fn uses_kvm(&self) -> bool {
-        let has_flag = |cpus: String| cpus.split_whitespace().any(|word| matches!(word, "vmx" | "svm"));
-        let usable = || {
-            rustix::fs::access("/dev/kvm", rustix::fs::Access::READ_OK | rustix::fs::Access::WRITE_OK).is_ok()
-                && std::fs::read_to_string("/proc/cpuinfo").is_ok_and(has_flag)
-        };
-        match self.libvirt.accelerator {
-            Accelerator::Auto => usable(),
-            chosen => chosen == Accelerator::Kvm,
         }
     }
 }

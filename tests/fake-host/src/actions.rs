@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hostler_core::capabilities::selinux;
 use hostler_core::domain::{Pause, State};
 use hostler_core::names::HostPath;
 use hostler_core::plan::DomainAction;
@@ -62,7 +63,12 @@ fn undefine(machine: &mut Machine, name: &str, uuid: &str, tpm: TpmState) -> Res
     let own = domain.filter(|domain| domain.definition.uuid == uuid);
     match own.map(|domain| domain.state()) {
         None => Ok(()),
-        Some(State::Off) => machine.domains.undefine(name, tpm),
+        Some(State::Off) => {
+            if let Some(log) = selinux::console_log(uuid).filter(|_| tpm == TpmState::Delete) {
+                console::remove(&mut machine.files, &log);
+            }
+            machine.domains.undefine(name, tpm)
+        }
         Some(state) => Err(HostError::failed(format!(
             "the domain is {state}, and cannot be undefined"
         ))),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use hostler_core::capabilities::{Accelerator, Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
@@ -13,10 +14,10 @@ use hostler_core::plan::{Action, DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
-use hostler_core::units::Span;
+use hostler_core::units::{Size, Span};
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
-    Moment, Progress, Scratch, SerialPort, StoredFile, Swap, TpmState, Wakeup,
+    Moment, Progress, Scratch, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
 };
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
@@ -56,7 +57,7 @@ impl FakeHost {
             allowed_paths: vec!["/srv".parse().expect("an absolute path")],
             adopt: Vec::new(),
             kept_roots: 1,
-            kvm: true,
+            accelerator: Accelerator::Auto,
         }
     }
 
@@ -91,6 +92,11 @@ impl FakeHost {
 
     pub fn libvirtd(&self) -> Libvirtd<'_> {
         Libvirtd::new(&self.shared)
+    }
+
+    /// Changes what the host can do, which at first is everything. The agent sees it when it next reads them.
+    pub fn change_capabilities(&self, change: impl FnOnce(&mut Capabilities)) {
+        self.shared.with(|machine| change(&mut machine.abilities.actual));
     }
 
     /// Ends every active guest without an event, and changes the boot id. Saved memory and files stay.
@@ -135,6 +141,34 @@ impl Host for FakeHost {
 
     async fn boot_id(&self) -> String {
         self.shared.with(|machine| format!("boot-{}", machine.reboots))
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>, HostError> {
+        self.shared.call(|machine| Ok(machine.abilities.current())).await
+    }
+
+    async fn fresh_capabilities(&self) -> Result<Arc<Capabilities>, HostError> {
+        self.shared.with(|machine| machine.abilities.forget());
+        self.capabilities().await
+    }
+
+    async fn usage(&self) -> Result<Usage, HostError> {
+        Ok(Usage {
+            cpus: 16,
+            busy_cpus: 1.5,
+            memory: Size::mib(64 << 10),
+            used_memory: Size::mib(8 << 10),
+        })
+    }
+
+    async fn space(&self, _: &HostPath) -> Result<Space, HostError> {
+        let free = self.shared.with(|machine| machine.files.free());
+        let used = Size::mib(10 << 10);
+        Ok(Space {
+            total: Size(free.0 + used.0),
+            used,
+            free,
+        })
     }
 
     async fn listen(&self) {
@@ -185,6 +219,10 @@ impl Host for FakeHost {
         self.shared.call(list).await
     }
 
+    async fn network(&self, name: &str) -> Result<Option<Network>, HostError> {
+        self.shared.call(|machine| Ok(machine.domains.network(name))).await
+    }
+
     async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
         let find = |machine: &mut Machine| Ok(machine.domains.pool_folder(pool).cloned());
         self.shared.call(find).await
@@ -192,6 +230,10 @@ impl Host for FakeHost {
 
     async fn locked_trays(&self, name: &str, _live: &Definition) -> Option<BTreeSet<String>> {
         self.ask_guest(name, Guest::locked_trays).await
+    }
+
+    async fn save_blockers(&self, name: &str) -> Vec<String> {
+        self.ask_guest(name, Guest::save_blockers).await.unwrap_or_default()
     }
 
     async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {

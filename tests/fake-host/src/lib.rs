@@ -21,6 +21,7 @@
 //! | Act as another tool, and read states and definitions | [`FakeHost::virsh`], [`foreign_domain`] |
 //! | Act as a guest, and count its boots and power cuts | [`FakeHost::guest`] |
 //! | Stop, freeze and start libvirtd, and have it reject definitions | [`FakeHost::libvirtd`] |
+//! | Take a feature from the host, or give it another libvirt or a security driver | [`FakeHost::change_capabilities`] |
 //! | Reboot the host | [`FakeHost::reboot`] |
 //! | Hold a call up until the test releases it | [`FakeHost::hang`] |
 //! | Try two futures of one host | [`FakeHost::fork`] |

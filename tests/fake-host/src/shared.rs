@@ -78,6 +78,9 @@ impl Shared {
 
     pub fn set_daemon(&self, daemon: Daemon) {
         let before = self.with(|machine| std::mem::replace(&mut machine.daemon, daemon));
+        if daemon == Daemon::Stopped {
+            self.with(|machine| machine.abilities.forget());
+        }
         if daemon == Daemon::Running && before != Daemon::Running {
             self.announce_connection();
         }

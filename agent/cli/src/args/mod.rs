@@ -2,6 +2,7 @@
 
 mod flags;
 mod help;
+mod host;
 pub mod policy;
 #[cfg(feature = "policy-tools")]
 pub mod policy_tools;
@@ -14,6 +15,7 @@ use hostler_core::names::{Name, PlainName};
 
 pub use self::flags::*;
 pub use self::help::{EXIT_CODES, examples, overview};
+pub use self::host::Host;
 pub use self::stores::*;
 
 /// Show past operations, the newest first, with every verdict of policy

@@ -4,12 +4,13 @@ mod certs;
 mod console;
 mod events;
 pub mod history;
+mod host_info;
 mod inspect;
 mod manual;
 mod stores;
 mod upload;
 
-use crate::args::Globals;
+use crate::args::{Globals, Host};
 use crate::command_line::Command;
 use crate::failure::Failure;
 use crate::{change, verbs};
@@ -27,6 +28,7 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Console(args) => console::run(&args, globals).await,
         Command::Wait { id } => change::wait(&id, globals).await,
         Command::Cancel { id } => change::cancel(&id, globals).await,
+        Command::Host(Host::Info) => host_info::run(globals).await,
         Command::Policy(command) => crate::policy::run(command, globals).await,
         Command::Certs(args) => certs::run(&args, globals),
         Command::Completions { shell } => manual::completions(shell),

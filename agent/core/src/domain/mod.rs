@@ -13,6 +13,7 @@ mod find;
 mod parse;
 mod path;
 pub mod render;
+mod requirements;
 pub mod setting;
 mod tpm_state;
 mod trial;
@@ -21,8 +22,9 @@ pub use self::address::DrivePlace;
 pub use self::drive::{Drive, DriveAddress, boot_disk};
 pub use self::edit::{Edit, Filter, Part};
 pub use self::error::XmlError;
-pub use self::parse::{Definition, Interface, Volumes};
+pub use self::parse::{Definition, Interface, NetworkTags, Volumes};
 pub use self::path::{FollowedPaths, OddPath, WrittenPath};
+pub use self::requirements::{Attachment, TaggedNic};
 use crate::units::keywords;
 
 keywords! {

@@ -18,6 +18,9 @@ use crate::units::Size;
 /// The path of each storage volume, by pool and name.
 pub type Volumes = BTreeMap<(String, String), HostPath>;
 
+/// The VLAN tags that each network gives to the NICs that have none.
+pub type NetworkTags = BTreeMap<String, BTreeSet<u16>>;
+
 /// One definition of a domain: the saved one or the live one.
 #[derive(Clone)]
 pub struct Definition {
@@ -26,6 +29,7 @@ pub struct Definition {
     tree: Arc<OnceLock<Element>>,
     volumes: Volumes,
     followed: FollowedPaths,
+    network_tags: NetworkTags,
     pub uuid: String,
     /// Differs for each run of QEMU while the host is up.
     pub run: Option<u32>,
@@ -102,6 +106,7 @@ impl Definition {
             tree: Arc::default(),
             volumes: Volumes::new(),
             followed: FollowedPaths::new(),
+            network_tags: NetworkTags::new(),
             uuid: domain.content("uuid").unwrap_or_default().to_owned(),
             run: domain.attribute("id").and_then(|id| id.parse().ok()),
             cpus: number(domain.value("vcpu", "current").or(domain.content("vcpu"))).unwrap_or(1) as u32,
@@ -143,6 +148,16 @@ impl Definition {
         Self { volumes, ..self }
     }
 
+    /// Tells a live definition which of its NICs' tags may be their networks' own.
+    #[must_use]
+    pub fn with_network_tags(self, network_tags: NetworkTags) -> Self {
+        Self { network_tags, ..self }
+    }
+
+    pub(super) fn network_tags(&self) -> &NetworkTags {
+        &self.network_tags
+    }
+
     /// The paths that only the host can follow.
     pub fn odd_paths(&self) -> impl Iterator<Item = &OddPath> {
         let of_drives = self.drives.iter().filter_map(|drive| drive.odd_path.as_ref());
@@ -182,6 +197,7 @@ impl Definition {
 
     pub(super) fn reparsed(&self, xml: &str) -> Result<Self, XmlError> {
         let definition = Self::parse(xml)?.with_volumes(self.volumes.clone());
+        let definition = definition.with_network_tags(self.network_tags.clone());
         Ok(definition.with_followed_paths(self.followed.clone()))
     }
 

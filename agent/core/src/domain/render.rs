@@ -3,6 +3,7 @@
 use super::drive::DriveAddress;
 use super::edit::{Edit, Part};
 use super::element::{Element, element};
+use crate::capabilities::FirmwareChoice;
 use crate::names::{DriveName, HostPath};
 use crate::record::{Disk, IgnitionFile, Record, Root};
 use crate::spec::{Firmware, Graphics, Machine, Spec};
@@ -10,8 +11,16 @@ use crate::spec::{Firmware, Graphics, Machine, Spec};
 /// How many disks a new domain has room to hot-plug.
 pub const SPARE_SLOTS: usize = 8;
 
+/// What a new definition owes to its host, and not to its spec.
+pub struct Platform {
+    pub kvm: bool,
+    pub firmware: FirmwareChoice,
+    pub console_log: HostPath,
+}
+
 /// The parts of a managed domain that never change. Its settings, disks and CDs are added as edits.
-pub fn skeleton(record: &Record, kvm: bool) -> String {
+pub fn skeleton(record: &Record, platform: &Platform) -> String {
+    let kvm = platform.kvm;
     let spec = &record.spec;
     let secure = spec.secure_boot == Some(true);
     let features = element("features")
@@ -25,7 +34,12 @@ pub fn skeleton(record: &Record, kvm: bool) -> String {
         .child(element("uuid").text(&record.uuid))
         .child(element("description").text("Managed by Hostler"))
         .child(element("vcpu").text(1))
-        .children([os(record), features, clock(spec.is_windows(), kvm)])
+        .children([
+            one_socket(),
+            os(record, &platform.firmware),
+            features,
+            clock(spec.is_windows(), kvm),
+        ])
         // Windows goes to sleep when it is idle, which nobody wants of a workspace. And on QEMU 7.2, a q35 guest that
         // has slept has lost its ACPI registers, and can no longer power off.
         .children((spec.is_windows() || spec.machine != Some(Machine::Pc)).then(|| {
@@ -34,11 +48,20 @@ pub fn skeleton(record: &Record, kvm: bool) -> String {
         }))
         // A crash stays visible, and policy decides when its power is cut.
         .child(element("on_crash").text("preserve"))
-        .child(devices(record))
+        .child(devices(record, &platform.console_log))
         .to_string()
 }
 
-fn os(record: &Record) -> Element {
+/// Without a topology each vCPU is a socket, and a desktop Windows uses at most two. `cpus` sets the number of cores.
+fn one_socket() -> Element {
+    let topology = element("topology")
+        .attr("sockets", 1)
+        .attr("cores", 1)
+        .attr("threads", 1);
+    element("cpu").child(topology)
+}
+
+fn os(record: &Record, firmware: &FirmwareChoice) -> Element {
     let machine = record.spec.machine.unwrap_or(Machine::Q35);
     let os = element("os").child(
         element("type")
@@ -54,11 +77,25 @@ fn os(record: &Record) -> Element {
     } else {
         "no"
     };
+    let nvram = element("nvram").text(record.nvram());
+    let format = match firmware {
+        FirmwareChoice::Automatic => None,
+        FirmwareChoice::OfFormat(format) => Some(format),
+        FirmwareChoice::Named(build) => {
+            let loader = element("loader")
+                .attr("readonly", "yes")
+                .attr("secure", secure)
+                .attr("type", "pflash")
+                .text(&build.code);
+            return os.children([loader, nvram.attr("template", &build.template)]);
+        }
+    };
     let features =
         ["enrolled-keys", "secure-boot"].map(|name| element("feature").attr("enabled", secure).attr("name", name));
     os.attr("firmware", "efi")
         .child(element("firmware").children(features))
-        .child(element("nvram").text(record.nvram()))
+        .children(format.map(|format| element("loader").attr("format", format)))
+        .child(nvram.attr_if("format", format))
 }
 
 fn hyperv() -> Element {
@@ -77,10 +114,10 @@ fn clock(windows: bool, kvm: bool) -> Element {
         .children((windows && kvm).then(|| timer("hypervclock").attr("present", "yes")))
 }
 
-fn devices(record: &Record) -> Element {
+fn devices(record: &Record, console_log: &HostPath) -> Element {
     let controller = |kind, model| element("controller").attr("type", kind).attr("model", model);
     let desktop = record.spec.graphics.is_some_and(|graphics| graphics != Graphics::None);
-    let log = element("log").attr("file", record.console_log()).attr("append", "off");
+    let log = element("log").attr("file", console_log).attr("append", "off");
     let agent = element("target")
         .attr("type", "virtio")
         .attr("name", "org.qemu.guest_agent.0");

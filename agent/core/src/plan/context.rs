@@ -1,5 +1,6 @@
 //! All that planning depends on.
 
+use crate::capabilities::Capabilities;
 use crate::domain::{Definition, Pause, State};
 use crate::names::{HostPath, Name};
 use crate::observed::{File, HostConfig, ObservedWorkspace, World};
@@ -41,6 +42,11 @@ impl<'a> Inputs<'a> {
 
     pub fn world(self) -> &'a World {
         self.context.world
+    }
+
+    pub fn capabilities(self) -> Result<&'a Capabilities, Problem> {
+        let observed = self.world().capabilities.as_deref();
+        observed.ok_or_else(|| Problem::new(Reason::Internal, "the host's capabilities were not observed"))
     }
 
     pub fn request(self) -> &'a Request {

@@ -1,6 +1,6 @@
 //! Tells the agent what to observe for a request. Whatever it leaves out is unknown to the planner, and fails closed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::desired::{folder, image};
 use super::verbs;
@@ -11,7 +11,7 @@ use crate::observed::{HostConfig, Look, ObservedWorkspace};
 use crate::record::{Origin, Record};
 use crate::request::{Request, Task};
 use crate::roles;
-use crate::spec::{Format, Spec};
+use crate::spec::{Firmware, Format, Spec};
 
 /// What the request needs to know. With no workspace, it is what the request needs of the stores.
 pub fn of(request: &Request, workspace: Option<&ObservedWorkspace>) -> Needs {
@@ -25,6 +25,36 @@ pub fn image_file(request: &Request, workspace: &ObservedWorkspace) -> Option<Ho
         return None;
     }
     image::file(request.task().and_then(Task::spec), workspace)
+}
+
+/// Whether the host's capabilities must be read anew, since the request may ask for something that has only just come:
+/// KVM at the host's boot, or a package that an earlier refusal has named.
+pub fn fresh_capabilities(request: &Request, workspace: &ObservedWorkspace) -> bool {
+    if workspace.domain.is_none() {
+        return of(request, Some(workspace)).networks;
+    }
+    let Some(given) = request.task().and_then(Task::spec) else {
+        return false;
+    };
+    let recorded = workspace.current_record().map(|record| record.spec.clone());
+    let recorded = recorded.unwrap_or_default();
+    let wanted = given.clone().over(&recorded);
+    wanted.tpm != recorded.tpm || wanted.graphics != recorded.graphics || wanted.shares != recorded.shares
+}
+
+/// The networks on which the workspace has a NIC with a VLAN tag, or may get one.
+pub fn vlan_networks(request: &Request, workspace: &ObservedWorkspace) -> BTreeSet<String> {
+    let given = request.task().and_then(Task::spec);
+    let recorded = workspace.current_record().map(|record| &record.spec);
+    let mut names = BTreeSet::new();
+    for spec in given.into_iter().chain(recorded) {
+        let tagged = spec.networks.iter().flatten().filter(|nic| nic.vlan.is_some());
+        names.extend(tagged.filter_map(|nic| nic.network.as_deref()).map(str::to_owned));
+    }
+    if let Some(domain) = &workspace.domain {
+        names.extend(domain.persistent.vlan_networks());
+    }
+    names
 }
 
 /// The files to inspect, given the record and the domain. Without a request: those that the workspace has now.
@@ -46,6 +76,10 @@ pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedW
         folders.push(record.folder.clone());
         looks.add_recorded(record);
         looks.add_spec(&record.spec);
+        // A domain that is defined again needs a firmware that can read the variables which it left.
+        if workspace.domain.is_none() && record.spec.firmware == Some(Firmware::Uefi) {
+            looks.add(&record.nvram(), Look::Image);
+        }
     }
     for folder in &folders {
         looks.add(folder, Look::Plain);

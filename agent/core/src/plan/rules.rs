@@ -28,7 +28,10 @@ pub fn check_client_path(host: &HostConfig, inventory: &Inventory, file: &File) 
         if real.is_under(&host.state_dir) {
             return refuse("is part of the agent's own state".to_owned());
         }
-        if !host.allowed_paths.iter().any(|allowed| real.is_under(allowed)) {
+        // The node of a logical volume or a ZFS volume has a number for a name, so its link counts too.
+        let device_link = file.device_link.as_ref().filter(|_| index == 0);
+        let is_allowed = |path: &HostPath| host.allowed_paths.iter().any(|allowed| path.is_under(allowed));
+        if !is_allowed(real) && !device_link.is_some_and(is_allowed) {
             let allowed: Vec<&str> = host.allowed_paths.iter().map(|path| &**path).collect();
             return refuse(format!(
                 "is not under storage.allowed_paths ({}); move it or allow its folder",
@@ -77,6 +80,12 @@ pub fn check_source_file(host: &HostConfig, inventory: &Inventory, own: &str, fi
 pub fn check_share(host: &HostConfig, inventory: &Inventory, own: &Record, share: &File) -> Result<(), Problem> {
     check_client_path(host, inventory, share)?;
     let real = resolved(&share.link, share)?;
+    // A guest could make a link there that leads to any disk of the host.
+    if real.as_path().starts_with("/dev") && !real.as_path().starts_with("/dev/shm") {
+        let path = &share.link.path;
+        let message = format!("the share {path} is among the host's devices; attach a device as a disk instead");
+        return Err(Problem::host_rule(message).about(SubjectKind::Path, path));
+    }
     let folders = inventory.folders().map(|(owner, folder)| (&**owner, folder));
     let private = inventory.claims().filter(|claim| claim.private);
     let claims = private.chain(others_writable_disks(inventory, &own.name));

@@ -64,6 +64,14 @@ fn obstacle_for_qemu(path: &HostPath, file: &File) -> Option<Obstacle> {
             remedy: "check its mount and its permissions".to_owned(),
         });
     }
+    if file.access.is_root_squashed {
+        return Some(Obstacle {
+            problem: format!(
+                "the server of {path} squashes root, so QEMU could not open the files that the agent makes there"
+            ),
+            remedy: "export it with `no_root_squash`".to_owned(),
+        });
+    }
     let folder = file.facts.blocked_by.as_ref()?;
     Some(Obstacle {
         problem: format!("QEMU's user cannot enter {folder} on the way to {path}"),

@@ -1,27 +1,60 @@
 //! Whether libvirt answers, can run guests, and has the network that new workspaces get.
 
+use std::sync::Arc;
+
+use hostler_core::capabilities::{Capabilities, Version};
+
+use super::distribution::{Family, Package};
 use super::report::Report;
+use crate::agent_user;
 use crate::errors::with_causes;
 use crate::host::Host;
-use crate::host::real::RealHost;
 use crate::settings::Settings;
 
-/// Says whether libvirt answers.
-pub async fn check(report: &mut Report, settings: &Settings, host: &RealHost) -> bool {
-    match host.has_qemu_for_x86_64().await {
-        Ok(true) => report.ok("libvirt", settings.uri()),
-        Ok(false) => report.error("libvirt", "it has no QEMU for x86-64", "install qemu-system-x86"),
+const OLDEST_SUPPORTED: Version = Version::new(8, 0);
+
+/// `None` if libvirt does not answer.
+pub async fn check(
+    report: &mut Report,
+    settings: &Settings,
+    host: &dyn Host,
+    family: Family,
+) -> Option<Arc<Capabilities>> {
+    let capabilities = match host.capabilities().await {
+        Ok(capabilities) => capabilities,
         Err(error) => {
-            let remedy = "install libvirt-daemon-system and start libvirtd, or correct libvirt.uri";
+            let (install, start) = (family.install(Package::Libvirt), family.start_libvirt());
+            let remedy = format!("{install} and then run {start}, or correct libvirt.uri");
             report.error("libvirt", with_causes(&error), remedy);
-            return false;
+            return None;
         }
+    };
+    check_versions(report, settings, &capabilities, family);
+    if let Some(objection) = capabilities.objection_to_agent_user() {
+        report.error("user", objection, agent_user::REMEDY);
     }
     check_default_network(report, settings, host).await;
-    true
+    Some(capabilities)
 }
 
-async fn check_default_network(report: &mut Report, settings: &Settings, host: &RealHost) {
+fn check_versions(report: &mut Report, settings: &Settings, capabilities: &Capabilities, family: Family) {
+    let version = capabilities.libvirt;
+    if version < OLDEST_SUPPORTED {
+        report.warning(
+            "libvirt",
+            format_args!("{version} is older than {OLDEST_SUPPORTED}, so only the main verbs are expected to work"),
+            "upgrade the distribution",
+        );
+    } else {
+        report.ok("libvirt", format_args!("{}, version {version}", settings.uri()));
+    }
+    match &capabilities.qemu {
+        Some(qemu) => report.ok("QEMU", &qemu.program),
+        None => report.error("libvirt", "it has no QEMU for x86-64", family.install(Package::Qemu)),
+    }
+}
+
+async fn check_default_network(report: &mut Report, settings: &Settings, host: &dyn Host) {
     let is_active = host.networks().await.ok().flatten().unwrap_or_default();
     let Some(nic) = settings.default_nic(Some(&is_active)) else {
         return report.ok("network", "new workspaces get none");

@@ -5,17 +5,21 @@
 
 mod certificates;
 mod database;
+mod distribution;
+mod features;
 mod folders;
 mod libvirt;
+mod libvirt_guests;
 mod listeners;
 mod lock;
-mod machine;
 mod permissions;
 mod report;
+mod security;
 mod tools;
 
 use std::path::Path;
 
+use self::distribution::Family;
 use self::report::Report;
 use crate::host::Host;
 use crate::host::real::RealHost;
@@ -28,17 +32,20 @@ use crate::settings::Settings;
 pub async fn check(settings_file: Option<&Path>) -> bool {
     let mut report = Report::default();
     let settings = load_settings(&mut report, settings_file);
-    tools::check(&mut report);
+    let family = Family::of_this_host();
+    tools::check(&mut report, family);
     if let Some(settings) = &settings {
         let host = RealHost::new(settings.host_options());
-        machine::check_accelerator(&mut report, settings);
-        let libvirt_answers = libvirt::check(&mut report, settings, &host).await;
-        if libvirt_answers {
+        if let Some(capabilities) = libvirt::check(&mut report, settings, &host, family).await {
+            features::check(&mut report, &capabilities, settings.libvirt.accelerator, family);
+            security::check(&mut report, &capabilities, host.config());
+            if capabilities.system.is_some() {
+                libvirt_guests::check(&mut report);
+            }
             folders::check(&mut report, &host).await;
         }
         let agent = lock::check(&mut report, &host.config().state_dir);
         database::check(&mut report, &host.config().state_dir);
-        machine::check_apparmor(&mut report, host.config());
         listeners::check(&mut report, settings, agent);
         certificates::check(&mut report, settings);
         check_plugins(&mut report, settings);

@@ -5,6 +5,7 @@ mod callers;
 mod connection;
 mod console;
 mod ending;
+mod host_message;
 pub mod listen;
 mod messages;
 mod reply;

@@ -15,7 +15,7 @@ use tonic::{Extensions, Request, Response, Status, Streaming};
 use super::callers::Callers;
 use super::ending::Ending;
 use super::reply::{Reply, Stream, error, parse_name, parse_optional_name, screened_error};
-use super::{console, messages, upload, watch};
+use super::{console, host_message, messages, upload, watch};
 use crate::access::{Caller, Permission, Permit};
 use crate::host::Host;
 use crate::operations::{Agent, Found};
@@ -277,6 +277,16 @@ impl WorkspaceService for Service {
     async fn list_images(&self, request: Request<v1::ListImagesRequest>) -> Reply<v1::ListImagesResponse> {
         let images = self.artifacts(request.extensions(), Shelf::Images).await?;
         Ok(Response::new(v1::ListImagesResponse { images }))
+    }
+
+    async fn get_host(&self, request: Request<v1::GetHostRequest>) -> Reply<v1::GetHostResponse> {
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::HostInfo, None)
+            .await?;
+        let report = self.screened(&caller, self.agent.views().host(&caller).await)?;
+        let host = Some(host_message::of(report));
+        Ok(Response::new(v1::GetHostResponse { host }))
     }
 
     async fn read_logs(&self, request: Request<v1::ReadLogsRequest>) -> Reply<Self::ReadLogsStream> {

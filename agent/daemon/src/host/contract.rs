@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
+use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
@@ -30,6 +31,18 @@ pub trait Host: Send + Sync {
 
     /// Differs for each boot of the host.
     async fn boot_id(&self) -> String;
+
+    /// What the host can do, as it was last read. It is read again once the connection to libvirt has been lost.
+    async fn capabilities(&self) -> Result<Arc<Capabilities>, HostError>;
+
+    /// As [`Host::capabilities`], but it reads them now.
+    async fn fresh_capabilities(&self) -> Result<Arc<Capabilities>, HostError>;
+
+    /// The CPUs and the memory, and how much of them all processes use.
+    async fn usage(&self) -> Result<Usage, HostError>;
+
+    /// The size of the filesystem that holds `path`.
+    async fn space(&self, path: &HostPath) -> Result<Space, HostError>;
 
     // Observing domains.
 
@@ -55,11 +68,17 @@ pub trait Host: Send + Sync {
     /// Whether each network is active. `None` if this libvirt has no network driver.
     async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError>;
 
+    /// `None` if libvirt has no such network.
+    async fn network(&self, name: &str) -> Result<Option<Network>, HostError>;
+
     /// The folder of an active pool that has one.
     async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError>;
 
     /// The drives whose trays the guest holds shut. `None` if QEMU does not say.
     async fn locked_trays(&self, name: &str, live: &Definition) -> Option<BTreeSet<String>>;
+
+    /// QEMU's reasons why the guest's memory cannot be saved now. It is empty too if QEMU does not say.
+    async fn save_blockers(&self, name: &str) -> Vec<String>;
 
     /// What all domains and these records hold at this moment.
     async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError>;
@@ -187,6 +206,24 @@ pub struct ListedDomain {
     pub memory: Size,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub cpus: u32,
+    /// How many of them were at work over a short moment.
+    pub busy_cpus: f64,
+    pub memory: Size,
+    /// Without the caches, which the kernel gives up when it needs to.
+    pub used_memory: Size,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    pub total: Size,
+    pub used: Size,
+    /// What QEMU can still write. It leaves out the part that is kept for root.
+    pub free: Size,
+}
+
 /// When libvirt checks a definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
@@ -196,7 +233,7 @@ pub enum Moment {
     Boot,
 }
 
-/// What undefining a domain does with its TPM's state.
+/// What undefining a domain does with its TPM's state, and with a console log that Hostler has put among libvirt's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TpmState {
     Keep,

@@ -18,6 +18,7 @@ mod execution;
 mod executor;
 mod finisher;
 mod handle;
+pub mod host_report;
 mod identity;
 mod intake;
 mod interceptor;

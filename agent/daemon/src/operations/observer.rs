@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
+use hostler_core::capabilities::Capabilities;
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
@@ -13,7 +14,7 @@ use hostler_core::plan::needs::{self, Needs};
 use hostler_core::plan::{domain_was_renamed, recorded_facts, rules};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Record;
-use hostler_core::request::{Request, Task, Verb};
+use hostler_core::request::{Force, Request, Task, Verb};
 
 use super::descriptions::Descriptions;
 use super::identity;
@@ -34,6 +35,7 @@ pub struct FirstLook {
     pub workspace: ObservedWorkspace,
     needs: Needs,
     looks: Looks,
+    capabilities: Option<Arc<Capabilities>>,
 }
 
 /// A workspace's record, with what libvirt says of its domain.
@@ -126,14 +128,27 @@ impl Observer {
         } else {
             self.descriptions.observe(&workspace).await
         };
+        let mut capabilities = None;
+        // A forced Stop waits for nobody, and another goes ahead without the answers.
+        if needs.hibernation && request.force != Force::Now && workspace.state().is_active() {
+            capabilities = self.host.capabilities().await.ok();
+            workspace.save_blockers = self.host.save_blockers(workspace.domain_name()).await;
+        }
         if !needs.files || workspace.new_domain_name().is_some() {
             let looks = Looks::new();
             return Ok(FirstLook {
                 workspace,
                 needs,
                 looks,
+                capabilities,
             });
         }
+        // This comes before the files, since it tells as whom they are looked at.
+        let capabilities = if needs::fresh_capabilities(request, &workspace) {
+            self.host.fresh_capabilities().await?
+        } else {
+            self.host.capabilities().await?
+        };
         let spec = request.task().and_then(Task::spec);
         if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
             workspace.pool_folder = self.host.pool_folder(pool).await?;
@@ -157,6 +172,7 @@ impl Observer {
             workspace,
             needs,
             looks,
+            capabilities: Some(capabilities),
         })
     }
 
@@ -206,7 +222,17 @@ impl Observer {
         let rest = self.rest_of_host(&all_needs);
         let (rest, _) = tokio::join!(rest, join_all(filesystems));
         let mut world = rest?;
-        for FirstLook { mut workspace, .. } in first_looks {
+        for FirstLook {
+            mut workspace,
+            needs,
+            capabilities,
+            ..
+        } in first_looks
+        {
+            world.capabilities = capabilities.or(world.capabilities);
+            if needs.networks {
+                self.add_vlan_networks(request, &workspace, &mut world).await?;
+            }
             self.add_image(request, &mut workspace, &world.inventory).await?;
             world.workspaces.push(workspace);
         }
@@ -230,6 +256,20 @@ impl Observer {
             world.default_nic = self.settings.default_nic(world.networks.as_ref());
         }
         Ok(world)
+    }
+
+    async fn add_vlan_networks(
+        &self,
+        request: &Request,
+        workspace: &ObservedWorkspace,
+        world: &mut World,
+    ) -> Result<(), Problem> {
+        for name in needs::vlan_networks(request, workspace) {
+            if let Some(network) = self.host.network(&name).await? {
+                world.vlan_networks.insert(name, network);
+            }
+        }
+        Ok(())
     }
 
     /// Adds the file that a new root would be made from, with its digest.

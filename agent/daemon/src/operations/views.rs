@@ -18,6 +18,7 @@ use hostler_core::spec::{Format, Spec};
 use hostler_core::units::Size;
 
 use super::descriptions::Descriptions;
+use super::host_report::{self, HostReport};
 pub use super::observer::ListedWorkspace;
 use super::observer::Observer;
 use super::registry::Registry;
@@ -190,6 +191,11 @@ impl Views {
             addresses,
             differences,
         })
+    }
+
+    pub async fn host(&self, caller: &Caller) -> Result<HostReport, Problem> {
+        self.journal.check_in_place().await?;
+        Ok(host_report::gather(&*self.host, self.journal.records(), caller).await?)
     }
 
     /// The names on a shelf, and for images also the files that have none.

@@ -2,6 +2,7 @@
 //! clock. An hour's timeout passes at once, and a kill is a halt of the agent's tasks.
 
 mod authority;
+mod capabilities;
 mod clients;
 mod effects;
 mod events;
@@ -9,6 +10,7 @@ mod every_step;
 mod faults;
 mod guards;
 mod host_changes;
+mod host_info;
 mod lost_state;
 mod names;
 mod queues;

@@ -102,6 +102,13 @@ impl<'a> Files<'a> {
         self.shared.with(|machine| machine.files.set_free(free));
     }
 
+    /// From then on, no file below the folder can be given to QEMU's user.
+    #[track_caller]
+    pub fn squash_root(&self, folder: &str) {
+        let folder = folder.parse().expect("an absolute path");
+        self.shared.with(|machine| machine.files.squash_root(folder));
+    }
+
     pub fn get(&self, path: &str) -> Option<FakeFile> {
         self.shared.with(|machine| machine.files.get(path).cloned())
     }

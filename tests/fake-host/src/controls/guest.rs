@@ -69,6 +69,15 @@ impl<'a> GuestControl<'a> {
         self.must(|machine| machine.domains.active_guest_mut(self.name)?.unmount(target));
     }
 
+    /// From then on, QEMU does not save the guest's memory.
+    #[track_caller]
+    pub fn mount_9p_share(&self, tag: &str) {
+        self.must(|machine| {
+            machine.domains.active_guest_mut(self.name)?.mount_9p_share(tag);
+            Ok(())
+        });
+    }
+
     /// Shuts down cleanly, at once.
     #[track_caller]
     pub fn power_off(&self) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hostler_core::capabilities::Network;
 use hostler_core::domain::{Domain, Edit, Pause, State};
 use hostlerd::host::{HostError, TpmState};
 
@@ -125,6 +126,12 @@ impl<'a> Virsh<'a> {
     pub fn set_network(&self, network: &str, is_active: bool) {
         self.shared
             .with(|machine| machine.domains.set_network(network, is_active));
+    }
+
+    /// Makes an active network that is no NAT.
+    pub fn net_create(&self, name: &str, network: Network) {
+        self.shared
+            .with(|machine| machine.domains.add_vlan_network(name, network));
     }
 
     /// Makes an active pool, with its folder.

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use hostler_core::capabilities::{Network, NetworkKind};
 use hostler_core::domain::{Definition, Drive, Edit, Part, Pause, State, Volumes};
 use hostler_core::names::HostPath;
 use hostler_core::spec::Firmware;
 use hostlerd::host::{HostError, Moment, TpmState, Wakeup};
 use tokio::time::Instant;
 
-use super::console;
 use super::domain::{Counts, Domain};
 use super::filesystem::FileSystem;
 use super::guest::Guest;
+use super::{console, vlans};
 use crate::behaviour::Behaviour;
 use crate::file::{FakeFile, Role};
 use crate::foreign::uuid_for;
@@ -25,6 +26,8 @@ pub struct Domains {
     tpm_states: BTreeSet<String>,
     /// Whether each network is active.
     networks: BTreeMap<String, bool>,
+    /// The networks that do more with tags than NAT does.
+    vlan_networks: BTreeMap<String, Network>,
     pools: BTreeMap<String, HostPath>,
     /// A definition with one of these texts in it is rejected at that moment.
     rejected: Vec<(String, Moment)>,
@@ -39,6 +42,7 @@ impl Default for Domains {
             counts: BTreeMap::new(),
             tpm_states: BTreeSet::new(),
             networks: BTreeMap::from([("default".to_owned(), true)]),
+            vlan_networks: BTreeMap::new(),
             pools: BTreeMap::new(),
             rejected: Vec::new(),
             last_run: 0,
@@ -101,6 +105,20 @@ impl Domains {
 
     pub fn set_network(&mut self, name: &str, is_active: bool) {
         self.networks.insert(name.to_owned(), is_active);
+    }
+
+    pub fn network(&self, name: &str) -> Option<Network> {
+        let nat = Network {
+            kind: NetworkKind::Untagged,
+            own_tags: BTreeSet::new(),
+        };
+        let network = self.vlan_networks.get(name).cloned().unwrap_or(nat);
+        self.networks.contains_key(name).then_some(network)
+    }
+
+    pub fn add_vlan_network(&mut self, name: &str, network: Network) {
+        self.set_network(name, true);
+        self.vlan_networks.insert(name.to_owned(), network);
     }
 
     pub fn pool_folder(&self, pool: &str) -> Option<&HostPath> {
@@ -253,7 +271,11 @@ impl Domains {
             }
             None => {
                 self.counts_mut(name).boots += 1;
-                let guest = Guest::boot(domain.definition, behaviour, self.last_run);
+                let mut live = domain.definition;
+                if !self.vlan_networks.is_empty() {
+                    live = Arc::new(vlans::tagged(&live, &self.vlan_networks)?);
+                }
+                let guest = Guest::boot(live, behaviour, self.last_run);
                 guest.print_line(files, &format!("boot {}", self.counts(name).boots));
                 guest
             }
@@ -316,6 +338,9 @@ impl Domains {
     pub fn save(&mut self, name: &str) -> Result<(), HostError> {
         if !self.existing(name)?.is_persistent {
             return Err(refused("save the guest's memory", "the domain is transient"));
+        }
+        if let Some(blocker) = self.active_guest(name).and_then(|guest| guest.save_blockers().pop()) {
+            return Err(refused("save the guest's memory", blocker));
         }
         self.enter(name, State::Saved, None)
     }

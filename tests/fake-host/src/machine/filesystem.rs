@@ -34,6 +34,8 @@ pub struct FileSystem {
     covered: BTreeMap<HostPath, Nodes>,
     /// Each former mount point, with the files that come back when it is mounted again.
     unmounted: BTreeMap<HostPath, Nodes>,
+    /// The folders whose server squashes root.
+    squashed: Vec<HostPath>,
     last_inode: u64,
     free: Size,
 }
@@ -44,6 +46,7 @@ impl Default for FileSystem {
             nodes: Nodes::new(),
             covered: BTreeMap::new(),
             unmounted: BTreeMap::new(),
+            squashed: Vec::new(),
             last_inode: 0,
             free: Size::mib(100 << 10),
         }
@@ -122,6 +125,14 @@ impl FileSystem {
         let above = self.covered.keys().filter(|mount_point| path.is_under(mount_point));
         let innermost = above.max_by_key(|mount_point| mount_point.len());
         innermost.map_or("/", |mount_point| mount_point)
+    }
+
+    pub fn squash_root(&mut self, folder: HostPath) {
+        self.squashed.push(folder);
+    }
+
+    pub fn is_root_squashed(&self, path: &HostPath) -> bool {
+        self.squashed.iter().any(|folder| path.is_under(folder))
     }
 
     /// Covers a folder with the filesystem that was last mounted there, or else with an empty one.

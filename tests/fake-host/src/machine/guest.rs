@@ -27,6 +27,8 @@ pub struct Guest {
     unplugging: BTreeMap<String, Instant>,
     /// The drives that it has a filesystem mounted from, each with the mount point.
     mounts: BTreeMap<String, String>,
+    /// The tags of the 9p shares that it has mounted.
+    mounted_shares: BTreeSet<String>,
     serial: Serial,
 }
 
@@ -43,6 +45,7 @@ impl Guest {
             off_at: None,
             unplugging: BTreeMap::new(),
             mounts: BTreeMap::new(),
+            mounted_shares: BTreeSet::new(),
             serial: Serial::default(),
         }
     }
@@ -98,6 +101,15 @@ impl Guest {
         }
         self.mounts.insert(target.to_owned(), mount_point.to_owned());
         Ok(())
+    }
+
+    pub fn mount_9p_share(&mut self, tag: &str) {
+        self.mounted_shares.insert(tag.to_owned());
+    }
+
+    pub fn save_blockers(&self) -> Vec<String> {
+        let blocker = |tag| format!("the share '{tag}' is mounted in the guest");
+        self.mounted_shares.iter().map(blocker).collect()
     }
 
     pub fn unmount(&mut self, target: &str) -> Result<(), HostError> {

@@ -33,7 +33,12 @@ pub fn inspect(files: &FileSystem, path: &HostPath, look: Look) -> File {
         facts,
         looks_like: None,
         chain: Vec::new(),
-        access: Access::FULL,
+        access: Access {
+            is_root_squashed: files.is_root_squashed(path),
+            can_be_handed_over: !files.is_root_squashed(path),
+            ..Access::FULL
+        },
+        device_link: None,
     };
     if let Some(file) = found.filter(|_| look != Look::Plain) {
         report.facts.problem = add_size_and_chain(files, file, look, &mut report).err();

@@ -1,5 +1,6 @@
 //! All the state of a fake host, as plain values that can be cloned. Nothing here waits.
 
+mod abilities;
 pub mod console;
 pub mod description;
 pub mod devices;
@@ -12,12 +13,14 @@ pub mod inventory;
 pub mod readiness;
 mod serial;
 mod store;
+mod vlans;
 pub mod volumes;
 
 use std::sync::Arc;
 
 use hostler_core::observed::HostConfig;
 
+use self::abilities::Abilities;
 pub use self::domain::Counts;
 use self::domains::Domains;
 pub use self::filesystem::{FileSystem, Node};
@@ -39,6 +42,7 @@ pub struct Machine {
     pub store: Store,
     pub domains: Domains,
     pub daemon: Daemon,
+    pub abilities: Abilities,
     /// How often the host has been rebooted.
     pub reboots: u32,
 }
@@ -58,6 +62,7 @@ impl Machine {
             store: Store::new(config),
             domains: Domains::default(),
             daemon: Daemon::Running,
+            abilities: Abilities::default(),
             reboots: 0,
         }
     }

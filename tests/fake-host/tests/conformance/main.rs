@@ -31,6 +31,7 @@ macro_rules! on_both_hosts {
 on_both_hosts! {
     power::definitions_and_power_change_as_the_state_allows,
     validation::a_definition_is_judged_as_it_would_be_and_nothing_changes,
+    capabilities::the_host_says_what_it_can_do_and_reads_that_again_after_an_outage,
     drives::drives_change_as_the_state_allows,
     drives::a_disk_that_the_guest_keeps_times_out_and_stays,
     guest::a_guest_with_an_agent_answers_locks_its_tray_and_sleeps,

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hostler_core::capabilities::Accelerator;
 use hostler_core::names::HostPath;
 use hostler_core::observed::HostConfig;
 use hostler_core::units::Size;
@@ -35,7 +36,7 @@ pub fn run(case: impl AsyncFnOnce(&Scene)) {
             allowed_paths: vec![host_path(&lab.files())],
             adopt: Vec::new(),
             kept_roots: 1,
-            kvm: false,
+            accelerator: Accelerator::Tcg,
         },
         uri: lab.uri(),
         probe_timeout: Duration::from_secs(60),

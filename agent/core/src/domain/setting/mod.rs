@@ -126,6 +126,8 @@ impl Definition {
         if persistent[&Setting::Graphics] == graphics::summary_without_addresses(self.tree()) {
             live.insert(Setting::Graphics, persistent[&Setting::Graphics].clone());
         }
+        let nics = networks::live_summary(self.tree(), self.network_tags(), &persistent[&Setting::Networks]);
+        live.insert(Setting::Networks, nics);
         Ok(live)
     }
 }

@@ -1,7 +1,8 @@
 //! `networks`. A NIC that stays keeps its PCI address, boot order, filter, bandwidth and all else that a spec cannot say.
 
-use super::support::{counterparts, has_defaults, list, words};
+use super::support::{counterparts, has_defaults, list, lists, words};
 use crate::domain::element::{Element, element};
+use crate::domain::parse::NetworkTags;
 use crate::spec::{Nic, NicModel, Spec};
 
 /// The children that describe how the old type of interface reached its network.
@@ -19,19 +20,42 @@ const OF_THE_TYPE: [&str; 8] = [
 const OF_A_TAP: [&str; 4] = ["target", "filterref", "coalesce", "port"];
 
 pub fn summary(domain: &Element) -> String {
+    list(domain, "devices/interface", summary_of)
+}
+
+/// libvirt shows a network's own tag on a running guest's NIC. It is left out where `persistent` has that NIC with none.
+pub fn live_summary(domain: &Element, network_tags: &NetworkTags, persistent: &str) -> String {
     list(domain, "devices/interface", |interface| {
-        // A running guest's NIC on a network names that network's bridge too.
-        let bridge = interface.value("source", "bridge").map(|name| format!("bridge {name}"));
-        let source = interface
-            .value("source", "network")
-            .or(bridge.as_deref())
-            .or(interface.get("type"));
-        let mac = interface.value("mac", "address").map(str::to_ascii_lowercase);
-        let vlan = interface.value("vlan/tag", "id").map(|id| format!("vlan {id}"));
-        let mtu = interface.value("mtu", "size").map(|size| format!("mtu {size}"));
-        let model = interface.value("model", "type");
-        words([source, mac.as_deref(), model, vlan.as_deref(), mtu.as_deref()])
+        let mut untagged = interface.clone();
+        untagged.remove(&["vlan"]);
+        let untagged = summary_of(&untagged);
+        if has_tag_of_its_network(interface, network_tags) && lists(persistent, &untagged) {
+            return untagged;
+        }
+        summary_of(interface)
     })
+}
+
+fn has_tag_of_its_network(interface: &Element, network_tags: &NetworkTags) -> bool {
+    let own_tags = interface
+        .value("source", "network")
+        .and_then(|name| network_tags.get(name));
+    let tag = interface.value("vlan/tag", "id").and_then(|id| id.parse().ok());
+    own_tags.zip(tag).is_some_and(|(own_tags, tag)| own_tags.contains(&tag))
+}
+
+fn summary_of(interface: &Element) -> String {
+    // A running guest's NIC on a network names that network's bridge too.
+    let bridge = interface.value("source", "bridge").map(|name| format!("bridge {name}"));
+    let source = interface
+        .value("source", "network")
+        .or(bridge.as_deref())
+        .or(interface.get("type"));
+    let mac = interface.value("mac", "address").map(str::to_ascii_lowercase);
+    let vlan = interface.value("vlan/tag", "id").map(|id| format!("vlan {id}"));
+    let mtu = interface.value("mtu", "size").map(|size| format!("mtu {size}"));
+    let model = interface.value("model", "type");
+    words([source, mac.as_deref(), model, vlan.as_deref(), mtu.as_deref()])
 }
 
 pub fn apply(domain: &mut Element, nics: &[Nic], spec: &Spec) {

@@ -3,6 +3,8 @@
 use crate::domain::element::Element;
 use crate::spec::Spec;
 
+const SEPARATOR: &str = ", ";
+
 pub fn words<'a>(words: impl IntoIterator<Item = Option<&'a str>>) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -13,7 +15,12 @@ pub fn list(domain: &Element, path: &str, summary: impl Fn(&Element) -> String) 
     if items.is_empty() {
         return "none".to_owned();
     }
-    items.join(", ")
+    items.join(SEPARATOR)
+}
+
+/// Whether `item` is among those of a summary that [`list`] has made.
+pub fn lists(summary: &str, item: &str) -> bool {
+    summary.split(SEPARATOR).any(|listed| listed == item)
 }
 
 /// The number that the element at `path` holds.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::capabilities::{SecurityDriver, apparmor};
 use crate::domain::{Definition, Drive, State};
 use crate::facts::{self, Facts};
 use crate::names::HostPath;
@@ -161,6 +162,7 @@ impl Subject<'_> {
             }
             if self.recorded_before().is_none() {
                 check_format(self.inputs, disk, file)?;
+                check_chain_is_seen(self.inputs, file)?;
             }
         }
         if self.drive.shareable {
@@ -271,6 +273,25 @@ fn check_format(inputs: Inputs, disk: &Disk, file: &File) -> Result<(), Problem>
         Ok(seen) => Problem::host_rule(format!("{cause}; give it `format = \"{seen}\"` in the spec")),
         Err(_) => Problem::host_rule(format!("{cause}; convert it to raw or qcow2")),
     })
+}
+
+/// Under AppArmor a guest boots only with the backing files that libvirt's helper finds. A hot-plug does not depend on
+/// the helper, so such a disk would work until the next boot.
+fn check_chain_is_seen(inputs: Inputs, file: &File) -> Result<(), Problem> {
+    let capabilities = inputs.world().capabilities.as_ref();
+    if capabilities.is_none_or(|it| it.security_driver != SecurityDriver::AppArmor) {
+        return Ok(());
+    }
+    // The last file of the chain names no other.
+    let overlays = [&file.link].into_iter().chain(&file.chain).take(file.chain.len());
+    let mut places = overlays.filter_map(|link| link.resolved.as_ref());
+    let Some(unread) = places.find(|real| !apparmor::helper_can_read(real)) else {
+        return Ok(());
+    };
+    Err(Problem::wrong_state(format!(
+        "AppArmor keeps libvirt from finding the backing file of {unread}, so the guest could not boot with it; \
+         give it a name that ends in `.qcow2`, outside the hidden folders of a home, or move it below /srv or /mnt"
+    )))
 }
 
 /// Remembers the first filesystem and mount that an external disk is seen with.

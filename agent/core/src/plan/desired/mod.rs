@@ -11,6 +11,7 @@ pub mod image;
 pub mod isos;
 pub mod media;
 pub mod open;
+pub mod platform;
 mod rewrite;
 pub mod root;
 pub mod settings;

@@ -2,8 +2,8 @@
 
 use super::rewrite::{Base, Rewrite};
 use super::state::Desired;
-use super::{folder, spec};
-use crate::domain::{Definition, Domain, render};
+use super::{folder, platform, spec};
+use crate::domain::Domain;
 use crate::names::{Name, PlainName};
 use crate::observed::{Description, ObservedWorkspace};
 use crate::plan::context::Inputs;
@@ -122,11 +122,7 @@ pub fn or_create(inputs: Inputs, given: Option<&Spec>) -> Result<Desired, Proble
     if inputs.old_record().is_none() {
         folder::check_is_vacant(inputs, &desired.record)?;
     }
-    let skeleton = Definition::parse(&render::skeleton(&desired.record, inputs.host().kvm))?;
-    Ok(Desired {
-        definition: Rewrite::new(Base::New, skeleton),
-        ..desired
-    })
+    platform::define(inputs, desired)
 }
 
 /// The files that were handed over with a released domain, and that may still be there.
@@ -157,9 +153,7 @@ fn managed_record(inputs: Inputs, given: Option<&Spec>) -> Result<Record, Proble
              or remove its files with {delete}"
         )));
     }
-    let defaults = given
-        .clone()
-        .with_defaults(inputs.host().kvm, inputs.world().default_nic.clone());
+    let defaults = platform::with_defaults(inputs, given.clone())?;
     Ok(Record {
         spec: Spec {
             storage: None,

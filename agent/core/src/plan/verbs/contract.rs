@@ -38,6 +38,8 @@ pub struct Needs {
     pub mounted_drives: bool,
     /// Whether the running guest passes its readiness checks.
     pub readiness: bool,
+    /// What could keep the guest from hibernating.
+    pub hibernation: bool,
     /// The request is planned even if the workspace's folder does not answer.
     pub is_urgent: bool,
 }
@@ -61,6 +63,7 @@ impl Needs {
         locked_trays: false,
         mounted_drives: false,
         readiness: false,
+        hibernation: false,
         is_urgent: false,
     };
 

@@ -1,6 +1,7 @@
 //! Stop: takes the guest down as policy says. It looks at no file, so that a hung disk cannot hold it up.
 
 use super::contract::{Needs, VerbPlanner};
+use crate::domain::Definition;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Base, Desired, Disposition, Rewrite, open};
@@ -23,6 +24,10 @@ impl VerbPlanner for Stop {
         Needs {
             // Without a record, nothing but the folder says what the workspace is.
             is_urgent: workspace.is_some_and(|workspace| workspace.current_record().is_some()),
+            // Only a share is ever in the way.
+            hibernation: workspace
+                .and_then(ObservedWorkspace::live)
+                .is_some_and(Definition::has_shares),
             ..Needs::NOTHING
         }
     }

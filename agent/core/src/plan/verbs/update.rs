@@ -8,7 +8,7 @@ use crate::difference::{Difference, NONE};
 use crate::domain::State;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Desired, devices, media, open, root, spec};
+use crate::plan::desired::{Desired, devices, media, open, platform, root, spec};
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
@@ -84,7 +84,7 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
     let Some(present) = key.value_in(&recorded) else {
         return Ok(desired);
     };
-    let default = key.copied(&defaults(inputs, &desired), Spec::default());
+    let default = key.copied(&defaults(inputs, &desired)?, Spec::default());
     if default != Spec::default() {
         return spec::lay_over(inputs, desired, Some(&default));
     }
@@ -98,7 +98,7 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
 
 /// A key that the record lacks leaves the definition alone, so a list or table that Hostler has filled in is unset by
 /// giving it empty. An adopted domain has no other defaults: its settings are its owner's again.
-fn defaults(inputs: Inputs, desired: &Desired) -> Spec {
+fn defaults(inputs: Inputs, desired: &Desired) -> Result<Spec, Problem> {
     let record = &desired.record;
     let emptied = Spec {
         labels: Some(Labels::new()),
@@ -106,7 +106,7 @@ fn defaults(inputs: Inputs, desired: &Desired) -> Spec {
         ..Spec::default()
     };
     if record.origin == Origin::Adopted {
-        return emptied;
+        return Ok(emptied);
     }
     let managed = Spec {
         guest_os: record.spec.guest_os,
@@ -115,5 +115,5 @@ fn defaults(inputs: Inputs, desired: &Desired) -> Spec {
         shares: Some(Vec::new()),
         ..emptied
     };
-    managed.with_defaults(inputs.host().kvm, inputs.world().default_nic.clone())
+    platform::with_defaults(inputs, managed)
 }

@@ -1,5 +1,7 @@
 //! Plans as the agent does: from a `World` that holds only what `plan::needs` asks for.
 
+use std::collections::BTreeMap;
+
 use hostler_core::domain::State;
 use hostler_core::names::Name;
 use hostler_core::observed::{Inventory, Look, ObservedWorkspace, World};
@@ -59,6 +61,8 @@ fn observe(sim: &Simulation, request: &Request) -> World {
         images_in_use: sim.images_in_use(),
         uploaded: true,
         networks: block_on(sim.host.networks()).unwrap(),
+        vlan_networks: BTreeMap::new(),
+        capabilities: block_on(sim.host.capabilities()).ok(),
         default_nic: Some(Nic {
             network: Some(parsed("default")),
             ..Nic::default()

@@ -7,6 +7,8 @@ use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
+use hostler_core::capabilities::selinux;
+use hostler_core::domain::Definition;
 use hostler_core::names::HostPath;
 
 use super::bounded::{BoundedCalls, FILE_LIMIT, Subject};
@@ -81,21 +83,34 @@ impl ConsoleLogs {
         self.calls.on_file("read", log, look).await
     }
 
-    /// Whether the log lies in a folder that Hostler made. No other folder is written to.
+    /// Removes the domain's log, if Hostler has put it among libvirt's and not into the workspace's folder.
+    pub async fn remove_among_libvirts(&self, definition: &Definition) -> Result<(), HostError> {
+        match selinux::console_log(&definition.uuid) {
+            Some(log) if definition.console_log.as_ref() == Some(&log) => {
+                self.calls.on_file("remove", &log, remove_log).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether Hostler has chosen the log's place. Nothing is written beside any other log.
     fn is_own(&self, name: &str, log: &HostPath) -> bool {
         let in_own_folder = Path::new(&format!("hostler-{name}")).join(LOG_FILE);
-        log.is_under(&self.state_dir) || log.as_path().ends_with(in_own_folder)
+        log.is_under(&self.state_dir) || log.as_path().ends_with(in_own_folder) || selinux::is_console_log(log)
     }
 }
 
 /// Removes all files of the log in a managed workspace's folder. Blocks.
 pub fn remove_logs_in(folder: &Path) -> io::Result<()> {
-    let log = folder.join(LOG_FILE);
+    remove_log(&folder.join(LOG_FILE))
+}
+
+fn remove_log(log: &Path) -> io::Result<()> {
     for suffix in SINCE_QEMU_STARTED
         .into_iter()
         .chain([BEFORE_HIBERNATION, PREVIOUS_BOOT, READY_NOTE])
     {
-        remove_if_present(&with_suffix(&log, suffix))?;
+        remove_if_present(&with_suffix(log, suffix))?;
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use hostler_core::plan::DomainAction;
 use hostler_core::policy::{ForcePermit, Method};
 use hostler_core::remedy::CommandLine;
 use hostler_core::spec::Format;
+use hostler_core::text::printable;
 use hostler_core::units::{Size, Span};
 use tokio::time::Instant;
 
@@ -110,7 +111,13 @@ impl Domains {
             return Ok(());
         };
         match domain.state {
-            State::Off => self.changes.undefine(name, tpm).await,
+            State::Off => {
+                // The log goes first, since nothing names it once the domain is gone.
+                if tpm == TpmState::Delete {
+                    self.logs.remove_among_libvirts(&domain.persistent).await?;
+                }
+                self.changes.undefine(name, tpm).await
+            }
             state => Err(HostError::failed(format!(
                 "the domain is {state}, and cannot be undefined"
             ))),
@@ -322,6 +329,13 @@ impl Domains {
         };
         let locked = self.locked_trays(name, &live).await;
         Ok(locked.is_some_and(|locked| locked.contains(drive)))
+    }
+
+    /// It is empty too if QEMU does not say, as one before 6.0 does not.
+    pub async fn save_blockers(&self, name: &str) -> Vec<String> {
+        let status = self.monitor.query_migrate(name).await.unwrap_or_default();
+        let reasons = status["blocked-reasons"].as_array().into_iter().flatten();
+        reasons.filter_map(|reason| reason.as_str()).map(printable).collect()
     }
 
     /// The drives whose trays the guest holds shut. `None` if QEMU does not say.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
@@ -17,22 +18,23 @@ use hostler_core::units::Size;
 use tokio::sync::broadcast;
 
 use super::bounded::BoundedCalls;
-use super::capabilities::Capabilities;
+use super::capabilities::CapabilityCache;
 use super::console::ConsoleLogs;
 use super::description::DescriptionFiles;
 use super::domains::Domains;
 use super::guest_agent::GuestAgent;
+use super::handover::Handover;
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
 use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
-use super::paths;
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
 use super::store::Store;
 use super::volumes::Volumes;
+use super::{paths, usage};
 use crate::host::contract::{
     DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
-    SerialPort, StoredFile, Swap, TpmState, Wakeup,
+    SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
 };
 use crate::host::error::HostError;
 use crate::sync::blocking;
@@ -54,7 +56,7 @@ pub struct RealHost {
     queries: Queries,
     surveyor: Surveyor,
     validator: Validator,
-    capabilities: Arc<Capabilities>,
+    capabilities: Arc<CapabilityCache>,
     inventory: InventoryCache,
     domains: Domains,
     guest_agent: GuestAgent,
@@ -63,6 +65,7 @@ pub struct RealHost {
     console_logs: ConsoleLogs,
     inspector: Inspector,
     volumes: Volumes,
+    handover: Handover,
     descriptions: DescriptionFiles,
     store: Store,
     scratch: ScratchFolder,
@@ -84,7 +87,7 @@ impl RealHost {
         let events = LibvirtEvents::new(&uri);
         let queries = Queries::new(connections.clone());
         let surveyor = Surveyor::new(&uri, connections.clone(), events.clone());
-        let capabilities = Arc::new(Capabilities::new(queries.clone()));
+        let capabilities = Arc::new(CapabilityCache::new(queries.clone(), events.clone()));
         let guest_agent = GuestAgent::new(Monitor::new(connections.clone()), queries.clone());
 
         let calls = BoundedCalls::default();
@@ -100,6 +103,7 @@ impl RealHost {
             validator: Validator::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
             inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
+            handover: Handover::new(calls.clone(), capabilities.clone(), store.clone()),
             descriptions: DescriptionFiles::new(calls, probe_timeout),
             config,
             events,
@@ -112,10 +116,6 @@ impl RealHost {
             store,
             scratch,
         }
-    }
-
-    pub async fn has_qemu_for_x86_64(&self) -> Result<bool, HostError> {
-        self.capabilities.has_qemu_for_x86_64().await
     }
 }
 
@@ -138,6 +138,22 @@ impl Host for RealHost {
         // The line's end stays, since the state folder of an earlier version has the id with it.
         let read = || std::fs::read_to_string("/proc/sys/kernel/random/boot_id");
         blocking(read).await.unwrap_or_default()
+    }
+
+    async fn capabilities(&self) -> Result<Arc<Capabilities>, HostError> {
+        self.capabilities.current().await
+    }
+
+    async fn fresh_capabilities(&self) -> Result<Arc<Capabilities>, HostError> {
+        self.capabilities.fresh().await
+    }
+
+    async fn usage(&self) -> Result<Usage, HostError> {
+        usage::measure().await
+    }
+
+    async fn space(&self, path: &HostPath) -> Result<Space, HostError> {
+        self.inspector.space(path).await
     }
 
     async fn listen(&self) {
@@ -172,12 +188,20 @@ impl Host for RealHost {
         self.queries.networks().await
     }
 
+    async fn network(&self, name: &str) -> Result<Option<Network>, HostError> {
+        self.queries.network(name).await
+    }
+
     async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
         self.queries.pool_folder(pool).await
     }
 
     async fn locked_trays(&self, name: &str, live: &Definition) -> Option<BTreeSet<String>> {
         self.domains.locked_trays(name, live).await
+    }
+
+    async fn save_blockers(&self, name: &str) -> Vec<String> {
+        self.domains.save_blockers(name).await
     }
 
     async fn inventory(&self, records: Vec<Arc<Record>>) -> Result<Inventory, HostError> {
@@ -254,7 +278,8 @@ impl Host for RealHost {
             FileAction::CreateDisk { path, format, size } => self.volumes.create_disk(path, *format, *size).await,
             FileAction::WriteMedium { path, label, files } => self.volumes.write_medium(path, label, files).await,
             FileAction::WriteFile { path, content } => self.volumes.write_file(path, content).await,
-        }
+        }?;
+        self.handover.after(action).await
     }
 
     async fn remove_file(&self, path: &HostPath) -> Result<(), HostError> {

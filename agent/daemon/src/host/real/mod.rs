@@ -5,13 +5,14 @@
 //! | Part | Job |
 //! |---|---|
 //! | `domains` | Changes a domain, and sees that the change has happened |
-//! | `volumes`, `description` | Makes and removes a workspace's files |
+//! | `volumes`, `description`, `handover` | Makes and removes a workspace's files |
 //! | `store` | Keeps images and ISOs under their digests |
 //! | `guest_agent`, `guest_mounts`, `readiness` | Learns what goes on inside a guest |
 //! | `console` | Reads and keeps the serial console's log |
 //! | `inspector` | Finds the facts about a path |
 //! | `inventory` | Finds what all domains and records hold |
-//! | `capabilities` | Knows what libvirt can run, and as which user |
+//! | `capabilities` | Knows what the host can do, and as which user QEMU runs |
+//! | `usage` | Measures the use of the CPUs and the memory |
 //! | `libvirt` | Makes the calls to libvirt for all of them |
 //!
 //! Nothing here blocks the async runtime. A function whose comment says "Blocks" is called only on a blocking thread.
@@ -25,6 +26,7 @@ mod domains;
 mod files;
 mod guest_agent;
 mod guest_mounts;
+mod handover;
 mod header;
 mod host;
 mod inspector;
@@ -39,6 +41,7 @@ mod scratch;
 mod stamp;
 mod store;
 mod tool;
+mod usage;
 mod volumes;
 
 pub use self::files::make_folders;

@@ -5,6 +5,7 @@ use std::io;
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
+use hostler_core::capabilities::SystemDaemon;
 use hostler_core::observed::Access;
 use rustix::fs::{Access as Mode, StatVfsMountFlags};
 use rustix::io::Errno;
@@ -14,8 +15,14 @@ use rustix::process::{Gid, Uid};
 pub enum QemuUser {
     /// A session: QEMU runs as the agent does.
     Same,
-    /// libvirt runs QEMU as this user, and hands files over to it.
-    Other { uid: Uid, gid: Gid, groups: Vec<Gid> },
+    /// libvirt runs QEMU as this user.
+    Other {
+        uid: Uid,
+        gid: Gid,
+        groups: Vec<Gid>,
+        /// libvirt hands a guest's files over to it.
+        has_dynamic_ownership: bool,
+    },
 }
 
 pub struct Reach {
@@ -26,21 +33,42 @@ pub struct Reach {
 
 impl QemuUser {
     /// Looks up the user's groups, which may ask a directory service. Blocks.
-    pub fn with_ids(uid: u32, gid: u32) -> Self {
+    pub fn of(system: SystemDaemon) -> Self {
+        let uid = system.qemu_uid;
         let groups = groups_of(uid).unwrap_or_else(|error| {
             tracing::warn!("cannot find the groups of QEMU's user {uid}, so it is taken to have no others: {error}");
             Vec::new()
         });
         Self::Other {
             uid: Uid::from_raw(uid),
-            gid: Gid::from_raw(gid),
+            gid: Gid::from_raw(system.qemu_gid),
             groups,
+            has_dynamic_ownership: system.has_dynamic_ownership,
+        }
+    }
+
+    /// The user and the group that the agent must give its new files to, since libvirt will not.
+    pub fn owner_of_new_files(&self) -> Option<(Uid, Gid)> {
+        match self {
+            Self::Other {
+                uid,
+                gid,
+                has_dynamic_ownership: false,
+                ..
+            } => Some((*uid, *gid)),
+            Self::Other { .. } | Self::Same => None,
         }
     }
 
     /// Asks the kernel, so that ACLs and network file systems have their say. `real` is where `named` leads. Blocks.
     pub fn reach(&self, named: &Path, real: &Path) -> io::Result<Reach> {
-        let Self::Other { uid, gid, groups } = self else {
+        let Self::Other {
+            uid,
+            gid,
+            groups,
+            has_dynamic_ownership,
+        } = self
+        else {
             return Ok(reach_of_this_thread(named, real));
         };
         // These calls change the credentials of one thread, which then ends.
@@ -54,7 +82,7 @@ impl QemuUser {
         let mut reach = joined.unwrap_or_else(|panic| resume_unwind(panic))?;
         let is_read_only =
             rustix::fs::statvfs(real).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::RDONLY));
-        reach.access.can_be_handed_over = !is_read_only;
+        reach.access.can_be_handed_over = *has_dynamic_ownership && !is_read_only;
         Ok(reach)
     }
 }
@@ -80,6 +108,7 @@ fn reach_of_this_thread(named: &Path, real: &Path) -> Reach {
             readable: !is_denied(real, Mode::READ_OK),
             writable: !is_denied(real, Mode::READ_OK | Mode::WRITE_OK),
             can_be_handed_over: false,
+            is_root_squashed: false,
         },
     }
 }

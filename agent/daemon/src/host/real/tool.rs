@@ -1,7 +1,7 @@
 //! Runs a host tool: an argument list and never a shell, with a limit on its time and its output.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -31,6 +31,8 @@ pub fn find_tool(name: &str) -> Option<PathBuf> {
 /// One command line.
 pub struct Tool {
     name: &'static str,
+    /// With none, it is looked for by its name.
+    program: Option<PathBuf>,
     arguments: Vec<OsString>,
 }
 
@@ -38,7 +40,16 @@ impl Tool {
     pub fn new(name: &'static str) -> Self {
         Self {
             name,
+            program: None,
             arguments: Vec::new(),
+        }
+    }
+
+    /// A tool whose place is known.
+    pub fn at(name: &'static str, program: &Path) -> Self {
+        Self {
+            program: Some(program.to_owned()),
+            ..Self::new(name)
         }
     }
 
@@ -86,7 +97,7 @@ impl Tool {
     /// Blocks.
     fn spawn(self) -> Result<Child, HostError> {
         let tool = self.name;
-        let Some(program) = find_tool(tool) else {
+        let Some(program) = self.program.or_else(|| find_tool(tool)) else {
             return Err(HostError::failed(format!(
                 "`{tool}` is not installed; see `hostlerd check`"
             )));

@@ -1,5 +1,6 @@
 //! The cases, by topic.
 
+pub mod capabilities;
 pub mod drives;
 pub mod files;
 pub mod guest;

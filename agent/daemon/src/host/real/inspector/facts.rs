@@ -9,7 +9,9 @@ use hostler_core::names::HostPath;
 use hostler_core::observed::{File, FileKind, Look};
 use hostler_core::spec::Format;
 
+use super::device_link;
 use super::mounts::MountPoints;
+use super::squash::SquashProbe;
 use crate::errors::with_causes;
 use crate::host::real::qemu_user::QemuUser;
 use crate::host::real::{disk, paths};
@@ -27,14 +29,14 @@ fn kind_of(metadata: &Metadata) -> FileKind {
 }
 
 /// The facts that were found before an error stay, and the error becomes the file's problem.
-pub fn gather(path: HostPath, look: Look, user: &QemuUser, mounts: &MountPoints) -> File {
+pub fn gather(path: HostPath, look: Look, user: &QemuUser, mounts: &MountPoints, probe: &SquashProbe) -> File {
     let mut file = File::unknown(path, "");
-    let result = fill(&mut file, look, user, mounts);
+    let result = fill(&mut file, look, user, mounts, probe);
     file.facts.problem = result.err().map(|error| with_causes(&error));
     file
 }
 
-fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> io::Result<()> {
+fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints, probe: &SquashProbe) -> io::Result<()> {
     let named = file.link.path.as_path().to_owned();
     let paths::Resolved { real, existing } = paths::resolve(&named)?;
     file.link.resolved = Some(HostPath::try_from(real.as_path()).map_err(io::Error::other)?);
@@ -48,7 +50,9 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> i
         .filter(Metadata::is_file)
         .map(|metadata| metadata.blocks() * BLOCK_BYTES);
 
-    if kind != Some(FileKind::Block) {
+    if kind == Some(FileKind::Block) {
+        file.device_link = device_link::trusted(&named);
+    } else {
         let space = rustix::fs::statvfs(&existing).ok();
         file.facts.free = space.map(|space| space.f_bavail * space.f_frsize);
         file.facts.mount = mounts.containing(&real).map(|mount| mount.display().to_string());
@@ -62,6 +66,17 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints) -> i
     file.facts.reachable = Some(reach.blocked_by.is_none());
     file.facts.blocked_by = reach.blocked_by.map(|folder| folder.display().to_string());
     file.access = reach.access;
+
+    // Only a file that QEMU cannot write yet, and one that is yet to be made, depend on a new owner.
+    let folder = match kind {
+        None | Some(FileKind::Folder) => Some(&*existing),
+        Some(FileKind::File) if !file.access.writable => real.parent(),
+        Some(FileKind::File | FileKind::Block | FileKind::Other) => None,
+    };
+    if folder.is_some_and(|folder| probe.is_squashed(folder, user)) {
+        file.access.is_root_squashed = true;
+        file.access.can_be_handed_over = false;
+    }
 
     match look {
         _ if kind.is_none() => Ok(()),

@@ -1,8 +1,10 @@
 //! Finds the facts about paths. What cannot be read stays unknown, with the reason.
 
+mod device_link;
 mod facts;
 mod filesystems;
 mod mounts;
+mod squash;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,31 +13,42 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hostler_core::names::HostPath;
 use hostler_core::observed::{File, HostConfig, Look};
+use hostler_core::units::Size;
 
 use self::filesystems::FilesystemScanner;
 use self::mounts::MountPoints;
+use self::squash::SquashProbe;
 use super::bounded::{BoundedCalls, Subject};
-use super::capabilities::Capabilities;
+use super::capabilities::CapabilityCache;
+use super::io_context::IoContext;
 use super::qemu_user::QemuUser;
 use super::scratch::ScratchFolder;
 use crate::errors::with_causes;
+use crate::host::contract::Space;
 use crate::host::error::HostError;
 use crate::sync::blocking;
 
 pub struct Inspector {
     calls: BoundedCalls,
-    capabilities: Arc<Capabilities>,
+    capabilities: Arc<CapabilityCache>,
     scanner: FilesystemScanner,
+    squash_probe: Arc<SquashProbe>,
     /// How long one path may take.
     limit: Duration,
 }
 
 impl Inspector {
-    pub fn new(config: Arc<HostConfig>, calls: BoundedCalls, capabilities: Arc<Capabilities>, limit: Duration) -> Self {
+    pub fn new(
+        config: Arc<HostConfig>,
+        calls: BoundedCalls,
+        capabilities: Arc<CapabilityCache>,
+        limit: Duration,
+    ) -> Self {
         let scratch = ScratchFolder::new(&config.state_dir);
         Self {
             calls,
             capabilities,
+            squash_probe: Arc::new(SquashProbe::new(config.clone())),
             scanner: FilesystemScanner::new(config, scratch, limit),
             limit,
         }
@@ -55,11 +68,25 @@ impl Inspector {
 
     async fn inspect_one(&self, path: &HostPath, look: Look, user: QemuUser, mounts: Arc<MountPoints>) -> File {
         let own_path = path.clone();
-        let work = move || facts::gather(own_path, look, &user, &mounts);
+        let probe = self.squash_probe.clone();
+        let work = move || facts::gather(own_path, look, &user, &mounts, &probe);
         match self.calls.run(Subject::Path(path.clone()), self.limit, work).await {
             Ok(file) => file,
             Err(error) => File::unknown(path.clone(), with_causes(&error)),
         }
+    }
+
+    pub async fn space(&self, path: &HostPath) -> Result<Space, HostError> {
+        let own_path = path.clone();
+        let work = move || rustix::fs::statvfs(own_path.as_path()).map_err(std::io::Error::from);
+        let answer = self.calls.run(Subject::Path(path.clone()), self.limit, work).await?;
+        let counts = answer.cannot(format_args!("measure {path}"))?;
+        let size = |blocks: u64| Size(blocks * counts.f_frsize);
+        Ok(Space {
+            total: size(counts.f_blocks),
+            used: size(counts.f_blocks.saturating_sub(counts.f_bfree)),
+            free: size(counts.f_bavail),
+        })
     }
 
     /// Adds the filesystems to the files that were wanted with them.

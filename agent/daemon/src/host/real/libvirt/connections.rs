@@ -11,7 +11,7 @@ use hostler_core::units::Span;
 use tokio::time::{sleep, timeout};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
-use virt::error::{Error, ErrorDomain, ErrorNumber};
+use virt::error::Error;
 
 use super::failure::{self, Failure, LibvirtError};
 use super::pool::{Connection, Lease, Pool};
@@ -146,9 +146,7 @@ pub fn overdue(action: &str, limit: Duration) -> HostError {
 
 /// Whether `error` came from losing libvirtd, and not from the call itself. Blocks.
 fn has_broken(connection: &Connection, error: &Error) -> bool {
-    let is_of_the_transport = error.domain() == ErrorDomain::Rpc
-        && matches!(error.code(), ErrorNumber::SystemError | ErrorNumber::InternalError);
-    let is_suspect = is_of_the_transport || !connection.is_alive();
+    let is_suspect = failure::is_of_the_transport(error) || !connection.is_alive();
     // A daemon that is going down answers with all kinds of errors, so ask it something that cannot fail.
     is_suspect && connection.get_lib_version().is_err()
 }

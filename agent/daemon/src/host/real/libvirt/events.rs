@@ -38,7 +38,7 @@ impl LibvirtEvents {
     }
 
     /// How often libvirtd has gone away.
-    pub(super) fn disconnections(&self) -> u64 {
+    pub fn disconnections(&self) -> u64 {
         self.disconnections.load(Ordering::SeqCst)
     }
 

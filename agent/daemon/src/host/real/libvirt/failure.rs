@@ -1,7 +1,7 @@
 //! Why a call to libvirt failed, before it is known what that means to the caller.
 
 use hostler_core::domain::XmlError;
-use virt::error::{Error, ErrorNumber};
+use virt::error::{Error, ErrorDomain, ErrorNumber};
 
 use crate::host::error::HostError;
 
@@ -30,6 +30,11 @@ impl From<XmlError> for Failure {
 
 pub fn unreachable(error: Error) -> HostError {
     HostError::unreachable(LibvirtError(error))
+}
+
+/// Whether the call may never have reached the daemon that it was meant for.
+pub fn is_of_the_transport(error: &Error) -> bool {
+    error.domain() == ErrorDomain::Rpc && matches!(error.code(), ErrorNumber::SystemError | ErrorNumber::InternalError)
 }
 
 /// `None` if the domain does not exist. It may vanish between any two calls.

@@ -9,6 +9,8 @@ mod failure;
 mod ffi;
 mod folders;
 mod monitor;
+mod networks;
+mod other_daemons;
 mod outline;
 mod pool;
 mod queries;

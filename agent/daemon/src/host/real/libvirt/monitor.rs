@@ -42,6 +42,11 @@ impl Monitor {
         self.query(name, r#"{"execute":"query-pci"}"#).await
     }
 
+    /// Nothing else tells whether the guest has mounted a 9p share, which keeps its memory from being saved.
+    pub async fn query_migrate(&self, name: &str) -> Result<Value, HostError> {
+        self.query(name, r#"{"execute":"query-migrate"}"#).await
+    }
+
     async fn query(&self, name: &str, command: &'static str) -> Result<Value, HostError> {
         let query = move |_: &Connect, domain: &Handle| {
             let reply = domain.qemu_monitor_command(command, 0)?;

@@ -6,6 +6,7 @@
 //! opened at a time, and all other callers wait without either.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Once};
 use std::time::Duration;
 
@@ -19,19 +20,36 @@ use crate::sync::{blocking, lock};
 const MOST_IDLE: usize = 8;
 const MOST_OPENING: usize = 4;
 
+/// Counts the calls of [`retire_open_connections`].
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// No connection that is open now will be leased again.
+pub fn retire_open_connections() {
+    GENERATION.fetch_add(1, Ordering::SeqCst);
+}
+
 /// An open connection. Dropping it closes it, which blocks until libvirtd has answered.
-pub struct Connection(Connect);
+pub struct Connection {
+    connect: Connect,
+    generation: u64,
+}
 
 impl Connection {
     /// Blocks.
     pub fn open(uri: &str) -> Result<Self, HostError> {
         start_event_loop();
-        Connect::open(Some(uri)).map(Self).map_err(failure::unreachable)
+        let generation = GENERATION.load(Ordering::SeqCst);
+        let connect = Connect::open(Some(uri)).map_err(failure::unreachable)?;
+        Ok(Self { connect, generation })
     }
 
     /// As far as this process knows. libvirtd is not asked.
     pub fn is_alive(&self) -> bool {
-        self.0.is_alive().unwrap_or(false)
+        self.connect.is_alive().unwrap_or(false)
+    }
+
+    pub fn is_worth_keeping(&self) -> bool {
+        self.is_alive() && self.generation == GENERATION.load(Ordering::SeqCst)
     }
 }
 
@@ -39,13 +57,13 @@ impl Deref for Connection {
     type Target = Connect;
 
     fn deref(&self) -> &Connect {
-        &self.0
+        &self.connect
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        let _ = self.0.close();
+        let _ = self.connect.close();
     }
 }
 
@@ -107,7 +125,7 @@ impl Pool {
     async fn lease_idle(self: &Arc<Self>) -> Option<Lease> {
         loop {
             let connection = lock(&self.idle).pop()?;
-            if connection.is_alive() {
+            if connection.is_worth_keeping() {
                 return Some(Lease::new(self.clone(), connection));
             }
             blocking(move || drop(connection)).await;

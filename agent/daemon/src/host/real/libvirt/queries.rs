@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hostler_core::capabilities::{Network, Version};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::HostPath;
 use virt::connect::Connect;
@@ -10,11 +11,19 @@ use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
 use super::failure::{Failure, unless_gone};
-use super::{ffi, read, storage};
+use super::{ffi, networks, read, storage};
 use crate::host::contract::GuestAddress;
 use crate::host::error::HostError;
 use crate::host::real::bounded::BoundedCalls;
 use crate::host::real::odd_paths;
+
+/// What libvirt says of its host. With no QEMU, it has no answer about that or about domains.
+pub struct CapabilityAnswers {
+    pub libvirt: Version,
+    pub qemu: Option<Version>,
+    pub host_xml: String,
+    pub domain_xml: Option<String>,
+}
 
 #[derive(Clone)]
 pub struct Queries {
@@ -77,31 +86,40 @@ impl Queries {
 
     /// Whether each network is active. `None` if this libvirt has no network driver.
     pub async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {
-        let list = |connection: &Connect| {
-            let Ok(networks) = connection.list_all_networks(0) else {
-                return Ok(None);
-            };
-            let mut is_active = BTreeMap::new();
-            for network in networks {
-                if let (Ok(name), Ok(active)) = (network.get_name(), network.is_active()) {
-                    is_active.insert(name, active);
-                }
-            }
-            Ok(Some(is_active))
-        };
+        let list = |connection: &Connect| Ok(networks::list(connection));
         self.connections.call("list the networks", READ_LIMIT, list).await
+    }
+
+    pub async fn network(&self, name: &str) -> Result<Option<Network>, HostError> {
+        let name = name.to_owned();
+        let describe = move |connection: &Connect| Ok(networks::describe(connection, &name));
+        self.connections
+            .call("describe the network", READ_LIMIT, describe)
+            .await
     }
 
     /// The folder of an active pool that has one.
     pub async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
         let pool = pool.to_owned();
-        let find = move |connection: &Connect| Ok(storage::pool_folder(connection, &pool));
+        let find = move |connection: &Connect| Ok(storage::pool_folder(connection, &pool)?);
         self.connections.call("describe the pool", READ_LIMIT, find).await
     }
 
     /// The first time after its start, libvirtd runs each QEMU to learn this.
-    pub async fn capabilities_xml(&self) -> Result<String, HostError> {
-        let read = |connection: &Connect| Ok(connection.get_capabilities()?);
+    pub async fn capabilities(&self) -> Result<CapabilityAnswers, HostError> {
+        let read = |connection: &Connect| {
+            let host_xml = connection.get_capabilities()?;
+            // The devices are the same under KVM, and emulation is what a host without it can be asked about.
+            let domain_xml = connection
+                .get_domain_capabilities(None, Some("x86_64"), Some("q35"), Some("qemu"), 0)
+                .or_else(|_| connection.get_domain_capabilities(None, Some("x86_64"), Some("q35"), Some("kvm"), 0));
+            Ok(CapabilityAnswers {
+                libvirt: Version::from_number(connection.get_lib_version()?),
+                qemu: connection.get_hyp_version().ok().map(Version::from_number),
+                host_xml,
+                domain_xml: domain_xml.ok(),
+            })
+        };
         self.connections.call("describe the host", READ_LIMIT * 4, read).await
     }
 

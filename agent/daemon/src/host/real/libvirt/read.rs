@@ -1,13 +1,13 @@
 //! Reads one domain over a connection. All of this blocks.
 
-use hostler_core::domain::{Definition, Domain, Pause, State, Volumes, WrittenPath};
+use hostler_core::domain::{Definition, Domain, NetworkTags, Pause, State, Volumes, WrittenPath};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
 use virt::error::Error;
 use virt::sys;
 
 use super::failure::{Failure, unless_gone};
-use super::{ffi, storage};
+use super::{ffi, networks, storage};
 
 fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     let (state, reason) = domain.get_state()?;
@@ -80,7 +80,14 @@ fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Resul
         State::Saved => ffi::saved_image_xml(domain).or_else(|_| domain.get_xml_desc(0))?,
         _ => domain.get_xml_desc(0)?,
     };
-    parse(connection, &xml).map(Some)
+    let live = parse(connection, &xml)?;
+    let mut network_tags = NetworkTags::new();
+    for name in live.vlan_networks() {
+        if let Some(network) = networks::describe(connection, &name) {
+            network_tags.insert(name, network.own_tags);
+        }
+    }
+    Ok(Some(live.with_network_tags(network_tags)))
 }
 
 pub fn domain(connection: &Connect, name: &str) -> Result<Domain, Failure> {

@@ -5,8 +5,12 @@ use std::collections::HashMap;
 use hostler_core::domain::WrittenPath;
 use hostler_core::names::HostPath;
 use virt::connect::Connect;
+use virt::error::Error;
 use virt::storage_pool::StoragePool;
 use virt::storage_vol::StorageVol;
+
+use super::failure::is_of_the_transport;
+use super::other_daemons;
 
 const BACKED_BY_A_FOLDER: &[&str] = &["dir", "fs", "netfs"];
 /// libvirt finds a volume of these pools under its own name in the pool's target.
@@ -28,8 +32,9 @@ enum PoolLayout {
 
 impl PoolLayout {
     fn of(connection: &Connect, pool: &str) -> Self {
-        let pool = StoragePool::lookup_by_name(connection, pool).ok();
-        match pool.and_then(|pool| target_of(&pool, NAMED_IN_THE_TARGET)) {
+        let question = |connection: &Connect| StoragePool::lookup_by_name(connection, pool)?.get_xml_desc(0);
+        let xml = other_daemons::ask(connection, question).ok();
+        match xml.and_then(|xml| target_of(&xml, NAMED_IN_THE_TARGET)) {
             Some(folder) => Self::Folder(folder),
             None => Self::Paths(HashMap::new()),
         }
@@ -64,24 +69,30 @@ impl VolumePaths {
 
 /// `None` unless the pool is active and has the volume.
 pub fn volume_path(connection: &Connect, (pool, name): &(String, String)) -> Option<WrittenPath> {
-    let pool = StoragePool::lookup_by_name(connection, pool).ok()?;
-    let volume = StorageVol::lookup_by_name(&pool, name).ok()?;
-    WrittenPath::of(&volume.get_path().ok()?)
+    let question = |connection: &Connect| {
+        let pool = StoragePool::lookup_by_name(connection, pool)?;
+        StorageVol::lookup_by_name(&pool, name)?.get_path()
+    };
+    WrittenPath::of(&other_daemons::ask(connection, question).ok()?)
 }
 
-/// The folder of an active pool that has one.
-pub fn pool_folder(connection: &Connect, pool: &str) -> Option<HostPath> {
-    let pool = StoragePool::lookup_by_name(connection, pool).ok()?;
-    if !pool.is_active().ok()? {
-        return None;
+/// The folder of an active pool that has one. It fails if libvirt cannot reach its storage daemon.
+pub fn pool_folder(connection: &Connect, pool: &str) -> Result<Option<HostPath>, Error> {
+    let question = |connection: &Connect| {
+        let pool = StoragePool::lookup_by_name(connection, pool)?;
+        let xml = pool.get_xml_desc(0)?;
+        Ok(pool.is_active()?.then_some(xml))
+    };
+    match other_daemons::ask(connection, question) {
+        Ok(xml) => Ok(xml.and_then(|xml| target_of(&xml, BACKED_BY_A_FOLDER)?.parse().ok())),
+        Err(error) if is_of_the_transport(&error) => Err(error),
+        Err(_) => Ok(None),
     }
-    target_of(&pool, BACKED_BY_A_FOLDER)?.parse().ok()
 }
 
 /// The pool's target, if it is of one of these types.
-fn target_of(pool: &StoragePool, types: &[&str]) -> Option<String> {
-    let xml = pool.get_xml_desc(0).ok()?;
-    let document = roxmltree::Document::parse(&xml).ok()?;
+fn target_of(xml: &str, types: &[&str]) -> Option<String> {
+    let document = roxmltree::Document::parse(xml).ok()?;
     let root = document.root_element();
     if !types.contains(&root.attribute("type")?) {
         return None;
