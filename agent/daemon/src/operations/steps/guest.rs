@@ -28,7 +28,6 @@ pub async fn await_ready(step: &StepContext<'_>, checks: &Ready) -> Result<(), P
     let record = step.plan().record_of(workspace).or(recorded.as_deref());
     let spec = record.map(|record| &record.spec);
     let mut watch = ReadinessWatch::new(workspace, checks, spec, beginning(step));
-    step.begin_to_act();
     let result = look_until_decided(step, checks, &mut watch).await;
     if let Some(warning) = watch.warning() {
         step.handle().warn(warning);
@@ -44,7 +43,7 @@ fn beginning(step: &StepContext<'_>) -> Beginning {
         let target = operation.targets.iter().find(|target| target.name == *workspace);
         has_booted && target.is_some_and(|target| target.state_before != Some(State::Saved))
     });
-    if has_booted_cold && step.is_first_attempt() {
+    if has_booted_cold && !step.is_recovering() {
         Beginning::JustAfterColdBoot
     } else {
         Beginning::AnyTime
