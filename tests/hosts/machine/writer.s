@@ -18,6 +18,7 @@
         # The disk's registers, counted from its first port.
         .equ FEATURES, 4
         .equ QUEUE_PAGE, 8
+        .equ QUEUE_SIZE, 12
         .equ QUEUE_NOTIFY, 16
         .equ DEVICE_STATUS, 18
         .equ FEATURE_FLUSH, 1 << 9
@@ -26,12 +27,11 @@
         .equ WRITE, 1
         .equ FLUSH, 4
 
-        # A queue of 256 entries takes three pages. One request's header, result and data follow it.
+        # One request's header and result, the queue, and the request's data.
+        .equ HEADER, 0x600
+        .equ RESULT, 0x610
         .equ DESCRIPTORS, 0x1000
-        .equ AVAILABLE, 0x2000
-        .equ USED, 0x3000
-        .equ HEADER, 0x4000
-        .equ RESULT, 0x4010
+        .equ QUEUE_END, 0x7000
         .equ BLOCK, 0x8000
         .equ BLOCK_BYTES, 0x8000
 
@@ -52,15 +52,13 @@ _start:
         cld
         sti
 
-        mov di, DESCRIPTORS
-        mov cx, RESULT - DESCRIPTORS
+        mov di, HEADER
+        mov cx, QUEUE_END - HEADER
         rep stosb
         mov si, offset chain
         mov di, DESCRIPTORS
         mov cx, 3 * 16
         rep movsb
-        # This flag asks for no interrupts.
-        mov byte ptr [AVAILABLE], 1
 
         # The BIOS finds the second virtio disk, lets it reach memory, and reads its first port.
         mov ax, 0xb102
@@ -81,6 +79,13 @@ _start:
         tell DEVICE_STATUS, al, 0
         tell DEVICE_STATUS, al, DRIVER_FOUND
         tell FEATURES, eax, FEATURE_FLUSH
+        # The ring of requests follows the descriptors, of which there are 256 or 1024. From here on, BX points to it.
+        lea dx, [bp + QUEUE_SIZE]
+        in ax, dx
+        imul bx, ax, 16
+        add bx, DESCRIPTORS
+        # This flag asks for no interrupts.
+        mov byte ptr [bx], 1
         tell QUEUE_PAGE, eax, DESCRIPTORS/0x1000
         tell DEVICE_STATUS, al, DRIVER_READY
 
@@ -129,11 +134,12 @@ halt:   hlt
 
 # Hands the chain to the disk and waits for it. After an error, the guest does nothing more.
 request:
-        inc word ptr [AVAILABLE + 2]
+        inc word ptr [bx + 2]
         tell QUEUE_NOTIFY, ax, 0
 1:      hlt
-        mov ax, [USED + 2]
-        cmp ax, [AVAILABLE + 2]
+        # The ring of answers is on the next page. Each ring counts its entries in its second word.
+        mov ax, [bx + 0x1000 + 2]
+        cmp ax, [bx + 2]
         jne 1b
         cmp byte ptr [RESULT], 0
         jne halt
