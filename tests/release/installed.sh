@@ -55,7 +55,7 @@ drain_and_resume() {
     setting hostler-guests.service ExecStop | sh -e
     [[ $(virsh domstate dev) == "shut off" ]]
     setting hostler-guests.service ExecStart | sh -e
-    timeout 60 sh -c 'until hostler history dev --limit 1 | grep "resume.*succeeded"; do sleep 0.2; done'
+    hostler wait "$(hostler history dev --json | jq --raw-output '.operations[0] | select(.verb == "resume").id')"
     [[ $(virsh domstate dev) == running ]]
 }
 

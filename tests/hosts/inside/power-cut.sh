@@ -7,7 +7,7 @@
 BLOCK_BYTES=32768
 WORKSPACES=/var/lib/hostler/workspaces
 # Nobody flushes this file, so its loss shows that the cut was a real one.
-UNFLUSHED=/var/lib/hostler/unflushed
+UNFLUSHED=/root/unflushed
 
 start_guest() {
     local marker
