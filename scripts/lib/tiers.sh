@@ -34,7 +34,8 @@ STANDARD_TESTS=(
     # update and restart.
     'e2e::plans::update_creates_*'
     'e2e::plans::restart_boots_*'
-    # host drain and resume.
+    # host info, drain and resume.
+    'e2e::capabilities::host_info_*'
     'e2e::supervisor::a_drain_*'
     # detach-disk and resize-disk.
     'e2e::disks::a_managed_disk_that_was_detached_*'
