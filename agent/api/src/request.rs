@@ -33,8 +33,6 @@ pub struct HostSubmission {
     pub request_id: Option<String>,
     pub dry_run: bool,
     pub no_wait: bool,
-    /// The host is going down.
-    pub for_shutdown: bool,
 }
 
 impl HostSubmission {
@@ -48,7 +46,6 @@ impl HostSubmission {
             request_id: None,
             dry_run: false,
             no_wait: false,
-            for_shutdown: false,
         }
     }
 
@@ -72,20 +69,22 @@ impl TryFrom<&v1::DrainHostRequest> for HostSubmission {
     type Error = Invalid;
 
     fn try_from(request: &v1::DrainHostRequest) -> Result<Self, Invalid> {
-        let hibernate = request.hibernate;
+        let (hibernate, for_shutdown) = (request.hibernate, request.for_shutdown);
         if hibernate && request.force {
             return Err(Invalid::new("give only one of `force` and `hibernate`"));
         }
         let (force, timeout) = shutdown(request.force, request.never_force, request.timeout)?;
         Ok(Self {
-            task: Task::Drain { hibernate },
+            task: Task::Drain {
+                hibernate,
+                for_shutdown,
+            },
             ceiling: ceiling(request.max_disruption)?,
             force,
             timeout,
             request_id: key("request_id", &request.request_id)?,
             dry_run: request.dry_run,
             no_wait: request.no_wait,
-            for_shutdown: request.for_shutdown,
         })
     }
 }

@@ -17,7 +17,7 @@ keywords! {
     Duty {
         /// Its guest has crashed.
         Restart = "restart",
-        /// The host has booted.
+        /// The host has booted, and it has `autostart` or its `host resume --keep-trying` has failed.
         Boot = "boot",
     }
 }

@@ -214,6 +214,8 @@ pub enum Task {
     /// One workspace's part of `host drain`.
     Drain {
         hibernate: bool,
+        /// The host is going down, so the guest will end whatever becomes of this request.
+        for_shutdown: bool,
     },
     /// One workspace's part of `host resume`.
     Resume {
@@ -257,8 +259,12 @@ impl Task {
     pub fn asks_to_hibernate(&self) -> bool {
         matches!(
             self,
-            Self::Stop { hibernate: true, .. } | Self::Drain { hibernate: true }
+            Self::Stop { hibernate: true, .. } | Self::Drain { hibernate: true, .. }
         )
+    }
+
+    pub fn is_for_shutdown(&self) -> bool {
+        matches!(self, Self::Drain { for_shutdown: true, .. })
     }
 
     /// The data disks that it declares.

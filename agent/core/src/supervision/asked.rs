@@ -41,7 +41,6 @@ impl OperationEnd<'_> {
         self.operation.status == Status::Succeeded
     }
 
-    /// Whether the caller has taken the request back, or the agent restarted before it began.
     fn was_cancelled(&self) -> bool {
         self.operation.status == Status::Cancelled
     }
@@ -70,7 +69,9 @@ pub fn after_operation(known: Option<PowerRecord>, end: &OperationEnd, time: Hos
         Some(Task::Stop { .. } | Task::Delete { .. }) if end.has_succeeded() || (has_acted && !end.was_cancelled()) => {
             record.wanting(Wanted::Off)
         }
-        Some(Task::Drain { .. }) => after_drain(record, state_before),
+        Some(Task::Drain { for_shutdown, .. }) if *for_shutdown || has_acted || end.has_succeeded() => {
+            after_drain(record, state_before)
+        }
         Some(Task::Start { .. } | Task::Restart | Task::Resume { .. }) if is_started => record.wanting(Wanted::Running),
         Some(Task::Resume { keep_trying }) => after_failed_resume(record, end, *keep_trying),
         Some(Task::Revive) => after_revival(record, end, is_started),
@@ -79,10 +80,11 @@ pub fn after_operation(known: Option<PowerRecord>, end: &OperationEnd, time: Hos
     })
 }
 
-/// A guest that would not stop is remembered too, since the host may go down under it.
+/// A guest that has not stopped is remembered too, since it may still do so, or the host may go down under it. One that
+/// a caller has told to stop is not.
 fn after_drain(record: PowerRecord, state_before: State) -> PowerRecord {
     let ran = matches!(state_before, State::Running | State::Paused | State::Suspended);
-    if ran || record.duty.is_some() {
+    if record.wanted != Wanted::Off && (ran || record.duty.is_some()) {
         record.wanting(Wanted::Drained)
     } else {
         record
@@ -96,7 +98,7 @@ fn after_failed_resume(record: PowerRecord, end: &OperationEnd, keep_trying: boo
     }
     PowerRecord {
         trouble: end.trouble(),
-        duty: (keep_trying && !end.was_cancelled()).then_some(Duty::Boot),
+        duty: keep_trying.then_some(Duty::Boot).or(record.duty),
         ..record
     }
 }
@@ -110,8 +112,8 @@ fn after_revival(record: PowerRecord, end: &OperationEnd, is_started: bool) -> P
             restarts,
             ..record.wanting(Wanted::Running)
         },
-        // The spec no longer asks for it, or somebody has called it off.
-        Some(_) if end.has_succeeded() || end.was_cancelled() => PowerRecord { duty: None, ..record },
+        // The spec no longer asks for it.
+        Some(_) if end.has_succeeded() => PowerRecord { duty: None, ..record },
         Some(_) => PowerRecord {
             restarts,
             trouble: end.trouble(),

@@ -39,7 +39,11 @@ pub fn notice(known: PowerRecord, sighting: Sighting, rule: CrashRule, time: Hos
     } else {
         after_power_off(known, sighting)
     };
-    let is_amiss = record.wanted == Wanted::Running && sighting.state != State::Running;
+    let is_amiss = match record.wanted {
+        Wanted::Running => sighting.state != State::Running,
+        Wanted::Drained => sighting.is_crash(),
+        Wanted::Off => false,
+    };
     let record = PowerRecord {
         trouble: is_amiss.then(|| change.clone()),
         ..record.entered(sighting, time)

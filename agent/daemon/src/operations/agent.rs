@@ -66,7 +66,7 @@ impl Agent {
             metrics,
             interceptor,
         } = parts;
-        let boot_note = settings.state_dir().as_path().join("boot-id");
+        let boot_file = settings.state_dir().as_path().join("boot-id");
         let state_dir = host.config().state_dir.clone();
 
         let tasks = Tasks::default();
@@ -143,7 +143,7 @@ impl Agent {
             host: host.clone(),
             journal: journal.clone(),
             witness: witness.clone(),
-            note: boot_note,
+            boot_file,
         };
         let revival = Revival::new(journal.clone(), intake.clone(), witness.clone(), supervision);
         let supervisor = Supervisor::new(journal.clone(), witness, revival, autostart, tasks.clone());

@@ -8,6 +8,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use hostler_api::{HostSubmission, Submission};
@@ -19,7 +20,7 @@ use hostler_core::problem::Problem;
 use hostler_core::request::{Force, Task, Verb};
 use hostler_core::units::Span;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::intake::{Found, Intake};
 use super::observer::Observer;
@@ -30,6 +31,9 @@ use crate::access::{Caller, Permission};
 use crate::clock::now;
 use crate::host::{Host, wait};
 use crate::journal::Journal;
+
+/// How long a drain waits for its turn at the host's shutdown.
+const LONGEST_QUEUE: Duration = Duration::from_secs(300);
 
 /// What became of the workspaces.
 #[derive(Default)]
@@ -152,7 +156,7 @@ impl Drainer {
     }
 
     async fn begin(&self, asked: &HostSubmission, name: &Name, caller: &Caller) -> Found {
-        if asked.for_shutdown && !asked.dry_run {
+        if asked.task.is_for_shutdown() && !asked.dry_run {
             self.clear_the_way(name, caller);
         }
         self.send(asked.for_workspace(name), caller).await
@@ -183,12 +187,15 @@ impl Drainer {
     }
 
     async fn see_through(&self, asked: &HostSubmission, name: Name, first: Found, caller: &Caller) -> HostReport {
-        let mut report = HostReport::of(&name, first.ended().await);
-        if report.failed.is_empty() || !asked.for_shutdown {
+        if !asked.task.is_for_shutdown() {
+            return HostReport::of(&name, first.ended().await);
+        }
+        let mut report = HostReport::of(&name, ended_unless_stuck(&first).await);
+        if report.failed.is_empty() {
             return report;
         }
         let second = self.send(the_other_way(asked, &name), caller).await;
-        let HostReport { operations, failed } = HostReport::of(&name, second.ended().await);
+        let HostReport { operations, failed } = HostReport::of(&name, ended_unless_stuck(&second).await);
         report.operations.extend(operations);
         if failed.is_empty() || (!asked.dry_run && self.goes_down_in_grace(&name).await) {
             report.failed.clear();
@@ -219,11 +226,27 @@ impl Drainer {
     }
 }
 
+/// Cancels a drain whose turn does not come, as behind an undo that waits for libvirt.
+async fn ended_unless_stuck(drain: &Found) -> Operation {
+    if let Found::Live(handle) = drain {
+        let mut watcher = handle.watch();
+        let has_begun = watcher.wait_for(|operation| operation.status != Status::Queued);
+        let is_stuck = timeout(LONGEST_QUEUE, has_begun).await.is_err();
+        if is_stuck {
+            handle.cancel();
+        }
+    }
+    drain.ended().await
+}
+
 /// A guest that did not stop is hibernated, and one that could not be hibernated is stopped.
 fn the_other_way(asked: &HostSubmission, name: &Name) -> Submission {
     let hibernate = !asked.task.asks_to_hibernate();
     let other = HostSubmission {
-        task: Task::Drain { hibernate },
+        task: Task::Drain {
+            hibernate,
+            for_shutdown: true,
+        },
         force: if asked.force == Force::Now {
             Force::ByPolicy
         } else {

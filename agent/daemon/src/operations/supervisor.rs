@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use hostler_core::names::Name;
+use hostler_core::problem::Problem;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,8 @@ use super::autostart::Autostart;
 use super::revival::Revival;
 use super::tasks::Tasks;
 use super::witness::Witness;
-use crate::host::{HostError, Wakeup};
+use crate::errors::with_causes;
+use crate::host::Wakeup;
 use crate::journal::Journal;
 
 /// How soon a look that failed is tried again.
@@ -69,13 +71,10 @@ impl Supervisor {
     }
 
     /// What fails stays due.
-    async fn catch_up(&mut self) -> Result<(), HostError> {
+    async fn catch_up(&mut self) -> Result<(), Problem> {
         if self.is_look_at_all_due {
             self.witness.look_at_all().await?;
             self.is_look_at_all_due = false;
-            if let Some(autostart) = self.autostart.take() {
-                autostart.run().await;
-            }
             for record in self.journal.records() {
                 self.tend(&record.name);
             }
@@ -84,6 +83,11 @@ impl Supervisor {
             self.witness.look(&name).await?;
             self.tend(&name);
             self.due.remove(&name);
+        }
+        if let Some(autostart) = &self.autostart {
+            let result = autostart.run().await;
+            result.inspect_err(|error| tracing::error!("cannot autostart yet: {}", with_causes(error)))?;
+            self.autostart = None;
         }
         Ok(())
     }

@@ -120,7 +120,8 @@ impl Witness {
         NewPowerRecords { records, _turn: turn }
     }
 
-    /// Compares the workspace's guest with its record. One that an operation is changing is touched when that ends.
+    /// Compares the workspace's guest with its record, and writes a difference into the history. One that an operation is
+    /// changing is left for the look that follows that operation's end.
     pub async fn look(&self, name: &Name) -> Result<(), HostError> {
         let Some(record) = self.journal.record(name).filter(|record| record.is_current()) else {
             return Ok(());
@@ -160,8 +161,8 @@ impl Witness {
         Ok(())
     }
 
-    /// Looks at each workspace that may differ from its record. Those that are down need no look of their own, unless
-    /// they were in another state before.
+    /// Compares every workspace with its record. One list of the domains settles it for those that were and are down.
+    /// Each of the others gets a look, since the list shows neither a reason nor a new QEMU process.
     pub async fn look_at_all(&self) -> Result<(), HostError> {
         let listed = self.host.list().await?;
         let states: BTreeMap<&str, State> = listed.iter().map(|domain| (&*domain.uuid, domain.state)).collect();
@@ -197,7 +198,7 @@ impl Witness {
         self.host.sighting(workspace.domain_name()).await
     }
 
-    /// Changes the power records of these workspaces, all at once.
+    /// Changes the power records of these workspaces, all at once and with no entry in the history.
     pub async fn change(
         &self,
         names: &[Name],

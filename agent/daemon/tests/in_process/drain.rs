@@ -7,7 +7,7 @@ use hostler_core::domain::State;
 use hostler_core::operation::Status;
 use hostler_core::power::Wanted;
 use hostler_core::problem::Reason;
-use hostler_core::request::Task;
+use hostler_core::request::{Disruption, Task};
 use hostler_fake_host::{Delay, READY};
 use hostlerd::access::{Caller, ClientRule, Rules};
 use hostlerd::operations::HostReport;
@@ -19,14 +19,14 @@ use crate::requests::*;
 use crate::rig::{DEAF, HEALTHY, Rig, admitted, assert_ended, at_step, caller, outline, pass, soon};
 
 fn drain() -> HostSubmission {
-    HostSubmission::new(Task::Drain { hibernate: false })
+    HostSubmission::new(DRAIN)
 }
 
 fn drain_for_shutdown() -> HostSubmission {
-    HostSubmission {
+    HostSubmission::new(Task::Drain {
+        hibernate: false,
         for_shutdown: true,
-        ..drain()
-    }
+    })
 }
 
 fn resume() -> HostSubmission {
@@ -241,6 +241,8 @@ async fn a_workspace_that_does_not_resume_stays_drained_and_is_tried_again_only_
     rig.host.files().unmount("/srv/pool");
     let patiently = HostSubmission::new(Task::Resume { keep_trying: true });
     assert_eq!(failed(&run(&rig, patiently).await), ["dev"]);
+    // A plain resume that fails does not end those tries.
+    run(&rig, resume()).await;
     pass(30).await;
     rig.host.files().mount("/srv/pool");
     pass(5).await;
@@ -263,6 +265,74 @@ async fn guests_come_back_though_libvirt_was_away_at_the_shutdown_and_is_late_at
     rig.host.libvirtd().start();
     pass(10).await;
     assert_eq!(states(&rig, ["dev", "off"]), [State::Running, State::Off]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_that_a_caller_has_told_to_stop_does_not_come_back() {
+    let mut rig = Rig::new().await;
+    create_protected_and_deaf(&rig, "dev").await;
+    assert_ended(&rig.run(stop("dev")).await, Status::Failed, "did not shut down");
+    assert_eq!(failed(&run(&rig, drain_for_shutdown()).await), [""; 0]);
+    rig.reboot().await;
+    assert_eq!(run(&rig, resume()).await.operations, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_is_refused_leaves_the_guest_supervised() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "restart": "on-crash" })).await;
+    let too_gentle = HostSubmission {
+        ceiling: Some(Disruption::Live),
+        ..drain()
+    };
+    assert_eq!(failed(&run(&rig, too_gentle).await), ["dev"]);
+    rig.host.guest("dev").crash();
+    pass(5).await;
+    assert_eq!(states(&rig, ["dev"]), [State::Running]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_whose_restart_the_shutdown_cancels_comes_back() {
+    let mut rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({ "restart": "on-crash" })).await;
+    rig.host.guest("dev").kill_qemu();
+    pass(1).await;
+    // The restart is still being planned when the shutdown begins.
+    rig.host.libvirtd().freeze();
+    pass(5).await;
+    run(&rig, drain_for_shutdown()).await;
+    rig.host.libvirtd().start();
+    rig.reboot().await;
+    assert_eq!(subjects(&run(&rig, resume()).await), ["dev"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_shutdown_ends_though_the_drains_turn_never_comes() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({})).await;
+    rig.faults.set([(At::Kind("record"), Fault::Hang)]);
+    rig.submit(label("dev", "team", "data")).await;
+    rig.faults.hang().await;
+    let began = Instant::now();
+    assert_eq!(failed(&run(&rig, drain_for_shutdown()).await), ["dev"]);
+    assert_eq!(began.elapsed().as_secs(), 300 + 300 + 120);
+    assert_eq!(rig.power("dev").wanted, Wanted::Drained);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drained_workspace_with_autostart_is_still_resumed_after_the_agent_has_given_up() {
+    let mut rig = Rig::new().await;
+    rig.host.files().mount("/srv/pool");
+    let spec = json!({ "autostart": true, "storage": { "dir": "/srv/pool" } });
+    rig.create("dev", HEALTHY, spec).await;
+    run(&rig, drain()).await;
+    rig.host.files().unmount("/srv/pool");
+    rig.reboot().await;
+    pass(3600).await;
+    assert!(rig.power("dev").why_down().unwrap().contains("given up"));
+    rig.host.files().mount("/srv/pool");
+    run(&rig, resume()).await;
+    assert_eq!(states(&rig, ["dev"]), [State::Running]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -66,7 +66,7 @@ fn story() -> Vec<Request> {
         task("dev", Task::Restart),
         hibernate("dev"),
         start("dev"),
-        task("dev", Task::Drain { hibernate: false }),
+        task("dev", DRAIN),
         task("dev", Task::Resume { keep_trying: false }),
         stop("dev"),
         rebuild_with("dev", json!({ "image": "next" })),

@@ -112,6 +112,11 @@ pub fn hibernate(name: &str) -> Request {
     )
 }
 
+pub const DRAIN: Task = Task::Drain {
+    hibernate: false,
+    for_shutdown: false,
+};
+
 pub fn rebuild(name: &str) -> Request {
     task(name, Task::Rebuild { spec: None })
 }

@@ -237,7 +237,7 @@ async fn a_guest_that_crashes_before_its_start_has_ended_is_restarted_too() {
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_is_called_off_by_whoever_takes_the_guest_in_hand() {
-    let drain = task("dev", Task::Drain { hibernate: false });
+    let drain = task("dev", DRAIN);
     for request in [Some(stop("dev")), Some(unset("dev", "restart")), Some(drain), None] {
         let rig = running(on_crash()).await;
         rig.host.guest("dev").crash();

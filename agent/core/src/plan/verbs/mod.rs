@@ -100,7 +100,7 @@ fn of_task<'a>(request: &'a Request, task: &'a Task) -> Box<dyn VerbPlanner + 'a
             drive: target.as_ref(),
         }),
         Task::EjectIso { target } => Box::new(eject_iso::EjectIso { drive: target.as_ref() }),
-        Task::Drain { hibernate: _ } => Box::new(stop::Stop { if_exists: true }),
+        Task::Drain { .. } => Box::new(stop::Stop { if_exists: true }),
         Task::Resume { keep_trying: _ } => Box::new(resume::StartIfDue::Drained),
         Task::Revive => Box::new(resume::StartIfDue::OnDuty),
     }

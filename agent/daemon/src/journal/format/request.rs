@@ -110,7 +110,7 @@ stored_enum! {
         Release = "release",
         InsertIso { iso: PlainName, target: Option<DriveName> } = "insert-iso",
         EjectIso { target: Option<DriveName> } = "eject-iso",
-        Drain { hibernate: bool } = "drain",
+        Drain { hibernate: bool, for_shutdown: bool } = "drain",
         Resume { keep_trying: bool } = "resume",
         Revive = "revive",
     }

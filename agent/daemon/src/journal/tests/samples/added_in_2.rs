@@ -107,8 +107,20 @@ pub fn pending() -> Vec<Pending> {
         update(None, vec![value("memory"), value("cloud_init")]),
         update(Some(restarted("never")), vec![value("autostart")]),
         update(Some(restarted("on-crash")), Vec::new()),
-        Request::plain(value("dev"), Task::Drain { hibernate: true }),
-        Request::plain(value("dev"), Task::Drain { hibernate: false }),
+        Request::plain(
+            value("dev"),
+            Task::Drain {
+                hibernate: true,
+                for_shutdown: true,
+            },
+        ),
+        Request::plain(
+            value("dev"),
+            Task::Drain {
+                hibernate: false,
+                for_shutdown: false,
+            },
+        ),
         Request::plain(value("dev"), Task::Resume { keep_trying: true }),
         Request::plain(value("dev"), Task::Resume { keep_trying: false }),
         Request::plain(value("dev"), Task::Revive),
