@@ -6,7 +6,8 @@
 
 BLOCK_BYTES=32768
 WORKSPACES=/var/lib/hostler/workspaces
-# Nobody flushes this file, so its loss shows that the cut was a real one.
+# Nobody flushes this file, so its loss shows that the cut was a real one. Each round has a new one, since ext4 flushes
+# a file that is overwritten.
 UNFLUSHED=/root/unflushed
 
 start_guest() {
@@ -52,7 +53,7 @@ run_into_step() {
 
     virsh --quiet send-key dev "KEY_$round"
     eventually has_printed "flushed $round"
-    echo "round $round" >"$UNFLUSHED"
+    echo "round $round" >"$UNFLUSHED-$round"
 
     echo "$(systemctl show --value --property MainPID hostlerd.service) $3" >/run/freeze
     "submit_$2" "$round" --request-id "cut-$round" --no-wait &
@@ -84,7 +85,7 @@ other_image() {
 check_after_cut() {
     local round=$1 operation state
     await_agent
-    [[ $(cat "$UNFLUSHED" 2>/dev/null) != "round $round" ]] || fail "the cut lost nothing, so it proves nothing"
+    [[ $(cat "$UNFLUSHED-$round" 2>/dev/null) != "round $round" ]] || fail "the cut lost nothing, so it proves nothing"
 
     # The exit code is that of the operation, which may well have been taken back.
     operation=$(timeout 600 hostler wait "cut-$round" --json) || true

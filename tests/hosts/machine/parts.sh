@@ -8,11 +8,10 @@ source "$(dirname "${BASH_SOURCE[0]}")/disks.sh"
 # Each is an operation, and the kind of the step in which the power is cut. There can be at most nine.
 POWER_CUTS=(
     attach:create-disk
-    attach:record
-    create:define
-    rebuild:redefine
-    rebuild:record
     create:boot
+    rebuild:boot
+    attach:record
+    rebuild:record
 )
 
 # fresh_host NAME: a host with Hostler and no workspaces, which is off.
