@@ -40,10 +40,16 @@ pub struct Domains {
 }
 
 impl Domains {
-    pub fn new(connections: &Connections, events: LibvirtEvents, logs: ConsoleLogs, volumes: Volumes) -> Self {
+    pub fn new(
+        uri: &str,
+        connections: &Connections,
+        events: LibvirtEvents,
+        logs: ConsoleLogs,
+        volumes: Volumes,
+    ) -> Self {
         Self {
             queries: Queries::new(connections.clone()),
-            changes: Changes::new(connections.clone()),
+            changes: Changes::new(uri, connections.clone()),
             monitor: Monitor::new(connections.clone()),
             events,
             logs,

@@ -100,7 +100,13 @@ impl RealHost {
 
         Self {
             inventory: InventoryCache::new(surveyor.clone(), calls.clone(), state_dir, probe_timeout),
-            domains: Domains::new(&connections, events.clone(), console_logs.clone(), volumes.clone()),
+            domains: Domains::new(
+                &uri,
+                &connections,
+                events.clone(),
+                console_logs.clone(),
+                volumes.clone(),
+            ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             validator: Validator::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),

@@ -14,6 +14,7 @@ use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
 use super::failure::Failure;
+use super::folders::Folders;
 use super::{read, undefine};
 use crate::host::contract::TpmState;
 use crate::host::error::HostError;
@@ -38,13 +39,16 @@ pub struct Redefined {
 pub struct Changes {
     connections: Connections,
     turns: KeyedLocks<DomainName>,
+    /// `None` for a libvirt on another host.
+    folders: Option<Folders>,
 }
 
 impl Changes {
-    pub fn new(connections: Connections) -> Self {
+    pub fn new(uri: &str, connections: Connections) -> Self {
         Self {
             connections,
             turns: KeyedLocks::default(),
+            folders: Folders::of(uri),
         }
     }
 
@@ -96,13 +100,32 @@ impl Changes {
         self.in_turn(name, action, limit, work).await
     }
 
+    /// Changes the persistent definition in the domain's turn, so that the change outlasts a power cut.
+    async fn change_definition<T: Send + 'static>(
+        &self,
+        name: &str,
+        action: &'static str,
+        work: impl FnOnce(&Connect) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, HostError> {
+        let folders = self.folders.clone();
+        let work_and_flush = move |connection: &Connect| {
+            let result = work(connection);
+            // The change stands in any case, and an agent that is not root may be unable to open libvirt's folder.
+            if let Some(Err(error)) = folders.map(|folders| folders.flush_definitions()) {
+                tracing::warn!(%error, "cannot flush libvirt's definitions, so a power cut may undo the latest change");
+            }
+            result
+        };
+        self.in_turn(name, action, CHANGE_LIMIT, work_and_flush).await
+    }
+
     pub async fn define(&self, name: &str, xml: &str) -> Result<(), HostError> {
         let xml = xml.to_owned();
         let define = move |connection: &Connect| {
             Handle::define_xml(connection, &xml)?;
             Ok(())
         };
-        self.in_turn(name, "define the domain", CHANGE_LIMIT, define).await
+        self.change_definition(name, "define the domain", define).await
     }
 
     /// Edits the persistent definition as it is now.
@@ -116,14 +139,13 @@ impl Changes {
             let kept = read::persistent_definition(connection, &after)?;
             Ok(Redefined { sent, kept })
         };
-        self.in_turn(name, "change the definition", CHANGE_LIMIT, redefine)
-            .await
+        self.change_definition(name, "change the definition", redefine).await
     }
 
     pub async fn undefine(&self, name: &str, tpm: TpmState) -> Result<(), HostError> {
         let own_name = name.to_owned();
         let work = move |connection: &Connect| undefine::undefine(connection, &own_name, tpm);
-        self.in_turn(name, "undefine the domain", CHANGE_LIMIT, work).await
+        self.change_definition(name, "undefine the domain", work).await
     }
 
     pub async fn boot(&self, name: &str) -> Result<(), HostError> {

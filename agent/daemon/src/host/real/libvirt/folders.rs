@@ -110,6 +110,12 @@ impl Folders {
         }
     }
 
+    /// Flushes the names of the persistent definitions. libvirt flushes a file before it renames it into place, but not
+    /// the rename or a removal, so a power cut would bring back the earlier definition.
+    pub fn flush_definitions(&self) -> io::Result<()> {
+        File::open(&self.persistent)?.sync_all()
+    }
+
     fn ids(&self) -> io::Result<[FileId; 2]> {
         Ok([self.persistent.metadata()?, self.live.metadata()?].map(|folder| paths::id_of(&folder)))
     }
