@@ -7,11 +7,15 @@ source "$(dirname "${BASH_SOURCE[0]}")/disks.sh"
 
 # Each is an operation, and the kind of the step in which the power is cut. There can be at most nine.
 POWER_CUTS=(
-    attach:create-disk
+    create:create-root
+    create:define
     create:boot
+    rebuild:redefine
     rebuild:boot
-    attach:record
     rebuild:record
+    attach:create-disk
+    attach:plug-disk
+    attach:record
 )
 
 # fresh_host NAME: a host with Hostler and no workspaces, which is off.

@@ -120,9 +120,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
 
 /// Blocks.
 fn remove(path: &Path) -> io::Result<()> {
-    // The folder is flushed, so that a power cut does not bring back a description that was withdrawn.
-    let removed = files::remove_with_partial(path).and_then(|()| files::sync_parent(path));
-    match removed {
+    match files::remove_with_partial(path) {
         Err(error) if paths::is_absent(&error) => Ok(()),
         result => result,
     }

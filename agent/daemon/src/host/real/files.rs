@@ -55,8 +55,17 @@ pub fn remove_if_present(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Removes a file, and what an attempt to make it has left.
+/// Removes a file, and what an attempt to make it has left, so that a power cut brings back neither.
 pub fn remove_with_partial(path: &Path) -> io::Result<()> {
     remove_if_present(&partial(path))?;
-    remove_if_present(path)
+    remove_if_present(path)?;
+    sync_removal(path)
+}
+
+/// Flushes the removal of `path`, unless its folder is gone too.
+pub fn sync_removal(path: &Path) -> io::Result<()> {
+    match sync_parent(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }

@@ -222,7 +222,8 @@ fn remove_folder(folder: &Path) -> io::Result<()> {
     files::remove_if_present(&folder.join(NVRAM_FILE))?;
     console::remove_logs_in(folder)?;
     match fs::remove_dir(folder) {
+        Ok(()) => files::sync_removal(folder),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::DirectoryNotEmpty) => Ok(()),
-        result => result,
+        Err(error) => Err(error),
     }
 }
