@@ -122,7 +122,8 @@ fn a_setting_changed_by_hand_stays_until_a_spec_is_given_and_a_lost_domain_is_de
     let host = Host::session();
     host.create_stopped("dev", "");
     let (uuid, root) = (host.uuid("dev"), host.disk_file("dev", "root"));
-    host.define(host.saved_xml("dev").replace(">1</vcpu>", ">3</vcpu>"));
+    let with_three_cpus = host.saved_xml("dev").replace(">1</vcpu>", ">3</vcpu>");
+    host.define(with_three_cpus.replace("cores='1'", "cores='3'"));
     host.run("start dev").ok();
     assert_has(&host.xml("dev"), ">3</vcpu>");
     assert_eq!(item(&host.get("dev")["differences"], "key", "cpus")["declared"], "1");
