@@ -370,6 +370,18 @@ impl ObservedWorkspace {
     }
 }
 
+/// libvirt's networks.
+#[derive(Clone, Debug, Default)]
+pub enum Networks {
+    /// The request boots nothing.
+    #[default]
+    NotNeeded,
+    /// libvirt has no network driver, or cannot reach it.
+    Unlisted,
+    /// Whether each is active.
+    Listed(BTreeMap<String, bool>),
+}
+
 /// All that one plan is made from.
 #[derive(Clone, Debug, Default)]
 pub struct World {
@@ -383,8 +395,7 @@ pub struct World {
     pub images_in_use: BTreeSet<Digest>,
     /// The upload that the request names has arrived.
     pub uploaded: bool,
-    /// Whether each libvirt network is active. `None` where libvirt cannot list them.
-    pub networks: Option<BTreeMap<String, bool>>,
+    pub networks: Networks,
     /// The networks on which a NIC has a VLAN tag, or is to get one.
     pub vlan_networks: BTreeMap<String, Network>,
     /// `None` for a request that cannot depend on them.

@@ -223,7 +223,7 @@ impl Host for FakeHost {
     }
 
     async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {
-        let list = |machine: &mut Machine| Ok(Some(machine.domains.networks().clone()));
+        let list = |machine: &mut Machine| Ok(machine.domains.networks().cloned());
         self.shared.call(list).await
     }
 

@@ -14,7 +14,7 @@ use crate::units::keywords;
 const FIRST_WITH_MAXIMUM_CPU: Version = Version::new(7, 1);
 const FIRST_WITH_VIRTIOFS_IN_A_SESSION: Version = Version::new(10, 0);
 /// No earlier libvirt saves a guest that has a virtiofs share. In a later one, virtiofsd has the last word.
-const FIRST_THAT_MAY_SAVE_VIRTIOFS: Version = Version::new(10, 1);
+const FIRST_THAT_MAY_SAVE_VIRTIOFS: Version = Version::new(10, 5);
 const FIRST_WITH_BRIDGE_VLANS: Version = Version::new(11, 0);
 
 #[derive(Clone, Debug, PartialEq)]

@@ -34,8 +34,10 @@ impl Definition {
         self.tree().first("devices/emulator").map(Element::content)
     }
 
-    pub fn has_shares(&self) -> bool {
-        self.tree().first("devices/filesystem").is_some()
+    /// A share or a device of the host has state that QEMU may be unable to save.
+    pub fn has_device_that_may_block_hibernation(&self) -> bool {
+        let mut devices = self.tree().first("devices").into_iter().flat_map(Element::elements);
+        devices.any(|device| matches!(device.name(), "filesystem" | "hostdev") || device.has("type", "hostdev"))
     }
 
     /// The features that its CPU and its devices need.
@@ -86,4 +88,23 @@ fn tagged_nic(interface: &Element) -> Option<TaggedNic> {
         _ => Attachment::Other,
     };
     Some(TaggedNic { tag, attachment })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_and_devices_of_the_host_may_block_hibernation() {
+        let cases = [
+            ("<filesystem type='mount'/>", true),
+            ("<hostdev mode='subsystem' type='pci'/>", true),
+            ("<interface type='hostdev'/>", true),
+            ("<interface type='user'/>", false),
+        ];
+        for (device, expected) in cases {
+            let definition = Definition::parse(&format!("<domain><devices>{device}</devices></domain>")).unwrap();
+            assert_eq!(definition.has_device_that_may_block_hibernation(), expected, "{device}");
+        }
+    }
 }

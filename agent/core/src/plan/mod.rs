@@ -11,7 +11,7 @@
 //! | `desired` | The record and the persistent definition as they should be, and the files that they need |
 //! | `diff` | Where two views of a domain disagree. Drift and pending changes are the same comparison |
 //! | `course` | How each difference reaches the guest. This is the stage that asks policy |
-//! | `support` | A refusal, if the course needs something that the host lacks |
+//! | `host_support` | A refusal, if the course needs something that the host lacks |
 //! | `order`, `effects` | The course as steps for the executor, and as data for policy and callers |
 //!
 //! Each stage is a function from values to values, and planning changes nothing. `workspace` calls them in turn.
@@ -24,6 +24,7 @@ mod desired;
 mod diff;
 mod effects;
 mod facts;
+mod host_support;
 mod intent;
 pub mod needs;
 mod order;
@@ -35,7 +36,6 @@ pub mod rules;
 mod section;
 mod step;
 mod stores;
-mod support;
 mod verbs;
 mod workspace;
 

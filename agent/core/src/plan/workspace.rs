@@ -11,7 +11,7 @@ use super::policy_log::PolicyLog;
 use super::report::Target;
 use super::section::Section;
 use super::verbs::{self, VerbPlanner};
-use super::{effects, order, support};
+use super::{effects, host_support, order};
 use crate::difference::Difference;
 use crate::domain::State;
 use crate::effect::When;
@@ -29,7 +29,7 @@ pub fn plan(inputs: Inputs, verb: &dyn VerbPlanner, policy: &mut PolicyLog) -> R
         }
     };
     let (desired, course) = course::decide(inputs, desired, power, &scope, policy)?;
-    support::check(inputs, &desired, &course)?;
+    host_support::check(inputs, &desired, &course)?;
     let cleanup = cleanup::of(inputs, &desired, course.live.as_ref());
     let steps = order::steps(inputs, &desired, &course, &cleanup)?;
     let effects = effects::of_workspace(inputs, &desired, &course, &cleanup, &steps)?;

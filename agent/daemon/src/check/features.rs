@@ -67,6 +67,13 @@ fn check_kvm(report: &mut Report, capabilities: &Capabilities, accelerator: Acce
                 remedy,
             );
         }
+        (Accelerator::Kvm, Some(cause)) if capabilities.kvm == Kvm::WithoutCpuFlag => {
+            report.warning(
+                "KVM",
+                format_args!("libvirt.accelerator asks for it, and {cause}, so guests may hang"),
+                remedy,
+            );
+        }
         (Accelerator::Kvm, Some(cause)) => {
             report.error(
                 "KVM",

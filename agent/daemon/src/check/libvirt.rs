@@ -33,7 +33,7 @@ pub async fn check(
     if let Some(objection) = capabilities.objection_to_agent_user() {
         report.error("user", objection, agent_user::REMEDY);
     }
-    check_default_network(report, settings, host).await;
+    check_default_network(report, settings, host, family).await;
     Some(capabilities)
 }
 
@@ -54,15 +54,22 @@ fn check_versions(report: &mut Report, settings: &Settings, capabilities: &Capab
     }
 }
 
-async fn check_default_network(report: &mut Report, settings: &Settings, host: &dyn Host) {
-    let is_active = host.networks().await.ok().flatten().unwrap_or_default();
-    let Some(nic) = settings.default_nic(Some(&is_active)) else {
+async fn check_default_network(report: &mut Report, settings: &Settings, host: &dyn Host, family: Family) {
+    let listed = host.networks().await.ok().flatten();
+    let Some(nic) = settings.default_nic(listed.as_ref()) else {
         return report.ok("network", "new workspaces get none");
     };
     let Some(name) = nic.network else {
         return report.ok("network", "new workspaces get QEMU's own NAT");
     };
     let needed = "a spec with no `networks` needs it";
+    let Some(is_active) = listed else {
+        return report.warning(
+            "network",
+            format_args!("libvirt cannot list its networks, `{name}` among them, and {needed}"),
+            format_args!("run {}, or set libvirt.default_network", family.start_libvirt()),
+        );
+    };
     match is_active.get(&*name) {
         Some(true) => report.ok("network", format_args!("`{name}` is active")),
         Some(false) => report.warning(

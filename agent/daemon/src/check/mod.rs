@@ -1,7 +1,7 @@
 //! `hostlerd check`: every problem of the host and the settings at once, each with its remedy.
 //!
-//! An error stops the agent or every workspace. A warning stops only those that use the thing it names. Nothing is
-//! changed, so it can run beside the agent.
+//! An error stops the agent or every workspace. A warning stops only those that use the thing it names. It leaves
+//! nothing changed, so it can run beside the agent.
 
 mod certificates;
 mod database;

@@ -37,14 +37,14 @@ const LONGEST_QUEUE: Duration = Duration::from_secs(300);
 
 /// What became of the workspaces.
 #[derive(Default)]
-pub struct HostReport {
+pub struct DrainReport {
     /// In the order of the workspaces' names.
     pub operations: Vec<Operation>,
     /// The workspaces that are not as they were asked to be.
     pub failed: Vec<Name>,
 }
 
-impl HostReport {
+impl DrainReport {
     fn of(name: &Name, operation: Operation) -> Self {
         let has_failed = operation.ended.is_some() && operation.status != Status::Succeeded;
         Self {
@@ -66,24 +66,24 @@ impl HostReport {
 /// A drain or a resume that is under way. It goes on whether or not anybody waits for it.
 pub struct HostChange {
     begun: Vec<(Name, Found)>,
-    report: oneshot::Receiver<HostReport>,
+    report: oneshot::Receiver<DrainReport>,
 }
 
 impl HostChange {
     /// Waits until each workspace's operation is on record.
-    pub async fn accepted(self) -> HostReport {
+    pub async fn accepted(self) -> DrainReport {
         let mut reports = Vec::new();
         for (name, operation) in &self.begun {
             if let Found::Live(handle) = operation {
                 handle.accepted().await;
             }
-            reports.push(HostReport::of(name, operation.current()));
+            reports.push(DrainReport::of(name, operation.current()));
         }
-        HostReport::joined(reports)
+        DrainReport::joined(reports)
     }
 
     /// It never returns if the agent halts first.
-    pub async fn ended(self) -> HostReport {
+    pub async fn ended(self) -> DrainReport {
         match self.report.await {
             Ok(report) => report,
             Err(_) => std::future::pending().await,
@@ -117,10 +117,10 @@ impl Drainer {
         let (sender, report) = oneshot::channel();
         let (drainer, to_follow) = (self.clone(), begun.clone());
         self.tasks.spawn(async move {
-            let follow = |(name, first)| drainer.see_through(&asked, name, first, &caller);
+            let follow = |(name, first)| drainer.follow_to_the_end(&asked, name, first, &caller);
             let reports = join_all(to_follow.into_iter().map(follow)).await;
             // The caller may have hung up.
-            let _ = sender.send(HostReport::joined(reports));
+            let _ = sender.send(DrainReport::joined(reports));
         });
         Ok(HostChange { begun, report })
     }
@@ -157,13 +157,13 @@ impl Drainer {
 
     async fn begin(&self, asked: &HostSubmission, name: &Name, caller: &Caller) -> Found {
         if asked.task.is_for_shutdown() && !asked.dry_run {
-            self.clear_the_way(name, caller);
+            self.cancel_all_but_stops(name, caller);
         }
         self.send(asked.for_workspace(name), caller).await
     }
 
     /// The host's shutdown does not wait for a download, or for a guest to become ready.
-    fn clear_the_way(&self, name: &Name, caller: &Caller) {
+    fn cancel_all_but_stops(&self, name: &Name, caller: &Caller) {
         for handle in self.registry.live_on(name) {
             let may_cancel = handle.read(|operation| caller.check_may_cancel(operation).is_ok());
             if may_cancel && !handle.request().is_stop() {
@@ -186,16 +186,22 @@ impl Drainer {
         }
     }
 
-    async fn see_through(&self, asked: &HostSubmission, name: Name, first: Found, caller: &Caller) -> HostReport {
+    async fn follow_to_the_end(
+        &self,
+        asked: &HostSubmission,
+        name: Name,
+        first: Found,
+        caller: &Caller,
+    ) -> DrainReport {
         if !asked.task.is_for_shutdown() {
-            return HostReport::of(&name, first.ended().await);
+            return DrainReport::of(&name, first.ended().await);
         }
-        let mut report = HostReport::of(&name, ended_unless_stuck(&first).await);
+        let mut report = DrainReport::of(&name, ended_unless_stuck(&first).await);
         if report.failed.is_empty() {
             return report;
         }
         let second = self.send(the_other_way(asked, &name), caller).await;
-        let HostReport { operations, failed } = HostReport::of(&name, ended_unless_stuck(&second).await);
+        let DrainReport { operations, failed } = DrainReport::of(&name, ended_unless_stuck(&second).await);
         report.operations.extend(operations);
         if failed.is_empty() || (!asked.dry_run && self.goes_down_in_grace(&name).await) {
             report.failed.clear();

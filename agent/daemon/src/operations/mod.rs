@@ -44,7 +44,7 @@ pub mod views;
 mod witness;
 
 pub use self::agent::{Agent, AgentParts};
-pub use self::drain::{Drainer, HostChange, HostReport};
+pub use self::drain::{DrainReport, Drainer, HostChange};
 pub use self::events::{Event, EventKind, Events, Subscription};
 pub use self::handle::Handle;
 pub use self::intake::{Found, Intake};

@@ -9,7 +9,7 @@ use hostler_core::capabilities::Capabilities;
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
-use hostler_core::observed::{Description, File, Inventory, Look, ObservedWorkspace, World};
+use hostler_core::observed::{Description, File, Inventory, Look, Networks, ObservedWorkspace, World};
 use hostler_core::plan::needs::{self, Needs};
 use hostler_core::plan::{domain_was_renamed, recorded_facts, rules};
 use hostler_core::problem::{Problem, Reason};
@@ -263,8 +263,9 @@ impl Observer {
             ..World::default()
         };
         if all_needs.iter().any(|needs| needs.networks) {
-            world.networks = self.host.networks().await?;
-            world.default_nic = self.settings.default_nic(world.networks.as_ref());
+            let listed = self.host.networks().await?;
+            world.default_nic = self.settings.default_nic(listed.as_ref());
+            world.networks = listed.map_or(Networks::Unlisted, Networks::Listed);
         }
         Ok(world)
     }

@@ -361,3 +361,12 @@ async fn no_file_is_made_on_a_filesystem_that_squashes_root() {
     assert_refused(&rig, on_nfs, "no_root_squash").await;
     rig.must(creation("dev", json!({}))).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn without_the_network_daemon_only_a_guest_on_one_of_its_networks_is_refused() {
+    let rig = Rig::new().await;
+    rig.host.virsh().stop_network_daemon();
+    let on_default = creation("dev", nic(json!({"network": "default"})));
+    assert_refused(&rig, on_default, "cannot list its networks").await;
+    rig.must(creation("dev", nic(json!({"user": true})))).await;
+}

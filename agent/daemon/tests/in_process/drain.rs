@@ -10,7 +10,7 @@ use hostler_core::problem::Reason;
 use hostler_core::request::{Disruption, Task};
 use hostler_fake_host::{Delay, READY};
 use hostlerd::access::{Caller, ClientRule, Rules};
-use hostlerd::operations::HostReport;
+use hostlerd::operations::DrainReport;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -33,21 +33,21 @@ fn resume() -> HostSubmission {
     HostSubmission::new(Task::Resume { keep_trying: false })
 }
 
-async fn run_as(rig: &Rig, caller: Caller, submission: HostSubmission) -> HostReport {
+async fn run_as(rig: &Rig, caller: Caller, submission: HostSubmission) -> DrainReport {
     let change = rig.agent().drainer().submit(submission, caller).await.unwrap();
     soon(change.ended()).await
 }
 
-async fn run(rig: &Rig, submission: HostSubmission) -> HostReport {
+async fn run(rig: &Rig, submission: HostSubmission) -> DrainReport {
     run_as(rig, caller(), submission).await
 }
 
-fn subjects(report: &HostReport) -> Vec<&str> {
+fn subjects(report: &DrainReport) -> Vec<&str> {
     let subjects = report.operations.iter().map(|operation| operation.subject.as_deref());
     subjects.map(Option::unwrap).collect()
 }
 
-fn failed(report: &HostReport) -> Vec<&str> {
+fn failed(report: &DrainReport) -> Vec<&str> {
     report.failed.iter().map(|name| &**name).collect()
 }
 

@@ -128,6 +128,11 @@ impl<'a> Virsh<'a> {
             .with(|machine| machine.domains.set_network(network, is_active));
     }
 
+    /// As on a host with modular daemons whose virtnetworkd does not run.
+    pub fn stop_network_daemon(&self) {
+        self.shared.with(|machine| machine.domains.stop_network_daemon());
+    }
+
     /// Makes an active network that is no NAT.
     pub fn net_create(&self, name: &str, network: Network) {
         self.shared

@@ -27,6 +27,7 @@ pub struct Domains {
     tpm_states: BTreeSet<String>,
     /// Whether each network is active.
     networks: BTreeMap<String, bool>,
+    has_network_daemon: bool,
     /// The networks that do more with tags than NAT does.
     vlan_networks: BTreeMap<String, Network>,
     pools: BTreeMap<String, HostPath>,
@@ -43,6 +44,7 @@ impl Default for Domains {
             counts: BTreeMap::new(),
             tpm_states: BTreeSet::new(),
             networks: BTreeMap::from([("default".to_owned(), true)]),
+            has_network_daemon: true,
             vlan_networks: BTreeMap::new(),
             pools: BTreeMap::new(),
             rejected: Vec::new(),
@@ -100,8 +102,12 @@ impl Domains {
         self.tpm_states.contains(uuid)
     }
 
-    pub fn networks(&self) -> &BTreeMap<String, bool> {
-        &self.networks
+    pub fn networks(&self) -> Option<&BTreeMap<String, bool>> {
+        self.has_network_daemon.then_some(&self.networks)
+    }
+
+    pub fn stop_network_daemon(&mut self) {
+        self.has_network_daemon = false;
     }
 
     pub fn set_network(&mut self, name: &str, is_active: bool) {

@@ -2,6 +2,7 @@
 
 use crate::domain::{Definition, State};
 use crate::facts::{Attempt, Facts};
+use crate::observed::Networks;
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Base, Desired, isos, settings};
 use crate::plan::facts::FactsBuilder;
@@ -215,18 +216,29 @@ pub fn check_can_boot(inputs: Inputs, desired: &Desired) -> Result<(), Problem> 
 }
 
 fn check_networks(inputs: Inputs, definition: &Definition) -> Result<(), Problem> {
-    let Some(networks) = &inputs.world().networks else {
-        return Ok(());
-    };
     for nic in definition.interfaces.iter().filter(|nic| nic.on_network) {
         let name = &nic.source;
-        let problem = match networks.get(name) {
-            Some(true) => continue,
-            Some(false) => Problem::wrong_state(format!("the network `{name}` is not active"))
-                .advise(CommandLine::virsh(&["net-start", name]), |start| format!("run {start}")),
-            None => Problem::wrong_state(format!("libvirt has no network `{name}`; see `virsh net-list --all`")),
-        };
-        return Err(problem.about(SubjectKind::Network, name));
+        check_network(&inputs.world().networks, name).map_err(|problem| problem.about(SubjectKind::Network, name))?;
     }
     Ok(())
+}
+
+fn check_network(networks: &Networks, name: &str) -> Result<(), Problem> {
+    let is_active = match networks {
+        Networks::NotNeeded => return Ok(()),
+        Networks::Unlisted => {
+            return Err(Problem::wrong_state(format!(
+                "the guest needs the network `{name}`, and libvirt cannot list its networks; see `hostlerd check`"
+            )));
+        }
+        Networks::Listed(is_active) => is_active.get(name),
+    };
+    match is_active {
+        Some(true) => Ok(()),
+        Some(false) => Err(Problem::wrong_state(format!("the network `{name}` is not active"))
+            .advise(CommandLine::virsh(&["net-start", name]), |start| format!("run {start}"))),
+        None => Err(Problem::wrong_state(format!(
+            "libvirt has no network `{name}`; see `virsh net-list --all`"
+        ))),
+    }
 }

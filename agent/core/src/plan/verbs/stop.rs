@@ -24,10 +24,9 @@ impl VerbPlanner for Stop {
         Needs {
             // Without a record, nothing but the folder says what the workspace is.
             is_urgent: workspace.is_some_and(|workspace| workspace.current_record().is_some()),
-            // Only a share is ever in the way.
             hibernation: workspace
                 .and_then(ObservedWorkspace::live)
-                .is_some_and(Definition::has_shares),
+                .is_some_and(Definition::has_device_that_may_block_hibernation),
             ..Needs::NOTHING
         }
     }

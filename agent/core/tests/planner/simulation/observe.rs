@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hostler_core::domain::State;
 use hostler_core::names::Name;
-use hostler_core::observed::{Inventory, Look, ObservedWorkspace, World};
+use hostler_core::observed::{Inventory, Look, Networks, ObservedWorkspace, World};
 use hostler_core::plan::needs;
 use hostler_core::plan::{self, Approved, Context, Refused};
 use hostler_core::request::{Command, Request};
@@ -60,7 +60,7 @@ fn observe(sim: &Simulation, request: &Request) -> World {
         stored: stored.into_iter().map(|(key, file)| (key, file.size)).collect(),
         images_in_use: sim.images_in_use(),
         uploaded: true,
-        networks: block_on(sim.host.networks()).unwrap(),
+        networks: Networks::Listed(block_on(sim.host.networks()).unwrap().unwrap()),
         vlan_networks: BTreeMap::new(),
         capabilities: block_on(sim.host.capabilities()).ok(),
         default_nic: Some(Nic {

@@ -53,13 +53,12 @@ const STAGES: [(&str, Stage); 4] = [
 ];
 
 /// These come from the kernel, from systemd, and from cloud-init as it reboots for new packages or is terminated.
-const GOING_DOWN: [&str; 7] = [
+const GOING_DOWN: [&str; 6] = [
     "reboot: Restarting system",
     "reboot: Power down",
     "reboot: System halted",
     "systemd-shutdown[",
     "Rebooting after upgrade or install",
-    " received SIGTERM, exiting",
     " resulting in exit. Cause:",
 ];
 
@@ -127,7 +126,9 @@ impl Sign {
         }
         // systemd names a unit by its description, its name or both, and puts colours around that.
         let names_target = has_any(&["Cloud-init target", "cloud-init.target"]);
-        if has_any(&GOING_DOWN) || (names_target && line.contains("Stopped target ")) {
+        // Any service may say this of itself.
+        let is_terminated = line.contains("Cloud-init ") && line.contains(" received SIGTERM, exiting");
+        if has_any(&GOING_DOWN) || is_terminated || (names_target && line.contains("Stopped target ")) {
             return Some(Self::GoingDown);
         }
         if names_target && line.contains("Reached target ") {
@@ -205,6 +206,16 @@ mod tests {
         for (lines, expected) in cases {
             assert_eq!(read(lines).phase, expected, "{lines:#?}");
         }
+    }
+
+    #[test]
+    fn only_cloud_inits_own_termination_ends_the_boot() {
+        let phase_after = |line| read(&[LOCAL, FINAL, line, FINISHED]).phase;
+        assert_eq!(
+            phase_after("Cloud-init 22.4.2 received SIGTERM, exiting..."),
+            Phase::Ending
+        );
+        assert_eq!(phase_after("proxy: received SIGTERM, exiting"), Phase::Finished);
     }
 
     #[test]

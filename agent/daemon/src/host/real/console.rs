@@ -107,7 +107,7 @@ impl ConsoleLogs {
     }
 
     /// Removes the domain's log, if Hostler has put it among libvirt's and not into the workspace's folder.
-    pub async fn remove_among_libvirts(&self, definition: &Definition) -> Result<(), HostError> {
+    pub async fn remove_from_libvirts_folder(&self, definition: &Definition) -> Result<(), HostError> {
         match selinux::console_log(&definition.uuid) {
             Some(log) if definition.console_log.as_ref() == Some(&log) => {
                 self.calls.on_file("remove", &log, remove_log).await

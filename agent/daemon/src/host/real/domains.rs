@@ -119,8 +119,11 @@ impl Domains {
         match domain.state {
             State::Off => {
                 // The log goes first, since nothing names it once the domain is gone.
-                if tpm == TpmState::Delete {
-                    self.logs.remove_among_libvirts(&domain.persistent).await?;
+                let ends_the_workspace = tpm == TpmState::Delete;
+                if ends_the_workspace
+                    && let Err(error) = self.logs.remove_from_libvirts_folder(&domain.persistent).await
+                {
+                    tracing::warn!("the console log of `{name}` stays: {}", with_causes(&error));
                 }
                 self.changes.undefine(name, tpm).await
             }

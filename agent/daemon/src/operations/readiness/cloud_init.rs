@@ -135,7 +135,7 @@ impl CloudInitWatch {
             Phase::Silent | Phase::Disabled => Progress::Waiting(Reason::SilentConsole(why)),
             Phase::Running => Progress::Waiting(Reason::RunningOnConsole(why)),
             Phase::Ending => Progress::Waiting(Reason::Ending),
-            Phase::Finished if self.has_lasted(console) => Progress::Done,
+            Phase::Finished if self.has_stayed_finished(console) => Progress::Done,
             Phase::Finished => Progress::Waiting(Reason::Settling),
         }
     }
@@ -148,7 +148,7 @@ impl CloudInitWatch {
         }
     }
 
-    fn has_lasted(&mut self, console: &ConsoleStatus) -> bool {
+    fn has_stayed_finished(&mut self, console: &ConsoleStatus) -> bool {
         if !self.has_waited {
             return true;
         }

@@ -14,7 +14,7 @@ use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
 use super::failure::Failure;
-use super::folders::Folders;
+use super::folders::{Folders, Kept};
 use super::{read, undefine};
 use crate::host::contract::TpmState;
 use crate::host::error::HostError;
@@ -83,40 +83,55 @@ impl Changes {
         self.connections.call(action, limit, work_in_turn).await
     }
 
-    /// Makes one call on a domain that exists, in its turn. What the call returns on success is of no interest.
-    async fn change<T>(
+    /// Makes one call on a domain that exists, in its turn.
+    async fn change<T: 'static>(
         &self,
         name: &str,
         action: &'static str,
         limit: Duration,
         call: impl FnOnce(&Handle) -> Result<T, Error> + Send + 'static,
     ) -> Result<(), HostError> {
-        let own_name = name.to_owned();
-        let work = move |connection: &Connect| {
-            let domain = Handle::lookup_by_name(connection, &own_name)?;
-            call(&domain)?;
-            Ok(())
-        };
-        self.in_turn(name, action, limit, work).await
+        self.in_turn(name, action, limit, on_domain(name, call)).await
     }
 
-    /// Changes the persistent definition in the domain's turn, so that the change outlasts a power cut.
+    /// `work`, followed by a flush that makes its change outlast a power cut. A call that fails may have changed it too.
+    fn flushing<T, Work: FnOnce(&Connect) -> Result<T, Failure>>(
+        &self,
+        kept: Kept,
+        work: Work,
+    ) -> impl FnOnce(&Connect) -> Result<T, Failure> + use<T, Work> {
+        let folders = self.folders.clone();
+        move |connection: &Connect| {
+            let result = work(connection);
+            // The change stands in any case, and an agent that is not root may be unable to open libvirt's folder.
+            if let Some(folders) = folders
+                && let Err(error) = folders.flush(kept)
+            {
+                tracing::warn!(%error, ?kept, "cannot flush libvirt's folder, so a power cut may undo this change");
+            }
+            result
+        }
+    }
+
     async fn change_definition<T: Send + 'static>(
         &self,
         name: &str,
         action: &'static str,
         work: impl FnOnce(&Connect) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, HostError> {
-        let folders = self.folders.clone();
-        let work_and_flush = move |connection: &Connect| {
-            let result = work(connection);
-            // The change stands in any case, and an agent that is not root may be unable to open libvirt's folder.
-            if let Some(Err(error)) = folders.map(|folders| folders.flush_definitions()) {
-                tracing::warn!(%error, "cannot flush libvirt's definitions, so a power cut may undo the latest change");
-            }
-            result
-        };
-        self.in_turn(name, action, CHANGE_LIMIT, work_and_flush).await
+        let work = self.flushing(Kept::Definitions, work);
+        self.in_turn(name, action, CHANGE_LIMIT, work).await
+    }
+
+    async fn change_saved_memory<T: 'static>(
+        &self,
+        name: &str,
+        action: &'static str,
+        limit: Duration,
+        call: impl FnOnce(&Handle) -> Result<T, Error> + Send + 'static,
+    ) -> Result<(), HostError> {
+        let work = self.flushing(Kept::SavedMemory, on_domain(name, call));
+        self.in_turn(name, action, limit, work).await
     }
 
     pub async fn define(&self, name: &str, xml: &str) -> Result<(), HostError> {
@@ -154,7 +169,8 @@ impl Changes {
 
     /// Starts a guest from its saved memory.
     pub async fn restore(&self, name: &str) -> Result<(), HostError> {
-        self.change(name, "restore the guest", LONG_LIMIT, Handle::create).await
+        self.change_saved_memory(name, "restore the guest", LONG_LIMIT, Handle::create)
+            .await
     }
 
     pub async fn resume(&self, name: &str) -> Result<(), HostError> {
@@ -169,12 +185,13 @@ impl Changes {
 
     pub async fn save_memory(&self, name: &str) -> Result<(), HostError> {
         let save = |domain: &Handle| domain.managed_save(sys::VIR_DOMAIN_SAVE_RUNNING);
-        self.change(name, "save the guest's memory", LONG_LIMIT, save).await
+        self.change_saved_memory(name, "save the guest's memory", LONG_LIMIT, save)
+            .await
     }
 
     pub async fn discard_memory(&self, name: &str, _: &ForcePermit) -> Result<(), HostError> {
         let discard = |domain: &Handle| domain.managed_save_remove(0);
-        self.change(name, "discard the saved memory", CHANGE_LIMIT, discard)
+        self.change_saved_memory(name, "discard the saved memory", CHANGE_LIMIT, discard)
             .await
     }
 
@@ -229,5 +246,18 @@ impl Changes {
         let drive = drive.to_owned();
         let resize = move |domain: &Handle| domain.block_resize(&drive, bytes, sys::VIR_DOMAIN_BLOCK_RESIZE_BYTES);
         self.change(name, "grow the disk", CHANGE_LIMIT, resize).await
+    }
+}
+
+/// Makes `call` on the domain of that name. What it returns on success is of no interest.
+fn on_domain<T, Call: FnOnce(&Handle) -> Result<T, Error>>(
+    name: &str,
+    call: Call,
+) -> impl FnOnce(&Connect) -> Result<(), Failure> + use<T, Call> {
+    let name = name.to_owned();
+    move |connection: &Connect| {
+        let domain = Handle::lookup_by_name(connection, &name)?;
+        call(&domain)?;
+        Ok(())
     }
 }

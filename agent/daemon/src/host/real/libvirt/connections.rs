@@ -146,7 +146,7 @@ pub fn overdue(action: &str, limit: Duration) -> HostError {
 
 /// Whether `error` came from losing libvirtd, and not from the call itself. Blocks.
 fn has_broken(connection: &Connection, error: &Error) -> bool {
-    let is_suspect = failure::is_of_the_transport(error) || !connection.is_alive();
+    let is_suspect = failure::is_transport_error(error) || !connection.is_alive();
     // A daemon that is going down answers with all kinds of errors, so ask it something that cannot fail.
     is_suspect && connection.get_lib_version().is_err()
 }

@@ -33,7 +33,7 @@ pub fn unreachable(error: Error) -> HostError {
 }
 
 /// Whether the call may never have reached the daemon that it was meant for.
-pub fn is_of_the_transport(error: &Error) -> bool {
+pub fn is_transport_error(error: &Error) -> bool {
     error.domain() == ErrorDomain::Rpc && matches!(error.code(), ErrorNumber::SystemError | ErrorNumber::InternalError)
 }
 

@@ -39,6 +39,15 @@ pub struct Folders {
     save_images: PathBuf,
 }
 
+/// What libvirt keeps across a boot of the host.
+#[derive(Clone, Copy, Debug)]
+pub enum Kept {
+    /// An earlier one that came back would disagree with the record.
+    Definitions,
+    /// Memory that came back would be restored over disks that the guest has written to since.
+    SavedMemory,
+}
+
 /// The text of each file that a domain has.
 pub struct Files {
     pub persistent: Option<String>,
@@ -110,10 +119,13 @@ impl Folders {
         }
     }
 
-    /// Flushes the names of the persistent definitions. libvirt flushes a file before it renames it into place, but not
-    /// the rename or a removal, so a power cut would bring back the earlier definition.
-    pub fn flush_definitions(&self) -> io::Result<()> {
-        File::open(&self.persistent)?.sync_all()
+    /// libvirt flushes what it writes into a file, but not that it has made, renamed or removed one.
+    pub fn flush(&self, kept: Kept) -> io::Result<()> {
+        let folder = match kept {
+            Kept::Definitions => &self.persistent,
+            Kept::SavedMemory => &self.save_images,
+        };
+        File::open(folder)?.sync_all()
     }
 
     fn ids(&self) -> io::Result<[FileId; 2]> {

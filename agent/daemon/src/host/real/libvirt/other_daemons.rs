@@ -6,20 +6,20 @@
 use virt::connect::Connect;
 use virt::error::Error;
 
-use super::failure::is_of_the_transport;
+use super::failure::is_transport_error;
 use super::pool::{self, Connection};
 
 /// A question that is lost on the way is asked again over a new connection. If that helps, the old ones are dropped.
 pub fn ask<T>(connection: &Connect, question: impl Fn(&Connect) -> Result<T, Error>) -> Result<T, Error> {
     let lost = match question(connection) {
-        Err(error) if is_of_the_transport(&error) => error,
+        Err(error) if is_transport_error(&error) => error,
         answer => return answer,
     };
     let Ok(new) = Connection::open(&connection.get_uri()?) else {
         return Err(lost);
     };
     let answer = question(&new);
-    if !answer.as_ref().is_err_and(is_of_the_transport) {
+    if !answer.as_ref().is_err_and(is_transport_error) {
         tracing::info!("a daemon of libvirt has restarted, so the connections are opened again");
         pool::retire_open_connections();
     }
@@ -31,7 +31,7 @@ mod tests {
     use super::*;
 
     /// What libvirt says of a daemon that is not there.
-    fn error_of_the_transport() -> Error {
+    fn transport_error() -> Error {
         let folder = tempfile::tempdir().unwrap();
         let uri = format!("qemu+unix:///system?socket={}/absent", folder.path().display());
         Connect::open(Some(&uri)).unwrap_err()
@@ -41,13 +41,13 @@ mod tests {
     fn a_lost_question_is_asked_again_and_the_old_connections_go_only_if_that_helps() {
         let old = Connection::open("test:///default").unwrap();
 
-        let never_answered = ask(&old, |_| Err::<(), _>(error_of_the_transport()));
-        assert!(is_of_the_transport(&never_answered.unwrap_err()));
+        let never_answered = ask(&old, |_| Err::<(), _>(transport_error()));
+        assert!(is_transport_error(&never_answered.unwrap_err()));
         assert!(old.is_worth_keeping());
 
         let answered_anew = ask(&old, |connection| {
             if connection.as_ptr() == old.as_ptr() {
-                return Err(error_of_the_transport());
+                return Err(transport_error());
             }
             connection.list_networks()
         });

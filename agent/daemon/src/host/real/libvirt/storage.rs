@@ -9,7 +9,7 @@ use virt::error::Error;
 use virt::storage_pool::StoragePool;
 use virt::storage_vol::StorageVol;
 
-use super::failure::is_of_the_transport;
+use super::failure::is_transport_error;
 use super::other_daemons;
 
 const BACKED_BY_A_FOLDER: &[&str] = &["dir", "fs", "netfs"];
@@ -85,7 +85,7 @@ pub fn pool_folder(connection: &Connect, pool: &str) -> Result<Option<HostPath>,
     };
     match other_daemons::ask(connection, question) {
         Ok(xml) => Ok(xml.and_then(|xml| target_of(&xml, BACKED_BY_A_FOLDER)?.parse().ok())),
-        Err(error) if is_of_the_transport(&error) => Err(error),
+        Err(error) if is_transport_error(&error) => Err(error),
         Err(_) => Ok(None),
     }
 }

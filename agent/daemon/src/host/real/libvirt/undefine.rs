@@ -11,7 +11,7 @@ use super::failure::{Failure, LibvirtError};
 use super::read;
 use crate::host::contract::TpmState;
 
-/// libvirt 8.9.0. An earlier one rejects the flags about the TPM, and goes by the definition alone.
+/// libvirt 8.9.0, in libvirt's own notation. An earlier one rejects the flags about the TPM, and goes by the definition alone.
 const FIRST_WITH_TPM_FLAGS: u32 = 8_009_000;
 const COMMON_FLAGS: u32 = sys::VIR_DOMAIN_UNDEFINE_KEEP_NVRAM | sys::VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA;
 

@@ -76,13 +76,13 @@ fn check_new_devices(capabilities: &Capabilities, desired: &Desired) -> Result<(
     let before = desired.definition.original().features();
     for feature in definition.features().difference(&before) {
         if let Some(cause) = capabilities.lack_of(*feature) {
-            return Err(Problem::wrong_state(format!("{cause}; {}", way_around(*feature))));
+            return Err(Problem::wrong_state(format!("{cause}; {}", alternative_to(*feature))));
         }
     }
     Ok(())
 }
 
-fn way_around(feature: Feature) -> &'static str {
+fn alternative_to(feature: Feature) -> &'static str {
     match feature {
         Feature::MaximumCpu => "set `cpu_mode = \"baseline\"` in the spec",
         Feature::Tpm => "install it, or set `tpm = false` in the spec",
