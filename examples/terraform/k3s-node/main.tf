@@ -47,7 +47,7 @@ module "node" {
       user_data = "#cloud-config\n${yamlencode({
         packages = ["curl", "qemu-guest-agent"]
         mounts   = [for serial, disk in var.disks : ["UUID=${disk.fs_uuid}", "/srv/${serial}", "xfs", "defaults"]]
-        runcmd   = ["systemctl start qemu-guest-agent", "curl -sfL https://get.k3s.io | sh -"]
+        runcmd   = ["systemctl start qemu-guest-agent", "curl -sfL -o /run/k3s.sh https://get.k3s.io && sh /run/k3s.sh"]
       })}"
     }
   }
