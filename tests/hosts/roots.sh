@@ -10,7 +10,7 @@ HOSTS=$TARGET/hosts
 DEBIAN_11_PACKAGES=(libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils ovmf dnsmasq-base iptables iproute2)
 DEBIAN_13_PACKAGES=(
     # For a whole host.
-    linux-image-amd64 systemd-sysv udev dbus apparmor libvirt-daemon-system busybox-static jq
+    linux-image-amd64 systemd-sysv udev dbus apparmor libvirt-daemon-system busybox-static jq nfs-kernel-server
     # For Hostler.
     libvirt-clients qemu-system-x86 qemu-utils xorriso dnsmasq-base ovmf swtpm swtpm-tools
     # For a lab.

@@ -18,12 +18,12 @@ stop_agent() {
     wait "$agent"
 }
 
-# start_attach_rebuild FOLDER [SPEC_LINE]...: leaves the workspace `dev` running, made from images put into FOLDER.
+# start_attach_rebuild FOLDER: leaves the workspace `dev` running, made from images put into FOLDER.
 start_attach_rebuild() {
     cp "$ONE" "$1/one.img"
     cp "$TWO" "$1/two.img"
     printf '%s\n' "image = '$1/one.img'" "cpus = 1" "memory = '48MiB'" "networks = []" \
-        "ready = { console = 'guest ready' }" "${@:2}" >dev.toml
+        "ready = { console = 'guest ready' }" >dev.toml
     hostler start dev --spec dev.toml
     hostler attach-disk dev --serial home --size 8MiB
     hostler rebuild dev --image "$1/two.img"

@@ -44,16 +44,42 @@ running_image() {
     hostler logs dev | grep --text --only-matching 'marker: .' | tail -n 1 | cut -d ' ' -f 2
 }
 
+# write_in_guest ROUND
+write_in_guest() {
+    virsh --quiet send-key dev "KEY_$1"
+    eventually has_printed "flushed $1"
+    echo "round $1" >"$UNFLUSHED-$1"
+}
+
+# check_that_the_cut_was_real ROUND
+check_that_the_cut_was_real() {
+    [[ $(cat "$UNFLUSHED-$1" 2>/dev/null) != "round $1" ]] || fail "the cut lost nothing, so it proves nothing"
+}
+
+# hibernate_and_wake ROUND
+hibernate_and_wake() {
+    hostler stop dev --hibernate
+    sync
+    hostler start dev
+    write_in_guest "$1"
+}
+
+# check_after_waking ROUND: memory that came back would be older than the guest's disks.
+check_after_waking() {
+    await_agent
+    check_that_the_cut_was_real "$1"
+    expect "the files of saved memory" "$(ls /var/lib/libvirt/qemu/save)" ""
+    hostler start dev
+    check_data "$1"
+}
+
 # run_into_step ROUND OPERATION STEP
 run_into_step() {
     local round=$1
     workspace dev .root.path >/share/old-root
     running_image >/share/old-image
     sync
-
-    virsh --quiet send-key dev "KEY_$round"
-    eventually has_printed "flushed $round"
-    echo "round $round" >"$UNFLUSHED-$round"
+    write_in_guest "$round"
 
     echo "$(systemctl show --value --property MainPID hostlerd.service) $3" >/run/freeze
     "submit_$2" "$round" --request-id "cut-$round" --no-wait &
@@ -85,7 +111,7 @@ other_image() {
 check_after_cut() {
     local round=$1 operation state
     await_agent
-    [[ $(cat "$UNFLUSHED-$round" 2>/dev/null) != "round $round" ]] || fail "the cut lost nothing, so it proves nothing"
+    check_that_the_cut_was_real "$round"
 
     # The exit code is that of the operation, which may well have been taken back.
     operation=$(timeout 600 hostler wait "cut-$round" --json) || true

@@ -21,6 +21,15 @@ check_that_nothing_drains() {
     expect "the drain of the new installation" "$(outcomes dev drain)" "succeeded by acpi"
 }
 
+check_that_an_upgrade_does_not_resume() {
+    systemctl start hostler-guests.service
+    eventually is_running dev
+    hostler host drain
+    dpkg --install /share/hostler.deb
+    expect "the drained guest after an upgrade" "$(workspace dev .wanted)" drained
+    systemctl stop hostler-guests.service
+}
+
 check_that_the_drain_outlasts_a_failed_resume() {
     systemctl stop hostlerd.service
     systemctl start hostler-guests.service
@@ -28,7 +37,7 @@ check_that_the_drain_outlasts_a_failed_resume() {
     systemctl start hostlerd.service
     hostler start dev
     systemctl stop hostler-guests.service
-    expect "the drains" "$(outcomes dev drain)" "succeeded by acpi, succeeded by acpi"
+    expect "the drains" "$(outcomes dev drain)" "succeeded by acpi, succeeded by acpi, succeeded by acpi"
 }
 
 resume_has_failed() {

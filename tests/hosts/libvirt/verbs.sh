@@ -7,8 +7,7 @@ virsh version --daemon | tee version
 grep --quiet "Running against daemon: $1\." version
 
 start_agent hostlerd --config "$LAB_CONFIG"
-# The default for an emulated guest, `maximum`, came with libvirt 7.1.
-start_attach_rebuild "$LAB_FILES" "cpu_mode = 'baseline'"
+start_attach_rebuild "$LAB_FILES"
 folder=$(dirname "$(hostler get dev --json | jq --raw-output .workspace.root.path)")
 [[ -d $folder ]]
 stop_cleanly

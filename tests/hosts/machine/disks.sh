@@ -38,6 +38,8 @@ build_base() {
     tr -d - </proc/sys/kernel/random/uuid >"$root/etc/machine-id"
     : >"$root/etc/resolv.conf"
     systemctl --root "$root" --quiet enable jobs.service
+    # The one part that needs NFS starts it.
+    systemctl --root "$root" --quiet disable nfs-{blkmap,server}.service nfs-client.target rpcbind.{service,socket}
     systemctl --root "$root" --quiet mask "${IDLE_UNITS[@]}"
     # Under emulation, compiling the profiles of programs that are not installed takes minutes, and so does probing QEMU
     # for another architecture.

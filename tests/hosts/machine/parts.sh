@@ -5,11 +5,11 @@
 # shellcheck source=tests/hosts/machine/disks.sh
 source "$(dirname "${BASH_SOURCE[0]}")/disks.sh"
 
-# Each is an operation, and the kind of the step in which the power is cut. There can be at most nine.
+# Each is an operation, and the kind of the step in which the power is cut. There can be at most eight, since a round's
+# number is one digit, and one more round follows them.
 POWER_CUTS=(
     create:create-root
     create:define
-    create:boot
     rebuild:redefine
     rebuild:boot
     rebuild:record
@@ -66,6 +66,7 @@ part_upgrade() {
     cp "$HOSTLER_PACKAGE" "$SHARE/hostler.deb"
     boot
     inside upgrade check_that_nothing_drains
+    inside upgrade check_that_an_upgrade_does_not_resume
     inside upgrade check_that_the_drain_outlasts_a_failed_resume
     cut_power
 }
@@ -91,5 +92,17 @@ part_power_cut() {
         boot
         inside power-cut check_after_cut "$round" "${cut%:*}"
     done
+    inside power-cut hibernate_and_wake $((round + 1))
+    cut_power
+    boot
+    inside power-cut check_after_waking $((round + 1))
+    cut_power
+}
+
+part_storage() {
+    fresh_host storage
+    boot
+    inside storage check_overlays_under_apparmor
+    inside storage check_nfs
     cut_power
 }
