@@ -21,9 +21,14 @@ check_overlays_under_apparmor() {
     qemu-img create -q -f qcow2 -F raw -b /data/base /data/db
 
     message=$(refusal hostler attach-disk dev --serial db --path /data/db --format qcow2)
-    expect_in "an overlay with no extension" "$message" "the backing file of /data/db"
+    expect_in "an overlay with no extension" "$message" "from reading /data/db as"
 
     mv /data/db /data/db.qcow2
+    message=$(refusal hostler attach-disk dev --serial db --path /data/db.qcow2 --format qcow2)
+    expect_in "a backing file with no extension" "$message" "from reading /data/base as"
+
+    mv /data/base /data/base.raw
+    qemu-img rebase -u -F raw -b /data/base.raw /data/db.qcow2
     hostler attach-disk dev --serial db --path /data/db.qcow2 --format qcow2
     hostler stop dev
     hostler start dev

@@ -33,7 +33,7 @@ pub fn bars(folder: &HostPath) -> bool {
     BARRED_PREFIXES.iter().any(|prefix| inside.starts_with(prefix))
 }
 
-/// Whether the helper can read the header of the file, and so learn of its backing file. `real` has no symlinks.
+/// Whether the helper can read the file, as it must to follow a chain through it or to it. `real` has no symlinks.
 pub fn helper_can_read(real: &HostPath) -> bool {
     let path = real.as_path();
     if let Some(first) = first_name_in_a_home(path) {

@@ -294,16 +294,22 @@ async fn under_apparmor_an_overlay_whose_backing_file_libvirt_would_not_find_is_
         .change_capabilities(|host| host.security_driver = SecurityDriver::AppArmor);
     rig.must(creation("dev", json!({}))).await;
     let files = rig.host.files();
-    files.put("/data/base", FakeFile::image("base"));
+    files.put("/data/base.img", FakeFile::image("base"));
+    files.put("/data/plain", FakeFile::image("plain"));
+    files.put("/data/on-plain.qcow2", FakeFile::overlay("/data/plain"));
     for overlay in ["/data/db", "/data/db.qcow2", "/srv/db"] {
-        files.put(overlay, FakeFile::overlay("/data/base"));
+        files.put(overlay, FakeFile::overlay("/data/base.img"));
     }
     files.put("/data/top.qcow2", FakeFile::overlay("/data/db"));
     let attaching =
         |serial: &str, path: &str| attach("dev", json!({"serial": serial, "path": path, "format": "qcow2"}));
 
-    for path in ["/data/db", "/data/top.qcow2"] {
-        assert_refused(&rig, attaching("a", path), "the backing file of /data/db,").await;
+    for (path, unread) in [
+        ("/data/db", "/data/db"),
+        ("/data/top.qcow2", "/data/db"),
+        ("/data/on-plain.qcow2", "/data/plain"),
+    ] {
+        assert_refused(&rig, attaching("a", path), &format!("from reading {unread} as")).await;
     }
     rig.must(attaching("a", "/data/db.qcow2")).await;
     rig.must(attaching("b", "/srv/db")).await;

@@ -275,22 +275,22 @@ fn check_format(inputs: Inputs, disk: &Disk, file: &File) -> Result<(), Problem>
     })
 }
 
-/// Under AppArmor a guest boots only with the backing files that libvirt's helper finds. A hot-plug does not depend on
-/// the helper, so such a disk would work until the next boot.
+/// Under AppArmor a guest boots only with the backing files that libvirt's helper finds, and for that it must read every
+/// file of the chain. A hot-plug does not depend on the helper, so such a disk would work until the next boot.
 fn check_chain_is_seen(inputs: Inputs, file: &File) -> Result<(), Problem> {
     let capabilities = inputs.world().capabilities.as_ref();
-    if capabilities.is_none_or(|it| it.security_driver != SecurityDriver::AppArmor) {
+    if file.chain.is_empty() || capabilities.is_none_or(|it| it.security_driver != SecurityDriver::AppArmor) {
         return Ok(());
     }
-    // The last file of the chain names no other.
-    let overlays = [&file.link].into_iter().chain(&file.chain).take(file.chain.len());
-    let mut places = overlays.filter_map(|link| link.resolved.as_ref());
+    let links = [&file.link].into_iter().chain(&file.chain);
+    let mut places = links.filter_map(|link| link.resolved.as_ref());
     let Some(unread) = places.find(|real| !apparmor::helper_can_read(real)) else {
         return Ok(());
     };
     Err(Problem::wrong_state(format!(
-        "AppArmor keeps libvirt from finding the backing file of {unread}, so the guest could not boot with it; \
-         give it a name that ends in `.qcow2`, outside the hidden folders of a home, or move it below /srv or /mnt"
+        "AppArmor keeps libvirt from reading {unread} as it follows the disk's backing files, so the guest could not \
+         boot with it; give it a name that ends in `.qcow2` or `.raw`, outside the hidden folders of a home, or move \
+         it below /srv or /mnt"
     )))
 }
 
