@@ -67,6 +67,8 @@ fn states_up_to(watcher: &Running, last: &str) -> Vec<String> {
         states = Vec::from_iter(events.map(|event| event["message"].as_str().unwrap().to_owned()));
         states.last().is_some_and(|state| state == last)
     });
+    // A guest whose power is cut passes through this state, and only sometimes for long enough to be seen.
+    states.retain(|state| state != "shutting-down");
     states
 }
 

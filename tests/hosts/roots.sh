@@ -12,7 +12,7 @@ DEBIAN_13_PACKAGES=(
     # For a whole host.
     linux-image-amd64 systemd-sysv udev dbus apparmor libvirt-daemon-system busybox-static jq nfs-kernel-server
     # For Hostler.
-    libvirt-clients qemu-system-x86 qemu-utils xorriso dnsmasq-base ovmf swtpm swtpm-tools
+    libvirt-clients qemu-system-x86 qemu-utils xorriso dnsmasq-base ovmf swtpm swtpm-tools virtiofsd
     # For a lab.
     tini procps iproute2 iptables binutils e2fsprogs xfsprogs fdisk bzip2 xz-utils zstd
 )

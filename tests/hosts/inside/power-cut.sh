@@ -48,6 +48,10 @@ running_image() {
 write_in_guest() {
     virsh --quiet send-key dev "KEY_$1"
     eventually has_printed "flushed $1"
+}
+
+# write_without_flush ROUND: it comes last before the cut, since the kernel may write anything back by the way.
+write_without_flush() {
     echo "round $1" >"$UNFLUSHED-$1"
 }
 
@@ -62,6 +66,7 @@ hibernate_and_wake() {
     sync
     hostler start dev
     write_in_guest "$1"
+    write_without_flush "$1"
 }
 
 # check_after_waking ROUND: memory that came back would be older than the guest's disks.
@@ -85,6 +90,7 @@ run_into_step() {
     "submit_$2" "$round" --request-id "cut-$round" --no-wait &
     eventually test -s /run/frozen
     echo "the agent is frozen at: $(</run/frozen)"
+    write_without_flush "$round"
 }
 
 submit_create() {

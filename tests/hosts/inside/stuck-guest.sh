@@ -18,7 +18,7 @@ check_after_boot() {
     hostler history stuck
     expect "the drain" "$(outcomes stuck drain)" "failed, failed"
 
-    delay=$(history_of stuck 'def seconds: sub("\\.[0-9]+"; "") | fromdate;
+    delay=$(history_of stuck 'def seconds: .[:19] + "Z" | fromdate;
         (map(select(.verb == "observe"))[0].createTime | seconds) - (map(select(.verb == "drain"))[-1].endTime | seconds)')
     ((delay >= GRACE_SECONDS && delay < GRACE_SECONDS + 20)) || fail "the drain waited $delay s, not $GRACE_SECONDS s"
     echo "ok: the drain waited $delay s, and then wrote: $(history_of stuck 'map(select(.verb == "observe"))[0].summary')"
