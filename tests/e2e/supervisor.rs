@@ -45,7 +45,7 @@ fn a_guest_that_panics_is_restarted_with_growing_pauses_and_then_given_up_on() {
         assert_eq!(start["caller"], "agent");
         assert!(seconds(&start["createTime"]) - seconds(&crash["createTime"]) >= pause);
     }
-    host.agent.wait_for_log("given up on it after 3 restart(s) in a row");
+    host.agent.wait_for_log("given up on it after 3 attempt(s) in a row");
     host.run("get loops").ok().says("should run: the agent has given up");
     host.run("list")
         .ok()
@@ -117,4 +117,25 @@ fn a_drain_takes_each_guest_down_by_policy_and_a_resume_brings_just_those_back()
     let states = ["deaf", "paused", "prompt", "off"].map(|name| host.state(name));
     assert_eq!(states, ["running", "running", "running", "shut off"]);
     host.changes_nothing("host resume", 0).says("nothing to do");
+}
+
+#[test]
+fn a_drain_for_the_shutdown_outlasts_a_restart_of_the_agent() {
+    let mut host = Host::session();
+    host.create("deaf", Guest::Deaf, "stop = { timeout = '4s', force = 'never' }");
+
+    let drain = host.agent.spawn(&["host", "drain", "--for-shutdown"]);
+    host.agent.wait_for_log("verb=drain");
+    host.agent.restart();
+    drain.wait().ok().says("shutdown method: hibernate");
+    assert!(host.is_hibernated("deaf"));
+}
+
+#[test]
+fn a_guest_that_runs_on_after_a_stop_is_marked() {
+    let host = Host::session();
+    host.create("deaf", Guest::Deaf, "stop = { timeout = '1s', force = 'never' }");
+    host.run("list").ok().never_says("told-to-stop");
+    host.run("stop deaf").exits(1);
+    host.run("list").ok().says("running,told-to-stop");
 }

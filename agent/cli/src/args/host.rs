@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 
-use super::flags::{CHANGE_HEADING, Ceiling, ShutdownFlags};
+use super::flags::{Ceiling, ShutdownFlags};
 use super::help::examples;
 
 #[derive(Subcommand)]
@@ -49,7 +49,7 @@ pub struct Resume {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = CHANGE_HEADING)]
+#[command(next_help_heading = "Options of a change of the host")]
 pub struct HostChangeFlags {
     /// Show each workspace's plan and what policy says to it, and change nothing
     #[arg(long)]

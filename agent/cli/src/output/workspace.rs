@@ -8,6 +8,10 @@ use super::table::{Cell, Table};
 use super::tone::Tone;
 use super::{operation, words};
 
+fn runs_against_a_stop(workspace: &v1::Workspace) -> bool {
+    workspace.state() == v1::WorkspaceState::Running && workspace.wanted == Wanted::Off.as_str()
+}
+
 pub fn list(workspaces: &[v1::Workspace]) -> Table {
     let rows = workspaces.iter().map(|workspace| {
         let (tone, state) = words::workspace_state(workspace.state());
@@ -16,6 +20,7 @@ pub fn list(workspaces: &[v1::Workspace]) -> Table {
             _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
             _ if !workspace.why_down.is_empty() => (Tone::Bad, format!("{state},should-run")),
             _ if workspace.wanted == Wanted::Drained.as_str() => (Tone::Caution, format!("{state},drained")),
+            _ if runs_against_a_stop(workspace) => (Tone::Caution, format!("{state},told-to-stop")),
             _ => (tone, state),
         };
         let image = if workspace.adopted && workspace.image.is_empty() {
@@ -118,7 +123,16 @@ fn summary(page: &mut Page, workspace: &v1::Workspace) {
         page.line(1, Tone::Bad, "should run:", &workspace.why_down);
     }
     if workspace.wanted == Wanted::Drained.as_str() {
-        page.line(1, Tone::Caution, "drained:", "`hostler host resume` starts it");
+        page.line(
+            1,
+            Tone::Caution,
+            "drained:",
+            "`hostler host resume` ends that, and starts it if it is down",
+        );
+    }
+    if runs_against_a_stop(workspace) {
+        let consequence = "it is not restarted or resumed until `hostler start` wants it running again";
+        page.line(1, Tone::Caution, "told to stop:", consequence);
     }
     let addresses: Vec<&str> = workspace
         .interfaces

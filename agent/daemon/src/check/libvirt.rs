@@ -24,7 +24,7 @@ pub async fn check(
         Ok(capabilities) => capabilities,
         Err(error) => {
             let (install, start) = (family.install(Package::Libvirt), family.start_libvirt());
-            let remedy = format!("{install} and then run {start}, or correct libvirt.uri");
+            let remedy = format!("run {start}, or correct libvirt.uri; if libvirt is missing, {install}");
             report.error("libvirt", with_causes(&error), remedy);
             return None;
         }

@@ -61,7 +61,7 @@ fn load_settings(report: &mut Report, file: Option<&Path>) -> Option<Settings> {
         }
         Err(error) => {
             for mistake in &error.0 {
-                report.error("settings", mistake, "correct it");
+                report.mistake("settings", mistake);
             }
             None
         }

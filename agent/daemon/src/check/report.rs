@@ -26,6 +26,12 @@ impl Report {
         print_finding("error", subject, format_args!("{problem}; {remedy}"));
     }
 
+    /// An error whose own words say what is right.
+    pub fn mistake(&mut self, subject: &str, mistake: impl Display) {
+        self.errors += 1;
+        print_finding("error", subject, mistake);
+    }
+
     /// Prints the counts, and says whether there was no error.
     pub fn finish(self) -> bool {
         print_line(format_args!("{} error(s), {} warning(s)", self.errors, self.warnings));

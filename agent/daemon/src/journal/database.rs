@@ -130,7 +130,8 @@ impl Database {
         Ok(found)
     }
 
-    pub fn write(&mut self, write: Write) -> Result<(), JournalError> {
+    pub fn write(&mut self, mut write: Write) -> Result<(), JournalError> {
+        write.power.extend(lock(&self.memory).moved_power(&write.changes));
         let may_use_reserve = self.note_whether_it_frees_room(&write);
         let revisions = lock(&self.memory).next_revisions(&write.changes, crate::clock::now());
         let prepared = PreparedWrite {

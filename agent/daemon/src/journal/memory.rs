@@ -75,6 +75,20 @@ impl Memory {
         self.set_aside = rows;
     }
 
+    /// The power records of the workspaces that `changes` move to another name, each under its new name.
+    pub fn moved_power(&self, changes: &[Change]) -> Vec<(Name, PowerRecord)> {
+        let moved = |change: &Change| {
+            let Change::Forget(old_name) = change else {
+                return None;
+            };
+            let (former, _) = self.records.get(old_name)?;
+            let mut saved = changes.iter().filter_map(Change::saved);
+            let successor = saved.find(|record| record.uuid == former.uuid)?;
+            Some((successor.name.clone(), self.power(old_name)?.clone()))
+        };
+        changes.iter().filter_map(moved).collect()
+    }
+
     /// The revisions that the records get which `changes` save.
     pub fn next_revisions(&self, changes: &[Change], now: i64) -> BTreeMap<Name, Revision> {
         let mut revisions = BTreeMap::new();

@@ -22,6 +22,7 @@ use hostler_core::units::Span;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
+use super::handle::Handle;
 use super::intake::{Found, Intake};
 use super::observer::Observer;
 use super::registry::Registry;
@@ -159,7 +160,31 @@ impl Drainer {
         if asked.task.is_for_shutdown() && !asked.dry_run {
             self.cancel_all_but_stops(name, caller);
         }
-        self.send(asked.for_workspace(name), caller).await
+        let found = self.send(asked.for_workspace(name), caller).await;
+        if let Found::Live(handle) = &found
+            && asked.task.verb() == Verb::Drain
+        {
+            self.warn_of_what_follows(asked, name, handle);
+        }
+        found
+    }
+
+    /// Tells the caller of a drain what its plan cannot, since that comes after the operation's end.
+    fn warn_of_what_follows(&self, asked: &HostSubmission, name: &Name, handle: &Handle) {
+        let power = self.journal.power(name);
+        if power.is_some_and(|power| power.wanted == Wanted::Off && power.state.is_active()) {
+            handle.warn(format!(
+                "`{name}` had been told to stop, so `hostler host resume` will not start it"
+            ));
+        }
+        if asked.dry_run && asked.task.is_for_shutdown() {
+            let other_way = if asked.task.asks_to_hibernate() {
+                "stop"
+            } else {
+                "hibernate"
+            };
+            handle.warn(format!("if `{name}` stays up, a second operation will {other_way} it"));
+        }
     }
 
     /// The host's shutdown does not wait for a download, or for a guest to become ready.
@@ -214,15 +239,17 @@ impl Drainer {
         let deadline = Instant::now() + self.shutdown_grace.0;
         // A crashed guest will not go down by itself, and has nothing more to write.
         let is_over = |state: State| !state.is_active() || state == State::Crashed;
-        // If libvirt does not answer, the record below has the last state that it gave.
         let _ = wait::for_state(&*self.host, name, deadline, is_over).await;
-        let _ = self.witness.look(name).await;
+        let tense = match self.witness.look(name).await {
+            Ok(()) => "is still",
+            Err(_) => "when libvirt last answered it was",
+        };
 
         let mut is_down = true;
         let decide = |record: PowerRecord| {
             is_down = !record.state.is_active();
             let note = format!(
-                "it could be neither stopped nor hibernated, and is still {}; the host's shutdown goes on, and ends it",
+                "it could be neither stopped nor hibernated, and {tense} {}; the host's shutdown goes on, and ends it",
                 record.state
             );
             (!is_down).then_some((record, note))

@@ -56,7 +56,7 @@ impl Revival {
     async fn restart(&self, name: &Name) {
         while let Some(PowerRecord { restarts, .. }) = self.record_with(Duty::Restart, name) {
             if restarts >= self.settings.restarts {
-                let effort = format!("after {restarts} restart(s) in a row");
+                let effort = format!("after {restarts} attempt(s) in a row");
                 return self.give_up(name, Duty::Restart, &effort).await;
             }
             sleep(self.pause_after(restarts)).await;
@@ -125,7 +125,7 @@ impl Revival {
             let record = Some(record).filter(|record| record.duty == Some(duty))?;
             let why = record.trouble.as_deref().unwrap_or("it did not start");
             let start = CommandLine::hostler("start", name, &[]);
-            let note = format!("the agent has given up on it {effort}: {why}; {start} tries again");
+            let note = format!("the agent has given up on it {effort}: {why}; it stays down until {start} succeeds");
             let given_up = PowerRecord {
                 duty: None,
                 trouble: Some(note.clone()),

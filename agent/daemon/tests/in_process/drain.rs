@@ -375,3 +375,34 @@ async fn a_request_id_makes_a_repeat_safe() {
     assert_eq!(run(&rig, with_id()).await.operations, first.operations);
     assert_eq!(states(&rig, ["dev"]), [State::Running]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_workspace_stays_drained_when_its_record_moves_to_a_new_name() {
+    let rig = Rig::new().await;
+    rig.create("old", HEALTHY, json!({})).await;
+    run(&rig, drain()).await;
+    rig.host.virsh().domrename("old", "new");
+    rig.must(adopt("new")).await;
+
+    assert_eq!(subjects(&run(&rig, resume()).await), ["new"]);
+    assert_eq!(states(&rig, ["new"]), [State::Running]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_warns_of_what_follows_its_operations() {
+    let rig = Rig::new().await;
+    create_protected_and_deaf(&rig, "dev").await;
+    let warnings = |report: DrainReport| report.operations[0].warnings.join("\n");
+    let dry_run = |submission| HostSubmission {
+        dry_run: true,
+        ..submission
+    };
+    assert_eq!(warnings(run(&rig, dry_run(drain())).await), "");
+    assert_eq!(
+        warnings(run(&rig, dry_run(drain_for_shutdown())).await),
+        "if `dev` stays up, a second operation will hibernate it"
+    );
+
+    assert_eq!(rig.run(stop("dev")).await.status, Status::Failed);
+    assert!(warnings(run(&rig, drain()).await).contains("`hostler host resume` will not start it"));
+}

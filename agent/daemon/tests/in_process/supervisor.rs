@@ -165,7 +165,7 @@ async fn a_crash_loop_is_restarted_with_growing_pauses_and_then_given_up_on() {
     rig.restart().await;
     pass(3600).await;
     assert_eq!((boots(&rig), rig.host.virsh().state("dev")), (6, State::Crashed));
-    assert_down_because(&rig, "given up on it after 5 restart(s) in a row");
+    assert_down_because(&rig, "given up on it after 5 attempt(s) in a row");
     let history = rig.history("dev").await;
     assert_eq!(
         history
@@ -177,7 +177,7 @@ async fn a_crash_loop_is_restarted_with_growing_pauses_and_then_given_up_on() {
     assert_ended(
         history.last().unwrap(),
         Status::Succeeded,
-        "`hostler start dev` tries again",
+        "it stays down until `hostler start dev` succeeds",
     );
 
     rig.must(start("dev")).await;
@@ -270,7 +270,7 @@ async fn policy_decides_a_restart_as_it_does_any_start() {
     assert_eq!(rig.host.guest("dev").counts().power_cuts, 0);
     assert_down_because(
         &rig,
-        "given up on it after 5 restart(s) in a row: refused by policy `shutdown`",
+        "given up on it after 5 attempt(s) in a row: refused by policy `shutdown`",
     );
 }
 

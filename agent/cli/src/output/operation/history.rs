@@ -1,6 +1,7 @@
 //! An operation's entry in the history.
 
 use hostler_api::v1;
+use hostler_core::request::Verb;
 
 use super::effects;
 use super::phrases::{class_and_ceiling, title};
@@ -17,17 +18,7 @@ pub fn record(page: &mut Page, operation: &v1::Operation, detail: Detail) {
         &[&words::time(operation.create_time.as_ref()), &title(operation)],
         "  ",
     ));
-    let (tone, state) = words::operation_state(operation.state());
-    page.line(
-        1,
-        tone,
-        &if operation.summary.is_empty() {
-            state
-        } else {
-            state + ":"
-        },
-        &advice::summary(operation),
-    );
+    outcome(page, operation);
     let request = if operation.request_id == operation.id {
         ""
     } else {
@@ -74,5 +65,20 @@ pub fn record(page: &mut Page, operation: &v1::Operation, detail: Detail) {
         .for_each(|one| decision(page, operation, one, detail));
     for warning in &operation.warnings {
         page.line(1, Tone::Caution, "warning:", warning);
+    }
+}
+
+fn outcome(page: &mut Page, operation: &v1::Operation) {
+    let summary = advice::summary(operation);
+    let (tone, state) = words::operation_state(operation.state());
+    if operation.verb == Verb::Observe.as_str() {
+        // What the agent has only seen, such as a crash, is no success.
+        page.line(1, Tone::Caution, &summary, "");
+    } else if summary.is_empty() {
+        page.line(1, tone, &state, "");
+    } else {
+        let label = format!("{state}:");
+        let rest = summary.strip_prefix(&format!("{label} ")).unwrap_or(&summary);
+        page.line(1, tone, &label, rest);
     }
 }
