@@ -4,6 +4,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
+use std::time::Duration;
 
 use hostler_core::domain::State;
 use virt::connect::Connect;
@@ -168,6 +169,18 @@ pub fn saved_image_xml(domain: &Domain) -> Result<String, Error> {
 pub fn snapshot_count(domain: &Domain) -> Result<usize, Error> {
     // SAFETY: the domain is valid.
     checked(unsafe { sys::virDomainSnapshotNum(domain.as_ptr(), 0) }).map(|count| count as usize)
+}
+
+/// For how long libvirt has been waiting for an answer of the domain's QEMU. `None` if it is not.
+pub fn time_waiting_for_qemu(domain: &Domain) -> Option<Duration> {
+    let mut control = sys::virDomainControlInfo {
+        state: 0,
+        details: 0,
+        stateTime: 0,
+    };
+    // SAFETY: the domain is valid, and libvirt only fills in `control`.
+    checked(unsafe { sys::virDomainGetControlInfo(domain.as_ptr(), &raw mut control, 0) }).ok()?;
+    (control.state == sys::VIR_DOMAIN_CONTROL_OCCUPIED).then(|| Duration::from_millis(control.stateTime))
 }
 
 /// Asks QEMU for its I/O threads. That is one short command, which every domain answers and which taints none.

@@ -93,6 +93,10 @@ fn read(file: &Path, limit: u64) -> io::Result<Option<String>> {
     Ok(Some(text))
 }
 
+fn read_definition(folder: &Path, name: &str) -> io::Result<Option<String>> {
+    read(&folder.join(format!("{name}.xml")), LARGEST_DEFINITION)
+}
+
 impl Folders {
     /// Where a local libvirt keeps them unless it was built or started otherwise. It is a guess, to be checked.
     pub fn of(uri: &str) -> Option<Self> {
@@ -128,6 +132,16 @@ impl Folders {
         File::open(folder)?.sync_all()
     }
 
+    /// The persistent definition, as libvirt last wrote it.
+    pub fn definition_of(&self, name: &str) -> Option<String> {
+        read_definition(&self.persistent, name).ok()?
+    }
+
+    /// What libvirt last wrote about an active domain.
+    pub fn status_of(&self, name: &str) -> Option<String> {
+        read_definition(&self.live, name).ok()?
+    }
+
     fn ids(&self) -> io::Result<[FileId; 2]> {
         Ok([self.persistent.metadata()?, self.live.metadata()?].map(|folder| paths::id_of(&folder)))
     }
@@ -158,10 +172,9 @@ impl Watch {
             live,
             save_images,
         } = &self.folders;
-        let definition = |folder: &Path| read(&folder.join(format!("{name}.xml")), LARGEST_DEFINITION);
         let mut files = Files {
-            persistent: definition(persistent)?,
-            live: definition(live)?,
+            persistent: read_definition(persistent, name)?,
+            live: read_definition(live, name)?,
             save_image: None,
         };
         if has_save_image {

@@ -20,6 +20,7 @@ mod storage;
 mod surveyor;
 mod undefine;
 mod validator;
+mod xml;
 
 pub use self::changes::Changes;
 pub use self::connections::Connections;

@@ -9,7 +9,7 @@ use virt::domain::Domain as Handle;
 
 use super::failure::Failure;
 use super::folders::Files;
-use super::{ffi, read};
+use super::{ffi, xml};
 
 /// What matters of a definition to other domains and to a listing. A volume-type drive has no path here.
 pub struct Outline {
@@ -89,9 +89,9 @@ impl SurveyedDomain {
             Power::Off => None,
             // A damaged image has no readable definition, and must not stop all other work.
             Power::Saved => ffi::saved_image_xml(domain).ok(),
-            Power::Active => Some(domain.get_xml_desc(0)?),
+            Power::Active => Some(xml::current(domain)?),
         };
-        let persistent_xml = read::persistent_xml(domain)?;
+        let persistent_xml = xml::persistent(domain)?;
         let persistent = Outline::of(&persistent_xml)?;
         let live = live_xml.as_deref().map(Outline::of).transpose()?;
         let surveyed = Self {

@@ -8,7 +8,7 @@ use virt::error::Error;
 use virt::sys;
 
 use super::failure::{Failure, unless_gone};
-use super::{ffi, networks, storage};
+use super::{ffi, networks, storage, xml};
 
 fn state_of(domain: &Handle) -> Result<(State, Option<Pause>), Error> {
     let (state, reason) = domain.get_state()?;
@@ -106,27 +106,22 @@ fn parse(connection: &Connect, xml: &str) -> Result<Definition, Failure> {
     Ok(definition.with_volumes(volumes))
 }
 
-/// Without `SECURE`, defining this again would drop a console password.
-pub fn persistent_xml(domain: &Handle) -> Result<String, Error> {
-    domain.get_xml_desc(sys::VIR_DOMAIN_XML_INACTIVE | sys::VIR_DOMAIN_XML_SECURE)
-}
-
 pub fn persistent_definition(connection: &Connect, domain: &Handle) -> Result<Definition, Failure> {
-    parse(connection, &persistent_xml(domain)?)
+    parse(connection, &xml::persistent(domain)?)
 }
 
 /// The live definition of an active domain, and the saved one of any other.
 pub fn current_definition(connection: &Connect, name: &str) -> Result<Definition, Failure> {
     let domain = Handle::lookup_by_name(connection, name)?;
-    parse(connection, &domain.get_xml_desc(0)?)
+    parse(connection, &xml::current(&domain)?)
 }
 
 fn live_definition(connection: &Connect, domain: &Handle, state: State) -> Result<Option<Definition>, Failure> {
     let xml = match state {
         State::Off | State::Absent => return Ok(None),
         // A damaged image has no readable definition, and must not keep a Stop from discarding it.
-        State::Saved => ffi::saved_image_xml(domain).or_else(|_| domain.get_xml_desc(0))?,
-        _ => domain.get_xml_desc(0)?,
+        State::Saved => ffi::saved_image_xml(domain).or_else(|_| xml::current(domain))?,
+        _ => xml::current(domain)?,
     };
     let live = parse(connection, &xml)?;
     let mut network_tags = NetworkTags::new();

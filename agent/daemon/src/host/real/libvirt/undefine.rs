@@ -8,7 +8,7 @@ use virt::domain::Domain as Handle;
 use virt::sys;
 
 use super::failure::{Failure, LibvirtError};
-use super::read;
+use super::xml;
 use crate::host::contract::TpmState;
 
 /// libvirt 8.9.0, in libvirt's own notation. An earlier one rejects the flags about the TPM, and goes by the definition alone.
@@ -44,7 +44,7 @@ impl Calls {
 /// Blocks.
 pub fn undefine(connection: &Connect, name: &str, tpm: TpmState) -> Result<(), Failure> {
     let domain = Handle::lookup_by_name(connection, name)?;
-    let definition = Definition::parse(&read::persistent_xml(&domain)?)?;
+    let definition = Definition::parse(&xml::persistent(&domain)?)?;
     let calls = Calls::for_version(connection.get_lib_version()?, &definition, tpm);
     if let Some(xml) = &calls.definition
         && let Err(error) = Handle::define_xml(connection, xml)
