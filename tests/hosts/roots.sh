@@ -14,7 +14,7 @@ DEBIAN_13_PACKAGES=(
     # For Hostler.
     libvirt-clients qemu-system-x86 qemu-utils xorriso dnsmasq-base ovmf swtpm swtpm-tools virtiofsd
     # For a lab.
-    tini procps iproute2 iptables binutils e2fsprogs xfsprogs fdisk bzip2 xz-utils zstd
+    tini procps iproute2 iptables binutils e2fsprogs xfsprogs fdisk bzip2 xz-utils zstd curl qemu-system-modules-spice
 )
 
 # cached NAME INPUTS COMMAND...: has COMMAND fill the folder target/hosts/NAME, unless it has done so from these inputs.

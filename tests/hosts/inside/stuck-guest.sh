@@ -24,7 +24,7 @@ check_after_boot() {
     echo "ok: the drain waited $delay s, and then wrote: $(history_of stuck 'map(select(.verb == "observe"))[0].summary')"
 
     drained=$(logged_at hostler-guests.service '^Stopped')
-    ended=$(logged_at "$(</share/scope)" '^Stopping')
+    ended=$(logged_at "$(</share/scope)" '^Stopping|Killing')
     ((ended >= drained)) || fail "systemd ended the guest $((drained - ended)) ms before the drain had ended"
     echo "ok: systemd ended the guest $((ended - drained)) ms after the drain"
 }

@@ -29,5 +29,8 @@ part_libvirt_11() {
 
 # runs_on_another_release TEST: the other toolchains, and the makings of the Debian guest, are out of sight there.
 runs_on_another_release() {
-    needs_lab "$1" && ! needs_of_tests <<<"$1" | grep --quiet --invert-match --line-regexp --regexp lab --regexp rust-plugins
+    local further_needs
+    further_needs=$(needs_of_tests <<<"$1" | sed '/^lab$/d; /^rust-plugins$/d')
+    # The guide's test compiles a plugin.
+    needs_lab "$1" && [[ -z $further_needs ]] && ! matches "$1" 'e2e::policy::the_guide_leads_*'
 }
