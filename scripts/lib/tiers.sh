@@ -48,6 +48,7 @@ STANDARD_TESTS=(
     'e2e::isos::the_bundled_policy_swaps_live_*'
     # image put, ls and prune.
     'e2e::images::prune_spares_*'
+    'e2e::store::a_damaged_image_*'
     # console, events, wait and cancel.
     'e2e::console::*'
     'e2e::cli::ctrl_c_leaves_*'

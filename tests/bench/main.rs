@@ -6,16 +6,18 @@ mod agent;
 mod report;
 mod rig;
 mod scale;
+mod store;
 mod verbs;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("verbs", verbs::each),
     ("policy", agent::decisions),
     ("parallel", verbs::fifty_stops),
     ("scale", scale::run),
     ("agent", agent::footprint),
+    ("store", store::put),
 ];
 
 fn main() -> ExitCode {

@@ -48,6 +48,7 @@ mod service;
 mod silent_libvirt;
 mod soak;
 mod storage;
+mod store;
 mod supervisor;
 mod support;
 mod terraform;

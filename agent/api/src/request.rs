@@ -308,6 +308,7 @@ submissions! {
         name: parse("name", &it.name)?,
         digest: parse("sha256", &it.sha256)?,
         url: optional("url", &it.url)?,
+        format: optional("format", &it.format)?,
     };
     PruneImagesRequest => |it| Command::PruneImages { all: it.all };
 }

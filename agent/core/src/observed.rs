@@ -382,6 +382,15 @@ pub enum Networks {
     Listed(BTreeMap<String, bool>),
 }
 
+/// Whether a stored image or ISO holds what was stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Integrity {
+    Intact,
+    Damaged,
+    /// It has no checksum, since version 0.1.0 stored it.
+    Unknown,
+}
+
 /// All that one plan is made from.
 #[derive(Clone, Debug, Default)]
 pub struct World {
@@ -391,6 +400,10 @@ pub struct World {
     pub catalogue: Vec<Entry>,
     /// The files in the ISO catalogue's folder and the image store, with the size that a guest sees.
     pub stored: BTreeMap<(Shelf, Digest), Size>,
+    /// Of the stored files that have been checked: the one that is put again, or one that a root is to be made from.
+    pub integrity: BTreeMap<(Shelf, Digest), Integrity>,
+    /// The format in which the image that the request puts is stored already.
+    pub stored_format: Option<Format>,
     /// The stored images that a root, a domain or an operation in flight needs.
     pub images_in_use: BTreeSet<Digest>,
     /// The upload that the request names has arrived.
@@ -409,6 +422,14 @@ pub struct World {
 }
 
 impl World {
+    pub fn integrity_of(&self, shelf: Shelf, digest: &Digest) -> Option<Integrity> {
+        self.integrity.get(&(shelf, digest.clone())).copied()
+    }
+
+    pub fn is_damaged(&self, shelf: Shelf, digest: &Digest) -> bool {
+        self.integrity_of(shelf, digest) == Some(Integrity::Damaged)
+    }
+
     pub fn entry(&self, shelf: Shelf, name: &PlainName) -> Option<&Entry> {
         self.catalogue
             .iter()

@@ -2,7 +2,7 @@
 
 use crate::names::{Digest, DriveName, LabelKey, Name, PlainName, Serial};
 use crate::record::Secrets;
-use crate::spec::{DiskSpec, Labels, Spec, SpecKey, Url};
+use crate::spec::{DiskSpec, Format, Labels, Spec, SpecKey, Url};
 use crate::units::{Size, Span, keywords};
 
 keywords! {
@@ -154,6 +154,8 @@ pub enum Command {
         name: PlainName,
         digest: Digest,
         url: Option<Url>,
+        /// Without one, it is detected.
+        format: Option<Format>,
     },
     PruneImages {
         all: bool,

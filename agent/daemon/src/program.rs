@@ -9,6 +9,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use hostler_core::text::printable;
 
+use crate::host::Scrutiny;
 use crate::operations::StepInterceptor;
 use crate::settings::{Settings, SettingsError};
 use crate::{check, journal, logging, manual, memory, serve};
@@ -48,7 +49,11 @@ pub(crate) struct Arguments {
 enum Command {
     /// Test the host and the settings, and list every problem with its remedy; exit 1 if there is an error
     #[command(after_help = "Example:\n  hostlerd check --config /etc/hostler/hostlerd.toml")]
-    Check,
+    Check {
+        /// Read every stored image and ISO in full, and count a damaged one as an error
+        #[arg(long)]
+        verify_store: bool,
+    },
     /// Copy the database to a new file, safely, whether or not the agent runs; the copy holds secrets
     #[command(after_help = "Example:\n  hostlerd backup /var/backups/hostler.db")]
     Backup {
@@ -90,8 +95,9 @@ fn run(arguments: Arguments, interceptor: Arc<dyn StepInterceptor>) -> anyhow::R
             manual::write(Arguments::command(), &man, &completions).context("cannot write the manual")?;
         }
         Some(Command::Backup { file }) => back_up(&Settings::load(settings_file.as_deref())?, &file)?,
-        Some(Command::Check) => {
-            if !in_runtime(&arguments.log, check::check(settings_file.as_deref())) {
+        Some(Command::Check { verify_store }) => {
+            let scrutiny = if verify_store { Scrutiny::Full } else { Scrutiny::Quick };
+            if !in_runtime(&arguments.log, check::check(settings_file.as_deref(), scrutiny)) {
                 return Ok(ExitCode::FAILURE);
             }
         }

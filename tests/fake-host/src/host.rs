@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use hostler_core::capabilities::{Accelerator, Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
+use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
 use hostler_core::plan::{Action, DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
@@ -19,7 +19,7 @@ use hostler_core::units::{Size, Span};
 use hostlerd::host::cloud_init::Evidence;
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
-    Moment, Progress, Scratch, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
+    Moment, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
 };
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
@@ -354,7 +354,7 @@ impl Host for FakeHost {
         let kind = Action::File(action.clone()).kind().as_str();
         self.hangs.pass(&Call::Files(kind)).await;
         self.shared
-            .with(|machine| volumes::apply(&mut machine.files, &machine.store, action, &progress))
+            .with(|machine| volumes::apply(&mut machine.files, &mut machine.store, action, &progress))
     }
 
     async fn remove_file(&self, path: &HostPath) -> Result<(), HostError> {
@@ -397,12 +397,27 @@ impl Host for FakeHost {
         })
     }
 
+    async fn check_stored(
+        &self,
+        shelf: Shelf,
+        digest: &Digest,
+        scrutiny: Scrutiny,
+    ) -> Result<Option<Integrity>, HostError> {
+        Ok(self
+            .shared
+            .with(|machine| machine.store.check(&machine.files, shelf, digest, scrutiny)))
+    }
+
     async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError> {
         self.shared
             .with(|machine| machine.store.digest_of(&machine.files, path))
     }
 
-    async fn receive_upload(&self, digest: Digest, mut content: Box<dyn Read + Send>) -> Result<(), HostError> {
+    async fn receive_upload(
+        &self,
+        expected: Option<Digest>,
+        mut content: Box<dyn Read + Send>,
+    ) -> Result<Digest, HostError> {
         const FAILURE: &str = "cannot take the upload";
         // The reader may wait for a client that runs on this runtime, so this one call needs a thread.
         let read = tokio::task::spawn_blocking(move || {
@@ -412,18 +427,23 @@ impl Host for FakeHost {
         let bytes = read.await.expect("the reader does not panic");
         let file = FakeFile::with_bytes(bytes.map_err(|cause| HostError::failed(FAILURE).caused_by(cause))?);
         self.shared
-            .with(|machine| machine.store.receive(&mut machine.files, &digest, file))
+            .with(|machine| machine.store.receive(&mut machine.files, expected.as_ref(), file))
             .map_err(|cause| HostError::failed(FAILURE).caused_by(cause))
     }
 
     async fn has_upload(&self, digest: &Digest) -> bool {
         self.shared
-            .with(|machine| machine.files.exists(&machine.store.upload_path(digest)))
+            .with(|machine| machine.store.find_upload(&machine.files, digest).is_some())
     }
 
     async fn discard_upload(&self, digest: &Digest) {
         self.shared
-            .with(|machine| machine.files.remove_all(&machine.store.upload_path(digest)));
+            .with(|machine| machine.store.discard_upload(&mut machine.files, digest));
+    }
+
+    async fn keep_upload_as_spare(&self, digest: &Digest) {
+        self.shared
+            .with(|machine| machine.store.keep_as_spare(&machine.files, digest));
     }
 
     async fn clear_scratch(&self, what: Scratch) {

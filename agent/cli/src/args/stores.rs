@@ -2,8 +2,9 @@
 
 use clap::{Args, Subcommand};
 use hostler_core::names::{Digest, DriveName, Name, PlainName};
+use hostler_core::spec::Format;
 
-use super::flags::{ChangeFlags, ShutdownFlags};
+use super::flags::{ChangeFlags, ShutdownFlags, keyword};
 use super::help::examples;
 
 #[derive(Subcommand)]
@@ -82,6 +83,9 @@ pub enum Image {
         image: PlainName,
         #[command(flatten)]
         source: Source,
+        /// raw takes the bytes as they are, and does not decompress them; qcow2 refuses anything else [default: detect]
+        #[arg(long, ignore_case = true, value_parser = keyword(Format::ALL, Format::as_str))]
+        format: Option<Format>,
         #[command(flatten)]
         change: ChangeFlags,
     },

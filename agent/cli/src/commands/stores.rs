@@ -106,12 +106,18 @@ pub async fn iso(command: Iso, globals: &Globals) -> Result<(), Failure> {
 
 pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
     match command {
-        Image::Put { image, source, change } => {
+        Image::Put {
+            image,
+            source,
+            format,
+            change,
+        } => {
             let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
             let request = v1::PutImageRequest {
                 name: image.to_string(),
                 sha256,
                 url,
+                format: format.map(|format| format.to_string()).unwrap_or_default(),
                 ..Default::default()
             };
             submit(request.into(), &change, globals).await

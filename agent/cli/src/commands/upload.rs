@@ -1,10 +1,11 @@
-//! Turns the source of `iso put` or `image put` into a digest that the agent can resolve. A file is read twice, a
-//! chunk at a time: once for its digest, and once to send it.
+//! Turns the source of `iso put` or `image put` into a digest that the agent can resolve. A file is read a chunk
+//! at a time. The agent hashes what it receives, so the client does that only for a dry run and for `--sha256`.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileTypeExt;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use hostler_api::v1;
 use hostler_core::names::Digest;
@@ -39,10 +40,17 @@ pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<
     }
     let mut local = LocalFile::open(&source.location)?;
     // Hashing can take minutes, which a wrong endpoint should not have to wait for.
-    connect::connect(globals).await?;
+    let client = connect::connect(globals).await?;
+    if !dry_run
+        && source.sha256.is_none()
+        && let Some(sha256) = local.send_unhashed(client).await?
+    {
+        let url = String::new();
+        return Ok(Staged { sha256, url });
+    }
     let digest = local.digest(source.sha256.as_ref())?;
     if !dry_run {
-        local.send(&digest, connect::connect(globals).await?).await?;
+        local.send(Some(&digest), connect::connect(globals).await?).await??;
     }
     Ok(Staged {
         sha256: digest.to_string(),
@@ -81,6 +89,7 @@ impl LocalFile {
         let from_start = self.file.try_clone().and_then(|mut file| file.rewind().map(|()| file));
         let file = from_start.map_err(|error| unreadable(&self.name, &error))?;
         Ok(Chunks {
+            modified: modified(&file),
             file,
             done: 0,
             size: self.size,
@@ -104,8 +113,18 @@ impl LocalFile {
         }
     }
 
-    async fn send(&self, digest: &Digest, mut client: Client) -> Result<(), Failure> {
-        // A request stream cannot fail, only end early. The agent then rejects the digest, and the cause is kept here.
+    /// Gives the digest. `None` if the agent does not take the file so, as version 0.1.0 does not.
+    async fn send_unhashed(&self, client: Client) -> Result<Option<String>, Failure> {
+        match self.send(None, client).await? {
+            Ok(sha256) => Ok(Some(sha256)),
+            Err(refusal) if refusal.code() == tonic::Code::InvalidArgument => Ok(None),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    /// Fails if the file cannot be read. Otherwise it gives the agent's answer, which is the digest.
+    async fn send(&self, digest: Option<&Digest>, mut client: Client) -> Result<tonic::Result<String>, Failure> {
+        // A request stream cannot fail, only end early. The agent then rejects the upload, and the cause is kept here.
         let cause = Arc::new(OnceLock::new());
         let keeper = Arc::clone(&cause);
         let data = (self.chunks("uploading")?)
@@ -115,7 +134,7 @@ impl LocalFile {
                 ..Default::default()
             });
         let header = v1::UploadRequest {
-            sha256: digest.to_string(),
+            sha256: digest.map(ToString::to_string).unwrap_or_default(),
             size_bytes: self.size,
             data: Vec::new(),
         };
@@ -124,7 +143,7 @@ impl LocalFile {
             .await;
         match cause.get() {
             Some(error) => Err(unreadable(&self.name, error)),
-            None => Ok(reply.map(drop)?),
+            None => Ok(reply.map(|reply| reply.into_inner().sha256)),
         }
     }
 }
@@ -132,6 +151,8 @@ impl LocalFile {
 /// The first `size` bytes of a file, with a progress display for as long as they are being read.
 struct Chunks {
     file: File,
+    /// As of the first chunk.
+    modified: Option<SystemTime>,
     done: u64,
     size: u64,
     doing: String,
@@ -149,8 +170,19 @@ impl Iterator for Chunks {
         self.meter.show(&self.doing, self.done, self.size);
         let mut chunk = vec![0; CHUNK_BYTES.min(self.size - self.done) as usize];
         self.done += chunk.len() as u64;
-        Some(self.file.read_exact(&mut chunk).map(|()| chunk))
+        if let Err(error) = self.file.read_exact(&mut chunk) {
+            return Some(Err(error));
+        }
+        // Nothing else would show that the chunks are of different versions of the file.
+        if self.done == self.size && modified(&self.file) != self.modified {
+            return Some(Err(io::Error::other("it changed while it was being read")));
+        }
+        Some(Ok(chunk))
     }
+}
+
+fn modified(file: &File) -> Option<SystemTime> {
+    file.metadata().ok()?.modified().ok()
 }
 
 #[cfg(test)]
@@ -172,6 +204,15 @@ mod tests {
         let chunks: Vec<_> = local.chunks("").unwrap().map(Result::unwrap).collect();
         assert_eq!(chunks.iter().map(Vec::len).collect::<Vec<_>>(), [64 << 10, 64 << 10, 5]);
         assert_eq!(chunks.concat(), content);
+    }
+
+    #[test]
+    fn a_file_that_is_written_while_it_is_read_has_no_last_chunk() {
+        let (file, local) = file_of(&[1; CHUNK_BYTES as usize + 1]);
+        let mut chunks = local.chunks("").unwrap();
+        chunks.next().unwrap().unwrap();
+        file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        chunks.next().unwrap().unwrap_err();
     }
 
     #[test]

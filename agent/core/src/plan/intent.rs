@@ -5,6 +5,7 @@ use super::step::Source;
 use crate::names::{Digest, DriveName, Serial};
 use crate::policy::Purpose;
 use crate::record::{Change, Shelf};
+use crate::spec::Format;
 
 /// What a verb wants of one workspace.
 pub enum Intent {
@@ -64,10 +65,17 @@ pub enum Scope {
 /// What a verb wants of the image store and the ISO catalogue.
 #[derive(Default)]
 pub struct StoreIntent {
-    /// A file that is not there yet.
-    pub fetch: Option<(Shelf, Digest, Source)>,
+    pub fetch: Option<Fetch>,
     pub changes: Vec<Change>,
     /// The files to remove once nothing needs them.
     pub release: Vec<(Shelf, Digest)>,
     pub warnings: Vec<String>,
+}
+
+/// A file that is not there yet, or that cannot be trusted.
+pub struct Fetch {
+    pub shelf: Shelf,
+    pub digest: Digest,
+    pub source: Source,
+    pub format: Option<Format>,
 }

@@ -2,11 +2,12 @@
 
 use super::context::Context;
 use super::facts;
-use super::intent::StoreIntent;
+use super::intent::{Fetch, StoreIntent};
 use super::section::Section;
 use super::step::{Action, FileAction, Source, Step};
 use crate::effect::{Effect, EffectKind, When};
 use crate::names::Digest;
+use crate::observed::Integrity;
 use crate::record::{Change, Shelf};
 use crate::request::Disruption;
 
@@ -17,7 +18,7 @@ pub fn plan(context: &Context, ceiling: Disruption, intent: StoreIntent) -> Sect
         warnings: intent.warnings,
         ..Section::default()
     };
-    section.steps.before_commit = Vec::from_iter(intent.fetch.map(fetch_step));
+    section.steps.before_commit = Vec::from_iter(intent.fetch.map(|fetch| fetch_step(context, fetch)));
     section.steps.after_commit = intent.release.into_iter().map(release_step).collect();
     if section.has_work() {
         section.admission = Some(facts::for_admit_of_stores(context, ceiling, &section));
@@ -25,13 +26,30 @@ pub fn plan(context: &Context, ceiling: Disruption, intent: StoreIntent) -> Sect
     section
 }
 
-fn fetch_step((shelf, digest, source): (Shelf, Digest, Source)) -> Step {
-    let summary = match &source {
+fn fetch_step(context: &Context, fetch: Fetch) -> Step {
+    let Fetch {
+        shelf,
+        digest,
+        source,
+        format,
+    } = fetch;
+    let how = match &source {
         Source::Url(url) => format!("download {}", url.public()),
         Source::Upload | Source::Path(_) => format!("store the uploaded {shelf}"),
     };
+    let summary = match context.world.integrity_of(shelf, &digest) {
+        Some(Integrity::Damaged) => format!("{how}, to mend the damaged file"),
+        Some(Integrity::Unknown) => format!("{how}, in place of a file that cannot be verified"),
+        Some(Integrity::Intact) | None => how,
+    };
     let undo = Action::Unstore(shelf, digest.clone());
-    Step::new(Disruption::None, summary, FileAction::Store { shelf, digest, source }).undone_by(undo)
+    let action = FileAction::Store {
+        shelf,
+        digest,
+        source,
+        format,
+    };
+    Step::new(Disruption::None, summary, action).undone_by(undo)
 }
 
 fn release_step((shelf, digest): (Shelf, Digest)) -> Step {
@@ -64,8 +82,8 @@ fn effects(context: &Context, intent: &StoreIntent) -> Vec<Effect> {
             Change::Save(_) | Change::Forget(_) => {}
         }
     }
-    if let Some((_, digest, _)) = &intent.fetch {
-        // A file that was lost is stored again under the name that it still has.
+    if let Some(Fetch { digest, .. }) = &intent.fetch {
+        // A file that was lost or damaged is stored again under the name that it still has.
         if effects.is_empty() {
             effects.push(Effect {
                 after: Some(digest.to_string()),

@@ -15,21 +15,22 @@ mod lock;
 mod permissions;
 mod report;
 mod security;
+mod store;
 mod tools;
 
 use std::path::Path;
 
 use self::distribution::Family;
 use self::report::Report;
-use crate::host::Host;
 use crate::host::real::RealHost;
+use crate::host::{Host, Scrutiny};
 use crate::policy::Plugins;
 use crate::settings::Settings;
 
 /// Prints the report, and says whether it has no error.
 ///
 /// It blocks its own thread at will. That is the main thread, on which no task runs.
-pub async fn check(settings_file: Option<&Path>) -> bool {
+pub async fn check(settings_file: Option<&Path>, scrutiny: Scrutiny) -> bool {
     let mut report = Report::default();
     let settings = load_settings(&mut report, settings_file);
     let family = Family::of_this_host();
@@ -46,6 +47,7 @@ pub async fn check(settings_file: Option<&Path>) -> bool {
         }
         let agent = lock::check(&mut report, &host.config().state_dir);
         database::check(&mut report, &host.config().state_dir);
+        store::check(&mut report, &host, scrutiny).await;
         listeners::check(&mut report, settings, agent);
         certificates::check(&mut report, settings);
         check_plugins(&mut report, settings);

@@ -18,67 +18,87 @@ pub async fn receive(
     mut messages: Streaming<v1::UploadRequest>,
     largest_file: Size,
 ) -> Result<v1::UploadResponse, Status> {
-    let first = messages.message().await?.unwrap_or_default();
-    let digest: Digest = first
-        .sha256
-        .parse()
-        .map_err(|invalid: Invalid| error(invalid.at("sha256")))?;
+    let Some(first) = messages.message().await? else {
+        return Err(error(Invalid::new("the upload has no message")));
+    };
+    let expected = expected_digest(&first).map_err(error)?;
     limits::size("the upload (limits.file_size)", first.size_bytes, largest_file).map_err(error)?;
     host.clear_scratch(Scratch::OldUploads).await;
 
     let (sender, receiver) = mpsc::channel(1);
     let content = Chunks {
         receiver,
-        current: io::Cursor::default(),
+        current: Some(io::Cursor::default()),
     };
-    // What was cut short has another digest, and is discarded.
     let (forwarded, stored) = tokio::join!(
         forward(first, messages, sender),
-        host.receive_upload(digest.clone(), Box::new(content)),
+        host.receive_upload(expected, Box::new(content)),
     );
     forwarded?;
-    stored.map_err(error)?;
     Ok(v1::UploadResponse {
-        sha256: digest.to_string(),
+        sha256: stored.map_err(error)?.to_string(),
     })
+}
+
+fn expected_digest(first: &v1::UploadRequest) -> Result<Option<Digest>, Invalid> {
+    if first.sha256.is_empty() {
+        return Ok(None);
+    }
+    let digest = first.sha256.parse().map_err(|invalid: Invalid| invalid.at("sha256"))?;
+    Ok(Some(digest))
+}
+
+enum Piece {
+    Data(Vec<u8>),
+    /// All has arrived. Without this, the host keeps nothing.
+    End,
 }
 
 async fn forward(
     first: v1::UploadRequest,
     mut rest: Streaming<v1::UploadRequest>,
-    sender: mpsc::Sender<Vec<u8>>,
+    sender: mpsc::Sender<Piece>,
 ) -> Result<(), Status> {
     let too_long = || error(Invalid::new("the upload is longer than its size_bytes"));
+    let has_digest = !first.sha256.is_empty();
     let mut bytes_left = first.size_bytes;
     let mut next = Some(first);
     while let Some(message) = next {
         bytes_left = bytes_left.checked_sub(message.data.len() as u64).ok_or_else(too_long)?;
-        if sender.send(message.data).await.is_err() {
+        if sender.send(Piece::Data(message.data)).await.is_err() {
             // The host has given up, and its error says why.
-            break;
+            return Ok(());
         }
         next = rest.message().await?;
     }
+    // With a digest, that is what shows whether the upload was cut short.
+    if bytes_left > 0 && !has_digest {
+        return Err(error(Invalid::new("the upload is shorter than its size_bytes")));
+    }
+    let _ = sender.send(Piece::End).await;
     Ok(())
 }
 
 /// The upload's bytes, for a thread that may block.
 struct Chunks {
-    receiver: mpsc::Receiver<Vec<u8>>,
-    current: io::Cursor<Vec<u8>>,
+    receiver: mpsc::Receiver<Piece>,
+    /// `None` after the end.
+    current: Option<io::Cursor<Vec<u8>>>,
 }
 
 impl io::Read for Chunks {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.current.read(buffer)?;
+        while let Some(current) = &mut self.current {
+            let count = current.read(buffer)?;
             if count > 0 {
                 return Ok(count);
             }
-            match self.receiver.blocking_recv() {
-                Some(chunk) => self.current = io::Cursor::new(chunk),
-                None => return Ok(0),
-            }
+            self.current = match self.receiver.blocking_recv() {
+                Some(Piece::Data(chunk)) => Some(io::Cursor::new(chunk)),
+                Some(Piece::End) => None,
+                None => return Err(io::Error::other("it was cut off")),
+            };
         }
+        Ok(0)
     }
 }

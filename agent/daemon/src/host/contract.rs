@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
+use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
@@ -162,15 +162,31 @@ pub trait Host: Send + Sync {
     /// Where a stored image or ISO lies, if it is there.
     async fn stored_link(&self, shelf: Shelf, digest: &Digest) -> Option<Link>;
 
+    /// Whether a stored image or ISO still holds what was stored. `None` if it is not there.
+    async fn check_stored(
+        &self,
+        shelf: Shelf,
+        digest: &Digest,
+        scrutiny: Scrutiny,
+    ) -> Result<Option<Integrity>, HostError>;
+
     /// The digest of an image at `path`. For one that is built on others, it covers them all.
     async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError>;
 
-    /// Keeps what `content` yields as an upload, if it has that digest. `content` may block.
-    async fn receive_upload(&self, digest: Digest, content: Box<dyn Read + Send>) -> Result<(), HostError>;
+    /// Keeps what `content` yields as an upload and gives its digest, unless another was expected. `content` may block.
+    async fn receive_upload(
+        &self,
+        expected: Option<Digest>,
+        content: Box<dyn Read + Send>,
+    ) -> Result<Digest, HostError>;
 
     async fn has_upload(&self, digest: &Digest) -> bool;
 
+    /// Removes one of the uploads with this digest.
     async fn discard_upload(&self, digest: &Digest);
+
+    /// For an upload that its put has not used. It still serves, but the next one with this digest takes its place.
+    async fn keep_upload_as_spare(&self, digest: &Digest);
 
     async fn clear_scratch(&self, what: Scratch);
 }
@@ -299,11 +315,21 @@ pub struct StoredFile {
     pub created: SystemTime,
 }
 
+/// How closely to check a stored file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// It is read only if it has been written to.
+    Quick,
+    /// It is read in any case, which also finds what a failing disk has done.
+    Full,
+}
+
 /// Which temporary files to remove.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scratch {
-    /// Uploads that no operation has used for an hour.
+    /// The uploads, once none has arrived for an hour.
     OldUploads,
-    /// Those, and all that an earlier run of the agent left half written. Only for start-up.
+    /// Those, and all that an earlier run of the agent left half written. Only for start-up, when it also makes the
+    /// stored files of an earlier version read-only.
     Leftovers,
 }

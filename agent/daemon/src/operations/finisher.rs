@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hostler_core::names::Name;
 use hostler_core::operation::{Operation, Status, StepStatus};
-use hostler_core::plan::{Action, Plan};
+use hostler_core::plan::{Action, Plan, StepKind};
 use hostler_core::power::Sighting;
 use hostler_core::record::Change;
 use hostler_core::request::{Command, Verb};
@@ -129,9 +129,7 @@ impl Finisher {
         self.record(handle, operation, aftermath).await;
         self.events.announce(operation);
         self.metrics.count(operation);
-        if succeeded {
-            self.discard_upload(&handle.request().command).await;
-        }
+        self.settle_upload(&handle.request().command, operation).await;
     }
 
     async fn record(&self, handle: &Handle, operation: &mut Operation, aftermath: Aftermath) {
@@ -156,11 +154,18 @@ impl Finisher {
         }
     }
 
-    async fn discard_upload(&self, command: &Command) {
-        if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = command {
-            self.tools.host.discard_upload(digest).await;
-            self.tools.host.clear_scratch(Scratch::OldUploads).await;
+    async fn settle_upload(&self, command: &Command, operation: &Operation) {
+        let (Command::PutIso { digest, url, .. } | Command::PutImage { digest, url, .. }) = command else {
+            return;
+        };
+        let host = &self.tools.host;
+        match url {
+            Some(_) => {}
+            None if uses_up_its_upload(operation) => host.discard_upload(digest).await,
+            // A client may try again without sending the file.
+            None => host.keep_upload_as_spare(digest).await,
         }
+        host.clear_scratch(Scratch::OldUploads).await;
     }
 
     async fn add_addresses(&self, operation: &mut Operation) {
@@ -216,6 +221,16 @@ impl Finisher {
         while self.tools.journal.retry_owed().await {
             tokio::time::sleep(RETRY_EVERY).await;
         }
+    }
+}
+
+/// Whether a put has succeeded, or has found that its file cannot be stored.
+fn uses_up_its_upload(operation: &Operation) -> bool {
+    let mut stores = operation.steps.iter().filter(|step| step.kind == StepKind::Store);
+    match operation.status {
+        Status::Succeeded => true,
+        Status::Cancelled => false,
+        _ => stores.any(|step| step.failure.is_some()),
     }
 }
 

@@ -24,6 +24,7 @@ mod handle;
 pub mod host_report;
 mod identity;
 mod intake;
+mod integrity;
 mod interceptor;
 mod observer;
 mod pins;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use hostler_core::facts::Facts;
 use hostler_core::names::Name;
-use hostler_core::observed::{ObservedWorkspace, World};
-use hostler_core::plan::{self, Approved, Context, Refused, needs};
+use hostler_core::observed::{Integrity, ObservedWorkspace, World};
+use hostler_core::plan::{self, Approved, Context, Plan, Refused, needs};
 use hostler_core::policy::Hook;
 use hostler_core::problem::Problem;
-use hostler_core::record::Record;
+use hostler_core::record::{Record, Shelf};
 use hostler_core::request::{Command, Disruption, Verb};
 use hostler_policy::PluginSet;
 
@@ -19,7 +19,7 @@ use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
 use super::witness::Witness;
-use super::{transfer, validation};
+use super::{integrity, transfer, validation};
 use crate::access::{Caller, Permission};
 use crate::clock::now;
 use crate::host::Host;
@@ -82,21 +82,18 @@ impl Planner {
         let caller = asked.caller.clone();
         let mut world = self.observe(asked, turns).await?;
 
+        integrity::add_file_to_put(&*self.host, &handle, &mut world).await?;
+
         let _no_removals = self.collector.pause().await;
         self.add_stores(&handle, &mut world).await;
-        let world = Arc::new(world);
-        let planning = (
-            self.clone(),
-            handle.clone(),
-            caller.clone(),
-            world.clone(),
-            plugins.clone(),
-        );
-        let plan = blocking(move || {
-            let (planner, handle, caller, world, plugins) = planning;
-            planner.with_context(&handle, &caller, &world, &plugins, plan::plan)
-        })
-        .await;
+        let mut world = Arc::new(world);
+        let mut plan = self.make_plan(&handle, &caller, &world, &plugins).await;
+        // Only a plan tells which image is needed. The second one mends that image, or is a refusal.
+        for image in integrity::damaged_images(&*self.host, &handle, &plan).await? {
+            let checked = &mut Arc::make_mut(&mut world).integrity;
+            checked.insert((Shelf::Images, image), Integrity::Damaged);
+            plan = self.make_plan(&handle, &caller, &world, &plugins).await;
+        }
         if let Err(problem) = validation::validate(&*self.host, &plan, &world).await {
             return Err(Unplanned::Refused(Box::new(Refused { plan, problem })));
         }
@@ -110,6 +107,18 @@ impl Planner {
             Ok(approved)
         };
         blocking(decide).await.map_err(Unplanned::Refused)
+    }
+
+    async fn make_plan(
+        &self,
+        handle: &Arc<Handle>,
+        caller: &Caller,
+        world: &Arc<World>,
+        plugins: &Arc<PluginSet>,
+    ) -> Plan {
+        let (planner, handle, caller) = (self.clone(), handle.clone(), caller.clone());
+        let (world, plugins) = (world.clone(), plugins.clone());
+        blocking(move || planner.with_context(&handle, &caller, &world, &plugins, plan::plan)).await
     }
 
     async fn observe(&self, asked: PlanRequest<'_>, turns: Option<&mut Turns>) -> Result<World, Problem> {

@@ -37,6 +37,7 @@ fn story() -> Vec<Request> {
             name: parsed("next"),
             digest: next_image,
             url: None,
+            format: None,
         }),
         forced(rebuild_with("dev", json!({ "image": "next" }))),
         forced(task("dev", Task::Rollback)),

@@ -117,6 +117,7 @@ async fn of_a_prune_and_a_creation_from_one_image_the_later_gives_way() {
             name: parsed("base"),
             digest: rig.host.files().put_upload(FakeFile::image("base")),
             url: None,
+            format: None,
         })
     };
     let create = || start_with("dev", json!({ "image": "base" }));
@@ -227,4 +228,63 @@ async fn a_download_that_a_crash_cut_off_is_taken_up_and_still_holds_no_workspac
     assert_ended(&operation, Status::Succeeded, "in 1 workspace(s)");
     assert!(operation.recovered);
     assert_has_version(&rig, "dev", "2");
+}
+
+fn put_base(digest: Digest) -> Request {
+    command(Command::PutImage {
+        name: parsed("base"),
+        digest,
+        url: None,
+        format: None,
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_image_makes_no_root_until_it_is_put_again() {
+    let rig = Rig::new().await;
+    let upload = || rig.host.files().put_upload(FakeFile::image("base"));
+    let create = || start_with("dev", json!({ "image": "base" }));
+    rig.must(put_base(upload())).await;
+    let stored = format!("/state/images/{}.raw", Digest::of("base"));
+    rig.host.files().append(&stored, "damage");
+    assert_ended(&rig.run(create()).await, Status::Refused, "hostler image put base");
+    assert_ended(
+        &rig.run(put_base(Digest::of("base"))).await,
+        Status::Refused,
+        "no upload",
+    );
+
+    let mended = rig.must(put_base(upload())).await;
+    assert!(mended.steps[0].summary.contains("mend"), "{mended:?}");
+    rig.must(create()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_iso_is_mended_where_it_is_in_use_by_the_plan_that_the_dry_run_showed() {
+    let rig = with_a_user().await;
+    let stored = format!("/state/isos/{}.iso", Digest::of("1"));
+    rig.host.files().append(&stored, "damage");
+    let request = Request {
+        expect_plan: rig.dry_run(upload_tools(&rig, "1")).await.plan_digest,
+        ..upload_tools(&rig, "1")
+    };
+    let mended = rig.must(request).await;
+    assert!(mended.warnings[0].contains("damaged"), "{mended:?}");
+    assert_eq!(rig.host.files().get(&stored).unwrap().text(), "1");
+    assert_has_version(&rig, "dev", "1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_stays_after_a_refusal_and_goes_when_it_cannot_be_stored() {
+    let rig = with_a_user().await;
+    let unnoticed = Request {
+        ceiling: Some(Disruption::None),
+        ..upload_tools(&rig, "2")
+    };
+    assert_ended(&rig.run(unnoticed).await, Status::Refused, "ceiling");
+    rig.must(put_iso("tools", Digest::of("2"))).await;
+
+    let empty = rig.host.files().put_upload(FakeFile::with_bytes(""));
+    assert_ended(&rig.run(put_base(empty)).await, Status::Undone, "empty");
+    assert_eq!(rig.host.files().below("/state/tmp"), []);
 }

@@ -45,11 +45,11 @@ impl<'a> Files<'a> {
         self.shared.with(|machine| machine.files.put(&path, file));
     }
 
-    /// Puts a file where a client's upload would be, and gives its digest.
+    /// Puts a file where a client's upload would be, and gives its digest. Doing that twice makes one upload.
     pub fn put_upload(&self, file: FakeFile) -> Digest {
         let digest = file.digest();
         self.shared.with(|machine| {
-            let path = machine.store.upload_path(&digest);
+            let path = machine.store.upload_path(&digest, 0);
             machine.files.put(&path, file.in_role(Role::Upload));
         });
         digest

@@ -1,15 +1,16 @@
 //! The image store, the ISO catalogue's files, and the uploads and downloads that fill them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::HostConfig;
+use hostler_core::observed::{HostConfig, Integrity};
 use hostler_core::plan::Source;
 use hostler_core::record::Shelf;
 use hostler_core::spec::Format;
-use hostlerd::host::{HostError, Scratch, StoredFile};
+use hostlerd::host::{HostError, Scratch, Scrutiny, StoredFile};
+use tokio::time::Instant;
 
 use super::filesystem::FileSystem;
 use crate::file::{FakeFile, Role};
@@ -21,6 +22,11 @@ pub struct Store {
     config: Arc<HostConfig>,
     /// What each URL gives. The keys have no credentials and no query.
     served: BTreeMap<String, FakeFile>,
+    /// The digest of what each file held when it was stored.
+    checksums: BTreeMap<HostPath, Digest>,
+    /// Each of these has one upload that the next replaces.
+    spares: BTreeSet<Digest>,
+    last_arrival: Option<Instant>,
 }
 
 impl Store {
@@ -28,6 +34,9 @@ impl Store {
         Self {
             config,
             served: BTreeMap::new(),
+            checksums: BTreeMap::new(),
+            spares: BTreeSet::new(),
+            last_arrival: None,
         }
     }
 
@@ -35,21 +44,60 @@ impl Store {
         self.served.insert(url.to_owned(), file);
     }
 
-    pub fn upload_path(&self, digest: &Digest) -> HostPath {
-        self.scratch().join(&format!("upload-{digest}"))
+    /// Where the first, second or later upload with this digest lies.
+    pub fn upload_path(&self, digest: &Digest, number: usize) -> HostPath {
+        self.scratch().join(&format!("upload-{digest}-{number}"))
     }
 
-    pub fn receive(&self, files: &mut FileSystem, digest: &Digest, file: FakeFile) -> Result<(), HostError> {
-        check_digest(&file.digest(), digest)?;
-        files.write(&self.upload_path(digest), file.in_role(Role::Upload))
+    pub fn find_upload(&self, files: &FileSystem, digest: &Digest) -> Option<HostPath> {
+        let scratch = self.scratch();
+        let prefix = scratch.join(&format!("upload-{digest}"));
+        let mut paths = files.below(&scratch).map(|(path, _)| path);
+        paths.find(|path| path.starts_with(&*prefix)).cloned()
+    }
+
+    pub fn receive(
+        &mut self,
+        files: &mut FileSystem,
+        expected: Option<&Digest>,
+        file: FakeFile,
+    ) -> Result<Digest, HostError> {
+        let digest = file.digest();
+        check_digest(&digest, expected.unwrap_or(&digest))?;
+        if self.spares.remove(&digest) {
+            self.discard_upload(files, &digest);
+        }
+        let mut paths = (0..).map(|number| self.upload_path(&digest, number));
+        let path = paths.find(|path| !files.exists(path)).expect("a number is free");
+        files.write(&path, file.in_role(Role::Upload))?;
+        self.last_arrival = Some(Instant::now());
+        Ok(digest)
+    }
+
+    pub fn discard_upload(&mut self, files: &mut FileSystem, digest: &Digest) {
+        self.spares.remove(digest);
+        if let Some(path) = self.find_upload(files, digest) {
+            files.remove_all(&path);
+        }
+    }
+
+    pub fn keep_as_spare(&mut self, files: &FileSystem, digest: &Digest) {
+        if self.find_upload(files, digest).is_some() {
+            self.spares.insert(digest.clone());
+        }
     }
 
     pub fn clear_scratch(&self, files: &mut FileSystem, what: Scratch) {
         let scratch = self.scratch();
+        let uploads = files
+            .below(&scratch)
+            .filter(|(_, node)| node.file.role() == Role::Upload);
+        let latest = uploads.map(|(_, node)| node.created_at).max().max(self.last_arrival);
+        let have_uploads_expired = latest.is_some_and(|time| time.elapsed() > UPLOAD_LIFETIME);
         let mut stale = Vec::new();
         for (path, node) in files.below(&scratch) {
             let is_stale = match node.file.role() {
-                Role::Upload => node.created_at.elapsed() > UPLOAD_LIFETIME,
+                Role::Upload => have_uploads_expired,
                 _ => what == Scratch::Leftovers,
             };
             if is_stale {
@@ -57,6 +105,20 @@ impl Store {
             }
         }
         stale.iter().for_each(|path| files.remove_all(path));
+    }
+
+    /// A file that a test has put on a shelf has no checksum, like one of version 0.1.0.
+    pub fn check(&self, files: &FileSystem, shelf: Shelf, digest: &Digest, scrutiny: Scrutiny) -> Option<Integrity> {
+        let path = self.find(files, shelf, digest)?;
+        let found = files.get(&path)?.digest();
+        Some(match self.checksums.get(&path) {
+            Some(recorded) if *recorded == found => Integrity::Intact,
+            Some(_) => Integrity::Damaged,
+            None if scrutiny == Scrutiny::Quick => Integrity::Unknown,
+            None if found == *digest => Integrity::Intact,
+            None if shelf == Shelf::Isos => Integrity::Damaged,
+            None => Integrity::Unknown,
+        })
     }
 
     /// Where a stored image or ISO lies, if it is there.
@@ -92,23 +154,21 @@ impl Store {
         Ok(digest)
     }
 
-    /// Puts a file on its shelf, unless it is there. Gives the number of bytes that it copied.
+    /// Puts a file on its shelf, unless it is there and intact. Gives the number of bytes that it copied.
     pub fn add(
-        &self,
+        &mut self,
         files: &mut FileSystem,
         shelf: Shelf,
         digest: &Digest,
         source: &Source,
+        format: Option<Format>,
     ) -> Result<u64, HostError> {
-        if self.find(files, shelf, digest).is_some() {
+        if self.check(files, shelf, digest, Scrutiny::Full) == Some(Integrity::Intact) {
             return Ok(0);
         }
         let (fetched, what) = match source {
             Source::Path(path) => (self.flatten(files, path, digest), format!("store {path}")),
-            Source::Upload => (
-                self.flatten(files, &self.upload_path(digest), digest),
-                "store the upload".to_owned(),
-            ),
+            Source::Upload => (self.uploaded(files, digest), "store the upload".to_owned()),
             Source::Url(url) => (
                 self.download(&url.public(), digest),
                 format!("download {}", url.public()),
@@ -120,9 +180,23 @@ impl Store {
         if shelf == Shelf::Images && size == 0 {
             return Err(in_context(HostError::failed("it is empty")));
         }
-        let path = self.path(shelf, digest, file.format());
-        files.write(&path, file.in_role(Role::Stored)).map_err(in_context)?;
+        if format == Some(Format::Qcow2) && file.format() != Format::Qcow2 {
+            return Err(in_context(HostError::failed("it has no valid qcow2 header")));
+        }
+        let format = format.unwrap_or(file.format());
+        let path = self.path(shelf, digest, format);
+        let checksum = file.digest();
+        files
+            .write(&path, file.with_format(format).in_role(Role::Stored))
+            .map_err(in_context)?;
+        self.checksums.insert(path, checksum);
         Ok(size)
+    }
+
+    fn uploaded(&self, files: &FileSystem, digest: &Digest) -> Result<FakeFile, HostError> {
+        let path = self.find_upload(files, digest);
+        let path = path.ok_or_else(|| HostError::failed("it is no longer there; upload the file again"))?;
+        self.flatten(files, &path, digest)
     }
 
     /// A copy of the file at `path` that needs no backing file.

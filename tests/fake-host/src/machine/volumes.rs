@@ -12,10 +12,20 @@ use super::store::Store;
 use super::{console, description};
 use crate::file::{FakeFile, Role};
 
-pub fn apply(files: &mut FileSystem, store: &Store, action: &FileAction, progress: &Progress) -> Result<(), HostError> {
+pub fn apply(
+    files: &mut FileSystem,
+    store: &mut Store,
+    action: &FileAction,
+    progress: &Progress,
+) -> Result<(), HostError> {
     match action {
-        FileAction::Store { shelf, digest, source } => {
-            let copied = store.add(files, *shelf, digest, source)?;
+        FileAction::Store {
+            shelf,
+            digest,
+            source,
+            format,
+        } => {
+            let copied = store.add(files, *shelf, digest, source, *format)?;
             progress.send_replace((copied, copied));
             Ok(())
         }

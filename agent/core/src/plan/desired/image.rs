@@ -7,6 +7,7 @@ use crate::plan::rules;
 use crate::plan::step::Source;
 use crate::problem::{Problem, Reason, SubjectKind};
 use crate::record::{Image, Record, Shelf};
+use crate::remedy::CommandLine;
 use crate::request::Task;
 use crate::roles;
 use crate::spec::{ImageSource, Spec};
@@ -16,7 +17,7 @@ pub struct FoundImage {
     pub image: Image,
     /// It may be unknown until the image is in the store.
     pub size: Option<Size>,
-    /// Where to fetch it, if it is not in the store.
+    /// Where to fetch it, if it is not in the store or is damaged there.
     pub fetch: Option<Source>,
 }
 
@@ -82,6 +83,9 @@ pub fn find(inputs: Inputs, record: &Record) -> Result<FoundImage, Problem> {
     }
     let stored_size = inputs.world().stored.get(&(Shelf::Images, digest.clone())).copied();
     let fetch = match stored_size {
+        _ if inputs.world().is_damaged(Shelf::Images, &digest) => {
+            Some(origin.ok_or_else(|| damaged(inputs, &source, &digest))?)
+        }
         Some(_) => None,
         None => Some(origin.ok_or_else(|| not_in_store(&source))?),
     };
@@ -109,4 +113,21 @@ fn not_in_store(source: &ImageSource) -> Problem {
     let source = source.public();
     let message = format!("the image store has no `{source}`; see `hostler image ls`");
     Problem::new(Reason::NotFound, message).about(SubjectKind::Image, &source)
+}
+
+/// For an image whose source the request does not lead to.
+fn damaged(inputs: Inputs, source: &ImageSource, digest: &Digest) -> Problem {
+    let name = source.public();
+    let mut problem = Problem::wrong_state(format!("the stored copy of the image `{name}` is damaged"));
+    problem = problem.about(SubjectKind::Image, &name);
+    if matches!(source, ImageSource::Path(_)) {
+        let rebuild = CommandLine::hostler("rebuild", inputs.name(), &["--image", &name]);
+        return problem.advise(rebuild, |rebuild| {
+            format!("with that file in place, {rebuild} reads it again")
+        });
+    }
+    // Only the caller knows where the file is, so this is no remedy for a program to run.
+    let put = CommandLine::hostler("image put", &name, &["FILE", "--sha256", digest]);
+    problem.message += &format!("; mend it with {put}, where FILE is the file or the URL that it came from");
+    problem
 }

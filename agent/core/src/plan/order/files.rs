@@ -21,7 +21,7 @@ pub fn creations(inputs: Inputs, desired: &Desired) -> Vec<Step> {
     let mut steps = Vec::new();
     for file in &desired.new_files {
         if file.path().is_none() {
-            steps.push(creation(file));
+            steps.push(creation(inputs, file));
             continue;
         }
         if !has_folder {
@@ -31,12 +31,12 @@ pub fn creations(inputs: Inputs, desired: &Desired) -> Vec<Step> {
             steps.push(step.guarded_by(guards::folder(inputs, folder)));
             has_folder = true;
         }
-        steps.push(creation(file).guarded_by(guards::folder(inputs, folder)));
+        steps.push(creation(inputs, file).guarded_by(guards::folder(inputs, folder)));
     }
     steps
 }
 
-fn creation(file: &NewFile) -> Step {
+fn creation(inputs: Inputs, file: &NewFile) -> Step {
     let step = |summary: String, action: FileAction| Step::new(Disruption::None, summary, action);
     match file {
         // It stays after a failure, for the next attempt.
@@ -45,8 +45,13 @@ fn creation(file: &NewFile) -> Step {
                 shelf: Shelf::Images,
                 digest: image.digest.clone(),
                 source: source.clone(),
+                format: None,
             };
-            step(format!("copy {} into the image store", image.source.public()), action)
+            let source = image.source.public();
+            if inputs.world().is_damaged(Shelf::Images, &image.digest) {
+                return step(format!("mend the damaged copy of {source} in the image store"), action);
+            }
+            step(format!("copy {source} into the image store"), action)
         }
         NewFile::Root {
             path,

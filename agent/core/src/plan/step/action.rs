@@ -54,10 +54,13 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum FileAction {
+    /// Leaves a file that is there and intact as it is, and replaces one that is damaged.
     Store {
         shelf: Shelf,
         digest: Digest,
         source: Source,
+        /// Of an image. `Raw` takes the bytes as they are, and does not decompress them. Without one, it is detected.
+        format: Option<Format>,
     },
     MakeFolder(HostPath),
     /// Removes the console logs and the NVRAM, and then the folder if that leaves it empty.

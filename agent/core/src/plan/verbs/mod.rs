@@ -40,12 +40,19 @@ pub fn of(request: &Request) -> Box<dyn VerbPlanner + '_> {
             name,
             digest,
             url: url.as_ref(),
+            format: None,
         }),
-        Command::PutImage { name, digest, url } => Box::new(put::Put {
+        Command::PutImage {
+            name,
+            digest,
+            url,
+            format,
+        } => Box::new(put::Put {
             shelf: Shelf::Images,
             name,
             digest,
             url: url.as_ref(),
+            format: *format,
         }),
         Command::RemoveIso { name, eject: _ } => Box::new(remove_iso::RemoveIso { name }),
         Command::PruneImages { all } => Box::new(prune_images::PruneImages { all: *all }),

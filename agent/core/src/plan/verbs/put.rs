@@ -2,15 +2,15 @@
 
 use super::contract::{Needs, VerbPlanner};
 use crate::names::{Digest, PlainName};
-use crate::observed::ObservedWorkspace;
+use crate::observed::{Integrity, ObservedWorkspace, World};
 use crate::plan::context::{Context, Inputs};
 use crate::plan::desired::{isos, open};
-use crate::plan::intent::{Intent, Power, Scope, StoreIntent};
+use crate::plan::intent::{Fetch, Intent, Power, Scope, StoreIntent};
 use crate::plan::step::Source;
 use crate::problem::Problem;
 use crate::record::{Change, Entry, Shelf};
 use crate::request::Disruption;
-use crate::spec::Url;
+use crate::spec::{Format, Url};
 
 pub struct Put<'a> {
     pub shelf: Shelf,
@@ -18,6 +18,45 @@ pub struct Put<'a> {
     pub digest: &'a Digest,
     /// Without one, the file is the upload with that digest.
     pub url: Option<&'a Url>,
+    pub format: Option<Format>,
+}
+
+impl Put<'_> {
+    /// One digest has one file, and roots may be built on it in the format that it has.
+    fn check_format(&self, world: &World) -> Result<(), Problem> {
+        match (self.format, world.stored_format) {
+            (Some(wanted), Some(stored)) if wanted != stored => Err(Problem::wrong_state(format!(
+                "the store already has this file as a {stored} image, so it cannot have it as a {wanted} one"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` if the stored file will do.
+    fn fetch(&self, context: &Context) -> Result<Option<Fetch>, Problem> {
+        let (shelf, digest) = (self.shelf, self.digest);
+        let is_stored = context.world.stored.contains_key(&(shelf, digest.clone()));
+        // A client does not upload for a dry run.
+        let has_source = self.url.is_some() || context.world.uploaded || context.dry_run;
+        let will_do = match context.world.integrity_of(shelf, digest) {
+            Some(Integrity::Intact) | None => is_stored,
+            Some(Integrity::Unknown) => is_stored && !has_source,
+            Some(Integrity::Damaged) => false,
+        };
+        if will_do {
+            return Ok(None);
+        }
+        if !has_source {
+            let message = format!("no upload has the SHA-256 {digest}; upload the file, or give a URL");
+            return Err(Problem::invalid(message));
+        }
+        Ok(Some(Fetch {
+            shelf,
+            digest: digest.clone(),
+            source: self.url.cloned().map_or(Source::Upload, Source::Url),
+            format: self.format,
+        }))
+    }
 }
 
 impl VerbPlanner for Put<'_> {
@@ -40,19 +79,11 @@ impl VerbPlanner for Put<'_> {
 
     fn store_intent(&self, context: &Context) -> Result<StoreIntent, Problem> {
         let (shelf, digest) = (self.shelf, self.digest);
-        let mut intent = StoreIntent::default();
-        if !context.world.stored.contains_key(&(shelf, digest.clone())) {
-            // A client does not upload for a dry run.
-            if self.url.is_none() && !context.world.uploaded && !context.dry_run {
-                let message = format!("no upload has the SHA-256 {digest}; upload the file, or give a URL");
-                return Err(Problem::invalid(message));
-            }
-            intent.fetch = Some((
-                shelf,
-                digest.clone(),
-                self.url.cloned().map_or(Source::Upload, Source::Url),
-            ));
-        }
+        self.check_format(context.world)?;
+        let mut intent = StoreIntent {
+            fetch: self.fetch(context)?,
+            ..StoreIntent::default()
+        };
         let old = context.world.entry(shelf, self.name);
         if old.is_some_and(|old| old.digest == *digest) {
             return Ok(intent);

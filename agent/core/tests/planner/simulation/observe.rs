@@ -58,6 +58,8 @@ fn observe(sim: &Simulation, request: &Request) -> World {
         },
         catalogue: sim.catalogue.clone(),
         stored: stored.into_iter().map(|(key, file)| (key, file.size)).collect(),
+        integrity: BTreeMap::new(),
+        stored_format: None,
         images_in_use: sim.images_in_use(),
         uploaded: true,
         networks: Networks::Listed(block_on(sim.host.networks()).unwrap().unwrap()),

@@ -1,7 +1,7 @@
 //! Puts the parts of the real host together, and hands each call of the trait to the part whose job it is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{File, HostConfig, Inventory, Link, Look};
+use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
@@ -30,13 +30,13 @@ use super::inventory::InventoryCache;
 use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
-use super::store::Store;
+use super::store::{Delivery, Shelved, Store};
 use super::volumes::Volumes;
 use super::{paths, usage};
 use crate::host::cloud_init::Evidence;
 use crate::host::contract::{
     DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
-    SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
+    Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
 };
 use crate::host::error::HostError;
 use crate::sync::blocking;
@@ -124,6 +124,11 @@ impl RealHost {
             store,
             scratch,
         }
+    }
+
+    /// Whether each stored file holds what was stored. It changes nothing, so it can run beside the agent.
+    pub async fn audit_store(&self, scrutiny: Scrutiny) -> Vec<(Shelved, io::Result<Integrity>)> {
+        self.store.audit(scrutiny).await
     }
 }
 
@@ -282,7 +287,20 @@ impl Host for RealHost {
 
     async fn change_files(&self, action: &FileAction, progress: Progress) -> Result<(), HostError> {
         match action {
-            FileAction::Store { shelf, digest, source } => self.store.put(*shelf, digest, source, progress).await,
+            FileAction::Store {
+                shelf,
+                digest,
+                source,
+                format,
+            } => {
+                let delivery = Delivery {
+                    shelf: *shelf,
+                    digest: digest.clone(),
+                    source: source.clone(),
+                    format: *format,
+                };
+                self.store.put(delivery, progress).await
+            }
             FileAction::MakeFolder(path) => self.volumes.make_folder(path).await,
             FileAction::RemoveFolder(path) => self.volumes.remove_folder(path).await,
             FileAction::CreateRoot {
@@ -299,7 +317,9 @@ impl Host for RealHost {
     }
 
     async fn remove_file(&self, path: &HostPath) -> Result<(), HostError> {
-        self.volumes.remove_file(path).await
+        self.volumes.remove_file(path).await?;
+        self.store.forget(path).await;
+        Ok(())
     }
 
     async fn prune_folder(&self, folder: &HostPath) {
@@ -326,23 +346,43 @@ impl Host for RealHost {
         self.store.link(shelf, digest).await
     }
 
+    async fn check_stored(
+        &self,
+        shelf: Shelf,
+        digest: &Digest,
+        scrutiny: Scrutiny,
+    ) -> Result<Option<Integrity>, HostError> {
+        self.store.check(shelf, digest, scrutiny).await
+    }
+
     async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError> {
         self.store.digest_of(path).await
     }
 
-    async fn receive_upload(&self, digest: Digest, content: Box<dyn Read + Send>) -> Result<(), HostError> {
-        self.store.receive_upload(digest, content).await
+    async fn receive_upload(
+        &self,
+        expected: Option<Digest>,
+        content: Box<dyn Read + Send>,
+    ) -> Result<Digest, HostError> {
+        self.store.receive_upload(expected, content).await
     }
 
     async fn has_upload(&self, digest: &Digest) -> bool {
-        self.store.has_upload(digest).await
+        self.scratch.has_upload(digest).await
     }
 
     async fn discard_upload(&self, digest: &Digest) {
-        self.store.discard_upload(digest).await;
+        self.scratch.discard_upload(digest).await;
+    }
+
+    async fn keep_upload_as_spare(&self, digest: &Digest) {
+        self.scratch.keep_as_spare(digest).await;
     }
 
     async fn clear_scratch(&self, what: Scratch) {
         self.scratch.clear(what).await;
+        if what == Scratch::Leftovers {
+            self.store.tidy().await;
+        }
     }
 }

@@ -47,4 +47,5 @@ mod volumes;
 
 pub use self::files::make_folders;
 pub use self::host::{RealHost, RealHostOptions};
+pub use self::store::Shelved;
 pub use self::tool::find_tool;

@@ -28,7 +28,13 @@ stored_enum! {
 
 stored_enum! {
     FileAction for plan::FileAction {
-        Store { shelf: Shelf, digest: Digest, source: Source } = "store",
+        Store {
+            shelf: Shelf,
+            digest: Digest,
+            source: Source,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            format: Option<Format>,
+        } = "store",
         MakeFolder(path: HostPath) = "make-folder",
         RemoveFolder(path: HostPath) = "remove-folder",
         CreateRoot { path: HostPath, image: Digest, size: Option<Size>, clone: CloneMode } = "create-root",

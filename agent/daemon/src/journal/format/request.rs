@@ -7,7 +7,7 @@ use hostler_core::{names, record, request};
 
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::json::encode;
-use super::spec::{DiskSpec, Spec};
+use super::spec::{DiskSpec, Format, Spec};
 use super::values::{Digest, DriveName, LabelKey, Labels, Name, PlainName, Serial, Size, Span, SpecKey, Url};
 
 /// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
@@ -83,7 +83,13 @@ stored_enum! {
         Workspace(name: Name, task: Box<Task>) = "workspace",
         PutIso { name: PlainName, digest: Digest, url: Option<Url> } = "put-iso",
         RemoveIso { name: PlainName, eject: bool } = "remove-iso",
-        PutImage { name: PlainName, digest: Digest, url: Option<Url> } = "put-image",
+        PutImage {
+            name: PlainName,
+            digest: Digest,
+            url: Option<Url>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            format: Option<Format>,
+        } = "put-image",
         PruneImages { all: bool } = "prune-images",
     }
 }

@@ -20,6 +20,7 @@ pub async fn files_are_made_once_and_removed_with_care(scene: &Scene) {
         shelf: Shelf::Images,
         digest: image.clone(),
         source: Source::Path(source),
+        format: None,
     };
     scene.files_change(store).await;
 

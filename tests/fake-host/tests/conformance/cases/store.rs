@@ -1,12 +1,12 @@
 //! The image store, the ISO shelf and uploads.
 
 use hostler_core::names::Digest;
-use hostler_core::observed::Look;
+use hostler_core::observed::{Integrity, Look};
 use hostler_core::plan::{FileAction, Source};
 use hostler_core::record::Shelf;
 use hostler_core::spec::Format;
 use hostler_core::units::Size;
-use hostlerd::host::{HostError, Progress, Scratch};
+use hostlerd::host::{HostError, Progress, Scratch, Scrutiny};
 
 use crate::scene::{Scene, assert_fails, parsed};
 use crate::stage::System;
@@ -14,7 +14,11 @@ use crate::stage::System;
 pub async fn the_store_keeps_only_what_has_its_digest(scene: &Scene) {
     assert!(scene.host.stored().await.is_empty());
     an_upload_is_kept_until_it_is_discarded(scene).await;
+    each_upload_is_a_file_of_its_own(scene).await;
     each_source_fills_each_shelf(scene).await;
+    a_damaged_file_is_found_and_mended(scene).await;
+    a_file_with_no_checksum_is_judged_by_its_name(scene).await;
+    a_declared_format_is_held_to(scene).await;
     an_image_that_is_built_on_another_is_flattened(scene).await;
 }
 
@@ -23,11 +27,12 @@ fn store(shelf: Shelf, text: &str, source: Source) -> FileAction {
         shelf,
         digest: Digest::of(text),
         source,
+        format: None,
     }
 }
 
-async fn upload(scene: &Scene, digest: Digest, text: &'static str) -> Result<(), HostError> {
-    scene.host.receive_upload(digest, Box::new(text.as_bytes())).await
+async fn upload(scene: &Scene, digest: Digest, text: &'static str) -> Result<Digest, HostError> {
+    scene.host.receive_upload(Some(digest), Box::new(text.as_bytes())).await
 }
 
 async fn an_upload_is_kept_until_it_is_discarded(scene: &Scene) {
@@ -38,8 +43,8 @@ async fn an_upload_is_kept_until_it_is_discarded(scene: &Scene) {
 
     let leftover = scene.host.config().state_dir.join("tmp/half-written");
     scene.stage.write(&leftover, "half");
+    upload(scene, digest.clone(), "content").await.unwrap();
     for (what, leftover_stays) in [(Scratch::OldUploads, true), (Scratch::Leftovers, false)] {
-        upload(scene, digest.clone(), "content").await.unwrap();
         scene.host.clear_scratch(what).await;
         assert!(scene.host.has_upload(&digest).await);
         assert_eq!(scene.stage.exists(&leftover), leftover_stays);
@@ -48,6 +53,84 @@ async fn an_upload_is_kept_until_it_is_discarded(scene: &Scene) {
         scene.host.discard_upload(&digest).await;
         assert!(!scene.host.has_upload(&digest).await);
     }
+}
+
+async fn each_upload_is_a_file_of_its_own(scene: &Scene) {
+    let digest = Digest::of("twice");
+    for _ in 0..2 {
+        let received = scene.host.receive_upload(None, Box::new("twice".as_bytes())).await;
+        assert_eq!(received.unwrap(), digest);
+    }
+    scene.host.keep_upload_as_spare(&digest).await;
+    upload(scene, digest.clone(), "twice").await.unwrap();
+    for is_one_left in [true, false] {
+        scene.host.discard_upload(&digest).await;
+        assert_eq!(scene.host.has_upload(&digest).await, is_one_left);
+    }
+}
+
+async fn check(scene: &Scene, shelf: Shelf, text: &str, scrutiny: Scrutiny) -> Option<Integrity> {
+    scene
+        .host
+        .check_stored(shelf, &Digest::of(text), scrutiny)
+        .await
+        .unwrap()
+}
+
+async fn a_damaged_file_is_found_and_mended(scene: &Scene) {
+    let source = scene.path("good");
+    scene.stage.write(&source, "good");
+    let action = store(Shelf::Images, "good", Source::Path(source));
+    let place = scene.host.config().image_file(&Digest::of("good"), Format::Raw);
+    let integrity = || check(scene, Shelf::Images, "good", Scrutiny::Quick);
+    assert_eq!(integrity().await, None);
+    scene.files_change(action.clone()).await;
+    assert_eq!(integrity().await, Some(Integrity::Intact));
+
+    scene.stage.replace(&place, "damaged");
+    assert_eq!(integrity().await, Some(Integrity::Damaged));
+    scene.files_change(action).await;
+    assert_eq!(scene.stage.read(&place), "good");
+    assert_eq!(integrity().await, Some(Integrity::Intact));
+    scene.host.remove_file(&place).await.unwrap();
+}
+
+async fn a_file_with_no_checksum_is_judged_by_its_name(scene: &Scene) {
+    let config = scene.host.config();
+    let digest = Digest::of("old");
+    for (shelf, place, if_unlike) in [
+        (Shelf::Isos, config.iso_file(&digest), Integrity::Damaged),
+        (
+            Shelf::Images,
+            config.image_file(&digest, Format::Raw),
+            Integrity::Unknown,
+        ),
+    ] {
+        scene.stage.write(&place, "unlike");
+        assert_eq!(
+            check(scene, shelf, "old", Scrutiny::Quick).await,
+            Some(Integrity::Unknown)
+        );
+        assert_eq!(check(scene, shelf, "old", Scrutiny::Full).await, Some(if_unlike));
+        scene.stage.write(&place, "old");
+        assert_eq!(
+            check(scene, shelf, "old", Scrutiny::Full).await,
+            Some(Integrity::Intact)
+        );
+        scene.host.remove_file(&place).await.unwrap();
+    }
+}
+
+async fn a_declared_format_is_held_to(scene: &Scene) {
+    let source = scene.path("plain");
+    scene.stage.write(&source, "plain");
+    let action = FileAction::Store {
+        shelf: Shelf::Images,
+        digest: Digest::of("plain"),
+        source: Source::Path(source),
+        format: Some(Format::Qcow2),
+    };
+    scene.files_refuse(action).await;
 }
 
 async fn each_source_fills_each_shelf(scene: &Scene) {
@@ -114,6 +197,7 @@ async fn an_image_that_is_built_on_another_is_flattened(scene: &Scene) {
         shelf: Shelf::Images,
         digest: digest.clone(),
         source: Source::Path(top.clone()),
+        format: None,
     };
     scene.files_change(action).await;
     let place = scene.host.config().image_file(&digest, Format::Qcow2);

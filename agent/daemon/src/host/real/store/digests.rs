@@ -30,15 +30,26 @@ impl Digests {
         Ok(digest)
     }
 
+    /// The file's stamp, if it has not changed since it was found to have that digest. Blocks.
+    pub fn stamp_if_known(&self, file: &fs::File, digest: &Digest) -> io::Result<Option<Stamp>> {
+        let stamp = Stamp::of(&file.metadata()?);
+        let is_known = self.known_for(stamp).as_ref() == Some(digest);
+        Ok(is_known.then_some(stamp))
+    }
+
+    fn known_for(&self, stamp: Stamp) -> Option<Digest> {
+        let known = lock(&self.known);
+        let (known_stamp, digest) = known.get(&stamp.id())?;
+        (*known_stamp == stamp).then(|| digest.clone())
+    }
+
     fn of_file(&self, path: &Path, transfer: &Transfer) -> io::Result<Digest> {
         let began = SystemTime::now();
         let stamp = Stamp::of(&fs::metadata(path)?);
-        if let Some((known_stamp, digest)) = lock(&self.known).get(&stamp.id())
-            && *known_stamp == stamp
-        {
-            return Ok(digest.clone());
+        if let Some(digest) = self.known_for(stamp) {
+            return Ok(digest);
         }
-        let digest = content::open_file(path, transfer)?.finish()?;
+        let digest = content::digest_of_file(path, transfer)?;
         if stamp.is_settled(began) {
             lock(&self.known).insert(stamp.id(), (stamp, digest.clone()));
         }

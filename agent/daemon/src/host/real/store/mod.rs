@@ -1,44 +1,56 @@
 //! The files of the image store and the ISO catalogue, each named by the SHA-256 of what was supplied.
 //!
-//! A file gets its name only once its digest has been checked, so an interrupted transfer leaves nothing usable.
+//! ```text
+//! bring the bytes ──> judge an image ──> record the checksum, name the file
+//! delivery            suitability        shelves
+//! ```
+//!
+//! A file gets its name only once its digest has been checked, so an interrupted transfer leaves nothing usable. From
+//! then on it is read-only, and `examination` can tell whether it still holds what was stored.
 //!
 //! A look at the shelves has no time limit. They lie beside the database, so nothing works while they hang, and an
 //! answer that was cut short would pass for an empty shelf.
 
+mod checksums;
 mod content;
+mod delivery;
 mod digests;
+mod download;
+mod examination;
 mod shelves;
+mod suitability;
 mod transfer;
+mod unpack;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io::{self, Read};
-use std::path::Path;
 use std::sync::Arc;
 
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{HostConfig, Link};
+use hostler_core::observed::{HostConfig, Integrity, Link};
 use hostler_core::plan::Source;
 use hostler_core::record::Shelf;
 use hostler_core::spec::Format;
 use hostler_core::units::Size;
-use tempfile::NamedTempFile;
 
-use self::content::ContentSource;
+pub use self::delivery::Delivery;
+use self::delivery::{Carrier, Incoming};
 use self::digests::Digests;
+pub use self::examination::Shelved;
 use self::shelves::Shelves;
 use self::transfer::Transfer;
 use super::bounded::BoundedCalls;
 use super::io_context::IoContext;
 use super::paths;
-use super::scratch::ScratchFolder;
+use super::scratch::{ScratchFolder, Temporary};
 use super::tool::{COPY_LIMIT, Tool};
-use crate::host::contract::{Progress, StoredFile};
+use crate::host::contract::{Progress, Scrutiny, StoredFile};
 use crate::host::error::HostError;
 use crate::sync::blocking;
 
 #[derive(Clone)]
 pub struct Store {
+    config: Arc<HostConfig>,
     shelves: Shelves,
     scratch: ScratchFolder,
     calls: BoundedCalls,
@@ -47,29 +59,11 @@ pub struct Store {
     largest_file: Size,
 }
 
-/// One file that is to be stored.
-struct Delivery<'a> {
-    shelf: Shelf,
-    digest: &'a Digest,
-    source: &'a Source,
-    progress: Progress,
-}
-
-impl Delivery<'_> {
-    /// Completes "cannot ...".
-    fn action(&self) -> String {
-        match self.source {
-            Source::Path(path) => format!("store {path}"),
-            Source::Upload => "store the upload".to_owned(),
-            Source::Url(url) => format!("download {}", url.public()),
-        }
-    }
-}
-
 impl Store {
     pub fn new(config: Arc<HostConfig>, scratch: ScratchFolder, calls: BoundedCalls, largest_file: Size) -> Self {
         Self {
-            shelves: Shelves::new(config),
+            shelves: Shelves::new(config.clone()),
+            config,
             scratch,
             calls,
             digests: Digests::default(),
@@ -86,7 +80,7 @@ impl Store {
     pub async fn link(&self, shelf: Shelf, digest: &Digest) -> Option<Link> {
         let shelves = self.shelves.clone();
         let digest = digest.clone();
-        blocking(move || shelves.find(shelf, &digest).map(paths::link)).await
+        blocking(move || shelves.find(shelf, &digest).map(|file| paths::link(file.path))).await
     }
 
     pub async fn image(&self, digest: &Digest) -> Option<(HostPath, Format)> {
@@ -104,76 +98,134 @@ impl Store {
         digest.cannot(format_args!("read {path}"))
     }
 
-    /// Keeps what `content` yields as an upload, if it has that digest.
-    pub async fn receive_upload(&self, digest: Digest, content: Box<dyn Read + Send>) -> Result<(), HostError> {
+    /// Whether a stored file holds what was stored, or `None` if there is none. It records what it had to read for.
+    pub async fn check(
+        &self,
+        shelf: Shelf,
+        digest: &Digest,
+        scrutiny: Scrutiny,
+    ) -> Result<Option<Integrity>, HostError> {
+        let shelves = self.shelves.clone();
+        let own_digest = digest.clone();
+        let work = move |transfer: Transfer| {
+            let Some(file) = shelves.find(shelf, &own_digest) else {
+                return Ok(None);
+            };
+            let examination = examination::examine(&file, shelves.checksum(&file.path), scrutiny, &transfer)?;
+            let recorded = shelves.record(&file.path, &examination);
+            // For a file that is intact, the record only saves the next check its reading.
+            if examination.integrity == Integrity::Damaged {
+                recorded?;
+            }
+            Ok(Some(examination.integrity))
+        };
+        match transfer::run(Progress::default(), work).await {
+            // It has just been removed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            result => result.cannot(format_args!("check the stored {shelf} {}", digest.short())),
+        }
+    }
+
+    /// Examines every stored file, and changes nothing.
+    pub async fn audit(&self, scrutiny: Scrutiny) -> Vec<(Shelved, io::Result<Integrity>)> {
+        let shelves = self.shelves.clone();
+        let mut findings = Vec::new();
+        for file in blocking(move || shelves.all()).await {
+            let shelves = self.shelves.clone();
+            let own_file = file.clone();
+            let work = move |transfer: Transfer| {
+                examination::examine(&own_file, shelves.checksum(&own_file.path), scrutiny, &transfer)
+            };
+            let examination = transfer::run(Progress::default(), work).await;
+            findings.push((file, examination.map(|examination| examination.integrity)));
+        }
+        findings
+    }
+
+    /// For a file that has been removed, whether or not it was a stored one.
+    pub async fn forget(&self, path: &HostPath) {
+        let shelves = self.shelves.clone();
+        let path = path.clone();
+        // A checksum that stays does no harm, and is replaced if the file returns.
+        let _ = blocking(move || shelves.forget(&path)).await;
+    }
+
+    /// Only for start-up.
+    pub async fn tidy(&self) {
+        let shelves = self.shelves.clone();
+        blocking(move || shelves.tidy()).await;
+    }
+
+    /// Keeps what `content` yields as an upload, unless it has another digest than the expected one.
+    pub async fn receive_upload(
+        &self,
+        expected: Option<Digest>,
+        content: Box<dyn Read + Send>,
+    ) -> Result<Digest, HostError> {
         let scratch = self.scratch.clone();
         let limit = self.largest_file;
         let work = move |transfer: Transfer| {
-            let mut file = NamedTempFile::new_in(scratch.path())?;
+            let file = scratch.begin_upload()?;
             let mut source = transfer.meter(content, 0);
-            content::copy_sparse(&mut source, file.as_file_mut(), limit)?;
-            check_digest(&source.finish()?, &digest)?;
-            file.persist(scratch.upload(&digest))?;
-            Ok(())
+            content::write_sparse(&mut source, file.as_file(), limit)?;
+            let digest = source.finish()?;
+            if let Some(expected) = &expected {
+                content::check_digest(&digest, expected)?;
+            }
+            // The flush may take long, and must not pass for a client that has stopped sending.
+            let length = file.as_file().metadata()?.len();
+            transfer.report(length, length)?;
+            scratch.keep_upload(file, &digest)?;
+            Ok(digest)
         };
         transfer::run(Progress::default(), work).await.cannot("take the upload")
     }
 
-    pub async fn has_upload(&self, digest: &Digest) -> bool {
-        let upload = self.scratch.upload(digest);
-        blocking(move || upload.as_path().exists()).await
-    }
-
-    pub async fn discard_upload(&self, digest: &Digest) {
-        let upload = self.scratch.upload(digest);
-        // One that stays is removed when it is old.
-        let _ = blocking(move || fs::remove_file(upload)).await;
-    }
-
-    /// Puts what `source` holds on the shelf, unless a file with that digest is there.
-    pub async fn put(
-        &self,
-        shelf: Shelf,
-        digest: &Digest,
-        source: &Source,
-        progress: Progress,
-    ) -> Result<(), HostError> {
-        if self.link(shelf, digest).await.is_some() {
-            return Ok(());
+    /// Puts a file on its shelf, unless it is there and intact.
+    pub async fn put(&self, mut delivery: Delivery, progress: Progress) -> Result<(), HostError> {
+        let mut integrity = self.check(delivery.shelf, &delivery.digest, Scrutiny::Quick).await?;
+        if integrity == Some(Integrity::Unknown) {
+            integrity = self.check(delivery.shelf, &delivery.digest, Scrutiny::Full).await?;
         }
-        let delivery = Delivery {
-            shelf,
-            digest,
-            source,
-            progress,
-        };
-        let temporary = self.scratch.new_file().await.cannot(delivery.action())?;
-        let result = self.put_by_way_of(temporary.path(), &delivery).await;
-        temporary.remove().await;
-        result
-    }
-
-    async fn put_by_way_of(&self, temporary: &Path, delivery: &Delivery<'_>) -> Result<(), HostError> {
-        match delivery.source {
-            Source::Path(path) if self.is_built_on_others(path).await? => {
-                self.flatten(path, temporary, delivery).await?
-            }
-            Source::Path(path) => {
-                self.copy(ContentSource::File(path.clone()), temporary, delivery)
-                    .await?
-            }
-            Source::Url(url) => self.copy(ContentSource::Url(url.clone()), temporary, delivery).await?,
-            Source::Upload => {
-                let upload = self.scratch.upload(delivery.digest);
-                self.copy(ContentSource::File(upload), temporary, delivery).await?;
-            }
+        match integrity {
+            Some(Integrity::Intact) => return Ok(()),
+            Some(Integrity::Damaged | Integrity::Unknown) => delivery.format = self.format_for_mending(&delivery).await,
+            None => {}
         }
-        let shelves = self.shelves.clone();
-        let temporary = temporary.to_owned();
-        let shelf = delivery.shelf;
-        let digest = delivery.digest.clone();
-        let placed = blocking(move || shelves.place(&temporary, shelf, &digest)).await;
+        let incoming = self.bring(&delivery, progress).await?;
+        let placed = self.place(&incoming, &delivery).await;
+        incoming.file.remove().await;
         placed.cannot(delivery.action())
+    }
+
+    /// Roots are built on the stored file, so its replacement must be made as it was, whatever the request says.
+    async fn format_for_mending(&self, delivery: &Delivery) -> Option<Format> {
+        let shelves = self.shelves.clone();
+        let digest = delivery.digest.clone();
+        blocking(move || {
+            let (path, format) = shelves.find_image(&digest)?;
+            let was_stored_as_supplied = shelves.checksum(&path)?.sha256 == digest;
+            was_stored_as_supplied.then_some(format)
+        })
+        .await
+    }
+
+    async fn bring(&self, delivery: &Delivery, progress: Progress) -> Result<Incoming, HostError> {
+        if let Source::Path(path) = &delivery.source
+            && !delivery.is_verbatim()
+            && self.is_built_on_others(path).await?
+        {
+            return self.flatten(path, delivery).await;
+        }
+        let carrier = Carrier {
+            shelves: self.shelves.clone(),
+            scratch: self.scratch.clone(),
+            digests: self.digests.clone(),
+            largest_file: self.largest_file,
+        };
+        let own_delivery = delivery.clone();
+        let work = move |transfer: Transfer| carrier.bring(&own_delivery, &transfer);
+        transfer::run(progress, work).await.cannot(delivery.action())
     }
 
     async fn is_built_on_others(&self, path: &HostPath) -> Result<bool, HostError> {
@@ -182,37 +234,39 @@ impl Store {
     }
 
     /// Makes one file of a chain. The digest is checked afterwards, in case the chain changed meanwhile.
-    async fn flatten(&self, top: &HostPath, to: &Path, delivery: &Delivery<'_>) -> Result<(), HostError> {
+    async fn flatten(&self, top: &HostPath, delivery: &Delivery) -> Result<Incoming, HostError> {
+        let shelves = self.shelves.clone();
+        let file = blocking(move || shelves.new_file(Shelf::Images)).await;
+        let file = Temporary::file(file.cannot(delivery.action())?.into_temp_path());
+
         let convert = Tool::new("qemu-img").args(["convert", "-U", "-f", "qcow2", "-O", "qcow2"]);
-        convert.arg(top.as_path()).arg(to).run(COPY_LIMIT).await?;
+        convert.arg(top.as_path()).arg(file.path()).run(COPY_LIMIT).await?;
         let found = self.digest_of(top).await?;
-        check_digest(&found, delivery.digest).cannot(delivery.action())
+        content::check_digest(&found, &delivery.digest).cannot(delivery.action())?;
+
+        let path = file.path().to_owned();
+        let hash = move |transfer: Transfer| content::digest_of_file(&path, &transfer);
+        let sha256 = transfer::run(Progress::default(), hash).await;
+        let sha256 = sha256.cannot(delivery.action())?;
+        Ok(Incoming { file, sha256 })
     }
 
-    async fn copy(&self, origin: ContentSource, to: &Path, delivery: &Delivery<'_>) -> Result<(), HostError> {
-        let to = to.to_owned();
-        let shelf = delivery.shelf;
-        let expected = delivery.digest.clone();
-        let limit = self.largest_file;
-        let work = move |transfer: Transfer| {
-            let mut file = fs::File::options().write(true).open(to)?;
-            let mut source = origin.open(&transfer)?;
-            match shelf {
-                Shelf::Images => content::copy_sparse(content::decompressed(&mut source)?, &mut file, limit)?,
-                Shelf::Isos => content::copy_sparse(&mut source, &mut file, limit)?,
+    async fn place(&self, incoming: &Incoming, delivery: &Delivery) -> io::Result<()> {
+        let temporary = incoming.file.path().to_owned();
+        let path = match delivery.shelf {
+            Shelf::Isos => self.config.iso_file(&delivery.digest),
+            Shelf::Images => {
+                let format = suitability::format_of(&temporary, delivery.format).await?;
+                self.config.image_file(&delivery.digest, format)
             }
-            check_digest(&source.finish()?, &expected)
         };
-        let copied = transfer::run(delivery.progress.clone(), work).await;
-        copied.cannot(delivery.action())
+        let file = Shelved {
+            shelf: delivery.shelf,
+            digest: delivery.digest.clone(),
+            path,
+        };
+        let shelves = self.shelves.clone();
+        let sha256 = incoming.sha256.clone();
+        blocking(move || shelves.place(&temporary, sha256, &file)).await
     }
-}
-
-fn check_digest(found: &Digest, expected: &Digest) -> io::Result<()> {
-    if found != expected {
-        return Err(io::Error::other(format!(
-            "its SHA-256 is {found}, and {expected} was expected"
-        )));
-    }
-    Ok(())
 }

@@ -25,12 +25,29 @@ impl Transfer {
     /// `total` is the source's length, or 0 if that is not known.
     pub fn meter(&self, source: Box<dyn Read>, total: u64) -> MeteredReader {
         MeteredReader {
-            source,
-            hash: Sha256::new(),
+            source: HashingReader::new(source),
             done: 0,
             total,
             transfer: self.clone(),
         }
+    }
+
+    /// Says how far the work has come. It fails once nobody waits for the work any more.
+    pub fn report(&self, done: u64, total: u64) -> io::Result<()> {
+        if self.abandoned.is_cancelled() {
+            return Err(io::Error::other("the transfer was abandoned"));
+        }
+        self.progress.send_replace((done, total));
+        Ok(())
+    }
+
+    /// Calls `interrupt` from another thread once nobody waits for the work any more, which is also when it has ended.
+    pub fn when_abandoned(&self, interrupt: impl FnOnce() + Send + 'static) {
+        let abandoned = self.abandoned.clone();
+        tokio::spawn(async move {
+            abandoned.cancelled().await;
+            interrupt();
+        });
     }
 }
 
@@ -69,8 +86,7 @@ pub async fn run<T: Send + 'static>(
 
 /// Hashes and counts what passes through.
 pub struct MeteredReader {
-    source: Box<dyn Read>,
-    hash: Sha256,
+    source: HashingReader<Box<dyn Read>>,
     done: u64,
     total: u64,
     transfer: Transfer,
@@ -81,19 +97,42 @@ impl MeteredReader {
     pub fn finish(mut self) -> io::Result<Digest> {
         let mut rest = io::BufReader::with_capacity(BUFFER_BYTES, &mut self);
         io::copy(&mut rest, &mut io::sink())?;
-        Ok(Digest::from_bytes(&self.hash.finalize().into()))
+        Ok(self.source.digest())
     }
 }
 
 impl Read for MeteredReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.transfer.abandoned.is_cancelled() {
-            return Err(io::Error::other("the transfer was abandoned"));
+        let count = self.source.read(buffer)?;
+        self.done += count as u64;
+        self.transfer.report(self.done, self.total)?;
+        Ok(count)
+    }
+}
+
+pub struct HashingReader<R> {
+    source: R,
+    hash: Sha256,
+}
+
+impl<R> HashingReader<R> {
+    pub fn new(source: R) -> Self {
+        Self {
+            source,
+            hash: Sha256::new(),
         }
+    }
+
+    /// Of what has been read.
+    pub fn digest(self) -> Digest {
+        Digest::from_bytes(&self.hash.finalize().into())
+    }
+}
+
+impl<R: Read> Read for HashingReader<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
         self.hash.update(&buffer[..count]);
-        self.done += count as u64;
-        self.transfer.progress.send_replace((self.done, self.total));
         Ok(count)
     }
 }

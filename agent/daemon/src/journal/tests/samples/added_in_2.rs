@@ -6,13 +6,13 @@ use hostler_core::facts::{self, Facts};
 use hostler_core::names::{Digest, Name};
 use hostler_core::observed::FileId;
 use hostler_core::operation::{Operation, Status, StepFailure, StepRecord, Trigger};
-use hostler_core::plan::{Action, Condition, Guard, Plan, Side};
+use hostler_core::plan::{Action, Condition, FileAction, Guard, Plan, Side, Source};
 use hostler_core::policy::{Answer, Decision};
 use hostler_core::power::{Duty, PowerRecord};
 use hostler_core::problem::{Problem, Reason};
-use hostler_core::record::{Change, Origin, Record};
+use hostler_core::record::{Change, Origin, Record, Shelf};
 use hostler_core::remedy::{Choice, CommandLine};
-use hostler_core::request::{Request, Task};
+use hostler_core::request::{Command, Request, Task};
 use hostler_core::spec::{Ready, Spec};
 use hostler_core::supervision::history_entry;
 
@@ -124,6 +124,15 @@ pub fn pending() -> Vec<Pending> {
         Request::plain(value("dev"), Task::Resume { keep_trying: true }),
         Request::plain(value("dev"), Task::Resume { keep_trying: false }),
         Request::plain(value("dev"), Task::Revive),
+        Request {
+            command: Command::PutImage {
+                name: value("base"),
+                digest: digest("base"),
+                url: None,
+                format: some("raw"),
+            },
+            ..restart()
+        },
     ];
     let queued = |(number, request)| Pending {
         operation: submitted(&format!("pending-{number}"), &request),
@@ -229,6 +238,13 @@ fn plan() -> Plan {
     steps[0].forbids_force = true;
     steps[0].renamed_domain = Some(value("Home Assistant"));
     steps[1].condition = Some(Condition::FallbackBegan);
+    let store = FileAction::Store {
+        shelf: Shelf::Images,
+        digest: digest("base"),
+        source: Source::Upload,
+        format: some("qcow2"),
+    };
+    steps.push(plans::step(2, store.into(), None));
     plans::plan(steps, 2)
 }
 

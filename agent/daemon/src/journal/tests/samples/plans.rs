@@ -92,6 +92,7 @@ fn file_actions() -> Vec<FileAction> {
         shelf,
         digest: digest("stored"),
         source,
+        format: None,
     };
     let create_root = |size, clone| FileAction::CreateRoot {
         path: value("/srv/dev/root-1.qcow2"),

@@ -92,6 +92,7 @@ fn store_commands() -> Vec<Command> {
                 name: value("base"),
                 digest: digest("base"),
                 url: flag.then(|| value("https://example.org/base.qcow2")),
+                format: None,
             },
             Command::PruneImages { all: flag },
         ]);

@@ -1,0 +1,62 @@
+//! Checks the stored files that a plan depends on. A check may read a whole file, so it is made for no other.
+
+use hostler_core::names::Digest;
+use hostler_core::observed::{Integrity, World};
+use hostler_core::plan::{Action, FileAction, Plan};
+use hostler_core::problem::Problem;
+use hostler_core::record::Shelf;
+use hostler_core::request::Command;
+use hostler_core::spec::Format;
+
+use super::handle::Handle;
+use crate::host::{Host, Scrutiny};
+
+/// Adds what is known of the file that the request puts, if that is stored already.
+pub async fn add_file_to_put(host: &dyn Host, handle: &Handle, world: &mut World) -> Result<(), Problem> {
+    let (shelf, digest) = match &handle.request().command {
+        Command::PutIso { digest, .. } => (Shelf::Isos, digest),
+        Command::PutImage { digest, .. } => (Shelf::Images, digest),
+        _ => return Ok(()),
+    };
+    // An ISO is planned a second time, when it has just been stored.
+    let is_first_plan = handle.read(|operation| operation.steps.is_empty());
+    let scrutiny = if is_first_plan { Scrutiny::Full } else { Scrutiny::Quick };
+    let Some(integrity) = host.check_stored(shelf, digest, scrutiny).await? else {
+        return Ok(());
+    };
+    if integrity == Integrity::Damaged {
+        warn_of_damage(handle, shelf, digest);
+    }
+    world.integrity.insert((shelf, digest.clone()), integrity);
+    if shelf == Shelf::Images {
+        world.stored_format = stored_format(host, digest).await;
+    }
+    Ok(())
+}
+
+async fn stored_format(host: &dyn Host, digest: &Digest) -> Option<Format> {
+    let link = host.stored_link(Shelf::Images, digest).await?;
+    let is_its_format = |format: &Format| host.config().image_file(digest, *format) == link.path;
+    Format::ALL.iter().copied().find(is_its_format)
+}
+
+/// The stored images that the plan would make a root from, and that are damaged.
+pub async fn damaged_images(host: &dyn Host, handle: &Handle, plan: &Plan) -> Result<Vec<Digest>, Problem> {
+    let mut damaged = Vec::new();
+    for step in &plan.steps {
+        if let Action::File(FileAction::CreateRoot { image, .. }) = &step.action
+            && host.check_stored(Shelf::Images, image, Scrutiny::Quick).await? == Some(Integrity::Damaged)
+        {
+            warn_of_damage(handle, Shelf::Images, image);
+            damaged.push(image.clone());
+        }
+    }
+    Ok(damaged)
+}
+
+fn warn_of_damage(handle: &Handle, shelf: Shelf, digest: &Digest) {
+    handle.warn(format!(
+        "the stored {shelf} {} was found damaged; a guest that has it open sees a mended one only from its next cold boot",
+        digest.short()
+    ));
+}
