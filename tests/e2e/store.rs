@@ -6,9 +6,9 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use hostler_api::v1;
-use hostler_tests::{Guest, MIB, Outcome, run, wait_until};
+use hostler_tests::{Filesystem, Guest, MIB, Outcome, run, wait_until};
 
-use crate::support::{Host, assert_has, between, column, sha256, word};
+use crate::support::{Host, UUID, assert_has, between, column, sha256, word};
 
 /// The path of the one file on a shelf.
 #[track_caller]
@@ -332,4 +332,37 @@ fn the_image_store_may_be_a_mount_of_its_own_and_what_a_crash_left_there_is_clea
     host.agent.restart();
     assert_eq!(host.state_files("images", "").len(), 2);
     assert_empty(&host, &["tmp"]);
+}
+
+#[test]
+fn an_image_that_is_given_by_its_path_shares_its_blocks_where_the_filesystem_has_reflinks() {
+    let mut host = Host::system();
+    host.agent.terminate().ok();
+    let volume = host.sparse_file("volume", 512 * MIB);
+    host.mkfs(&volume, Filesystem::Xfs, UUID);
+    let device = word(host.loop_device(&volume));
+    let sources = word(host.mkdir("xfs").join("sources"));
+    let images = word(host.agent.state_dir().join("images"));
+    host.sh(&format!(
+        "mount {device} xfs; mkdir -m 711 xfs/store {sources}; mount --bind xfs/store {images}
+         head -c 64M /dev/urandom >{sources}/large.raw; sync -f xfs"
+    ))
+    .ok();
+    host.agent.launch();
+    let used_mib = || -> u64 {
+        host.sh("df -m --output=used xfs | tail -1")
+            .ok()
+            .text()
+            .parse()
+            .unwrap()
+    };
+
+    let before = used_mib();
+    host.write("dev.toml", format!("image = '{sources}/large.raw'"));
+    host.run("update dev --spec dev.toml").ok();
+    assert!(used_mib() < before + 8);
+    assert_eq!(
+        host.sha256(only_file(&host, "images")),
+        host.sha256(format!("{sources}/large.raw"))
+    );
 }
