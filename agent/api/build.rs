@@ -23,6 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         // These hold secrets or user-data, so nothing may print them. `lib.rs` gives them an opaque `Debug`.
         .skip_debug([
             ".hostler.v1.StartRequest",
+            ".hostler.v1.GetBackupResponse",
+            ".hostler.v1.RestoreBackupRequest",
             ".hostler.v1.CloudInitSpec",
             ".hostler.v1.IgnitionSpec",
         ])

@@ -21,6 +21,7 @@ FAST_TESTS=(
 LONG_TESTS=(
     'planner::properties::every_promise_holds_through_random_histories'
     'in_process::whole_truth::every_change_*'
+    'in_process::own_bytes::every_disk_*'
 )
 
 # Between them, these run every verb on real guests. They may need nothing but a lab and the Rust plugins.

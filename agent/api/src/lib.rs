@@ -30,4 +30,10 @@ macro_rules! opaque_debug {
     )*};
 }
 
-opaque_debug!(StartRequest, CloudInitSpec, IgnitionSpec);
+opaque_debug!(
+    StartRequest,
+    GetBackupResponse,
+    RestoreBackupRequest,
+    CloudInitSpec,
+    IgnitionSpec
+);

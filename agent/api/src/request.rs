@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::time::Duration;
 
+use hostler_core::backup::Manifest;
 use hostler_core::limits;
-use hostler_core::names::{Name, Sensitive};
+use hostler_core::names::{Name, PlainName, Sensitive};
 use hostler_core::problem::Invalid;
 use hostler_core::record::Secrets;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
@@ -154,6 +155,35 @@ fn update(request: &v1::UpdateRequest) -> Result<Task, Invalid> {
     }
     let unset = unset.into_iter().collect();
     Ok(Task::Update { spec, unset })
+}
+
+fn clone(request: &v1::CloneWorkspaceRequest) -> Result<Task, Invalid> {
+    if request.source == request.name {
+        return Err(Invalid::new("a clone needs a name of its own"));
+    }
+    Ok(Task::Clone {
+        source: parse("source", &request.source)?,
+        snapshot: optional("snapshot", &request.snapshot)?,
+    })
+}
+
+fn backup_id(text: &str) -> Result<PlainName, Invalid> {
+    limits::count("the bytes of id", text.len(), limits::BACKUP_ID_BYTES)?;
+    parse("id", text)
+}
+
+fn restore_backup(request: &v1::RestoreBackupRequest) -> Result<Task, Invalid> {
+    let manifest = Manifest::parse(&request.manifest_json).map_err(|error| error.at("the manifest"))?;
+    let changes = spec(&request.spec)?.unwrap_or_default();
+    if changes.image.is_some() || changes.disks.is_some() {
+        return Err(Invalid::new(
+            "the spec of a restore cannot give `image` or `disks`; they come from the backup",
+        ));
+    }
+    let spec = changes.over(&manifest.spec);
+    spec.check()?;
+    let manifest = Box::new(manifest);
+    Ok(Task::RestoreBackup { manifest, spec })
 }
 
 fn secrets(given: &std::collections::BTreeMap<String, String>) -> Result<Secrets, Invalid> {
@@ -311,6 +341,21 @@ submissions! {
         format: optional("format", &it.format)?,
     };
     PruneImagesRequest => |it| Command::PruneImages { all: it.all };
+    CreateSnapshotRequest => |it| {
+        task(&it.name, Task::CreateSnapshot { snapshot: Some(parse("snapshot", &it.snapshot)?) })?
+    };
+    RemoveSnapshotRequest => |it| task(&it.name, Task::RemoveSnapshot { snapshot: parse("snapshot", &it.snapshot)? })?;
+    RestoreSnapshotRequest shutdown => |it| {
+        task(&it.name, Task::RestoreSnapshot { snapshot: parse("snapshot", &it.snapshot)? })?
+    };
+    CloneWorkspaceRequest => |it| task(&it.name, clone(it)?)?;
+    PublishImageRequest => |it| task(&it.name, Task::PublishImage {
+        image: parse("image", &it.image)?,
+        snapshot: optional("snapshot", &it.snapshot)?,
+    })?;
+    BeginBackupRequest => |it| task(&it.name, Task::BeginBackup { id: backup_id(&it.id)?, external: it.external })?;
+    FinishBackupRequest => |it| task(&it.name, Task::FinishBackup { id: backup_id(&it.id)?, is_whole: it.whole })?;
+    RestoreBackupRequest => |it| task(&it.name, restore_backup(it)?)?;
 }
 
 #[cfg(test)]

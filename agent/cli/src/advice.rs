@@ -56,6 +56,7 @@ fn flag(field: RequestField) -> &'static str {
         RequestField::KeepDisks => "--keep-disks",
         RequestField::Target => "--target",
         RequestField::DiskFormat => "--format",
+        RequestField::External => "--external",
     }
 }
 

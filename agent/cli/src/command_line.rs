@@ -7,7 +7,9 @@ use clap::{Parser, Subcommand};
 use hostler_core::names::Name;
 use hostler_core::text::printable;
 
-use crate::args::{Certs, Console, Globals, History, Host, Image, Iso, Logs, examples, overview, policy};
+use crate::args::{
+    Backup, Certs, Console, Globals, History, Host, Image, Iso, Logs, Snapshot, examples, overview, policy,
+};
 use crate::failure::Failure;
 use crate::input::secrets;
 use crate::verbs::Verb;
@@ -26,6 +28,14 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Verb(Verb),
+    /// Capture a workspace at one instant, and return to it
+    #[command(subcommand, after_help = examples(&["hostler snapshot create dev before-upgrade", "hostler snapshot ls dev"]))]
+    Snapshot(Snapshot),
+
+    /// Keep copies of workspaces in a folder on this machine, and restore them on any host
+    #[command(subcommand, after_help = examples(&["hostler backup create dev /backups", "hostler backup ls /backups"]))]
+    Backup(Backup),
+
     /// Manage the ISO catalogue and the workspaces' CD drives
     #[command(subcommand, after_help = examples(&["hostler iso put installer ./debian.iso", "hostler iso ls"]))]
     Iso(Iso),

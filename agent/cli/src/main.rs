@@ -6,6 +6,7 @@
 
 mod advice;
 mod args;
+mod backup;
 mod change;
 mod command_line;
 mod commands;
@@ -15,6 +16,7 @@ mod input;
 mod output;
 mod policy;
 mod random;
+mod upload;
 mod verbs;
 
 use std::process::ExitCode;

@@ -23,6 +23,13 @@ keywords! {
         Medium = "medium",
         Store = "store",
         Unstore = "unstore",
+        CreateSnapshot = "create-snapshot",
+        DeleteSnapshot = "delete-snapshot",
+        RestoreDisk = "restore-disk",
+        /// A disk's contents become available elsewhere: to a clone, in a backup or as an image.
+        CopyDisk = "copy-disk",
+        /// An overlay that the record did not know becomes the top of its disk.
+        TakeIn = "take-in",
     }
 }
 

@@ -42,8 +42,9 @@ facts! {
     /// What was asked, by whom and when.
     Request {
         /// `start`, `update`, `restart`, `stop`, `rebuild`, `rollback`, `attach-disk`, `detach-disk`, `resize-disk`,
-        /// `delete`, `label`, `adopt`, `release`, `iso-put`, `iso-rm`, `iso-insert`, `iso-eject`, `image-put` or
-        /// `image-prune`.
+        /// `delete`, `label`, `adopt`, `release`, `iso-put`, `iso-rm`, `iso-insert`, `iso-eject`, `image-put`,
+        /// `image-prune`, `image-publish`, `snapshot-create`, `snapshot-rm`, `snapshot-restore`, `clone`,
+        /// `backup-create`, `backup-finish` or `backup-restore`.
         verb: String,
         /// `unix:USER`, `tls:NAME`, or `agent` for autostart.
         caller: String,
@@ -161,6 +162,10 @@ facts! {
         blocked_by: String,
         /// Why a fact above is unknown.
         problem: String,
+        /// The instant of its newest snapshot, in seconds since the Unix epoch. None if it has none.
+        last_snapshot: i64,
+        /// The instant that its last backup holds, once the client has confirmed that backup. None if it has none.
+        last_backup: i64,
     }
 }
 

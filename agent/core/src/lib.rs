@@ -1,5 +1,6 @@
 //! Hostler's pure core. It reads no file and no clock: the agent observes the host, and this crate decides.
 
+pub mod backup;
 pub mod capabilities;
 pub mod description;
 pub mod difference;
@@ -7,15 +8,20 @@ pub mod domain;
 pub mod effect;
 pub mod facts;
 pub mod folder_name;
+pub mod layers;
+pub mod merge;
 pub mod observed;
 pub mod operation;
 pub mod plan;
 pub mod policy;
+pub mod portable;
 pub mod power;
 pub mod readiness;
 pub mod record;
 pub mod request;
 pub mod roles;
+pub mod room;
+pub mod snapshot;
 pub mod spec;
 pub mod supervision;
 mod values;

@@ -10,7 +10,7 @@ use crate::folder_name::FolderName;
 use crate::names::{Digest, HostPath, Name, PlainName};
 use crate::power::PowerRecord;
 use crate::record::{Entry, Record, Shelf};
-use crate::spec::{Format, Nic};
+use crate::spec::{Format, Nic, Spec};
 use crate::units::{Size, keywords};
 
 /// The agent's settings, as far as plans depend on them.
@@ -24,6 +24,8 @@ pub struct HostConfig {
     pub adopt: Vec<String>,
     pub kept_roots: usize,
     pub accelerator: Accelerator,
+    /// Where libvirt keeps the state of each TPM. `None` if that is not known.
+    pub tpm_folder: Option<HostPath>,
 }
 
 impl HostConfig {
@@ -48,6 +50,11 @@ impl HostConfig {
     /// The extension records the format, and is what AppArmor's helper goes by.
     pub fn image_file(&self, digest: &Digest, format: Format) -> HostPath {
         self.shelf(Shelf::Images).join(&format!("{digest}.{format}"))
+    }
+
+    pub fn tpm_state_file(&self, uuid: &str) -> Option<HostPath> {
+        let folder = self.tpm_folder.as_ref()?;
+        Some(folder.join(&format!("{uuid}/tpm2/tpm2-00.permall")))
     }
 
     pub fn adopts(&self, name: &str) -> bool {
@@ -120,6 +127,18 @@ pub struct File {
     /// For a block device that is named by a link which only root can have made, as `/dev/vg0/data` is: that link,
     /// after the symlinks in its folders.
     pub device_link: Option<HostPath>,
+    pub layer: LayerFacts,
+}
+
+/// What matters about a file as a part of a chain.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LayerFacts {
+    /// Its hard links. Each clone that shares a layer adds one. It is 0 if it is unknown.
+    pub names: u64,
+    /// Not even its owner may write to it, as with a sealed layer.
+    pub is_read_only: bool,
+    /// It is a qcow2 file to which nothing was ever written.
+    pub is_blank: bool,
 }
 
 /// What QEMU's user may do with a file as it is. `facts.reachable` covers only the folders above it.
@@ -155,6 +174,7 @@ impl File {
             chain: Vec::new(),
             access: Access::FULL,
             device_link: None,
+            layer: LayerFacts::default(),
         }
     }
 
@@ -292,6 +312,12 @@ pub struct ObservedWorkspace {
     pub mounted_drives: Option<BTreeMap<String, String>>,
     /// QEMU's reasons why the guest's memory cannot be saved now, as far as it has given any.
     pub save_blockers: Vec<String>,
+    /// Its guest agent has said that it can freeze the guest's filesystems.
+    pub can_freeze: bool,
+    /// For a clone that is yet to be made: the spec of its source, which tells what to look at.
+    pub inherited_spec: Option<Spec>,
+    /// For a workspace that is to get layers from elsewhere: the files that its folder holds already.
+    pub folder_entries: Vec<HostPath>,
 }
 
 impl ObservedWorkspace {
@@ -313,6 +339,9 @@ impl ObservedWorkspace {
             locked_trays: None,
             mounted_drives: None,
             save_blockers: Vec::new(),
+            can_freeze: false,
+            inherited_spec: None,
+            folder_entries: Vec::new(),
         }
     }
 
@@ -408,6 +437,10 @@ pub struct World {
     pub images_in_use: BTreeSet<Digest>,
     /// The upload that the request names has arrived.
     pub uploaded: bool,
+    /// The files of the request's backup that have arrived.
+    pub uploaded_files: BTreeSet<Digest>,
+    /// A domain or a workspace has the UUID of the request's backup.
+    pub is_uuid_taken: bool,
     pub networks: Networks,
     /// The networks on which a NIC has a VLAN tag, or is to get one.
     pub vlan_networks: BTreeMap<String, Network>,
@@ -422,6 +455,10 @@ pub struct World {
 }
 
 impl World {
+    pub fn workspace(&self, name: &Name) -> Option<&ObservedWorkspace> {
+        self.workspaces.iter().find(|workspace| workspace.name == *name)
+    }
+
     pub fn integrity_of(&self, shelf: Shelf, digest: &Digest) -> Option<Integrity> {
         self.integrity.get(&(shelf, digest.clone())).copied()
     }

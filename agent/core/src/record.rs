@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::layers::Layers;
 use crate::names::{Digest, DriveName, HostPath, Name, PlainName, SecretName, Sensitive, Serial};
+use crate::problem::{Problem, Reason};
+use crate::snapshot::Snapshot;
 use crate::spec::{Bus, Cache, DiskSpec, Expect, Format, ImageSource, Labels, Spec};
 use crate::units::{Size, keywords};
 
@@ -57,6 +60,13 @@ pub struct Record {
     pub garbage: Vec<HostPath>,
     /// After an undo that failed: what is wrong, and the command that repairs it.
     pub needs_repair: Option<String>,
+    pub layers: Layers,
+    /// The oldest first.
+    pub snapshots: Vec<Snapshot>,
+    /// For each disk, the instant of its last backup that a client has confirmed. A chain goes by its bottom file.
+    pub backups: Vec<(HostPath, i64)>,
+    /// The guest was asked to freeze its filesystems, and has not answered the request to thaw them.
+    pub thaw_owed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -71,6 +81,8 @@ pub struct Root {
     pub ignition: Option<IgnitionFile>,
     /// For an adopted domain's own root: its `<disk>` element, to put back as it was.
     pub element: Option<String>,
+    /// For the root of a clone: what its seed has cloud-init write to `/etc/machine-id`.
+    pub machine_id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -169,6 +181,10 @@ impl Record {
             rebuild_key: None,
             garbage: Vec::new(),
             needs_repair: None,
+            layers: Layers::default(),
+            snapshots: Vec::new(),
+            backups: Vec::new(),
+            thaw_owed: false,
         }
     }
 
@@ -181,11 +197,72 @@ impl Record {
         self.root.iter().chain(&self.kept_roots)
     }
 
-    /// The stored images that its roots were made from.
+    /// The stored images that its roots were made from, those in its snapshots too.
     pub fn images(&self) -> impl Iterator<Item = &Digest> {
-        self.roots()
-            .filter_map(|root| root.image.as_ref())
-            .map(|image| &image.digest)
+        let in_snapshots = self.snapshots.iter().flat_map(|snapshot| &snapshot.root);
+        let roots = self.roots().chain(in_snapshots);
+        roots.filter_map(|root| root.image.as_ref()).map(|image| &image.digest)
+    }
+
+    pub fn snapshot(&self, name: &str) -> Option<&Snapshot> {
+        self.snapshots.iter().find(|snapshot| *snapshot.name == *name)
+    }
+
+    /// The snapshot that holds the files of the backup with this id.
+    pub fn backup_under_way(&self, id: &PlainName) -> Result<&Snapshot, Problem> {
+        let held = self.snapshot(&Snapshot::name_for_backup(id));
+        held.filter(|snapshot| snapshot.holds_a_backup()).ok_or_else(|| {
+            let message = format!("no backup `{id}` of `{}` is under way", self.name);
+            Problem::new(Reason::NotFound, message)
+        })
+    }
+
+    /// The instant of the newest snapshot of the root or disk whose file is `top`.
+    pub fn last_snapshot_of(&self, top: &HostPath) -> Option<i64> {
+        let bottom = self.layers.bottom(top);
+        let has_it = |snapshot: &&Snapshot| snapshot.layers().any(|layer| self.layers.bottom(layer) == bottom);
+        let snapshots = self.snapshots.iter().filter(|snapshot| !snapshot.holds_a_backup());
+        snapshots.filter(has_it).map(|snapshot| snapshot.created).max()
+    }
+
+    pub fn last_backup_of(&self, top: &HostPath) -> Option<i64> {
+        let bottom = self.layers.bottom(top);
+        let (_, instant) = self.backups.iter().find(|(disk, _)| disk == bottom)?;
+        Some(*instant)
+    }
+
+    /// The layers that nothing may write to. One may be listed twice.
+    pub fn sealed_layers(&self) -> impl Iterator<Item = &HostPath> {
+        let bases = self.layers.stack.iter().map(|layer| &layer.base);
+        bases.chain(self.snapshots.iter().flat_map(Snapshot::layers))
+    }
+
+    pub fn is_sealed(&self, path: &HostPath) -> bool {
+        self.sealed_layers().any(|layer| layer == path)
+    }
+
+    /// Whether it needs the file.
+    pub fn holds(&self, path: &HostPath) -> bool {
+        let disks = self.disks.iter().map(|disk| &disk.path);
+        self.disposable_files().chain(disks).any(|held| held == path)
+    }
+
+    /// Makes `to` the file of the root or the disk whose file is `from`.
+    pub fn move_top(&mut self, from: &HostPath, to: &HostPath) {
+        let root = self.root.iter_mut().map(|root| &mut root.path);
+        let disks = self.disks.iter_mut().map(|disk| &mut disk.path);
+        for path in root.chain(disks).filter(|path| *path == from) {
+            path.clone_from(to);
+        }
+    }
+
+    /// Forgets the layers that no root, disk or snapshot is built on.
+    pub fn forget_unneeded_layers(&mut self) {
+        let roots = self.roots().map(|root| &root.path);
+        let disks = self.disks.iter().map(|disk| &disk.path);
+        let in_snapshots = self.snapshots.iter().flat_map(Snapshot::layers);
+        let needed: Vec<HostPath> = roots.chain(disks).chain(in_snapshots).cloned().collect();
+        self.layers.keep_only(&needed);
     }
 
     pub fn attached_disks(&self) -> impl Iterator<Item = &Disk> {
@@ -217,7 +294,8 @@ impl Record {
         self.is_current() && self.isos().any(|(_, iso)| iso == Some(name))
     }
 
-    /// The files that Hostler made for it and may delete unasked once they are not needed. Never a data disk.
+    /// The files that Hostler made for it and may delete unasked once they are not needed. Never the top of a
+    /// data disk.
     pub fn disposable_files(&self) -> impl Iterator<Item = &HostPath> {
         let roots = self.roots().filter(|root| root.image.is_some()).map(|root| &root.path);
         let ignition = self
@@ -229,12 +307,14 @@ impl Record {
             .iter()
             .chain(&self.secrets_medium)
             .filter_map(|medium| medium.path.as_ref());
-        roots.chain(ignition).chain(media)
+        let of_snapshots = self.snapshots.iter().flat_map(Snapshot::other_files);
+        let own = roots.chain(ignition).chain(media);
+        own.chain(self.sealed_layers()).chain(of_snapshots)
     }
 
     /// Where a new root goes. `suffix` makes its name unique.
     pub fn root_file(&self, suffix: &str) -> HostPath {
-        self.folder.join(&format!("root-{suffix}.qcow2"))
+        self.folder.join(&Self::layer_name(Serial::ROOT, suffix))
     }
 
     /// Whether `path` has the place and the name that Hostler gives to this workspace's roots.
@@ -248,6 +328,14 @@ impl Record {
     /// Where a managed disk goes in `folder`.
     pub fn disk_file(folder: &HostPath, serial: &Serial, format: Format) -> HostPath {
         folder.join(&format!("disk-{serial}.{format}"))
+    }
+
+    /// What a layer of a disk, or of the root, is called. `suffix` makes the name unique.
+    pub fn layer_name(serial: &str, suffix: &str) -> String {
+        match serial {
+            Serial::ROOT => format!("root-{suffix}.qcow2"),
+            _ => format!("disk-{serial}-{suffix}.qcow2"),
+        }
     }
 
     /// The spec that describes the workspace as it is recorded, with its attached disks.
@@ -277,7 +365,7 @@ impl Disk {
         self.size.is_some()
     }
 
-    fn spec(&self) -> DiskSpec {
+    pub fn spec(&self) -> DiskSpec {
         DiskSpec {
             serial: self.serial.clone(),
             size: self.size,

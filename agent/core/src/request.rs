@@ -1,5 +1,6 @@
 //! What a caller asks for.
 
+use crate::backup::Manifest;
 use crate::names::{Digest, DriveName, LabelKey, Name, PlainName, Serial};
 use crate::record::Secrets;
 use crate::spec::{DiskSpec, Format, Labels, Spec, SpecKey, Url};
@@ -33,6 +34,14 @@ keywords! {
         ImagePrune = "image-prune",
         Drain = "drain",
         Resume = "resume",
+        SnapshotCreate = "snapshot-create",
+        SnapshotRm = "snapshot-rm",
+        SnapshotRestore = "snapshot-restore",
+        Clone = "clone",
+        ImagePublish = "image-publish",
+        BackupCreate = "backup-create",
+        BackupFinish = "backup-finish",
+        BackupRestore = "backup-restore",
         /// Nobody asks for this one. It marks the entries of the history that tell what the agent has seen.
         Observe = "observe",
     }
@@ -62,6 +71,15 @@ impl Verb {
         match self {
             Self::Drain => Self::Stop,
             Self::Resume => Self::Start,
+            other => other,
+        }
+    }
+
+    /// The verb that a client's rules must allow. Whoever may begin a backup may finish it.
+    #[must_use]
+    pub fn in_rules(self) -> Self {
+        match self {
+            Self::BackupFinish => Self::BackupCreate,
             other => other,
         }
     }
@@ -110,6 +128,14 @@ impl Verb {
             Self::ImagePrune => plain("pruned"),
             Self::Drain => stopping("drained"),
             Self::Resume => booting("resumed"),
+            Self::SnapshotCreate => plain("snapshot taken"),
+            Self::SnapshotRm => plain("snapshot removed"),
+            Self::SnapshotRestore => rebooting("restored"),
+            Self::Clone => ejecting("cloned"),
+            Self::ImagePublish => plain("image published"),
+            Self::BackupCreate => plain("backup begun"),
+            Self::BackupFinish => plain("backup ended"),
+            Self::BackupRestore => ejecting("restored"),
             Self::Observe => plain("observed"),
         }
     }
@@ -226,6 +252,39 @@ pub enum Task {
     },
     /// The supervisor's start.
     Revive,
+    CreateSnapshot {
+        /// `None` for the one that `snapshots.every` calls for.
+        snapshot: Option<PlainName>,
+    },
+    RemoveSnapshot {
+        snapshot: PlainName,
+    },
+    RestoreSnapshot {
+        snapshot: PlainName,
+    },
+    /// The request's workspace is the new one.
+    Clone {
+        source: Name,
+        snapshot: Option<PlainName>,
+    },
+    PublishImage {
+        image: PlainName,
+        snapshot: Option<PlainName>,
+    },
+    BeginBackup {
+        id: PlainName,
+        external: bool,
+    },
+    FinishBackup {
+        id: PlainName,
+        /// The client has all the files on its disk. Otherwise it has given the backup up.
+        is_whole: bool,
+    },
+    RestoreBackup {
+        manifest: Box<Manifest>,
+        /// The manifest's spec, with the caller's changes.
+        spec: Spec,
+    },
 }
 
 impl Task {
@@ -248,12 +307,30 @@ impl Task {
             Self::EjectIso { .. } => Verb::IsoEject,
             Self::Drain { .. } => Verb::Drain,
             Self::Resume { .. } => Verb::Resume,
+            Self::CreateSnapshot { .. } => Verb::SnapshotCreate,
+            Self::RemoveSnapshot { .. } => Verb::SnapshotRm,
+            Self::RestoreSnapshot { .. } => Verb::SnapshotRestore,
+            Self::Clone { .. } => Verb::Clone,
+            Self::PublishImage { .. } => Verb::ImagePublish,
+            Self::BeginBackup { .. } => Verb::BackupCreate,
+            Self::FinishBackup { .. } => Verb::BackupFinish,
+            Self::RestoreBackup { .. } => Verb::BackupRestore,
         }
     }
 
     pub fn spec(&self) -> Option<&Spec> {
         match self {
             Self::Start { spec, .. } | Self::Update { spec, .. } | Self::Rebuild { spec } => spec.as_ref(),
+            Self::RestoreBackup { spec, .. } => Some(spec),
+            _ => None,
+        }
+    }
+
+    /// The snapshot whose layers it reads.
+    pub fn snapshot_to_read(&self) -> Option<&PlainName> {
+        match self {
+            Self::RestoreSnapshot { snapshot } => Some(snapshot),
+            Self::Clone { snapshot, .. } | Self::PublishImage { snapshot, .. } => snapshot.as_ref(),
             _ => None,
         }
     }
@@ -306,6 +383,22 @@ impl Request {
     pub fn workspace(&self) -> Option<&Name> {
         match &self.command {
             Command::Workspace(name, _) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The workspace that it makes a clone of.
+    pub fn source(&self) -> Option<&Name> {
+        match self.task()? {
+            Task::Clone { source, .. } => Some(source),
+            _ => None,
+        }
+    }
+
+    /// The backup that it restores.
+    pub fn manifest(&self) -> Option<&Manifest> {
+        match self.task()? {
+            Task::RestoreBackup { manifest, .. } => Some(manifest),
             _ => None,
         }
     }

@@ -29,6 +29,7 @@ pub enum Permission {
     Cancel,
     ListIsos,
     ListImages,
+    ListSnapshots,
     HostInfo,
     ListPlugins,
     ReloadPlugins,
@@ -36,7 +37,9 @@ pub enum Permission {
 
 impl Permission {
     fn all() -> impl Iterator<Item = Self> {
-        let changes = Verb::requestable().map(Self::Change);
+        let changes = Verb::requestable()
+            .filter(|verb| verb.in_rules() == *verb)
+            .map(Self::Change);
         changes.chain([
             Self::Get,
             Self::List,
@@ -47,6 +50,7 @@ impl Permission {
             Self::Cancel,
             Self::ListIsos,
             Self::ListImages,
+            Self::ListSnapshots,
             Self::HostInfo,
             Self::ListPlugins,
             Self::ReloadPlugins,
@@ -55,7 +59,7 @@ impl Permission {
 
     fn as_str(self) -> &'static str {
         match self {
-            Self::Change(verb) => verb.as_str(),
+            Self::Change(verb) => verb.in_rules().as_str(),
             Self::Get => "get",
             Self::List => "list",
             Self::History => "history",
@@ -65,6 +69,7 @@ impl Permission {
             Self::Cancel => "cancel",
             Self::ListIsos => "iso-ls",
             Self::ListImages => "image-ls",
+            Self::ListSnapshots => "snapshot-ls",
             Self::HostInfo => "host-info",
             Self::ListPlugins => "policy-list",
             Self::ReloadPlugins => "policy-reload",

@@ -398,6 +398,7 @@ impl Settings {
             adopt: self.adopt.clone(),
             kept_roots: self.storage.kept_roots,
             accelerator: self.libvirt.accelerator,
+            tpm_folder: crate::host::real::tpm_folder(self.uri()),
         };
         RealHostOptions {
             config,

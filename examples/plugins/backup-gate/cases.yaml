@@ -15,7 +15,23 @@ cases:
   - name: it can be stopped
     facts: { request: { verb: stop }, plan: { disruption: shutdown } }
     expect: allow
-  - name: a backup of exactly a day ago will do
+  - name: a backup that the agent knows of will do
+    facts: { workspace: { disks: [{ role: root }, { role: managed, serial: home, last_backup: 1799990000 }] } }
+    expect: allow
+  - name: unless it is too old
+    facts: { workspace: { disks: [{ role: managed, serial: home, last_backup: 1799913599 }] } }
+    expect: { answer: refuse, reason: older than 1d }
+  - name: or lacks a disk
+    facts:
+      workspace: { disks: [{ role: managed, serial: home, last_backup: 1799990000 }, { role: external, serial: db }] }
+    expect: { answer: refuse, reason: "`db` holds data and has no backup" }
+  - name: a snapshot is no backup
+    facts: { workspace: { disks: [{ role: managed, serial: home, last_snapshot: 1799990000 }] } }
+    expect: refuse
+  - name: a restore keeps what it replaces
+    facts: { request: { verb: snapshot-restore } }
+    expect: allow
+  - name: a label of exactly a day ago will do
     facts: { workspace: { labels: { last-backup: "1799913600" } } }
     expect: { answer: allow, log: 86400 seconds }
   - name: one a second older will not

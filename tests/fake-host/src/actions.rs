@@ -11,7 +11,7 @@ use hostler_core::units::Span;
 use hostlerd::host::wait::check_running;
 use hostlerd::host::{HostError, TpmState};
 
-use crate::machine::{Guest, Machine, console, devices};
+use crate::machine::{Guest, Machine, chains, console, devices, layers};
 use crate::shared::Shared;
 
 /// How long a boot waits for a shutdown or a job of libvirt's to end.
@@ -47,6 +47,18 @@ pub async fn apply(shared: &Shared, name: &str, action: &DomainAction, tpm: TpmS
             shared
                 .call(|machine| devices::plug(&mut machine.domains, &machine.files, name, target, element))
                 .await
+        }
+        DomainAction::BeginCopies(copies) => shared.call(|machine| chains::begin_copies(machine, name, copies)).await,
+        // Copies take no time here.
+        DomainAction::AbortCopies => shared.call(|_| Ok(())).await,
+        DomainAction::ReplaceState { path, source } => {
+            let replace = |machine: &mut Machine| match machine.domains.state(name).0 {
+                State::Off => layers::replace_state(&mut machine.files, &machine.store, path, source),
+                state => Err(HostError::failed(format!(
+                    "the guest is {state}, so {path} cannot be replaced"
+                ))),
+            };
+            shared.call(replace).await
         }
         DomainAction::Unplug { target } => unplug(shared, name, target).await,
         DomainAction::Grow { path, format, size } => {

@@ -24,6 +24,8 @@ pub enum Role {
     Upload,
     ConsoleLog,
     Nvram,
+    /// Of the firmware's state, or of a disk that is in no chain.
+    Copy,
     Description,
 }
 
@@ -34,6 +36,9 @@ pub struct FakeFile {
     bytes: Arc<[u8]>,
     format: Format,
     size: Size,
+    /// Where on the disk `bytes` lie. The rest of the disk is read from the backing file.
+    offset: usize,
+    is_read_only: bool,
     backing: Option<HostPath>,
     filesystems: Vec<Filesystem>,
     guest: Behaviour,
@@ -55,6 +60,8 @@ impl FakeFile {
             bytes: bytes.into(),
             format: Format::Raw,
             size: Size(bytes.len() as u64),
+            offset: 0,
+            is_read_only: false,
             backing: None,
             filesystems: Vec::new(),
             guest: Behaviour::default(),
@@ -151,6 +158,75 @@ impl FakeFile {
 
     pub fn is_blank(&self) -> bool {
         self.bytes.is_empty()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// The bytes by which a backup has this qcow2 file. They name no backing file.
+    pub fn exported(&self) -> Vec<u8> {
+        let header = format!("qcow2 {} {}\n", self.size.0, self.offset);
+        [header.as_bytes(), &self.bytes].concat()
+    }
+
+    /// The qcow2 file that was [`exported`](Self::exported) as these bytes.
+    pub(crate) fn imported(&self) -> Option<Self> {
+        let text = self.text();
+        let (header, data) = text.strip_prefix("qcow2 ")?.split_once('\n')?;
+        let (size, offset) = header.split_once(' ')?;
+        Some(Self {
+            offset: offset.parse().ok()?,
+            ..Self::with_bytes(data)
+                .with_format(Format::Qcow2)
+                .with_size(Size(size.parse().ok()?))
+        })
+    }
+
+    /// One file that holds `contents`, which is all that a guest sees.
+    pub(crate) fn flattened(&self, contents: &[u8], size: Size) -> Self {
+        Self {
+            bytes: contents.into(),
+            format: Format::Qcow2,
+            size,
+            offset: 0,
+            backing: None,
+            is_read_only: false,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn set_backing(&mut self, backing: Option<HostPath>) {
+        self.backing = backing;
+    }
+
+    pub(crate) fn set_read_only(&mut self, is_read_only: bool) {
+        self.is_read_only = is_read_only;
+    }
+
+    /// Turns what a guest sees of the backing file into what it sees of this one.
+    pub(crate) fn lay_over(&self, disk: &mut Vec<u8>) {
+        let end = self.offset + self.bytes.len();
+        disk.resize(disk.len().max(end), 0);
+        disk[self.offset..end].copy_from_slice(&self.bytes);
+    }
+
+    /// Writes as to a disk. The bytes must touch or overlap those that the file has.
+    pub(crate) fn write_at(&mut self, offset: usize, bytes: &[u8]) {
+        if self.is_blank() {
+            self.offset = offset;
+        }
+        let start = offset - self.offset;
+        let rest = self.bytes.get(start + bytes.len()..).unwrap_or_default();
+        self.bytes = [&self.bytes[..start], bytes, rest].concat().into();
+    }
+
+    /// Takes the data and the size of a layer that is built on this one.
+    pub(crate) fn absorb(&mut self, layer: &Self) {
+        if !layer.is_blank() {
+            self.write_at(layer.offset, &layer.bytes);
+        }
+        self.grow_to(layer.size);
     }
 
     pub(crate) fn filesystems(&self) -> &[Filesystem] {

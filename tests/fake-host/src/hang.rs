@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-/// The calls that a [`Hang`] holds up. Each waits before it has any effect.
+/// The calls that a [`Hang`] holds up. Unless it says otherwise, each waits before it has any effect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Call {
     /// A look at this path. As on the real host, the look gives up after the probe timeout and the file is unknown.
@@ -16,6 +16,10 @@ pub enum Call {
     /// An action of this step kind, such as `boot`, on the domain of this name.
     Domain(&'static str, String),
     Inventory,
+    /// A merge that has written to the base, and has not left the layer.
+    HalfOfMerge,
+    /// A merge that is done, and has not said so.
+    EndOfMerge,
 }
 
 struct Gate {

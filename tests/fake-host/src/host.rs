@@ -8,6 +8,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hostler_core::capabilities::{Accelerator, Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
+use hostler_core::layers::Layer;
+use hostler_core::merge::Merge;
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
 use hostler_core::plan::{Action, DomainAction, FileAction};
@@ -19,7 +21,7 @@ use hostler_core::units::{Size, Span};
 use hostlerd::host::cloud_init::Evidence;
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
-    Moment, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
+    Moment, OpenFile, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
 };
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout_at};
@@ -28,7 +30,9 @@ use crate::actions;
 use crate::controls::{Files, GuestControl, Libvirtd, Virsh};
 use crate::file::FakeFile;
 use crate::hang::{Call, Hang, Hangs};
-use crate::machine::{Daemon, Guest, Machine, console, description, devices, inspect, inventory, readiness, volumes};
+use crate::machine::{
+    Daemon, Guest, Machine, chains, console, description, devices, inspect, inventory, layers, readiness, volumes,
+};
 use crate::shared::Shared;
 
 /// A host in memory. The crate's documentation shows how to use it.
@@ -60,6 +64,7 @@ impl FakeHost {
             adopt: Vec::new(),
             kept_roots: 1,
             accelerator: Accelerator::Auto,
+            tpm_folder: Some("/tpm".parse().expect("an absolute path")),
         }
     }
 
@@ -273,6 +278,59 @@ impl Host for FakeHost {
         self.hangs.pass(&Call::Domain("change-medium", name.to_owned())).await;
         let swap = |machine: &mut Machine| devices::change_medium(&mut machine.domains, &machine.files, name, change);
         self.shared.call(swap).await
+    }
+
+    async fn seal(&self, name: &str, overlays: &[Layer]) -> Result<(), HostError> {
+        self.shared.call(|machine| chains::seal(machine, name, overlays)).await
+    }
+
+    async fn await_copies(&self, name: &str, _: Progress) -> Result<(), HostError> {
+        self.shared.call(|machine| chains::check_copies(machine, name)).await
+    }
+
+    async fn merge_layers(&self, name: &str, merge: &Merge, _: Progress) -> Result<(), HostError> {
+        self.shared
+            .call(|machine| chains::write_into_base(machine, name, merge))
+            .await?;
+        self.hangs.pass(&Call::HalfOfMerge).await;
+        self.shared
+            .call(|machine| chains::leave_layer(machine, name, merge))
+            .await?;
+        self.hangs.pass(&Call::EndOfMerge).await;
+        Ok(())
+    }
+
+    async fn abort_merge(&self, _: &str, _: &Merge) -> Result<(), HostError> {
+        self.shared.call(|_| Ok(())).await
+    }
+
+    async fn flatten(&self, layer: &HostPath) -> Result<Digest, HostError> {
+        self.shared.with(|machine| {
+            let flat = layers::flattened(&machine.files, layer)?;
+            machine.store.receive(&mut machine.files, None, flat)
+        })
+    }
+
+    async fn list_folder(&self, folder: &HostPath) -> Result<Vec<HostPath>, HostError> {
+        Ok(self.shared.with(|machine| layers::list_folder(&machine.files, folder)))
+    }
+
+    async fn open_file(&self, path: &HostPath, view: View) -> Result<Box<dyn OpenFile>, HostError> {
+        self.shared.with(|machine| layers::open(&machine.files, path, view))
+    }
+
+    async fn can_freeze(&self, name: &str) -> bool {
+        self.ask_guest(name, |guest| guest.agent_answers() && !guest.is_frozen)
+            .await
+            == Some(true)
+    }
+
+    async fn freeze(&self, name: &str) -> Result<(), HostError> {
+        self.shared.call(|machine| chains::freeze(machine, name)).await
+    }
+
+    async fn thaw(&self, name: &str) -> Result<bool, HostError> {
+        self.shared.call(|machine| chains::thaw(machine, name)).await
     }
 
     async fn agent_answers(&self, name: &str) -> bool {

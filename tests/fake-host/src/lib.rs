@@ -28,7 +28,8 @@
 //!
 //! These controls work while libvirtd is stopped, and panic if what they are asked is impossible.
 //!
-//! It has no symlinks, permissions, compressed images or PCI addresses. Tests of those need the real host.
+//! It has no symlinks, owners, compressed images or PCI addresses, and a TPM writes no file. Tests of those need the
+//! real host.
 
 mod actions;
 mod behaviour;

@@ -57,7 +57,7 @@ pub struct Globals {
 pub const CHANGE_HEADING: &str = "Options of every change";
 pub const SHUTDOWN_HEADING: &str = "Options for shutting a guest down";
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = CHANGE_HEADING)]
 pub struct ChangeFlags {
     /// Show the plan and what policy says to it, and change nothing
@@ -75,6 +75,17 @@ pub struct ChangeFlags {
     /// Print the operation's id as soon as it is running or queued, for `hostler wait` or `hostler cancel`
     #[arg(long)]
     pub no_wait: bool,
+}
+
+impl ChangeFlags {
+    pub fn chosen_request_id(&self) -> Option<&str> {
+        self.request_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// A dry run is asked for its plan, which an id would not show.
+    pub fn returns_early(&self) -> bool {
+        self.no_wait && !self.dry_run
+    }
 }
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ pub const EXIT_CODES: [&str; 7] = [
     "bad usage or input",
     "refused by policy, a host rule, the ceiling or --expect-plan",
     "the agent or libvirt is unreachable or busy",
-    "no such workspace, ISO or operation",
+    "no such workspace, ISO, snapshot, backup or operation",
     "outcome unknown: the agent stayed out of reach, or the wait was interrupted; the message gives the request id",
 ];
 

@@ -1,11 +1,13 @@
 //! The flags that commands share, and the arguments of the commands that are no verbs.
 
+mod backups;
 mod flags;
 mod help;
 mod host;
 pub mod policy;
 #[cfg(feature = "policy-tools")]
 pub mod policy_tools;
+mod snapshots;
 mod stores;
 
 use std::path::PathBuf;
@@ -13,9 +15,11 @@ use std::path::PathBuf;
 use clap::Args;
 use hostler_core::names::{Name, PlainName};
 
+pub use self::backups::{Backup, CreateBackup, RestoreBackup};
 pub use self::flags::*;
 pub use self::help::{EXIT_CODES, examples, overview};
 pub use self::host::{Drain, Host, HostChangeFlags, Resume};
+pub use self::snapshots::Snapshot;
 pub use self::stores::*;
 
 /// Show past operations, the newest first, with every verdict of policy

@@ -89,6 +89,23 @@ pub enum Image {
         #[command(flatten)]
         change: ChangeFlags,
     },
+    /// Store a workspace's root, flattened, as an image
+    ///
+    /// The image holds all that the guest has stored on its root, such as its keys. The guest runs on.
+    #[command(after_help = examples(&["hostler image publish golden --from dev --snapshot tools-installed"]))]
+    Publish {
+        /// The name in the store
+        image: PlainName,
+        /// The workspace
+        #[arg(long, value_name = "NAME")]
+        from: Name,
+        /// Take the root from this snapshot [default: the root as it is now]
+        #[arg(long)]
+        snapshot: Option<PlainName>,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+
     /// List the images and the workspaces that use them
     #[command(visible_alias = "list", after_help = examples(&["hostler image ls"]))]
     Ls,

@@ -18,18 +18,23 @@ use crate::connect::{self, Agent};
 use crate::failure::{self, Exit, Failure};
 use crate::output::{self, Page, Tone, operation as describe, words};
 
-pub async fn submit(mut request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
-    let chosen = flags.request_id.clone().filter(|id| !id.is_empty());
+/// Sends the request and follows its operation, and leaves the report to the caller.
+pub async fn perform(mut request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<v1::Operation, Failure> {
+    let chosen = flags.chosen_request_id();
     let fresh = chosen.is_none();
-    let request_id = chosen.unwrap_or_else(|| crate::random::uuid().to_string());
+    let request_id = chosen.map_or_else(|| crate::random::uuid().to_string(), str::to_owned);
     request.stamp(flags, &request_id);
     limits::size("the request", request.encoded_len() as u64, limits::MESSAGE)?;
-    // A dry run is asked for its plan, which an id would not show.
-    let no_wait = flags.no_wait && !flags.dry_run;
-    let operation = Follower::sending(Agent::find(globals)?, request, &request_id, fresh, no_wait)?
+
+    let agent = Agent::find(globals)?;
+    Follower::sending(agent, request, &request_id, fresh, flags.returns_early())?
         .run()
-        .await?;
-    if no_wait && operation.error.is_none() {
+        .await
+}
+
+pub async fn submit(request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
+    let operation = perform(request, flags, globals).await?;
+    if flags.returns_early() && operation.error.is_none() {
         if globals.json {
             return print_json(&operation);
         }
@@ -94,7 +99,7 @@ fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
 }
 
 /// Prints an operation that has ended, and gives its exit code. The reason for a failure is left to be printed last.
-fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failure> {
+pub fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failure> {
     let failure = Failure::of_operation(operation);
     operation.warnings.iter().for_each(|warning| output::warning(warning));
     let is_blank = operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty();

@@ -69,4 +69,12 @@ requests! {
     EjectIso(EjectIsoRequest) => eject_iso,
     PutImage(PutImageRequest) => put_image,
     PruneImages(PruneImagesRequest) => prune_images,
+    CreateSnapshot(CreateSnapshotRequest) => create_snapshot,
+    RemoveSnapshot(RemoveSnapshotRequest) => remove_snapshot,
+    RestoreSnapshot(RestoreSnapshotRequest) => restore_snapshot,
+    Clone(CloneWorkspaceRequest) => clone_workspace,
+    PublishImage(PublishImageRequest) => publish_image,
+    BeginBackup(BeginBackupRequest) => begin_backup,
+    FinishBackup(FinishBackupRequest) => finish_backup,
+    RestoreBackup(RestoreBackupRequest) => restore_backup,
 }

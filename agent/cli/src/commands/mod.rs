@@ -8,17 +8,19 @@ pub mod history;
 mod host_info;
 mod inspect;
 mod manual;
+mod snapshots;
 mod stores;
-mod upload;
 
 use crate::args::{Globals, Host};
 use crate::command_line::Command;
 use crate::failure::Failure;
-use crate::{change, verbs};
+use crate::{backup, change, verbs};
 
 pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
     match command {
         Command::Verb(verb) => verbs::run(verb, globals).await,
+        Command::Snapshot(command) => snapshots::run(command, globals).await,
+        Command::Backup(command) => backup::run(command, globals).await,
         Command::Iso(command) => stores::iso(command, globals).await,
         Command::Image(command) => stores::image(command, globals).await,
         Command::Host(Host::Drain(args)) => drain::drain(args, globals).await,

@@ -3,12 +3,12 @@
 use hostler_api::v1;
 use hostler_core::names::DriveName;
 
-use super::upload::{self, Staged};
 use crate::args::{Globals, Image, Iso};
 use crate::change::submit;
 use crate::connect::connect;
 use crate::failure::Failure;
 use crate::output::{self, workspace::artifacts};
+use crate::upload::{self, Staged};
 
 fn drive(target: Option<DriveName>) -> String {
     target.map(|target| target.to_string()).unwrap_or_default()
@@ -118,6 +118,20 @@ pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
                 sha256,
                 url,
                 format: format.map(|format| format.to_string()).unwrap_or_default(),
+                ..Default::default()
+            };
+            submit(request.into(), &change, globals).await
+        }
+        Image::Publish {
+            image,
+            from,
+            snapshot,
+            change,
+        } => {
+            let request = v1::PublishImageRequest {
+                name: from.to_string(),
+                image: image.to_string(),
+                snapshot: snapshot.as_deref().unwrap_or_default().to_owned(),
                 ..Default::default()
             };
             submit(request.into(), &change, globals).await

@@ -79,6 +79,11 @@ pub fn time(time: Option<&pbjson_types::Timestamp>) -> String {
         .unwrap_or_default()
 }
 
+/// As [`time`], for seconds since the Unix epoch.
+pub fn instant(seconds: i64) -> String {
+    time(Some(&pbjson_types::Timestamp { seconds, nanos: 0 }))
+}
+
 pub fn duration(duration: &pbjson_types::Duration) -> String {
     match duration.seconds {
         0 => format!("{}ms", duration.nanos / 1_000_000),

@@ -16,10 +16,10 @@ use crate::args::{ChangeFlags, ShutdownFlags, examples};
 pub struct Delete {
     /// The workspace
     pub name: Name,
-    /// Delete its managed data disks too
+    /// Delete its managed data disks and its snapshots too
     #[arg(long, conflicts_with = "keep_disks")]
     pub delete_disks: bool,
-    /// Keep its managed data disks; they return when the name and serial are used again
+    /// Keep its managed data disks and its snapshots; they return when the name and serial are used again
     #[arg(long)]
     pub keep_disks: bool,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod attach_disk;
+mod clone;
 mod contract;
 mod delete;
 mod detach_disk;
@@ -30,6 +31,7 @@ pub enum Verb {
     Stop(stop::Stop),
     Rebuild(rebuild::Rebuild),
     Rollback(rollback::Rollback),
+    Clone(clone::CloneWorkspace),
     Delete(delete::Delete),
     AttachDisk(attach_disk::AttachDisk),
     DetachDisk(detach_disk::DetachDisk),
@@ -47,6 +49,7 @@ pub async fn run(verb: Verb, globals: &Globals) -> Result<(), Failure> {
         Verb::Stop(args) => submit(args, globals).await,
         Verb::Rebuild(args) => submit(args, globals).await,
         Verb::Rollback(args) => submit(args, globals).await,
+        Verb::Clone(args) => submit(args, globals).await,
         Verb::Delete(args) => submit(args, globals).await,
         Verb::AttachDisk(args) => submit(args, globals).await,
         Verb::DetachDisk(args) => submit(args, globals).await,

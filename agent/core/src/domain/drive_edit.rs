@@ -1,6 +1,7 @@
 //! Changes to a drive that exists. What it is to the guest stays: its kind, name, address, boot order and tuning.
 
 use super::drive::is_about_owner;
+use super::edit::{Edit, Part};
 use super::element::{Element, element};
 use super::error::XmlError;
 use super::parse::Definition;
@@ -42,6 +43,21 @@ impl Definition {
         }
         take_options(&mut drive, &new);
         Ok(drive.to_string())
+    }
+
+    /// The edit that moves the drive which holds `from` to `to`, another file of the same chain. `None` if no drive
+    /// holds `from`. The drive no longer lists its backing files, so libvirt goes by their headers.
+    pub fn move_in_chain(&self, from: &HostPath, to: &HostPath) -> Result<Option<Edit>, XmlError> {
+        let Some(drive) = self.disks().find(|drive| drive.holds(Some(from))) else {
+            return Ok(None);
+        };
+        let mut element = self.copy_of_drive(&drive.target)?;
+        element.set("type", "file");
+        element.remove(&["backingStore"]);
+        let source = element.ensure("source");
+        source.unset(&["pool", "volume", "index"]);
+        source.set("file", to);
+        Ok(Some(Edit::new(Part::drive(&drive.target), [element])))
     }
 
     fn copy_of_drive(&self, target: &str) -> Result<Element, XmlError> {

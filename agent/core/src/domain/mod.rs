@@ -10,6 +10,7 @@ mod edit;
 mod element;
 mod error;
 mod find;
+pub mod jobs;
 mod parse;
 mod path;
 pub mod render;

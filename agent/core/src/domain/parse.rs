@@ -65,6 +65,8 @@ pub struct Interface {
     /// The network's or bridge's name, or else the kind of interface.
     pub source: String,
     pub on_network: bool,
+    pub on_bridge: bool,
+    pub model: Option<String>,
 }
 
 impl Interface {
@@ -299,6 +301,8 @@ fn interface(node: Node) -> Interface {
             .unwrap_or_default()
             .to_owned(),
         on_network: network.is_some(),
+        on_bridge: node.attribute("type") == Some("bridge"),
+        model: node.value("model", "type").map(str::to_owned),
     }
 }
 

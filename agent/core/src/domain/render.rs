@@ -216,6 +216,8 @@ pub fn disk(disk: &Disk, is_block_device: bool, address: Option<DriveAddress>) -
         address,
     }
     .drive(if is_block_device { "block" } else { "file" }, "disk", driver)
+    // Unless it is told otherwise, a snapshot by another tool puts an overlay on every disk.
+    .attr_if("snapshot", (!disk.is_managed()).then_some("no"))
     .child(source)
     .child(element("serial").text(&disk.serial))
     .children(disk.read_only.then(|| element("readonly")))

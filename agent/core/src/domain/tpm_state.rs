@@ -1,8 +1,19 @@
-//! Whether a TPM's state outlives its domain, as the definition says it.
+//! What a definition says of the state that its firmware keeps: the UEFI variables, and a TPM's.
 
 use super::parse::Definition;
+use crate::names::HostPath;
 
 impl Definition {
+    /// The file of the UEFI variables. libvirt makes it at the first boot.
+    pub fn nvram(&self) -> Option<HostPath> {
+        self.tree().first("os/nvram")?.content().parse().ok()
+    }
+
+    pub fn has_emulated_tpm(&self) -> bool {
+        let backends = self.tree().all("devices/tpm/backend");
+        backends.iter().any(|backend| backend.has("type", "emulator"))
+    }
+
     /// The XML with the state of each emulated TPM marked as lasting, or as not. `None` if it is so already.
     pub fn xml_with_lasting_tpm_state(&self, lasts: bool) -> Option<String> {
         let mut domain = self.tree().clone();

@@ -34,6 +34,12 @@ impl<'a> FailedUndo<'a> {
         self.steps.iter().map(|step| step.disruption).max() == Some(Disruption::Reimage)
     }
 
+    /// Both states are snapshots then, and no root is kept for a rollback.
+    fn restores_snapshot(&self) -> bool {
+        let has = |kind| self.steps.iter().any(|step| step.kind == kind);
+        has(StepKind::Seal) && !has(StepKind::CreateRoot)
+    }
+
     fn creates_workspace(&self) -> bool {
         !self.replaces_root() && self.steps.iter().any(|step| step.kind == StepKind::CreateRoot)
     }
@@ -53,7 +59,7 @@ impl<'a> FailedUndo<'a> {
     pub fn repair(&self) -> Option<Repair> {
         let name = self.failed.workspace.as_ref()?;
         let has_new_definition = self.left_new_definition(name);
-        if self.replaces_root() && has_new_definition {
+        if self.replaces_root() && has_new_definition && !self.restores_snapshot() {
             return Some(Repair {
                 command: CommandLine::hostler("rollback", name, &["--force"]),
                 occasion: "once the guest may be stopped; both roots are kept",
@@ -95,7 +101,7 @@ impl<'a> FailedUndo<'a> {
         for (step, progress) in steps.filter(|(_, progress)| progress.is_of(&name)) {
             let may_exist = !matches!(progress.status, StepStatus::Planned | StepStatus::Undone);
             match &step.undo {
-                Some(Action::Remove(path)) => record.garbage.push(path.clone()),
+                Some(Action::Remove(path)) if !record.holds(path) => record.garbage.push(path.clone()),
                 Some(Action::RemoveIfBlank(path))
                     if may_exist && record.disks.iter().all(|disk| disk.path != *path) =>
                 {
@@ -115,7 +121,9 @@ impl<'a> FailedUndo<'a> {
 /// The root that the plan replaced becomes the first to return to, whatever the plan meant to do with it.
 fn keeping_old_root(mut planned: Record, stored: Option<&Record>) -> Record {
     let old_root = stored.and_then(|stored| stored.root.as_ref());
-    if let Some(replaced) = old_root.filter(|root| planned.root.as_ref() != Some(root)) {
+    if let Some(replaced) =
+        old_root.filter(|root| planned.root.as_ref() != Some(root) && !planned.is_sealed(&root.path))
+    {
         planned.kept_roots.retain(|root| root != replaced);
         planned.kept_roots.insert(0, replaced.clone());
         planned.garbage.retain(|path| *path != replaced.path);

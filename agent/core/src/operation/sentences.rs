@@ -75,6 +75,11 @@ fn late_answer(step: &StepRecord) -> Option<String> {
     }
 }
 
+pub fn way_back(workspace: &str, snapshot: &str) -> String {
+    let restore = CommandLine::hostler("snapshot restore", workspace, &[snapshot]);
+    format!("; the data disks keep what the new root wrote, and {restore} returns to the snapshot from before")
+}
+
 pub fn how_to_repair(undo: &FailedUndo) -> String {
     match undo.repair() {
         Some(repair) => format!("{} {}", repair.command, repair.occasion),

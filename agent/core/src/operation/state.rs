@@ -160,7 +160,7 @@ impl Operation {
         match step.kind {
             StepKind::Record => false,
             StepKind::Boot | StepKind::Resume | StepKind::ShutDown | StepKind::PowerOff | StepKind::AwaitOff => true,
-            StepKind::AwaitReady | StepKind::DeliverSecrets => true,
+            StepKind::AwaitReady | StepKind::DeliverSecrets | StepKind::Publish => true,
             _ => index < plan.undoable || (is_first_to_destroy && step.status == StepStatus::Planned),
         }
     }
@@ -308,6 +308,20 @@ impl Operation {
         changes
     }
 
+    /// A root that was taken back has run with the data disks, and what it wrote to them stays. So the message of such an
+    /// operation names the snapshot that takes those writes back too.
+    pub fn name_snapshot_from_before(&mut self, record: &Record) {
+        let has_booted = |step: &StepRecord| step.kind == StepKind::Boot && step.status == StepStatus::Undone;
+        let was_rebuild = self.disruption == Some(Disruption::Reimage) && self.verb != Verb::SnapshotRestore;
+        let snapshot = record.snapshots.iter().rfind(|snapshot| !snapshot.holds_a_backup());
+        if let (Some(problem), Some(snapshot)) = (&mut self.problem, snapshot)
+            && was_rebuild
+            && self.steps.iter().any(has_booted)
+        {
+            problem.message += &sentences::way_back(&record.name, &snapshot.name);
+        }
+    }
+
     /// One line about an operation that has ended.
     pub fn summary(&self) -> String {
         let subject = self.subject.as_deref().unwrap_or("the image store");
@@ -320,6 +334,7 @@ impl Operation {
             _ if steps == 0 && self.targets.len() != 1 => format!("{subject}: nothing to do"),
             _ if self.dry_run => format!("dry run: {verb} of {subject} would take {steps} step(s)"),
             (None, [target]) if !matches!(verb, Verb::IsoPut | Verb::IsoRm) => sentences::success(verb, deed, target),
+            (None, [_, _]) if verb == Verb::Clone => format!("{subject}: {deed}; it is off"),
             (None, []) => format!("{subject}: {deed}"),
             (None, targets) => format!("{subject}: {deed}, in {} workspace(s) too", targets.len()),
         }

@@ -33,7 +33,7 @@ fn needed_verb(effect: &Effect, own: Verb) -> Option<Verb> {
         return None;
     }
     match effect.kind {
-        EffectKind::ReplaceRoot if own == Verb::Rollback => None,
+        EffectKind::ReplaceRoot if matches!(own, Verb::Rollback | Verb::SnapshotRestore) => None,
         EffectKind::ReplaceRoot => (effect.disruption >= Disruption::Reimage).then_some(Verb::Rebuild),
         EffectKind::Power => (effect.disruption >= Disruption::Shutdown).then_some(Verb::Stop),
         EffectKind::Create
@@ -50,6 +50,11 @@ fn needed_verb(effect: &Effect, own: Verb) -> Option<Verb> {
         | EffectKind::DeleteDisk
         | EffectKind::Medium
         | EffectKind::Store
-        | EffectKind::Unstore => None,
+        | EffectKind::Unstore
+        | EffectKind::RestoreDisk
+        | EffectKind::CreateSnapshot
+        | EffectKind::DeleteSnapshot
+        | EffectKind::CopyDisk
+        | EffectKind::TakeIn => None,
     }
 }

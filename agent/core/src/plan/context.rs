@@ -89,6 +89,12 @@ impl<'a> Inputs<'a> {
         nonce.get(..8).unwrap_or(nonce)
     }
 
+    /// As [`Inputs::suffix`], for the files of a capture. The same plan may make a root too.
+    pub fn layer_suffix(self) -> &'a str {
+        let nonce = self.context.nonce;
+        &nonce[nonce.len().saturating_sub(8)..]
+    }
+
     fn is_in_job(self) -> bool {
         let pause = self.workspace.domain.as_ref().and_then(|domain| domain.pause);
         pause == Some(Pause::Job)

@@ -118,7 +118,8 @@ impl<'a> FactsBuilder<'a> {
         let is_defined =
             |disk: &Disk| definition.is_some_and(|it| roles::drive_with_serial(it, &disk.serial).is_some());
         let lost = self.desired.disks_to_delete.iter().filter(|disk| !is_defined(disk));
-        lost.map(|disk| data_disk(disk, false)).collect()
+        lost.map(|disk| self.with_history(Some(&disk.path), data_disk(disk, false)))
+            .collect()
     }
 
     /// A drive is the root, a data disk of the record before or after the plan, or else somebody's external one.
@@ -143,7 +144,21 @@ impl<'a> FactsBuilder<'a> {
             format: Some(drive.format.clone()),
             read_only: Some(drive.read_only),
             survives: Some(survives),
-            ..observed
+            ..self.with_history(drive.path.as_ref(), observed)
+        }
+    }
+
+    /// Adds when the disk was last captured. What this plan captures does not count.
+    fn with_history(&self, path: Option<&HostPath>, disk: facts::Disk) -> facts::Disk {
+        let (Some(record), Some(path)) = (self.desired.record_before(self.inputs), path) else {
+            return disk;
+        };
+        let layers = &self.desired.record.layers;
+        let known = layers.chain(path).find(|layer| record.holds(layer)).unwrap_or(path);
+        facts::Disk {
+            last_snapshot: record.last_snapshot_of(known),
+            last_backup: record.last_backup_of(known),
+            ..disk
         }
     }
 

@@ -48,6 +48,7 @@ pub use self::facts::recorded_facts;
 pub use self::pipeline::plan;
 pub use self::report::{Outcome, Plan, Report, Target};
 pub use self::step::{
-    Action, Condition, DomainAction, FileAction, Guard, Interruption, Loads, Side, Source, Step, StepKind, Tray,
+    Action, Backing, Condition, DomainAction, FileAction, Guard, Interruption, Loads, Side, Source, StateSource, Step,
+    StepKind, Tray,
 };
 pub use self::verbs::domain_was_renamed;

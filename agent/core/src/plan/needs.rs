@@ -6,7 +6,7 @@ use super::desired::{folder, image};
 use super::verbs;
 pub use super::verbs::{Filesystems, Needs};
 use crate::domain::Definition;
-use crate::names::HostPath;
+use crate::names::{HostPath, PlainName};
 use crate::observed::{HostConfig, Look, ObservedWorkspace};
 use crate::record::{Origin, Record};
 use crate::request::{Request, Task};
@@ -44,7 +44,7 @@ pub fn fresh_capabilities(request: &Request, workspace: &ObservedWorkspace) -> b
 
 /// The networks on which the workspace has a NIC with a VLAN tag, or may get one.
 pub fn vlan_networks(request: &Request, workspace: &ObservedWorkspace) -> BTreeSet<String> {
-    let given = request.task().and_then(Task::spec);
+    let given = given_spec(request, workspace);
     let recorded = workspace.current_record().map(|record| &record.spec);
     let mut names = BTreeSet::new();
     for spec in given.into_iter().chain(recorded) {
@@ -57,6 +57,31 @@ pub fn vlan_networks(request: &Request, workspace: &ObservedWorkspace) -> BTreeS
     names
 }
 
+/// The spec that the request gives to the workspace, or that it has as a clone.
+pub fn given_spec<'a>(request: &'a Request, workspace: &'a ObservedWorkspace) -> Option<&'a Spec> {
+    workspace
+        .inherited_spec
+        .as_ref()
+        .or(request.task().and_then(Task::spec))
+}
+
+/// As much of a clone's spec as tells what to look at.
+pub fn inherited_spec(request: &Request, source: &Record) -> Spec {
+    let named = request.task().and_then(Task::snapshot_to_read);
+    let snapshot = named.and_then(|name| source.snapshot(name));
+    snapshot.map_or(&source.spec, |snapshot| &snapshot.spec).clone()
+}
+
+/// The folders that a workspace which is yet to be made could get.
+pub fn possible_folders(host: &HostConfig, given: Option<&Spec>, workspace: &ObservedWorkspace) -> Vec<HostPath> {
+    let parent = given.and_then(|spec| folder::parent(spec, workspace));
+    let in_storage = parent.map(|parent| workspace.folder_name.in_storage(parent));
+    [host.default_folder(&workspace.folder_name)]
+        .into_iter()
+        .chain(in_storage)
+        .collect()
+}
+
 /// The files to inspect, given the record and the domain. Without a request: those that the workspace has now.
 pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedWorkspace) -> BTreeMap<HostPath, Look> {
     let task = request.and_then(Request::task);
@@ -64,13 +89,16 @@ pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedW
         paths: BTreeMap::new(),
         filesystems: request.map_or(Filesystems::All, |request| of(request, Some(workspace)).filesystems),
     };
-    let mut folders = vec![host.default_folder(&workspace.folder_name)];
-    if let Some(parent) = task
-        .and_then(Task::spec)
-        .and_then(|spec| folder::parent(spec, workspace))
-    {
+    let given = request.and_then(|request| given_spec(request, workspace));
+    let mut folders = possible_folders(host, given, workspace);
+    if let Some(parent) = given.and_then(|spec| folder::parent(spec, workspace)) {
         looks.add(parent, Look::Plain);
-        folders.push(workspace.folder_name.in_storage(parent));
+    }
+    if let Some(spec) = given {
+        looks.add_spec(spec);
+    }
+    if request.is_some_and(|request| may_capture(request, workspace)) {
+        looks.add_layers(host, workspace, task.and_then(Task::snapshot_to_read));
     }
     if let Some(record) = &workspace.record {
         folders.push(record.folder.clone());
@@ -94,6 +122,13 @@ pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedW
         looks.add_task(task, workspace.record.as_ref(), &folders);
     }
     looks.paths
+}
+
+/// Any verb that makes a root may take a snapshot first.
+fn may_capture(request: &Request, workspace: &ObservedWorkspace) -> bool {
+    let recorded = workspace.current_record().map(|record| &record.spec);
+    let mut specs = given_spec(request, workspace).into_iter().chain(recorded);
+    of(request, Some(workspace)).layers || specs.any(|spec| spec.snapshots.is_some())
 }
 
 struct Looks {
@@ -169,8 +204,33 @@ impl Looks {
                 }
             }
         }
-        if let Some(spec) = task.spec() {
-            self.add_spec(spec);
+    }
+
+    fn add_layers(&mut self, host: &HostConfig, workspace: &ObservedWorkspace, snapshot: Option<&PlainName>) {
+        let Some(domain) = &workspace.domain else {
+            return;
+        };
+        if let Some(nvram) = domain.persistent.nvram() {
+            self.add(&nvram, Look::Image);
+        }
+        let has_tpm = domain.definitions().any(Definition::has_emulated_tpm);
+        if let Some(state) = host.tpm_state_file(&domain.persistent.uuid).filter(|_| has_tpm) {
+            self.add(&state, Look::Plain);
+        }
+        let Some(record) = &workspace.record else {
+            return;
+        };
+        let root = record.root.iter().map(|root| &root.path);
+        let tops = root.chain(record.disks.iter().map(|disk| &disk.path));
+        for base in tops.filter_map(|top| record.layers.base_of(top)) {
+            self.add(base, Look::Disk(Format::Qcow2));
+        }
+        if let Some(snapshot) = snapshot.and_then(|name| record.snapshot(name)) {
+            snapshot
+                .layers()
+                .for_each(|layer| self.add(layer, Look::Disk(Format::Qcow2)));
+            snapshot.nvram.iter().for_each(|copy| self.add(copy, Look::Image));
+            self.add_spec(&snapshot.spec);
         }
     }
 

@@ -27,7 +27,10 @@ pub fn plan(context: &Context) -> Plan {
     };
 
     let mut policy = PolicyLog::new(context.policy);
-    for observed in &context.world.workspaces {
+    // The source of a clone comes first, since the clone is made of the layers that it seals.
+    let mut in_order: Vec<_> = context.world.workspaces.iter().collect();
+    in_order.sort_by_key(|observed| context.request.source() != Some(&observed.name));
+    for observed in in_order {
         let inputs = Inputs {
             context,
             ceiling,

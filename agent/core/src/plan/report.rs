@@ -33,9 +33,9 @@ impl Plan {
             .flat_map(|step| [&step.action].into_iter().chain(&step.undo))
     }
 
-    /// The changes of the records that it commits.
+    /// The changes of the records that it commits last.
     pub fn changes(&self) -> &[Change] {
-        let commit = self.steps.iter().find_map(|step| match &step.action {
+        let commit = self.steps.iter().rev().find_map(|step| match &step.action {
             Action::Commit(changes) => Some(changes.as_slice()),
             _ => None,
         });

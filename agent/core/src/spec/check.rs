@@ -8,7 +8,7 @@ use super::{Bus, CloudInit, DiskSpec, Firmware, ImageSource, Machine, Nic, Share
 use crate::limits;
 use crate::names::{Sensitive, Serial};
 use crate::problem::Invalid;
-use crate::units::Size;
+use crate::units::{Size, Span};
 
 fn require(holds: bool, key: &str, message: &str) -> Result<(), Invalid> {
     if holds {
@@ -94,6 +94,12 @@ impl Spec {
                 "ready.cloud_init_errors",
                 "it needs `cloud_init = true` beside it",
             )?;
+        }
+        if let Some(snapshots) = &self.snapshots {
+            let is_often = snapshots.every.is_some_and(|every| every < Span::seconds(1));
+            require(!is_often, "snapshots.every", "use at least 1s")?;
+            let keeps_some = snapshots.keep.is_none_or(|keep| (1..=50).contains(&keep));
+            require(keeps_some, "snapshots.keep", "use 1 to 50")?;
         }
         limits::count(
             "labels",

@@ -46,6 +46,7 @@ spec_keys! {
     Labels: labels = "labels",
     Ready: ready = "ready",
     Stop: stop = "stop",
+    Snapshots: snapshots = "snapshots",
     Networks: networks = "networks",
     Cdroms: cdroms = "cdroms",
     Shares: shares = "shares",
@@ -89,6 +90,7 @@ impl SpecKey {
             | Self::Storage
             | Self::Ready
             | Self::Stop
+            | Self::Snapshots
             | Self::CloudInit => Application::Record,
             Self::GuestOs | Self::Machine | Self::Firmware | Self::SecureBoot | Self::DiskBus | Self::CdromBus => {
                 Application::Fixed

@@ -88,6 +88,7 @@ table! {
         labels: Labels,
         ready: Ready,
         stop: Stop,
+        snapshots: AutoSnapshots,
         networks: Vec<Nic>,
         cdroms: Vec<Cdrom>,
         shares: Vec<Share>,
@@ -100,6 +101,7 @@ table! {
 table!(#[derive(Default)] Storage {} { dir: HostPath, pool: Line, });
 table!(#[derive(Default)] Boot {} { order: Vec<BootDevice>, kernel: HostPath, initrd: HostPath, cmdline: Line, });
 table!(#[derive(Default)] Stop {} { timeout: Span, force: StopForce, });
+table!(#[derive(Default)] AutoSnapshots {} { before_rebuild: bool, every: Span, keep: u32, });
 table!(#[derive(Default)] Cdrom {} { iso: PlainName, });
 table!(Share { path: HostPath, tag: PlainName, } { driver: ShareDriver, read_only: bool, });
 table!(Ignition { config: Sensitive, } { flavor: Flavor, });
@@ -193,6 +195,13 @@ impl Ready {
 
     pub fn timeout(&self) -> Span {
         self.timeout.unwrap_or(Span::seconds(300))
+    }
+}
+
+impl AutoSnapshots {
+    /// How many automatic snapshots stay.
+    pub fn kept(&self) -> usize {
+        self.keep.unwrap_or(7) as usize
     }
 }
 

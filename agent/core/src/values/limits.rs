@@ -18,10 +18,15 @@ pub const LABELS: usize = 128;
 /// Of a root or a managed disk: 2 PiB, which is the most that a qcow2 file holds.
 pub const DISK_SIZE: Size = Size(1 << 51);
 pub const DISKS: usize = 64;
+/// Of one workspace.
+pub const SNAPSHOTS: usize = 256;
+/// Of one disk's chain. Reads slow down with each, and libvirt stops at 200.
+pub const LAYERS: usize = 64;
 /// NICs, CD drives and shares, each.
 pub const DEVICES: usize = 16;
 /// Request ids and rebuild keys.
 pub const KEY_BYTES: usize = 256;
+pub const BACKUP_ID_BYTES: usize = 100;
 
 /// Fails, naming the limit, if there are more than `limit` of `what`.
 pub fn count(what: &str, count: usize, limit: usize) -> Result<(), Invalid> {

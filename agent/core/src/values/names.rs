@@ -222,6 +222,16 @@ impl HostPath {
             .map(|parent| Self(parent.to_string_lossy().into()))
     }
 
+    /// The last part of the path.
+    pub fn file_name(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// `file` in the folder that holds this path. `file` is a name that Hostler chose.
+    pub fn sibling(&self, file: &str) -> Self {
+        self.parent().unwrap_or_else(|| self.clone()).join(file)
+    }
+
     pub fn as_path(&self) -> &Path {
         Path::new(&*self.0)
     }

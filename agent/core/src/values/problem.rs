@@ -35,7 +35,7 @@ keywords! {
 }
 
 keywords! {
-    SubjectKind { Workspace = "workspace", Disk = "disk", Iso = "iso", Image = "image", Network = "network", Path = "path" }
+    SubjectKind { Workspace = "workspace", Disk = "disk", Iso = "iso", Image = "image", Network = "network", Path = "path", Snapshot = "snapshot" }
 }
 
 /// The thing that a problem is about.

@@ -67,6 +67,7 @@ keywords! {
         KeepDisks = "keep_disks",
         Target = "target",
         DiskFormat = "disk.format",
+        External = "external",
     }
 }
 

@@ -7,6 +7,7 @@ use hostler_core::observed::ObservedWorkspace;
 use hostler_core::operation::Operation;
 use hostler_core::power::PowerRecord;
 use hostler_core::record::{Disk, Origin, Root};
+use hostler_core::snapshot::Snapshot;
 use hostler_policy::PluginInfo;
 
 use crate::hiding::Screen;
@@ -122,6 +123,20 @@ fn interface(nic: &Interface, addresses: &[GuestAddress]) -> v1::Interface {
         mac: nic.mac.clone(),
         source: nic.source.clone(),
         addresses: own.map(|found| found.address.to_string()).collect(),
+    }
+}
+
+pub fn snapshot((snapshot, room_bytes): (Snapshot, u64)) -> v1::Snapshot {
+    let image = snapshot.root.as_ref().and_then(|root| root.image.as_ref());
+    v1::Snapshot {
+        name: snapshot.name.to_string(),
+        create_time: Some(timestamp(snapshot.created * 1000)),
+        occasion: snapshot.occasion.to_string(),
+        consistency: snapshot.consistency.to_string(),
+        disks: snapshot.covered(),
+        image: image.map(|image| image.source.public()).unwrap_or_default(),
+        not_covered: snapshot.not_covered,
+        room_bytes,
     }
 }
 

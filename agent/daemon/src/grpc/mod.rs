@@ -1,6 +1,7 @@
 //! `hostler.v1.WorkspaceService`: parses requests, checks the caller, and maps problems to statuses. No other part of
 //! the agent knows the proto's types.
 
+mod backup;
 mod callers;
 mod connection;
 mod console;

@@ -15,9 +15,10 @@ use tonic::{Extensions, Request, Response, Status, Streaming};
 use super::callers::Callers;
 use super::ending::Ending;
 use super::reply::{Reply, Stream, error, parse_name, parse_optional_name, screened_error};
-use super::{console, host_message, messages, upload, watch};
+use super::{backup, console, host_message, messages, upload, watch};
 use crate::access::{Caller, Permission, Permit};
 use crate::host::Host;
+use crate::operations::backups::BackupContents;
 use crate::operations::{Agent, Found};
 use crate::policy::Plugins;
 use crate::reload::Reloader;
@@ -139,6 +140,15 @@ impl Service {
         Ok(artifacts.into_iter().map(messages::artifact).collect())
     }
 
+    async fn backup(&self, connection: &Extensions, name: &str, id: &str) -> Result<(BackupContents, Permit), Status> {
+        let name = parse_name(name)?;
+        let id = id.parse().map_err(|invalid: Invalid| error(invalid.at("id")))?;
+        let permission = Permission::Change(Verb::BackupCreate);
+        let permit = self.callers.permit(connection, permission, Some(&name)).await?;
+        let contents = self.agent.views().backup(name, &id, permit.caller()).await;
+        Ok((self.screened(permit.caller(), contents)?, permit))
+    }
+
     fn plugins(&self, caller: &Caller) -> Vec<v1::Plugin> {
         let screen = self.agent.screen(caller);
         let plugins = self.plugins.current().plugins().into_iter();
@@ -147,7 +157,8 @@ impl Service {
 }
 
 fn check_may_upload(caller: &Caller) -> Result<(), Problem> {
-    if caller.may(Permission::Change(Verb::IsoPut), None) {
+    let may = |verb| caller.may(Permission::Change(verb), None);
+    if may(Verb::IsoPut) || may(Verb::BackupRestore) {
         return Ok(());
     }
     caller.check(Permission::Change(Verb::ImagePut), None)
@@ -164,6 +175,7 @@ fn has_labels(workspace: &v1::Workspace, wanted: &BTreeMap<String, String>) -> b
 #[tonic::async_trait]
 impl WorkspaceService for Service {
     type ConsoleStream = Stream<v1::ConsoleResponse>;
+    type ReadBackupStream = Stream<v1::ReadBackupResponse>;
     type ReadLogsStream = Stream<v1::ReadLogsResponse>;
     type WatchOperationStream = Stream<v1::WatchOperationResponse>;
     type WatchEventsStream = Stream<v1::WatchEventsResponse>;
@@ -231,6 +243,49 @@ impl WorkspaceService for Service {
     async fn release(&self, request: Request<v1::ReleaseRequest>) -> Reply<v1::ReleaseResponse> {
         let operation = Some(self.change(request).await?);
         Ok(Response::new(v1::ReleaseResponse { operation }))
+    }
+
+    async fn create_snapshot(&self, request: Request<v1::CreateSnapshotRequest>) -> Reply<v1::CreateSnapshotResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::CreateSnapshotResponse { operation }))
+    }
+
+    async fn remove_snapshot(&self, request: Request<v1::RemoveSnapshotRequest>) -> Reply<v1::RemoveSnapshotResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RemoveSnapshotResponse { operation }))
+    }
+
+    async fn restore_snapshot(
+        &self,
+        request: Request<v1::RestoreSnapshotRequest>,
+    ) -> Reply<v1::RestoreSnapshotResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RestoreSnapshotResponse { operation }))
+    }
+
+    async fn clone_workspace(&self, request: Request<v1::CloneWorkspaceRequest>) -> Reply<v1::CloneWorkspaceResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::CloneWorkspaceResponse { operation }))
+    }
+
+    async fn publish_image(&self, request: Request<v1::PublishImageRequest>) -> Reply<v1::PublishImageResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::PublishImageResponse { operation }))
+    }
+
+    async fn begin_backup(&self, request: Request<v1::BeginBackupRequest>) -> Reply<v1::BeginBackupResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::BeginBackupResponse { operation }))
+    }
+
+    async fn finish_backup(&self, request: Request<v1::FinishBackupRequest>) -> Reply<v1::FinishBackupResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::FinishBackupResponse { operation }))
+    }
+
+    async fn restore_backup(&self, request: Request<v1::RestoreBackupRequest>) -> Reply<v1::RestoreBackupResponse> {
+        let operation = Some(self.change(request).await?);
+        Ok(Response::new(v1::RestoreBackupResponse { operation }))
     }
 
     async fn put_iso(&self, request: Request<v1::PutIsoRequest>) -> Reply<v1::PutIsoResponse> {
@@ -302,6 +357,31 @@ impl WorkspaceService for Service {
         workspaces.retain(|workspace| caller.may(Permission::List, Some(&workspace.name)));
         workspaces.retain(|workspace| has_labels(workspace, &request.get_ref().labels));
         Ok(Response::new(v1::ListWorkspacesResponse { workspaces }))
+    }
+
+    async fn list_snapshots(&self, request: Request<v1::ListSnapshotsRequest>) -> Reply<v1::ListSnapshotsResponse> {
+        let name = parse_name(&request.get_ref().name)?;
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::ListSnapshots, Some(&name))
+            .await?;
+        let snapshots = self.screened(&caller, self.agent.views().snapshots(name, &caller).await)?;
+        let snapshots = snapshots.into_iter().map(messages::snapshot).collect();
+        Ok(Response::new(v1::ListSnapshotsResponse { snapshots }))
+    }
+
+    async fn get_backup(&self, request: Request<v1::GetBackupRequest>) -> Reply<v1::GetBackupResponse> {
+        let v1::GetBackupRequest { name, id } = request.get_ref();
+        let (contents, _) = self.backup(request.extensions(), name, id).await?;
+        let manifest_json = contents.manifest.to_json();
+        Ok(Response::new(v1::GetBackupResponse { manifest_json }))
+    }
+
+    async fn read_backup(&self, request: Request<v1::ReadBackupRequest>) -> Reply<Self::ReadBackupStream> {
+        let v1::ReadBackupRequest { name, id, offsets } = request.get_ref();
+        let (contents, permit) = self.backup(request.extensions(), name, id).await?;
+        let files = backup::read(contents, offsets).map_err(error)?;
+        Ok(Response::new(self.ending.interrupt_stream(permit, files)))
     }
 
     async fn list_isos(&self, request: Request<v1::ListIsosRequest>) -> Reply<v1::ListIsosResponse> {

@@ -9,6 +9,8 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
+use hostler_core::layers::Layer;
+use hostler_core::merge::Merge;
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
 use hostler_core::plan::{DomainAction, FileAction};
@@ -105,7 +107,40 @@ pub trait Host: Send + Sync {
     /// Swaps the medium in a running guest. With no guest, there is nothing to do.
     async fn change_medium(&self, name: &str, change: &MediumChange<'_>) -> Result<Swap, HostError>;
 
+    // Layers.
+
+    /// Moves each drive that holds a base to the overlay on it, in both definitions. A running guest switches all its
+    /// drives at one instant. A hibernated one is an error.
+    async fn seal(&self, name: &str, overlays: &[Layer]) -> Result<(), HostError>;
+
+    /// Waits for the copies that were last begun. It fails unless they are whole.
+    async fn await_copies(&self, name: &str, progress: Progress) -> Result<(), HostError>;
+
+    /// Writes the layer's data into its base, and has all that used the layer use the base. The layer's file stays, and
+    /// the files involved are left writable. Wherever it is cut off, every chain reads as before.
+    async fn merge_layers(&self, name: &str, merge: &Merge, progress: Progress) -> Result<(), HostError>;
+
+    /// Ends what a [`Host::merge_layers`] that failed or was dropped has left running.
+    async fn abort_merge(&self, name: &str, merge: &Merge) -> Result<(), HostError>;
+
+    /// Makes one qcow2 file of a sealed layer's chain, keeps that as an upload, and gives its digest.
+    async fn flatten(&self, layer: &HostPath) -> Result<Digest, HostError>;
+
+    /// The files directly in a folder. One that is missing has none.
+    async fn list_folder(&self, folder: &HostPath) -> Result<Vec<HostPath>, HostError>;
+
+    async fn open_file(&self, path: &HostPath, view: View) -> Result<Box<dyn OpenFile>, HostError>;
+
     // Inside a guest.
+
+    /// Whether the guest agent answers, and says that the guest's filesystems are not frozen.
+    async fn can_freeze(&self, name: &str) -> bool;
+
+    /// After an error, the guest may be frozen all the same, or may yet freeze.
+    async fn freeze(&self, name: &str) -> Result<(), HostError>;
+
+    /// Says whether any filesystem was frozen. With no guest there is nothing to thaw.
+    async fn thaw(&self, name: &str) -> Result<bool, HostError>;
 
     async fn agent_answers(&self, name: &str) -> bool;
 
@@ -189,6 +224,24 @@ pub trait Host: Send + Sync {
     async fn keep_upload_as_spare(&self, digest: &Digest);
 
     async fn clear_scratch(&self, what: Scratch);
+}
+
+/// How a file's bytes are given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum View {
+    AsItIs,
+    /// A qcow2 file, with zeros in place of its backing file's name.
+    WithoutBacking,
+}
+
+/// A file that can be read even after it has been removed. Its methods block.
+pub trait OpenFile: Send {
+    fn length(&self) -> u64;
+
+    /// Differs for each file, and once the file has been written to.
+    fn version(&self) -> std::io::Result<String>;
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> std::io::Result<()>;
 }
 
 /// The file in which a managed workspace's folder describes it.

@@ -8,6 +8,6 @@ pub mod wait;
 
 pub use self::contract::{
     DESCRIPTION_FILE, DescriptionFile, Flaw, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment,
-    Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
+    OpenFile, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
 };
 pub use self::error::{HostError, HostErrorKind};

@@ -71,7 +71,11 @@ pub fn frees_room(request: &Request) -> bool {
         Command::Workspace(_, task) => matches!(
             **task,
             // After the loss of the database, a workspace must be adopted before it can be deleted.
-            Task::Delete { .. } | Task::DetachDisk { delete: true, .. } | Task::Adopt
+            Task::Delete { .. }
+                | Task::DetachDisk { delete: true, .. }
+                | Task::RemoveSnapshot { .. }
+                | Task::FinishBackup { .. }
+                | Task::Adopt
         ),
     }
 }

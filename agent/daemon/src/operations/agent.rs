@@ -24,6 +24,7 @@ use super::scheduler::Scheduler;
 use super::states::States;
 use super::supervisor::Supervisor;
 use super::tasks::Tasks;
+use super::timetable::Timetable;
 use super::views::Views;
 use super::witness::Witness;
 use crate::access::{Caller, Rules};
@@ -146,6 +147,16 @@ impl Agent {
             boot_file,
         };
         let revival = Revival::new(journal.clone(), intake.clone(), witness.clone(), supervision);
+        let timetable = Timetable {
+            host: host.clone(),
+            journal: journal.clone(),
+            registry: registry.clone(),
+            scheduler: scheduler.clone(),
+            descriptions: descriptions.clone(),
+            intake: intake.clone(),
+            tasks: tasks.clone(),
+        };
+        let touched = witness.touched();
         let supervisor = Supervisor::new(journal.clone(), witness, revival, autostart, tasks.clone());
         let views = Views::new(
             host.clone(),
@@ -171,6 +182,7 @@ impl Agent {
         recovery.run(&tasks).await?;
         // What the unfinished operations have done must not be taken for unasked changes, so they come first.
         tasks.spawn(supervisor.run(host.wakeups()));
+        tasks.spawn(timetable.run(touched));
         tasks.spawn(recovery::catch_up_descriptions(
             journal.clone(),
             scheduler,

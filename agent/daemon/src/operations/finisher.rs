@@ -1,15 +1,16 @@
 //! Ends an operation: records it, tidies up after it, and only then lets its callers see that it has ended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hostler_core::backup::Manifest;
 use hostler_core::names::Name;
 use hostler_core::operation::{Operation, Status, StepStatus};
 use hostler_core::plan::{Action, Plan, StepKind};
 use hostler_core::power::Sighting;
 use hostler_core::record::Change;
-use hostler_core::request::{Command, Verb};
+use hostler_core::request::{Command, Request, Verb};
 use tokio::sync::Mutex;
 
 use super::descriptions::Descriptions;
@@ -87,7 +88,7 @@ impl Finisher {
             collector,
             ..
         } = &self.tools;
-        if let Err(problem) = collector.note_leftover_isos(plan).await {
+        if let Err(problem) = collector.stores.note_leftover_isos(plan).await {
             handle.warn(format!(
                 "an ISO's old file stays, since its removal could not be recorded: {problem}"
             ));
@@ -102,18 +103,21 @@ impl Finisher {
         let repairs = operation.records_after_failed_undo(plan, &|name| journal.record(name).as_deref().cloned());
         let changed = changed_records(&operation, plan, &repairs);
         operation.end(now());
+        if let Some(record) = handle.request().workspace().and_then(|name| journal.record(name)) {
+            operation.name_snapshot_from_before(&record);
+        }
         self.conclude(handle, &mut operation, Aftermath { repairs, sightings })
             .await;
         self.describe(&changed, &mut operation).await;
-        collector.sweep(handle).await;
+        collector.stores.sweep(handle).await;
         self.publish(handle, operation);
     }
 
     /// Removes the file that a transfer has fetched for an operation that does not go on.
     pub async fn take_back_transfer(&self, handle: &Handle, transfer: &Plan) {
         let collector = &self.tools.collector;
-        match collector.note_leftover_isos(transfer).await {
-            Ok(()) => collector.sweep(handle).await,
+        match collector.stores.note_leftover_isos(transfer).await {
+            Ok(()) => collector.stores.sweep(handle).await,
             Err(problem) => handle.warn(format!(
                 "the ISO's file stays, since its removal could not be recorded: {problem}"
             )),
@@ -130,6 +134,7 @@ impl Finisher {
         self.events.announce(operation);
         self.metrics.count(operation);
         self.settle_upload(&handle.request().command, operation).await;
+        self.discard_backup(handle.request()).await;
     }
 
     async fn record(&self, handle: &Handle, operation: &mut Operation, aftermath: Aftermath) {
@@ -166,6 +171,15 @@ impl Finisher {
             None => host.keep_upload_as_spare(digest).await,
         }
         host.clear_scratch(Scratch::OldUploads).await;
+    }
+
+    /// The files of a backup are large, and its client uploads them again for another try.
+    async fn discard_backup(&self, request: &Request) {
+        let files = request.manifest().into_iter().flat_map(Manifest::files);
+        let digests: BTreeSet<_> = files.filter_map(|file| file.sha256.as_ref()).collect();
+        for digest in digests {
+            self.tools.host.discard_upload(digest).await;
+        }
     }
 
     async fn add_addresses(&self, operation: &mut Operation) {

@@ -8,6 +8,7 @@ use hostler_core::operation::Operation;
 use hostler_core::policy::Decision;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Request;
+use hostler_core::snapshot::Consistency;
 use hostler_core::text::printable;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -23,6 +24,8 @@ pub struct Handle {
     accepted: CancellationToken,
     cancelled: CancellationToken,
     overtaken: CancellationToken,
+    makes_way: CancellationToken,
+    instant: Mutex<Instant>,
     forced_stops: Mutex<BTreeMap<Name, ForcedStop>>,
     pins: Mutex<Arc<Pins>>,
 }
@@ -34,6 +37,15 @@ pub struct ForcedStop {
     pub verdict: Option<Decision>,
 }
 
+/// What is known of the guest's filesystems at the instant that the operation captures.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Instant {
+    Unknown,
+    /// They have been frozen, and the thaw is yet to show that they stayed so.
+    Frozen,
+    Found(Consistency),
+}
+
 impl Handle {
     pub(super) fn new(operation: Operation, request: Request) -> Arc<Self> {
         Arc::new(Self {
@@ -43,6 +55,8 @@ impl Handle {
             accepted: CancellationToken::new(),
             cancelled: CancellationToken::new(),
             overtaken: CancellationToken::new(),
+            makes_way: CancellationToken::new(),
+            instant: Mutex::new(Instant::Unknown),
             forced_stops: Mutex::default(),
             pins: Mutex::default(),
         })
@@ -169,6 +183,23 @@ impl Handle {
 
     pub(super) fn forced_stop(&self, name: &Name) -> Option<ForcedStop> {
         lock(&self.forced_stops).get(name).cloned()
+    }
+
+    /// A Stop is waiting behind the operation, which gives up what can be done later.
+    pub(super) fn make_way(&self) {
+        self.makes_way.cancel();
+    }
+
+    pub(super) async fn asked_to_make_way(&self) {
+        self.makes_way.cancelled().await;
+    }
+
+    pub(super) fn instant(&self) -> Instant {
+        *lock(&self.instant)
+    }
+
+    pub(super) fn note_instant(&self, instant: Instant) {
+        *lock(&self.instant) = instant;
     }
 
     pub(super) fn pins(&self) -> Arc<Pins> {

@@ -6,7 +6,7 @@ use hostler_api::Submission;
 use hostler_core::names::Digest;
 use hostler_core::operation::{Operation, Status};
 use hostler_core::problem::{Problem, Reason};
-use hostler_core::request::Request;
+use hostler_core::request::{Request, Verb};
 
 use super::handle::Handle;
 use super::registry::Registry;
@@ -80,6 +80,10 @@ impl Intake {
             Permission::Change(request.verb()),
             request.workspace().map(|name| &**name),
         )?;
+        // Whoever publishes an image could replace one that others use.
+        if request.verb() == Verb::ImagePublish {
+            caller.check(Permission::Change(Verb::ImagePut), None)?;
+        }
 
         // This is held until the new operation is in the registry, where a second sender of the id will find it.
         let mut _request_id_turn = None;

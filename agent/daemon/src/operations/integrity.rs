@@ -2,6 +2,7 @@
 
 use hostler_core::names::Digest;
 use hostler_core::observed::{Integrity, World};
+use hostler_core::plan::Backing;
 use hostler_core::plan::{Action, FileAction, Plan};
 use hostler_core::problem::Problem;
 use hostler_core::record::Shelf;
@@ -44,7 +45,13 @@ async fn stored_format(host: &dyn Host, digest: &Digest) -> Option<Format> {
 pub async fn damaged_images(host: &dyn Host, handle: &Handle, plan: &Plan) -> Result<Vec<Digest>, Problem> {
     let mut damaged = Vec::new();
     for step in &plan.steps {
-        if let Action::File(FileAction::CreateRoot { image, .. }) = &step.action
+        if let Action::File(
+            FileAction::CreateRoot { image, .. }
+            | FileAction::ImportLayer {
+                backing: Backing::Image(image),
+                ..
+            },
+        ) = &step.action
             && host.check_stored(Shelf::Images, image, Scrutiny::Quick).await? == Some(Integrity::Damaged)
         {
             warn_of_damage(handle, Shelf::Images, image);

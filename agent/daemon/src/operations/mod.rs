@@ -9,10 +9,12 @@
 //! An operation is a task of its own, so a caller that hangs up changes nothing. It holds the turn of each of its
 //! workspaces from before it observes until it has ended. [`Agent`] puts the parts together.
 //!
-//! `witness` records what happens to guests outside of operations. `supervisor` and `drain` only submit operations.
+//! `witness` records what happens to guests outside of operations. `supervisor`, `timetable` and `drain`
+//! submit operations.
 
 mod agent;
 mod autostart;
+pub mod backups;
 mod collector;
 mod descriptions;
 mod drain;
@@ -39,6 +41,7 @@ mod states;
 mod steps;
 mod supervisor;
 mod tasks;
+mod timetable;
 mod transfer;
 mod validation;
 pub mod views;

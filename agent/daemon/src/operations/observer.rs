@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
+use hostler_core::backup::Manifest;
 use hostler_core::capabilities::Capabilities;
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
@@ -14,7 +15,7 @@ use hostler_core::plan::needs::{self, Needs};
 use hostler_core::plan::{domain_was_renamed, recorded_facts, rules};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Record;
-use hostler_core::request::{Force, Request, Task, Verb};
+use hostler_core::request::{Force, Request, Verb};
 
 use super::descriptions::Descriptions;
 use super::identity;
@@ -150,9 +151,15 @@ impl Observer {
         } else {
             self.host.capabilities().await?
         };
-        let spec = request.task().and_then(Task::spec);
-        if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.as_ref()) {
-            workspace.pool_folder = self.host.pool_folder(pool).await?;
+        let source = request.source().filter(|source| **source != workspace.name);
+        let source = source.and_then(|source| self.journal.record(source));
+        workspace.inherited_spec = source.map(|source| needs::inherited_spec(request, &source));
+        let spec = needs::given_spec(request, &workspace);
+        if let Some(pool) = spec.and_then(|spec| spec.storage.as_ref()?.pool.clone()) {
+            workspace.pool_folder = self.host.pool_folder(&pool).await?;
+        }
+        if needs.folder_entries {
+            workspace.folder_entries = self.folder_entries(request, &workspace).await?;
         }
         let looks = needs::files(self.host.config(), Some(request), &workspace);
         workspace.files = self.host.inspect(&looks).await?;
@@ -165,6 +172,9 @@ impl Observer {
             if needs.mounted_drives && workspace.state() == State::Running {
                 workspace.mounted_drives = self.host.mounted_drives(&workspace.name, live).await;
             }
+            if needs.freezing && workspace.state() == State::Running && live.agent_connected {
+                workspace.can_freeze = self.host.can_freeze(&workspace.name).await;
+            }
             if needs.readiness && workspace.state() == State::Running {
                 (workspace.ready, workspace.ready_warning) = self.readiness(request, &workspace, live).await;
             }
@@ -175,6 +185,37 @@ impl Observer {
             looks,
             capabilities: Some(capabilities),
         })
+    }
+
+    async fn folder_entries(&self, request: &Request, workspace: &ObservedWorkspace) -> Result<Vec<HostPath>, Problem> {
+        let given = needs::given_spec(request, workspace);
+        let mut entries = Vec::new();
+        for folder in needs::possible_folders(self.host.config(), given, workspace) {
+            entries.extend(self.host.list_folder(&folder).await?);
+        }
+        Ok(entries)
+    }
+
+    /// Which of a backup's files have arrived, and whether the host has its UUID already.
+    async fn add_backup(&self, manifest: &Manifest, world: &mut World) -> Result<(), Problem> {
+        for digest in manifest.files().filter_map(|file| file.sha256.as_ref()) {
+            if self.host.has_upload(digest).await {
+                world.uploaded_files.insert(digest.clone());
+            }
+        }
+        let mut records = self.registry.planned_records();
+        records.extend(self.journal.records());
+        let is_recorded = records
+            .iter()
+            .any(|record| record.is_current() && record.uuid == manifest.uuid);
+        let is_defined = self
+            .host
+            .list()
+            .await?
+            .iter()
+            .any(|domain| *domain.uuid == manifest.uuid);
+        world.is_uuid_taken = is_recorded || is_defined;
+        Ok(())
     }
 
     /// An operation that began before the renaming could save the record under the former name again.
@@ -233,6 +274,9 @@ impl Observer {
         let rest = self.rest_of_host(&all_needs);
         let (rest, _) = tokio::join!(rest, join_all(filesystems));
         let mut world = rest?;
+        if let Some(manifest) = request.manifest() {
+            self.add_backup(manifest, &mut world).await?;
+        }
         for FirstLook {
             mut workspace,
             needs,

@@ -61,7 +61,13 @@ fn needed_by(action: &Action, config: &HostConfig) -> Vec<Digest> {
         | Action::AwaitReady(_)
         | Action::Remove(_)
         | Action::RemoveIfBlank(_)
-        | Action::Unstore(..) => Vec::new(),
+        | Action::Unstore(..)
+        | Action::Freeze
+        | Action::Thaw
+        | Action::Seal(_)
+        | Action::AwaitCopies
+        | Action::MergeLayers
+        | Action::Publish { .. } => Vec::new(),
     }
 }
 
@@ -73,7 +79,14 @@ fn needed_for_file(action: &FileAction) -> Option<Digest> {
         | FileAction::RemoveFolder(_)
         | FileAction::CreateDisk { .. }
         | FileAction::WriteMedium { .. }
-        | FileAction::WriteFile { .. } => None,
+        | FileAction::WriteFile { .. }
+        | FileAction::CreateOverlay(_)
+        | FileAction::LinkLayer { .. }
+        | FileAction::ImportLayer { .. }
+        | FileAction::CopyFile { .. }
+        | FileAction::CopyDisk(_)
+        | FileAction::PrepareCopy(_)
+        | FileAction::Protect(_) => None,
     }
 }
 
@@ -97,7 +110,10 @@ fn written_by(action: &DomainAction) -> Option<Definition> {
         | DomainAction::PowerOff(_)
         | DomainAction::Plug { .. }
         | DomainAction::Unplug { .. }
-        | DomainAction::Grow { .. } => None,
+        | DomainAction::Grow { .. }
+        | DomainAction::BeginCopies(_)
+        | DomainAction::AbortCopies
+        | DomainAction::ReplaceState { .. } => None,
     }
 }
 

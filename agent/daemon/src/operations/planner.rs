@@ -84,7 +84,7 @@ impl Planner {
 
         integrity::add_file_to_put(&*self.host, &handle, &mut world).await?;
 
-        let _no_removals = self.collector.pause().await;
+        let _no_removals = self.collector.stores.pause().await;
         self.add_stores(&handle, &mut world).await;
         let mut world = Arc::new(world);
         let mut plan = self.make_plan(&handle, &caller, &world, &plugins).await;
@@ -171,7 +171,9 @@ impl Planner {
                 world.uploaded = self.host.has_upload(digest).await;
                 transfer::hide_fetched_file(handle, world);
             }
-            Command::PruneImages { .. } => world.images_in_use = self.collector.images_in_use(world, handle).await,
+            Command::PruneImages { .. } => {
+                world.images_in_use = self.collector.stores.images_in_use(world, handle).await
+            }
             Command::Workspace(..) | Command::RemoveIso { .. } => {}
         }
     }

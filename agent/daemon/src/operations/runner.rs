@@ -90,7 +90,7 @@ impl Runner {
         });
     }
 
-    /// As [`Runner::resume`], for an operation that was fetching its ISO and has the rest still to plan.
+    /// As [`Runner::resume`], for an operation that was fetching a file and has the rest still to plan.
     pub fn resume_transfer(&self, handle: &Arc<Handle>, plan: Approved, turns: Turns, caller: Caller) {
         let (runner, own) = (self.clone(), handle.clone());
         self.spawn(handle, async move {
@@ -126,7 +126,7 @@ impl Runner {
         let prepared = self.prepare_unless_stopped(handle, caller, &mut turns).await;
         if !handle.is_dry_run()
             && let Ok(Prepared { plan, plugins, .. }) = &prepared
-            && let Some(plan) = transfer::split_from(plan)
+            && let Some(plan) = transfer::split_from(handle.request(), plan)
         {
             handle.update(|operation| {
                 operation.take_plan(&plan);
@@ -140,7 +140,7 @@ impl Runner {
         self.carry_out(handle, prepared).await;
     }
 
-    /// Fetches an ISO, and then queues and plans the operation again.
+    /// Fetches an ISO or an image, and then queues and plans the operation again.
     async fn transfer_and_go_on(&self, handle: &Arc<Handle>, caller: &Caller, transfer: Prepared, mut turns: Turns) {
         let plan = Arc::new(transfer.plan);
         self.executor.run(handle, &plan, &transfer.plugins).await;
@@ -221,6 +221,12 @@ impl Runner {
         if !handle.is_dry_run() {
             if request.is_forced_stop() {
                 self.overtake(handle, caller).await?;
+            }
+            if let Some(name) = request.workspace().filter(|_| request.is_stop()) {
+                self.registry
+                    .ahead_of(handle, name)
+                    .iter()
+                    .for_each(|earlier| earlier.make_way());
             }
             workspaces = self.scheduler.queue(handle, turns).await;
             check_may_change(handle, caller, &workspaces)?;

@@ -15,7 +15,7 @@ use hostler_core::names::{Mac, Name, PlainName};
 use hostler_core::observed::{FileId, ObservedWorkspace};
 use hostler_core::operation::Target;
 use hostler_core::record::Record;
-use hostler_core::request::{Command, Disruption, Request, Task};
+use hostler_core::request::{Command, Disruption, Request, Task, Verb};
 use hostler_core::spec::DiskSpec;
 
 use super::handle::Handle;
@@ -90,7 +90,7 @@ impl Scheduler {
     /// The workspaces that the request is about at this moment.
     pub fn targets(&self, request: &Request) -> BTreeSet<Name> {
         match request.workspace() {
-            Some(name) => BTreeSet::from([name.clone()]),
+            Some(name) => [name].into_iter().chain(request.source()).cloned().collect(),
             None => iso_users(request, &self.journal.records()),
         }
     }
@@ -219,7 +219,8 @@ impl Scheduler {
 
 fn store_key(request: &Request) -> Option<LockKey> {
     match &request.command {
-        Command::Workspace(..) => None,
+        // A prune must not come between the storing of a published image and its listing.
+        Command::Workspace(_, task) => (task.verb() == Verb::ImagePublish).then_some(LockKey::Images),
         Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => Some(LockKey::Iso(name.clone())),
         Command::PutImage { .. } | Command::PruneImages { .. } => Some(LockKey::Images),
     }
@@ -267,7 +268,7 @@ fn new_uses(request: &Request) -> BTreeSet<LockKey> {
 fn may_make_root(request: &Request, task: &Task) -> bool {
     let names_an_image = task.spec().is_some_and(|spec| spec.image.is_some());
     let asks_for_rebuild = match task {
-        Task::Rebuild { .. } => true,
+        Task::Rebuild { .. } | Task::RestoreBackup { .. } => true,
         Task::Start { rebuild_key, .. } => rebuild_key.is_some(),
         _ => false,
     };

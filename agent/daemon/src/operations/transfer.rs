@@ -1,4 +1,4 @@
-//! The download or copy of an `iso put`, during which it holds no workspace's turn.
+//! The fetching of an `iso put`'s file or of a rebuild's image, during which it holds no workspace's turn.
 //!
 //! ```text
 //! queue, plan, approve ──> transfer ──────────> queue, plan, approve ──> execute
@@ -9,22 +9,31 @@
 //! of its own, so it is journaled, shown, cancelled and recovered as any step is. The workspaces may change meanwhile,
 //! so the rest is planned afresh.
 
+use hostler_core::effect::EffectKind;
 use hostler_core::observed::World;
 use hostler_core::operation::{StepRecord, StepStatus};
-use hostler_core::plan::{Action, Approved, FileAction, Plan};
+use hostler_core::plan::{Action, Approved, FileAction, Plan, Source};
 use hostler_core::record::Shelf;
-use hostler_core::request::Command;
+use hostler_core::request::{Command, Request, Verb};
 
 use super::handle::Handle;
 
 fn begins_with_transfer(plan: &Plan) -> bool {
     let first = plan.steps.first().map(|step| &step.action);
-    matches!(first, Some(Action::File(FileAction::Store { shelf: Shelf::Isos, .. })))
+    match first {
+        Some(Action::File(FileAction::Store { shelf: Shelf::Isos, .. })) => true,
+        Some(Action::File(FileAction::Store {
+            source: Source::Url(_), ..
+        })) => plan.steps[0].workspace.is_some(),
+        _ => false,
+    }
 }
 
-/// The part of the plan that fetches its ISO, if it fetches one. That part changes no workspace.
-pub fn split_from(plan: &Approved) -> Option<Approved> {
-    if !begins_with_transfer(plan) {
+/// The part of the plan that fetches its file, if it fetches one. That part changes no workspace.
+///
+/// A Start keeps its turn. If a Stop that came later could pass it, the workspace would end up running.
+pub fn split_from(request: &Request, plan: &Approved) -> Option<Approved> {
+    if !begins_with_transfer(plan) || request.verb().acts_as() == Verb::Start {
         return None;
     }
     let mut transfer = Plan::clone(plan);
@@ -35,7 +44,7 @@ pub fn split_from(plan: &Approved) -> Option<Approved> {
     Some(Approved::restore(transfer))
 }
 
-/// Whether a stored plan does nothing but fetch an ISO.
+/// Whether a stored plan does nothing but fetch a file.
 pub fn is_transfer(plan: &Plan) -> bool {
     plan.steps.len() == 1 && begins_with_transfer(plan)
 }
@@ -47,6 +56,16 @@ pub fn hide_fetched_file(handle: &Handle, world: &mut World) {
     if has_fetched && let Command::PutIso { digest, .. } = &handle.request().command {
         world.stored.remove(&(Shelf::Isos, digest.clone()));
         world.uploaded = true;
+    }
+    if has_fetched && handle.request().workspace().is_some() {
+        let fetched = handle.read(|operation| {
+            let effect = operation
+                .effects
+                .iter()
+                .find(|effect| effect.kind == EffectKind::Store)?;
+            effect.subject.parse().ok()
+        });
+        fetched.and_then(|digest| world.stored.remove(&(Shelf::Images, digest)));
     }
 }
 

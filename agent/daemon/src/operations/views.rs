@@ -10,14 +10,16 @@ use hostler_core::domain::State;
 use hostler_core::names::{Digest, HostPath, Name, PlainName};
 use hostler_core::observed::{Description, Look, ObservedWorkspace, Renamed, World};
 use hostler_core::operation::Operation;
-use hostler_core::plan;
 use hostler_core::power::PowerRecord;
 use hostler_core::problem::Problem;
 use hostler_core::record::{Origin, Record, Root, Shelf};
 use hostler_core::roles::root_drive;
+use hostler_core::snapshot::Snapshot;
 use hostler_core::spec::{Format, Spec};
 use hostler_core::units::Size;
+use hostler_core::{plan, room};
 
+use super::backups::{self, BackupContents};
 use super::descriptions::Descriptions;
 use super::host_report::{self, HostReport};
 pub use super::observer::ListedWorkspace;
@@ -196,6 +198,25 @@ impl Views {
         })
     }
 
+    /// Each snapshot, with the room that it alone takes.
+    pub async fn snapshots(&self, name: Name, caller: &Caller) -> Result<Vec<(Snapshot, u64)>, Problem> {
+        let (record, _) = self.workspace(name, caller).await?;
+        let tops = record.disks.iter().map(|disk| &disk.path);
+        let paths = record.disposable_files().chain(tops);
+        let looks = paths.map(|path| (path.clone(), Look::Plain)).collect();
+        let files = self.host.inspect(&looks).await?;
+        let with_room = |snapshot: &Snapshot| (snapshot.clone(), room::taken_by(snapshot, &record, &files));
+        Ok(record.snapshots.iter().map(with_room).collect())
+    }
+
+    pub async fn backup(&self, name: Name, id: &PlainName, caller: &Caller) -> Result<BackupContents, Problem> {
+        let (record, observed) = self.workspace(name, caller).await?;
+        let Some(domain) = &observed.domain else {
+            return Err(Problem::wrong_state("libvirt has lost the domain"));
+        };
+        backups::open(&*self.host, &record, &domain.persistent, id).await
+    }
+
     pub async fn host(&self, caller: &Caller) -> Result<HostReport, Problem> {
         self.journal.check_in_place().await?;
         Ok(host_report::gather(&*self.host, self.journal.records(), caller).await?)
@@ -259,6 +280,7 @@ fn own_root(record: &Record, observed: &ObservedWorkspace) -> Option<Root> {
         instance_id: None,
         ignition: None,
         element: None,
+        machine_id: None,
     })
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use hostler_core::backup::Manifest;
 use hostler_core::domain::State;
 use hostler_core::names::{Digest, Sensitive};
 use hostler_core::operation::{Operation, Status, StepRecord, StepStatus};
@@ -69,6 +70,16 @@ fn story() -> Vec<Request> {
         start("dev"),
         task("dev", DRAIN),
         task("dev", Task::Resume { keep_trying: false }),
+        snapshot("dev", "first"),
+        forced(restore("dev", "first")),
+        remove_snapshot("dev", "first"),
+        publish("dev", "golden"),
+        begin_backup("dev", "nightly", false),
+        finish_backup("dev", "nightly", true),
+        clone("dev", "twin", None),
+        delete("twin", Disposal::Delete),
+        restore_backup("moved", &manifest()),
+        delete("moved", Disposal::Delete),
         stop("dev"),
         rebuild_with("dev", json!({ "image": "next" })),
         delete("dev", Disposal::Delete),
@@ -77,6 +88,27 @@ fn story() -> Vec<Request> {
         prune_all(),
         task("dev", Task::Delete { disks: None }),
     ]
+}
+
+fn layer_of_backup() -> FakeFile {
+    FakeFile::with_bytes(FakeFile::image("moved").exported())
+}
+
+fn manifest() -> Manifest {
+    let layer = json!({ "key": "root", "bytes": 1, "sha256": layer_of_backup().digest() });
+    let manifest = json!({
+        "format": 1,
+        "id": "nightly",
+        "workspace": "moved",
+        "created": 0,
+        "consistency": "clean",
+        "uuid": "6f1c2d3e-0000-4000-8000-000000000001",
+        "spec": {},
+        "root": { "layers": [layer] },
+        "disks": [],
+        "not_covered": [],
+    });
+    Manifest::parse(&manifest.to_string()).unwrap()
 }
 
 async fn stage() -> Rig {
@@ -88,6 +120,9 @@ async fn stage() -> Rig {
 
 /// Does what a client does before it sends the request.
 fn upload_for(rig: &Rig, request: &Request) {
+    if request.manifest().is_some() {
+        rig.host.files().put_upload(layer_of_backup());
+    }
     if let Command::PutIso { digest, .. } | Command::PutImage { digest, .. } = &request.command {
         let marker = UPLOADS
             .into_iter()
@@ -131,7 +166,7 @@ fn at_every_step(steps: &[StepRecord], at: fn(usize) -> At, faults: &[Fault]) ->
 /// Whether it did something that is never taken back, so that the way leads on to the new state.
 fn is_past_return(operation: &Operation) -> bool {
     let has = |kind, status| has_step(operation, kind, status);
-    ["record", "grow-disk", "remove-file"]
+    ["record", "grow-disk", "remove-file", "seal"]
         .into_iter()
         .any(|kind| has(kind, StepStatus::Done))
         || operation.disruption == Some(Disruption::Destroy)
@@ -192,7 +227,9 @@ async fn a_failure_at_any_step_leaves_the_old_state_or_a_way_to_the_new_and_any_
 
 /// Whether a failure of the plan's commit takes everything back.
 fn can_be_undone(steps: &[StepRecord]) -> bool {
-    let is_final = |step: &StepRecord| step.disruption == Disruption::Destroy || step.kind == StepKind::GrowDisk;
+    let is_final = |step: &StepRecord| {
+        step.disruption == Disruption::Destroy || matches!(step.kind, StepKind::GrowDisk | StepKind::Seal)
+    };
     let commit = steps.iter().position(|step| step.kind == StepKind::Record);
     commit.is_some_and(|index| index > 0) && !steps.iter().any(is_final)
 }

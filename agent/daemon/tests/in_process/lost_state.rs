@@ -28,20 +28,20 @@ fn empty(folder: &Path) {
     std::fs::create_dir(folder).unwrap();
 }
 
-async fn lose_database(rig: &mut Rig) {
+pub async fn lose_database(rig: &mut Rig) {
     rig.kill().await;
     empty(&rig.database_folder());
     rig.launch().await;
 }
 
-fn back_up_database(rig: &Rig) -> TempDir {
+pub fn back_up_database(rig: &Rig) -> TempDir {
     let copy = tempfile::tempdir().unwrap();
     journal::backup(&rig.database_folder(), &copy.path().join("hostler.db")).unwrap();
     copy
 }
 
 /// The agent is not running.
-fn restore_database(rig: &Rig, copy: &TempDir) {
+pub fn restore_database(rig: &Rig, copy: &TempDir) {
     empty(&rig.database_folder());
     std::fs::copy(copy.path().join("hostler.db"), rig.database_folder().join("hostler.db")).unwrap();
 }

@@ -2,6 +2,7 @@
 //! clock. An hour's timeout passes at once, and a kill is a halt of the agent's tasks.
 
 mod authority;
+mod backups;
 mod capabilities;
 mod clients;
 mod drain;
@@ -14,12 +15,15 @@ mod host_changes;
 mod host_info;
 mod lost_state;
 mod names;
+mod own_bytes;
 mod queues;
 mod readiness;
 mod recovery;
 mod remedies;
 mod requests;
 mod rig;
+mod seeded;
+mod snapshots;
 mod stores;
 mod supervisor;
 mod unknown;

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::str::FromStr;
 
+use hostler_core::backup::Manifest;
 use hostler_core::names::Digest;
 use hostler_core::record::Secrets;
 use hostler_core::request::{Command, Disposal, Disruption, Force, Request, Task};
@@ -188,4 +189,81 @@ pub fn remove_iso(name: &str) -> Request {
 
 pub fn prune_all() -> Request {
     command(Command::PruneImages { all: true })
+}
+
+pub fn snapshot(name: &str, snapshot: &str) -> Request {
+    task(
+        name,
+        Task::CreateSnapshot {
+            snapshot: Some(parsed(snapshot)),
+        },
+    )
+}
+
+pub fn remove_snapshot(name: &str, snapshot: &str) -> Request {
+    task(
+        name,
+        Task::RemoveSnapshot {
+            snapshot: parsed(snapshot),
+        },
+    )
+}
+
+pub fn restore(name: &str, snapshot: &str) -> Request {
+    task(
+        name,
+        Task::RestoreSnapshot {
+            snapshot: parsed(snapshot),
+        },
+    )
+}
+
+pub fn clone(source: &str, name: &str, snapshot: Option<&str>) -> Request {
+    task(
+        name,
+        Task::Clone {
+            source: parsed(source),
+            snapshot: snapshot.map(parsed),
+        },
+    )
+}
+
+pub fn publish(name: &str, image: &str) -> Request {
+    task(
+        name,
+        Task::PublishImage {
+            image: parsed(image),
+            snapshot: None,
+        },
+    )
+}
+
+pub fn begin_backup(name: &str, id: &str, external: bool) -> Request {
+    task(
+        name,
+        Task::BeginBackup {
+            id: parsed(id),
+            external,
+        },
+    )
+}
+
+pub fn finish_backup(name: &str, id: &str, is_whole: bool) -> Request {
+    task(
+        name,
+        Task::FinishBackup {
+            id: parsed(id),
+            is_whole,
+        },
+    )
+}
+
+pub fn restore_backup(name: &str, manifest: &Manifest) -> Request {
+    task(
+        name,
+        Task::RestoreBackup {
+            spec: manifest.spec.clone(),
+            manifest: Box::new(manifest.clone()),
+        },
+    )
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use hostler_api::Submission;
+use hostler_core::domain::Drive;
 use hostler_core::effect::Effect;
 use hostler_core::facts::Facts;
 use hostler_core::observed::HostConfig;
@@ -228,6 +229,32 @@ impl Rig {
     #[track_caller]
     pub fn root(&self, name: &str) -> String {
         self.record(name).root.as_ref().unwrap().path.to_string()
+    }
+
+    /// The drive with this serial, or the root's, in the definition that is in effect.
+    #[track_caller]
+    pub fn drive(&self, name: &str, serial: &str) -> Option<Drive> {
+        let domain = self.host.virsh().domain(name)?;
+        let mut disks = domain.current().disks();
+        disks
+            .find(|drive| drive.serial.as_deref().unwrap_or("root") == serial)
+            .cloned()
+    }
+
+    /// Has the guest write to a disk.
+    #[track_caller]
+    pub fn write(&self, name: &str, serial: &str, text: &str) {
+        self.host
+            .guest(name)
+            .write(&self.drive(name, serial).unwrap().target, text);
+    }
+
+    /// What the guest sees of a disk.
+    #[track_caller]
+    pub fn read(&self, name: &str, serial: &str) -> String {
+        self.host
+            .files()
+            .read_disk(&self.drive(name, serial).unwrap().path.unwrap())
     }
 
     async fn send(&self, request: Request, request_id: Option<&str>, dry_run: bool) -> Result<Arc<Handle>, Problem> {

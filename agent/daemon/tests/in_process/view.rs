@@ -12,7 +12,7 @@ use crate::requests::parsed;
 use crate::rig::{Rig, caller};
 
 /// The files that Hostler makes for a workspace, and must account for.
-const WORKSPACE_FILES: [Role; 3] = [Role::Root, Role::DataDisk, Role::Medium];
+pub const WORKSPACE_FILES: [Role; 4] = [Role::Root, Role::DataDisk, Role::Medium, Role::Copy];
 
 #[derive(Debug, PartialEq)]
 pub struct View {
@@ -54,6 +54,7 @@ impl View {
 fn record_in_words(record: &Record) -> String {
     let roots: Vec<_> = record.roots().map(|root| (&root.path, &root.image)).collect();
     let isos: Vec<_> = record.isos().collect();
+    let snapshots: Vec<_> = record.snapshots.iter().map(|it| (it.occasion, it.covered())).collect();
     let Record {
         name,
         origin,
@@ -62,7 +63,7 @@ fn record_in_words(record: &Record) -> String {
         needs_repair,
         ..
     } = record;
-    format!("{name} {origin} {labels:?} {roots:?} {disks:?} {isos:?} {needs_repair:?}")
+    format!("{name} {origin} {labels:?} {roots:?} {disks:?} {isos:?} {snapshots:?} {needs_repair:?}")
 }
 
 fn drives_in_words(definition: &Definition) -> BTreeSet<String> {

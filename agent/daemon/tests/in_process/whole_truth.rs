@@ -3,7 +3,6 @@
 //! Every change that the agent makes to the host must match an effect that the dry run showed and `admit` saw, and every
 //! effect shown as `now` must happen if the operation succeeds undisturbed.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
@@ -20,13 +19,13 @@ use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::faults::{At, Fault};
 use crate::host_changes::{HostChange, Moment};
 use crate::requests::*;
 use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, caller, soon};
+use crate::seeded;
 
 const NAME: &str = "dev";
 const THEIR_ROOT: &str = "/srv/theirs.qcow2";
@@ -433,32 +432,10 @@ async fn play(is_adopted: bool, turns: Vec<Turn>) -> Vec<String> {
 
 /// Checks that many histories, and gives what they have reached.
 fn play_histories(cases: u32) -> BTreeSet<String> {
-    // `PROPTEST_CASES` and `PROPTEST_RNG_SEED` ask for other histories.
-    let mut config = Config {
-        failure_persistence: None,
-        max_shrink_iters: 200,
-        ..Config::default()
-    };
-    if std::env::var_os("PROPTEST_CASES").is_none() {
-        config.cases = cases;
-    }
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed = RngSeed::Fixed(1);
-    }
-    let reached = RefCell::new(BTreeSet::new());
-    let outcome = TestRunner::new(config).run(
-        &(proptest::bool::weighted(0.3), vec(turn(), 1..24)),
-        |(is_adopted, turns)| {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_time()
-                .start_paused(true)
-                .build()?;
-            reached.borrow_mut().extend(runtime.block_on(play(is_adopted, turns)));
-            Ok(())
-        },
-    );
-    outcome.unwrap_or_else(|failure| panic!("{failure}"));
-    reached.into_inner()
+    let histories = (proptest::bool::weighted(0.3), vec(turn(), 1..24));
+    seeded::play(cases, histories, async |(is_adopted, turns)| {
+        play(is_adopted, turns).await
+    })
 }
 
 #[test]
@@ -470,9 +447,17 @@ fn a_few_histories_show_all_that_happens() {
 fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
     let reached = play_histories(60);
     let in_records_only = [EffectKind::Adopt, EffectKind::Release, EffectKind::Label];
+    // `own_bytes` plays the histories that have these.
+    let of_layers = [
+        EffectKind::CreateSnapshot,
+        EffectKind::DeleteSnapshot,
+        EffectKind::RestoreDisk,
+        EffectKind::CopyDisk,
+        EffectKind::TakeIn,
+    ];
     let kinds = EffectKind::ALL
         .iter()
-        .filter(|kind| !in_records_only.contains(kind))
+        .filter(|kind| !in_records_only.contains(kind) && !of_layers.contains(kind))
         .map(|kind| kind.as_str());
     let mut missed: Vec<&str> = kinds
         .chain(["next-boot", "fallback", "undo", "undone", "cancelled"])

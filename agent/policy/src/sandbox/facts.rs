@@ -152,6 +152,8 @@ getters! {
         reachable: bool,
         blocked_by: String,
         problem: String,
+        last_snapshot: i64,
+        last_backup: i64,
     }
 
     Filesystem as HostFilesystem {

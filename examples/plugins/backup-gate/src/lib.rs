@@ -1,6 +1,7 @@
-//! No Rebuild or Delete of a workspace with data, unless a label shows a recent backup.
+//! No Rebuild or Delete of a workspace with data, unless it has a recent backup.
 //!
-//! The backup job ends with `hostler label NAME last-backup=$(date +%s)`.
+//! The agent knows when `hostler backup create` last copied each disk. A job that uses another tool ends with
+//! `hostler label NAME last-backup=$(date +%s)`.
 
 use hostler_sdk::admit::Answer;
 use hostler_sdk::facts::{Disk, Workspace};
@@ -35,37 +36,68 @@ fn admit(settings: &Settings, facts: &Snapshot) -> Answer {
     if matches!(disruption.as_deref(), Some("none" | "live" | "shutdown")) {
         return Answer::Allow("no disk is replaced or deleted".into());
     }
-    let Some(workspace) = facts.workspace().filter(has_data) else {
+    let verb = facts.request().and_then(|request| request.verb());
+    if matches!(verb.as_deref(), Some("snapshot-restore" | "snapshot-rm")) {
+        return Answer::Allow("what the disks hold now is kept".into());
+    }
+    let Some(workspace) = facts.workspace() else {
         return Answer::Allow("there is no data to lose".into());
     };
-
-    let Settings { label, max_age } = settings;
-    let name = workspace.name().unwrap_or_default();
-    let refuse = |why: &str| {
-        Answer::Refuse(format!(
-            "{why}; back it up, then run `hostler label {name} {label}=$(date +%s)`"
-        ))
-    };
-    let Some(stamp) = workspace.label(label) else {
-        return refuse("it holds data and has no backup");
-    };
-    let now = facts.request().and_then(|request| request.time());
-    let age = now
-        .zip(stamp.parse::<i64>().ok())
-        .and_then(|(now, then)| now.checked_sub(then));
-    let Some(age) = age.filter(|age| *age >= -CLOCK_SKEW_SECONDS) else {
-        return refuse(&format!("{label}={stamp} is not a past time in seconds"));
-    };
-    log!("the last backup was {age} seconds ago");
-    if age.saturating_mul(1000) > i64::try_from(max_age.as_millis()).unwrap_or(i64::MAX) {
-        return refuse(&format!("its last backup is older than {max_age}"));
+    let disks = data_disks(&workspace);
+    if disks.as_ref().is_some_and(Vec::is_empty) {
+        return Answer::Allow("there is no data to lose".into());
     }
-    Answer::Allow(format!("it was backed up within {max_age}"))
+
+    let now = facts.request().and_then(|request| request.time());
+    let by_agent = settings.check_disks(disks.as_deref(), now);
+    let verdict = match workspace.label(&settings.label) {
+        Some(stamp) if by_agent.is_err() => settings.check_label(&stamp, now),
+        _ => by_agent,
+    };
+    match verdict {
+        Ok(()) => Answer::Allow(format!("it was backed up within {}", settings.max_age)),
+        Err(why) => {
+            let (name, label) = (workspace.name().unwrap_or_default(), &settings.label);
+            Answer::Refuse(format!(
+                "{why}; run `hostler backup create {name} DIR --external`, or back it up with another tool and run \
+                 `hostler label {name} {label}=$(date +%s)`"
+            ))
+        }
+    }
 }
 
 /// Only the root of a managed workspace is disposable. What is unknown counts as data.
-fn has_data(workspace: &Workspace) -> bool {
+fn data_disks(workspace: &Workspace) -> Option<Vec<Disk>> {
     let managed = workspace.adopted() == Some(false);
     let data = |disk: &Disk| disk.read_only() != Some(true) && !(managed && disk.role().as_deref() == Some("root"));
-    workspace.disks().is_none_or(|disks| disks.iter().any(data))
+    Some(workspace.disks()?.into_iter().filter(data).collect())
+}
+
+impl Settings {
+    fn check_disks(&self, disks: Option<&[Disk]>, now: Option<i64>) -> Result<(), String> {
+        for disk in disks.ok_or("its disks are unknown")? {
+            let name = disk.serial().or(disk.role()).unwrap_or_default();
+            let age = disk.last_backup().and_then(|then| age(then, now));
+            self.check_age(age.ok_or(format!("the disk `{name}` holds data and has no backup"))?)?;
+        }
+        Ok(())
+    }
+
+    fn check_label(&self, stamp: &str, now: Option<i64>) -> Result<(), String> {
+        let age = stamp.parse().ok().and_then(|then| age(then, now));
+        self.check_age(age.ok_or(format!("{}={stamp} is not a past time in seconds", self.label))?)
+    }
+
+    fn check_age(&self, seconds: i64) -> Result<(), String> {
+        log!("the last backup was {seconds} seconds ago");
+        if seconds.saturating_mul(1000) > i64::try_from(self.max_age.as_millis()).unwrap_or(i64::MAX) {
+            return Err(format!("its last backup is older than {}", self.max_age));
+        }
+        Ok(())
+    }
+}
+
+/// In seconds. `None` for a time that is not past.
+fn age(then: i64, now: Option<i64>) -> Option<i64> {
+    now?.checked_sub(then).filter(|age| *age >= -CLOCK_SKEW_SECONDS)
 }

@@ -113,6 +113,13 @@ impl<'a> Files<'a> {
         self.shared.with(|machine| machine.files.get(path).cloned())
     }
 
+    /// What a guest would see of the disk whose top is `path`: its image's marker, and all that was written since.
+    #[track_caller]
+    pub fn read_disk(&self, path: &str) -> String {
+        let contents = self.shared.with(|machine| machine.files.contents(path));
+        String::from_utf8_lossy(&contents.expect("the chain is whole")).into_owned()
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.shared.with(|machine| machine.files.exists(path))
     }

@@ -35,6 +35,16 @@ impl<'a> GuestControl<'a> {
         });
     }
 
+    /// Whether its guest agent has frozen its filesystems. Without a guest, nothing is frozen.
+    pub fn is_frozen(&self) -> bool {
+        self.shared.with(|machine| {
+            machine
+                .domains
+                .active_guest(self.name)
+                .is_some_and(|guest| guest.is_frozen)
+        })
+    }
+
     /// Prints a line on its console.
     #[track_caller]
     pub fn print(&self, line: &str) {
@@ -45,16 +55,14 @@ impl<'a> GuestControl<'a> {
         });
     }
 
-    /// Writes `text` to the disk in the drive `target`. `FakeFile::text` reads it back.
+    /// Writes `text` to the disk in the drive `target`. `Files::read_disk` reads it back.
     #[track_caller]
     pub fn write(&self, target: &str, text: &str) {
         self.must(|machine| {
             let guest = machine.domains.active_guest_mut(self.name)?;
             let path = guest.definition().drive(target).and_then(|drive| drive.path.as_ref());
-            let disk = path.and_then(|path| machine.files.get_mut(path));
-            let disk = disk.ok_or_else(|| HostError::failed(format!("it has no disk in {target}")))?;
-            disk.append(text.as_bytes());
-            Ok(())
+            let path = path.ok_or_else(|| HostError::failed(format!("it has no disk in {target}")))?;
+            machine.files.write_to_disk(path, text.as_bytes())
         });
     }
 

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use hostler_core::capabilities::Network;
 use hostler_core::domain::{Domain, Edit, Pause, State};
+use hostler_core::layers::Layer;
 use hostlerd::host::{HostError, TpmState};
 
 use crate::machine::{Machine, devices};
+use crate::machine::{chains, layers};
 use crate::shared::Shared;
 
 pub struct Virsh<'a> {
@@ -119,6 +121,17 @@ impl<'a> Virsh<'a> {
         self.must(|machine| {
             machine.domains.existing(name)?.snapshots += 1;
             Ok(())
+        });
+    }
+
+    /// Moves the disk at `top` to a new overlay at `path`, as `snapshot-create-as --disk-only --no-metadata` does.
+    #[track_caller]
+    pub fn overlay(&self, name: &str, top: &str, path: &str) {
+        let [base, path] = [top, path].map(|path| path.parse().expect("an absolute path"));
+        let overlay = Layer { path, base };
+        self.must(|machine| {
+            layers::create_overlay(&mut machine.files, &overlay)?;
+            chains::seal(machine, name, std::slice::from_ref(&overlay))
         });
     }
 

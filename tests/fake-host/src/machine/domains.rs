@@ -326,6 +326,9 @@ impl Domains {
             return Ok(());
         }
         files.base(path)?;
+        if !drive.read_only && files.open(path)?.is_read_only() {
+            return Err(HostError::failed(format!("could not open {path}: Permission denied")));
+        }
         let conflicts = |theirs: &Drive| {
             let is_written = !(drive.read_only && theirs.read_only);
             let is_shared = drive.shareable && theirs.shareable;

@@ -66,6 +66,54 @@ impl FileSystem {
         self.nodes.get_mut(path).map(|node| &mut Arc::make_mut(node).file)
     }
 
+    /// Changes a file, under each of its names.
+    pub fn change(&mut self, path: &str, change: impl Fn(&mut FakeFile)) -> Result<(), HostError> {
+        let inode = self.node(path).ok_or_else(|| failure("write", path, NOT_FOUND))?.inode;
+        for node in self.nodes.values_mut().filter(|node| node.inode == inode) {
+            change(&mut Arc::make_mut(node).file);
+        }
+        Ok(())
+    }
+
+    /// How many hard links a file has.
+    pub fn names(&self, path: &str) -> u64 {
+        let inode = self.node(path).map(|node| node.inode);
+        self.nodes.values().filter(|node| Some(node.inode) == inode).count() as u64
+    }
+
+    /// Makes `path` a hard link of `from`. A backing file that lies beside it is named by a relative path.
+    pub fn link_to(&mut self, path: &HostPath, from: &HostPath) -> Result<(), HostError> {
+        let mut node = self
+            .node(from)
+            .ok_or_else(|| failure("share", from, NOT_FOUND))?
+            .clone();
+        if let Some(base) = node.file.backing().filter(|base| base.parent() == from.parent()) {
+            node.file.set_backing(Some(path.sibling(base.file_name())));
+        }
+        self.write(path, node.file.clone())?;
+        self.nodes.insert(path.clone(), Arc::new(node));
+        Ok(())
+    }
+
+    /// What a guest sees of the disk whose top is `path`.
+    pub fn contents(&self, path: &str) -> Result<Vec<u8>, HostError> {
+        let mut disk = Vec::new();
+        for backing in self.chain(path).iter().rev() {
+            self.open(backing)?.lay_over(&mut disk);
+        }
+        self.open(path)?.lay_over(&mut disk);
+        Ok(disk)
+    }
+
+    /// Writes after all that the disk holds, as a guest would.
+    pub fn write_to_disk(&mut self, path: &str, bytes: &[u8]) -> Result<(), HostError> {
+        if self.open(path)?.is_read_only() {
+            return Err(failure("write", path, "Permission denied (os error 13)"));
+        }
+        let end = self.contents(path)?.len();
+        self.change(path, |file| file.write_at(end, bytes))
+    }
+
     pub fn exists(&self, path: &str) -> bool {
         self.nodes.contains_key(path)
     }

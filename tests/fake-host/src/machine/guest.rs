@@ -30,6 +30,9 @@ pub struct Guest {
     /// The tags of the 9p shares that it has mounted.
     mounted_shares: BTreeSet<String>,
     serial: Serial,
+    pub is_frozen: bool,
+    /// Its QEMU has made the copies of disks that it was last asked for.
+    pub has_copied: bool,
 }
 
 impl Guest {
@@ -47,6 +50,8 @@ impl Guest {
             mounts: BTreeMap::new(),
             mounted_shares: BTreeSet::new(),
             serial: Serial::default(),
+            is_frozen: false,
+            has_copied: false,
         }
     }
 
@@ -224,8 +229,9 @@ impl Guest {
     fn write_to_blank_disks(&self, files: &mut FileSystem) {
         let writable = self.definition.disks().filter(|drive| !drive.read_only);
         for path in writable.filter_map(|drive| drive.path.as_ref()) {
-            if let Some(disk) = files.get_mut(path).filter(|disk| disk.is_blank()) {
-                disk.append(b"written by the guest");
+            if files.get(path).is_some_and(|disk| disk.is_blank()) {
+                // A disk whose backing file is lost takes no data.
+                let _ = files.write_to_disk(path, b"written by the guest");
             }
         }
     }

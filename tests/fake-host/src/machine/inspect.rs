@@ -2,7 +2,7 @@
 
 use hostler_core::facts;
 use hostler_core::names::HostPath;
-use hostler_core::observed::{Access, File, FileKind, Look};
+use hostler_core::observed::{Access, File, FileKind, LayerFacts, Look};
 use hostler_core::spec::Format;
 
 use super::filesystem::FileSystem;
@@ -39,6 +39,11 @@ pub fn inspect(files: &FileSystem, path: &HostPath, look: Look) -> File {
             ..Access::FULL
         },
         device_link: None,
+        layer: LayerFacts {
+            names: files.names(path),
+            is_read_only: found.is_some_and(FakeFile::is_read_only),
+            is_blank: false,
+        },
     };
     if let Some(file) = found.filter(|_| look != Look::Plain) {
         report.facts.problem = add_size_and_chain(files, file, look, &mut report).err();
@@ -68,6 +73,7 @@ fn add_size_and_chain(files: &FileSystem, file: &FakeFile, look: Look, report: &
             ));
         }
     }
+    report.layer.is_blank = !report.chain.is_empty() && file.is_blank();
     report.facts.size = Some(file.size().0);
     Ok(())
 }

@@ -88,7 +88,8 @@ fn uses_of_record(record: &Record) -> Vec<Use<'_>> {
         private: disk.is_managed(),
     }));
     let media = record.seed.iter().chain(&record.secrets_medium);
-    uses.extend(media.filter_map(|medium| medium.path.as_ref()).map(|path| Use {
+    let media = media.filter_map(|medium| medium.path.as_ref());
+    uses.extend(media.chain(record.sealed_layers()).map(|path| Use {
         path,
         is_qcow2: false,
         writable: false,

@@ -1,6 +1,7 @@
 //! All the state of a fake host, as plain values that can be cloned. Nothing here waits.
 
 mod abilities;
+pub mod chains;
 pub mod console;
 pub mod description;
 pub mod devices;
@@ -10,6 +11,7 @@ mod filesystem;
 mod guest;
 pub mod inspect;
 pub mod inventory;
+pub mod layers;
 pub mod readiness;
 mod serial;
 mod store;

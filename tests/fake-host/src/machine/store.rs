@@ -193,7 +193,7 @@ impl Store {
         Ok(size)
     }
 
-    fn uploaded(&self, files: &FileSystem, digest: &Digest) -> Result<FakeFile, HostError> {
+    pub fn uploaded(&self, files: &FileSystem, digest: &Digest) -> Result<FakeFile, HostError> {
         let path = self.find_upload(files, digest);
         let path = path.ok_or_else(|| HostError::failed("it is no longer there; upload the file again"))?;
         self.flatten(files, &path, digest)

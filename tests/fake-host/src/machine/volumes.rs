@@ -1,5 +1,7 @@
 //! What each file action does.
 
+use hostler_core::domain::jobs::DiskCopy;
+use hostler_core::layers::Layer;
 use hostler_core::names::{Digest, HostPath, Sensitive};
 use hostler_core::plan::FileAction;
 use hostler_core::record::{Record, Shelf};
@@ -9,7 +11,7 @@ use hostlerd::host::{HostError, Progress};
 
 use super::filesystem::FileSystem;
 use super::store::Store;
-use super::{console, description};
+use super::{console, description, layers};
 use crate::file::{FakeFile, Role};
 
 pub fn apply(
@@ -35,6 +37,12 @@ pub fn apply(
         | FileAction::CreateDisk { path, .. }
         | FileAction::WriteMedium { path, .. }
         | FileAction::WriteFile { path, .. }
+        | FileAction::CreateOverlay(Layer { path, .. })
+        | FileAction::LinkLayer { path, .. }
+        | FileAction::ImportLayer { path, .. }
+        | FileAction::CopyFile { path, .. }
+        | FileAction::CopyDisk(DiskCopy { path, .. })
+        | FileAction::PrepareCopy(DiskCopy { path, .. })
             if files.exists(path) =>
         {
             Ok(())
@@ -48,6 +56,16 @@ pub fn apply(
             let root = root_from(files, store, image, *size, *clone)?;
             files.write(path, root.in_role(Role::Root))
         }
+        FileAction::CreateOverlay(layer) => layers::create_overlay(files, layer),
+        FileAction::LinkLayer { path, from } => files.link_to(path, from),
+        FileAction::ImportLayer { path, upload, backing } => layers::import(files, store, path, upload, backing),
+        FileAction::CopyFile { path, from } => files.write(path, files.open(from)?.clone().in_role(Role::Copy)),
+        FileAction::CopyDisk(copy) => layers::copy_disk(files, copy),
+        FileAction::PrepareCopy(copy) => {
+            let blank = FakeFile::blank_disk(Format::Qcow2, files.open(&copy.from)?.size());
+            files.write(&copy.path, blank.in_role(Role::Copy))
+        }
+        FileAction::Protect(sealed) => layers::protect(files, sealed),
         FileAction::CreateDisk { path, format, size } => {
             files.write(path, FakeFile::blank_disk(*format, *size).in_role(Role::DataDisk))
         }

@@ -37,6 +37,7 @@ pub fn run(case: impl AsyncFnOnce(&Scene)) {
             adopt: Vec::new(),
             kept_roots: 1,
             accelerator: Accelerator::Tcg,
+            tpm_folder: None,
         },
         uri: lab.uri(),
         probe_timeout: Duration::from_secs(60),

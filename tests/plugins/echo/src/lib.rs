@@ -51,7 +51,7 @@ groups! {
     Iso: name event ejecting tray_locked booted_from;
     Disk: role serial path format read_only survives to_be_created first_attach expected_fs_type expected_fs_uuid
         expected_size expected_mount known_fs_uuid known_mount exists kind size allocated mount free filesystems
-        other_users reachable blocked_by problem;
+        other_users reachable blocked_by problem last_snapshot last_backup;
     Filesystem: partition fs_type uuid label;
     Plan: disruption steps effects workspace;
     Step: kind summary disruption;

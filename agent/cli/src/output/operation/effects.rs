@@ -103,6 +103,12 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
         EffectKind::Store => format!("store {subject}"),
         EffectKind::Unstore if verbose => on_subject("remove the stored"),
         EffectKind::Unstore => format!("remove the stored {subject}"),
+        EffectKind::CreateSnapshot => format!("take the snapshot {subject} of {transition}"),
+        EffectKind::DeleteSnapshot => format!("remove the snapshot {subject}"),
+        EffectKind::RestoreDisk if before == after => format!("restore disk {subject}"),
+        EffectKind::RestoreDisk => on_subject("restore disk"),
+        EffectKind::CopyDisk => format!("copy disk {subject} to {transition}"),
+        EffectKind::TakeIn => format!("take in the overlay on disk {subject}"),
     }
 }
 
@@ -112,6 +118,7 @@ pub fn loss(effect: &v1::Effect, verbose: bool) -> String {
     let before = before.unwrap_or_default();
     match kind(effect) {
         Some(EffectKind::DeleteDisk) => with_details(&format!("everything on disk {}", effect.subject), before),
+        Some(EffectKind::DeleteSnapshot) => format!("the snapshot {} of {before}", effect.subject),
         Some(EffectKind::DropRoot | EffectKind::ReplaceRoot) => {
             words::join(&["what the guest wrote to a root", before], " made from ")
         }
@@ -139,7 +146,11 @@ pub fn noun(effect: &v1::Effect) -> String {
         | EffectKind::AttachDisk
         | EffectKind::DetachDisk
         | EffectKind::GrowDisk
-        | EffectKind::DeleteDisk => format!("disk {subject}"),
+        | EffectKind::DeleteDisk
+        | EffectKind::RestoreDisk
+        | EffectKind::CopyDisk
+        | EffectKind::TakeIn => format!("disk {subject}"),
+        EffectKind::CreateSnapshot | EffectKind::DeleteSnapshot => format!("snapshot {subject}"),
         EffectKind::Medium => format!("CD drive {subject}"),
         EffectKind::Store | EffectKind::Unstore => "the store".to_owned(),
     }

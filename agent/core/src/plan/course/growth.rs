@@ -44,7 +44,10 @@ pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>, power: P
     };
     let growth = |serial: &str, path: &HostPath, format: Format, to: Size| {
         let from = desired.size_of(inputs, path);
-        let is_smaller = from.map_or(desired.new_file_at(path).is_some(), |from| from < to);
+        let is_smaller = from.map_or(
+            matches!(desired.new_file_at(path), Some(NewFile::Root { .. })),
+            |from| from < to,
+        );
         let can_grow = !live.is_some_and(|live| live.only_reads(path));
         (is_smaller && can_grow && is_wanted(serial)).then(|| Growth {
             serial: serial.to_owned(),

@@ -6,9 +6,9 @@ use crate::capabilities::{SecurityDriver, apparmor};
 use crate::domain::{Definition, Drive, State};
 use crate::facts::{self, Facts};
 use crate::names::HostPath;
-use crate::observed::{File, FileKind, ObservedWorkspace};
+use crate::observed::{Access, File, FileKind, Link, ObservedWorkspace};
 use crate::plan::context::{Context, Inputs};
-use crate::plan::desired::{Base, Desired, Rewrite};
+use crate::plan::desired::{Base, Desired, NewFile, Rewrite};
 use crate::plan::facts::FactsBuilder;
 use crate::plan::policy_log::PolicyLog;
 use crate::plan::rules;
@@ -132,7 +132,10 @@ impl Subject<'_> {
     }
 
     fn is_to_be_created(&self) -> bool {
-        self.desired.new_file_at(self.path).is_some()
+        match self.desired.new_file_at(self.path) {
+            Some(NewFile::Overlay { layer, .. }) => self.desired.new_file_at(&layer.base).is_some(),
+            new_file => new_file.is_some(),
+        }
     }
 
     /// A file that the plan makes is described by its folder.
@@ -140,6 +143,19 @@ impl Subject<'_> {
         let Some(new_file) = self.desired.new_file_at(self.path) else {
             return self.inputs.file(self.path);
         };
+        // An overlay on a layer that exists is that disk under a new name, which nobody else has.
+        if let NewFile::Overlay { layer, .. } = new_file
+            && self.desired.new_file_at(&layer.base).is_none()
+        {
+            let mut file = self.inputs.file(&layer.base);
+            file.chain.insert(0, file.link);
+            file.link = Link {
+                resolved: Some(self.path.clone()),
+                ..Link::unknown(self.path.clone())
+            };
+            file.access = Access::FULL;
+            return file;
+        }
         let facts = facts::Disk {
             exists: Some(false),
             kind: Some(FileKind::File.to_string()),

@@ -11,6 +11,7 @@ use crate::domain::Definition;
 use crate::names::HostPath;
 use crate::plan::context::Inputs;
 use crate::record::{Change, Disk, Origin, Record};
+use crate::snapshot::Snapshot;
 
 #[derive(Default)]
 pub struct Cleanup {
@@ -20,6 +21,8 @@ pub struct Cleanup {
     pub leftovers: Vec<HostPath>,
     /// The folder goes too, with the console's logs and the NVRAM.
     pub removes_folder: bool,
+    /// The layers that the plan seals.
+    pub newly_sealed: Vec<HostPath>,
     pub notes: Vec<String>,
 }
 
@@ -46,14 +49,17 @@ pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Clean
 }
 
 /// Hostler's files from before the plan that `record` does not hold, and that are not known to be gone.
-fn garbage(inputs: Inputs, record: &Record) -> Vec<HostPath> {
-    let Some(old) = &inputs.workspace.record else {
+fn garbage(inputs: Inputs, desired: &Desired, record: &Record) -> Vec<HostPath> {
+    let Some(old) = desired.record_before(inputs) else {
         return Vec::new();
     };
-    let kept: BTreeSet<&HostPath> = record.disposable_files().collect();
+    let disks = record.disks.iter().map(|disk| &disk.path);
+    let kept: BTreeSet<&HostPath> = record.disposable_files().chain(disks).collect();
+    let interim = desired.capture.iter().flat_map(|capture| &capture.interim_record);
     let dropped = old
         .disposable_files()
         .chain(&old.garbage)
+        .chain(interim.flat_map(Record::disposable_files))
         .filter(|path| !kept.contains(path));
     let present: BTreeSet<&HostPath> = dropped.filter(|path| !inputs.file(path).is_missing()).collect();
     present.into_iter().cloned().collect()
@@ -63,7 +69,9 @@ fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cl
     let mut record = desired.record.clone();
     let mut leftovers = Vec::new();
     if desired.definition.base() != Base::None {
-        record.garbage = garbage(inputs, &record);
+        record.forget_unneeded_layers();
+        forget_backups_of_lost_disks(&mut record, desired.persistent());
+        record.garbage = garbage(inputs, desired, &record);
         let is_in_use = |path| {
             live.into_iter()
                 .chain([desired.persistent()])
@@ -88,21 +96,37 @@ fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cl
         };
         *old == but_for_those
     });
+    let is_unprotected = |layer: &&HostPath| !inputs.file(layer).layer.is_read_only;
+    let sealed_before: BTreeSet<&HostPath> = inputs.workspace.record.iter().flat_map(Record::sealed_layers).collect();
+    let sealed: BTreeSet<&HostPath> = record.sealed_layers().collect();
+    let newly_sealed = sealed
+        .difference(&sealed_before)
+        .copied()
+        .filter(is_unprotected)
+        .cloned()
+        .collect();
     Cleanup {
+        newly_sealed,
         changes: Vec::from_iter((!is_unchanged).then(|| Change::Save(Box::new(record)))),
         leftovers,
         ..Cleanup::default()
     }
 }
 
+/// Another disk may get the same path later.
+fn forget_backups_of_lost_disks(record: &mut Record, persistent: &Definition) {
+    let mut backups = std::mem::take(&mut record.backups);
+    backups.retain(|(path, _)| record.holds(path) || persistent.refers_to(path));
+    record.backups = backups;
+}
+
 /// The domain stays, and with it the files of Hostler's that it still refers to.
 fn of_abandoned(inputs: Inputs, desired: &Desired) -> Cleanup {
     let is_in_use = |path: &HostPath| desired.persistent().refers_to(path);
-    let (garbage, leftovers) = garbage(inputs, &desired.record).into_iter().partition(is_in_use);
-    let record = Record {
-        garbage,
-        ..desired.record.clone()
-    };
+    let mut record = desired.record.clone();
+    record.forget_unneeded_layers();
+    let (garbage, leftovers) = garbage(inputs, desired, &record).into_iter().partition(is_in_use);
+    record.garbage = garbage;
     // A domain that only a pattern adopts has no record to end.
     let has_record_to_end = inputs.old_record().is_some() || !desired.disks_to_delete.is_empty();
     Cleanup {
@@ -118,13 +142,20 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
         attached: false,
         ..disk.clone()
     });
-    let left = Record {
+    let mut left = Record {
         disks: kept_disks.collect(),
+        layers: old.layers.clone(),
+        snapshots: old.snapshots.clone(),
         ..blank(old, Origin::Retired)
     };
+    left.forget_unneeded_layers();
     let note = |disk: &Disk| {
         let Disk { serial, path, .. } = disk;
         format!("the disk `{serial}` is kept at {path}, and returns when its name and serial are used again")
+    };
+    let note_on_snapshot = |snapshot: &Snapshot| {
+        let name = &snapshot.name;
+        format!("the snapshot `{name}` is kept, and returns when the workspace's name is used again")
     };
     // Going by the record, not by the files: a delete that failed may have removed them and left the folder.
     let had_files = old.disposable_files().chain(&old.garbage).next().is_some();
@@ -132,9 +163,15 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
         changes: Vec::from_iter(
             (inputs.workspace.record.as_ref() != Some(&left)).then(|| retire(&left, Origin::Retired)),
         ),
-        leftovers: garbage(inputs, &left),
+        leftovers: garbage(inputs, desired, &left),
+        newly_sealed: Vec::new(),
         removes_folder: had_files || !desired.disks_to_delete.is_empty() || old.is_current(),
-        notes: left.disks.iter().map(note).collect(),
+        notes: left
+            .disks
+            .iter()
+            .map(note)
+            .chain(left.snapshots.iter().map(note_on_snapshot))
+            .collect(),
     }
 }
 
@@ -158,6 +195,8 @@ fn retire(record: &Record, origin: Origin) -> Change {
         seed: record.seed.clone(),
         secrets_medium: record.secrets_medium.clone(),
         garbage: record.garbage.clone(),
+        layers: record.layers.clone(),
+        snapshots: record.snapshots.clone(),
         disks,
         ..blank(record, origin)
     }))

@@ -1,7 +1,7 @@
 //! Data disks: declaring them, and bringing the persistent definition into line with the record.
 
 use super::state::{Desired, NewFile};
-use super::{folder, slots};
+use super::{folder, slots, snapshots};
 use crate::domain::{Drive, DriveAddress, Edit, Part, render};
 use crate::limits;
 use crate::names::{DriveName, Serial};
@@ -29,15 +29,16 @@ pub fn declare(inputs: Inputs, mut desired: Desired, specs: &[DiskSpec]) -> Resu
     Ok(desired)
 }
 
-fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired, Problem> {
+/// The record of a disk that the workspace does not have yet.
+pub fn new_disk(inputs: Inputs, desired: &Desired, spec: &DiskSpec) -> Result<Disk, Problem> {
     let format = spec.format.unwrap_or(Format::Qcow2);
     let managed_path = || Record::disk_file(&desired.record.folder, &spec.serial, format);
     let size = spec
         .size
         .map(|size| usable_size(size, format, spec.cache))
         .transpose()?;
-    let (target, bus) = place(inputs, &desired, spec, None)?;
-    let disk = Disk {
+    let (target, bus) = place(inputs, desired, spec, None)?;
+    Ok(Disk {
         serial: spec.serial.clone(),
         path: spec.path.clone().unwrap_or_else(managed_path),
         format,
@@ -53,10 +54,25 @@ fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired,
         known_fs_uuid: None,
         known_mount: None,
         attached: true,
-    };
+    })
+}
+
+fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired, Problem> {
+    let mut disk = new_disk(inputs, &desired, spec)?;
+    // A layer of a deleted disk may still have the usual name.
+    if disk.is_managed() && desired.record.garbage.contains(&disk.path) {
+        disk.path = disk.path.sibling(&Record::layer_name(&disk.serial, inputs.suffix()));
+    }
     desired.record.disks.push(disk.clone());
     if !disk.is_managed() {
         return Ok(desired);
+    }
+    if inputs.file(&disk.path).layer.is_read_only {
+        let path = &disk.path;
+        return Err(Problem::wrong_state(format!(
+            "{path} is a sealed layer that no record knows, and the files beside it may hold newer data; \
+             put back the database that knows them, or use another serial"
+        )));
     }
     // An undo leaves a disk that a guest has written to, and no record knows of it.
     if inputs.file(&disk.path).facts.exists == Some(true) {
@@ -221,10 +237,23 @@ pub fn define(inputs: Inputs, mut desired: Desired, only: Option<&Serial>) -> Re
             None => add_drive(inputs, desired, index)?,
             Some(drive) if drive.path.as_ref() == Some(&disk.path) => apply_options(inputs, desired, &disk, &drive)?,
             Some(_) if overlay_on(inputs, &desired, &disk).is_some() => desired,
+            Some(drive) if drive.path.as_ref().is_some_and(|path| desired.record.is_sealed(path)) => {
+                move_to_top(desired, &disk, &drive)?
+            }
             Some(drive) => return Err(holds_another_file(inputs, &disk, &drive)),
         };
     }
     Ok(desired)
+}
+
+/// The drive holds a sealed layer, which the guest must not write to.
+fn move_to_top(desired: Desired, disk: &Disk, drive: &Drive) -> Result<Desired, Problem> {
+    let sealed = drive.path.as_ref().unwrap_or(&disk.path);
+    let edit = desired.persistent().move_in_chain(sealed, &disk.path)?;
+    desired.edited(
+        format!("disk `{}` from {}", disk.serial, disk.path),
+        Vec::from_iter(edit),
+    )
 }
 
 fn add_drive(inputs: Inputs, desired: Desired, index: usize) -> Result<Desired, Problem> {
@@ -277,6 +306,8 @@ pub fn undefine(desired: Desired, serial: &Serial) -> Result<Desired, Problem> {
 /// Marks a managed disk for deletion, if nobody else has it and its storage is there.
 pub fn mark_for_deletion(inputs: Inputs, mut desired: Desired, disk: Disk) -> Result<Desired, Problem> {
     let serial = &disk.serial;
+    snapshots::check_none_has_disk(&desired.record, serial)
+        .map_err(|problem| problem.about(SubjectKind::Disk, serial))?;
     if let Some(folder) = disk.path.parent() {
         folder::check_is_not_away(inputs, &folder)?;
     }

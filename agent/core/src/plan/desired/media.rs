@@ -141,7 +141,16 @@ fn write_seed(
     if let Some(config) = &cloud_init.network_config {
         files.push(("network-config".to_owned(), config.reveal().into()));
     }
+    if let Some(machine_id) = desired.record.root.as_ref().and_then(|root| root.machine_id.as_ref()) {
+        files.push(("vendor-data".to_owned(), machine_id_script(machine_id).into()));
+    }
     write(inputs, desired, OwnMedium::Seed, files)
+}
+
+/// cloud-init gives a new instance new host keys, and leaves its machine id. DHCP clients derive their identity from
+/// that id, so they ask again. As vendor-data, this leaves the caller's user-data as it is.
+fn machine_id_script(machine_id: &str) -> String {
+    include_str!("new-machine-id.boothook").replace("MACHINE_ID", machine_id)
 }
 
 /// A guest must find one seed, so Hostler takes over the drive of an adopted domain's own.

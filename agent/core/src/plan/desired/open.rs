@@ -2,7 +2,7 @@
 
 use super::rewrite::{Base, Rewrite};
 use super::state::Desired;
-use super::{folder, platform, spec};
+use super::{folder, platform, spec, take_in};
 use crate::domain::Domain;
 use crate::names::{Name, PlainName};
 use crate::observed::{Description, ObservedWorkspace};
@@ -40,6 +40,13 @@ pub fn not_found(workspace: &ObservedWorkspace, known: &[Name]) -> Problem {
         let kept = kept.join(", ");
         let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
         problem.message += &format!("; its kept disks ({kept}) go with {delete}");
+    } else if workspace
+        .record
+        .as_ref()
+        .is_some_and(|record| !record.snapshots.is_empty())
+    {
+        let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
+        problem.message += &format!("; its kept snapshots go with {delete}");
     } else if let Some(nearest) = text::nearest(name, known.iter().map(|known| &**known)) {
         problem.message += &format!("; did you mean `{nearest}`?");
     }
@@ -71,7 +78,8 @@ pub fn adopting(inputs: Inputs) -> Result<Desired, Problem> {
         }));
     }
     record.uuid.clone_from(&domain.persistent.uuid);
-    let mut desired = Desired::new(record, Rewrite::new(Base::Existing, domain.persistent.clone()));
+    let desired = Desired::new(record, Rewrite::new(Base::Existing, domain.persistent.clone()));
+    let mut desired = take_in::reconcile(inputs, domain, desired);
     if let (Description::Ignored(why), None) = (&inputs.workspace.description, inputs.old_record()) {
         desired = desired.with_warning(why);
     }
@@ -201,6 +209,11 @@ fn new_record(inputs: Inputs, origin: Origin, uuid: &str) -> Record {
             disks,
             ..left.clone()
         },
-        None => Record { disks, ..blank },
+        None => Record {
+            disks,
+            layers: left.layers.clone(),
+            snapshots: left.snapshots.clone(),
+            ..blank
+        },
     }
 }

@@ -30,7 +30,13 @@ pub fn with_defaults(inputs: Inputs, mut spec: Spec) -> Result<Spec, Problem> {
 }
 
 /// Gives the workspace a new definition, which has none of its settings and drives yet.
-pub fn define(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
+pub fn define(inputs: Inputs, desired: Desired) -> Result<Desired, Problem> {
+    let variables = format_of_nvram(inputs, &desired.record.nvram());
+    define_for(inputs, desired, variables)
+}
+
+/// As [`define`], with a firmware that can read UEFI variables in that format.
+pub fn define_for(inputs: Inputs, mut desired: Desired, variables: Option<Format>) -> Result<Desired, Problem> {
     let capabilities = inputs.capabilities()?;
     let accelerator = inputs.host().accelerator;
     if capabilities.qemu.is_none() {
@@ -52,7 +58,7 @@ pub fn define(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> 
     }
     let platform = Platform {
         kvm: capabilities.uses_kvm(accelerator),
-        firmware: firmware(inputs, capabilities, &desired.record)?,
+        firmware: firmware(capabilities, &desired.record, variables)?,
         console_log: console_log(capabilities, &desired.record),
     };
     let skeleton = Definition::parse(&render::skeleton(&desired.record, &platform))?;
@@ -68,11 +74,11 @@ fn console_log(capabilities: &Capabilities, record: &Record) -> HostPath {
     among_libvirts.unwrap_or_else(|| record.console_log())
 }
 
-fn firmware(inputs: Inputs, capabilities: &Capabilities, record: &Record) -> Result<FirmwareChoice, Problem> {
+fn firmware(capabilities: &Capabilities, record: &Record, format: Option<Format>) -> Result<FirmwareChoice, Problem> {
     if record.spec.firmware != Some(Firmware::Uefi) {
         return Ok(FirmwareChoice::Automatic);
     }
-    let format = format_of_nvram(inputs, record);
+
     let by_libvirt = match format {
         Some(format) if capabilities.libvirt >= FIRST_WITH_FIRMWARE_FORMATS => FirmwareChoice::OfFormat(format),
         _ => FirmwareChoice::Automatic,
@@ -117,9 +123,9 @@ fn no_firmware(machine: Machine, secure_boot: bool) -> Problem {
     ))
 }
 
-/// The format that libvirt chose for the variables of a domain that has since been lost. `None` if there are none.
-fn format_of_nvram(inputs: Inputs, record: &Record) -> Option<Format> {
-    let file = inputs.file(&record.nvram());
+/// The format that libvirt chose for the UEFI variables at `path`. `None` if there are none.
+pub fn format_of_nvram(inputs: Inputs, path: &HostPath) -> Option<Format> {
+    let file = inputs.file(path);
     let seen = file.looks_like.as_deref()?;
     // A guest can write any header into a raw file, so one that leads to another file is not believed.
     let stands_alone = file.chain.is_empty() && file.facts.problem.is_none();

@@ -2,6 +2,7 @@
 
 use crate::domain::setting::Setting;
 use crate::domain::{Definition, Edit, Part};
+use crate::layers::Layer;
 use crate::names::HostPath;
 use crate::problem::Problem;
 
@@ -18,6 +19,8 @@ pub enum Base {
 pub struct Rewrite {
     base: Base,
     original: Definition,
+    /// The original once its drives have moved to the overlays of a capture, which a step of its own does first.
+    sealed: Option<Definition>,
     current: Definition,
     edits: Vec<Edit>,
     /// What each group of edits is for, as the step's summary lists it.
@@ -36,6 +39,7 @@ impl Rewrite {
         Self {
             base,
             original: definition.clone(),
+            sealed: None,
             current: definition,
             edits: Vec::new(),
             purposes: Vec::new(),
@@ -58,6 +62,26 @@ impl Rewrite {
         let parts = edits.iter().map(|edit| edit.part().clone()).collect();
         self.settings.push(EditedSetting { setting, parts });
         self.edited(format!("{setting} {value}"), edits)
+    }
+
+    /// Moves the drive that holds the overlay's base to the overlay. That is no part of [`Rewrite::edits`].
+    pub fn sealed(mut self, overlay: &Layer) -> Result<Self, Problem> {
+        let moved = |definition: &Definition| {
+            let edit = definition.move_in_chain(&overlay.base, &overlay.path)?;
+            definition.edited(edit.as_slice())
+        };
+        self.sealed = Some(moved(self.before_edits())?);
+        self.current = moved(&self.current)?;
+        Ok(self)
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sealed.is_some()
+    }
+
+    /// What the edits are made to, and what their undo returns to.
+    pub fn before_edits(&self) -> &Definition {
+        self.sealed.as_ref().unwrap_or(&self.original)
     }
 
     /// A volume that the definition has not had before gets the path that it had when it was last seen.

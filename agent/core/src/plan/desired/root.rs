@@ -1,7 +1,7 @@
 //! The root disk: making one, switching to it, and keeping the old ones.
 
 use super::state::{Desired, NewFile, RootChange};
-use super::{folder, image, slots};
+use super::{folder, image, slots, snapshots};
 use crate::description;
 use crate::domain::render::{self, Slot};
 use crate::domain::{Edit, Part};
@@ -12,6 +12,7 @@ use crate::plan::remedies;
 use crate::problem::Problem;
 use crate::record::{IgnitionFile, Origin, Record, Root, Shelf};
 use crate::remedy::CommandLine;
+use crate::request::Verb;
 use crate::roles;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
@@ -81,7 +82,9 @@ pub fn reconcile(inputs: Inputs, mut desired: Desired) -> Result<Desired, Proble
     let is_same_domain = inputs
         .old_record()
         .is_some_and(|old| old.uuid == desired.persistent().uuid);
-    let is_earlier_root = record.kept_roots.iter().any(|kept| kept.path == now) || record.garbage.contains(&now);
+    let is_earlier_root = record.kept_roots.iter().any(|kept| kept.path == now)
+        || record.garbage.contains(&now)
+        || record.is_sealed(&now);
     if is_earlier_root && is_same_domain {
         return switch_to(inputs, desired, &root);
     }
@@ -105,7 +108,7 @@ pub fn reconcile(inputs: Inputs, mut desired: Desired) -> Result<Desired, Proble
 }
 
 /// Makes the persistent definition boot from `root`, with the Ignition config that goes with it.
-fn switch_to(inputs: Inputs, mut desired: Desired, root: &Root) -> Result<Desired, Problem> {
+pub fn switch_to(inputs: Inputs, mut desired: Desired, root: &Root) -> Result<Desired, Problem> {
     let present = roles::root_drive(&desired.record, desired.persistent()).map(|drive| drive.target.clone());
     let (target, element) = match (present, &root.element) {
         (Some(target), Some(element)) => {
@@ -179,12 +182,13 @@ fn outgoing(desired: &Desired) -> Result<Option<Root>, Problem> {
         instance_id: None,
         ignition: None,
         element: desired.persistent().elements(&Part::drive(&drive.target))?.pop(),
+        machine_id: None,
     }))
 }
 
 /// The size that somebody gave a root, as opposed to the one that it has from its image.
-fn given_size(inputs: Inputs, root: &Root) -> Option<Size> {
-    let size = inputs.file(&root.path).size()?;
+fn given_size(inputs: Inputs, desired: &Desired, root: &Root) -> Option<Size> {
+    let size = desired.size_of(inputs, &root.path)?;
     let Some(image) = &root.image else {
         return Some(size);
     };
@@ -204,7 +208,15 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
     desired.record.spec.image = Some(found.image.source.clone());
     if let Some(source) = found.fetch {
         let image = found.image.clone();
-        desired.new_files.push(NewFile::Image { image, source });
+        // It comes first, so that a download can run ahead of the rest.
+        desired.new_files.insert(
+            0,
+            NewFile::Image {
+                image,
+                source,
+                format: None,
+            },
+        );
     }
     let outgoing = outgoing(&desired)?;
     let path = desired.record.root_file(inputs.suffix());
@@ -217,7 +229,7 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         at_least: outgoing
             .as_ref()
             .filter(|_| size.is_none())
-            .and_then(|old| given_size(inputs, old)),
+            .and_then(|old| given_size(inputs, &desired, old)),
     };
     let desired = folder::with_file(inputs, desired, file)?;
     let (desired, ignition) = with_ignition(inputs, desired)?;
@@ -228,6 +240,7 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         instance_id: Some(format!("hostler-{}", inputs.context.nonce)),
         ignition,
         element: None,
+        machine_id: None,
     };
 
     let mut desired = switch_to(inputs, desired, &root)?;
@@ -251,7 +264,7 @@ fn drop_oldest(kept_roots: &mut Vec<Root>, most: usize) {
     });
 }
 
-fn with_ignition(inputs: Inputs, desired: Desired) -> Result<(Desired, Option<IgnitionFile>), Problem> {
+pub fn with_ignition(inputs: Inputs, desired: Desired) -> Result<(Desired, Option<IgnitionFile>), Problem> {
     if description::has_lost_ignition(&desired.record) {
         let name = inputs.name();
         return Err(Problem::wrong_state(format!(
@@ -304,10 +317,14 @@ pub fn return_to_previous(inputs: Inputs, desired: Desired) -> Result<Desired, P
 /// Gives the workspace another root with `switch`, which is [`make`] or [`return_to_previous`].
 pub fn replace(
     inputs: Inputs,
-    desired: Desired,
+    mut desired: Desired,
     switch: fn(Inputs, Desired) -> Result<Desired, Problem>,
 ) -> Result<Desired, Problem> {
     check_can_go(inputs, &desired)?;
+    // A rollback discards no root, and is how a failed undo is repaired.
+    if inputs.request().verb() != Verb::Rollback {
+        desired = snapshots::before_rebuild(inputs, desired)?;
+    }
     let mut desired = switch(inputs, reconcile(inputs, desired)?)?;
     desired.root_change = RootChange::Replaced;
     Ok(desired)

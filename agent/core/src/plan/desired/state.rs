@@ -1,15 +1,17 @@
 //! The desired state of one workspace.
 
+use super::capture::Capture;
 use super::rewrite::Rewrite;
 use crate::difference::Difference;
 use crate::domain::{Definition, Edit};
-use crate::names::{DriveName, HostPath, Sensitive};
+use crate::layers::Layer;
+use crate::names::{Digest, DriveName, HostPath, PlainName, Sensitive};
 use crate::plan::context::Inputs;
-use crate::plan::step::Source;
+use crate::plan::step::{Backing, Source, StateSource};
 use crate::problem::Problem;
 use crate::record::{Disk, Image, Record};
 use crate::roles;
-use crate::spec::CloneMode;
+use crate::spec::{CloneMode, Format};
 use crate::units::{Size, keywords};
 
 pub struct Desired {
@@ -24,7 +26,43 @@ pub struct Desired {
     pub disks_to_delete: Vec<Disk>,
     /// The drives that are left empty, which policy must allow.
     pub missing_isos: Vec<MissingIso>,
+    pub taken_in: Option<TakenIn>,
+    pub capture: Option<Capture>,
+    pub state_changes: Vec<StateChange>,
+    /// The serials of the disks that go back to a snapshot.
+    pub restored_disks: Vec<String>,
+    pub exports: Vec<Export>,
+    pub publication: Option<Publication>,
+    /// The plan ends by merging the layers that nothing needs by themselves.
+    pub merges: bool,
     pub remarks: Remarks,
+}
+
+/// What the domain had that the record did not know.
+pub struct TakenIn {
+    /// The record with that, and with no other change.
+    pub record: Record,
+    /// The disks that had an overlay.
+    pub serials: Vec<String>,
+}
+
+/// Replaces the UEFI variables, or a TPM's state.
+pub struct StateChange {
+    pub path: HostPath,
+    pub source: StateSource,
+    pub undo: StateSource,
+}
+
+/// A disk whose contents become available outside the workspace.
+pub struct Export {
+    pub serial: String,
+    /// Where to, in words.
+    pub destination: String,
+}
+
+pub struct Publication {
+    pub image: PlainName,
+    pub layer: HostPath,
 }
 
 /// What becomes of the workspace.
@@ -72,6 +110,8 @@ pub enum NewFile {
     Image {
         image: Image,
         source: Source,
+        /// With none, it is detected.
+        format: Option<Format>,
     },
     Root {
         path: HostPath,
@@ -95,6 +135,23 @@ pub enum NewFile {
         /// Each file's name, and its content in base64.
         files: Vec<(String, Sensitive)>,
     },
+    Overlay {
+        layer: Layer,
+        size: Option<Size>,
+    },
+    /// A sealed layer that another workspace has too.
+    SharedLayer {
+        path: HostPath,
+        from: HostPath,
+        size: Option<Size>,
+    },
+    /// A layer of a backup.
+    ImportedLayer {
+        path: HostPath,
+        upload: Digest,
+        backing: Backing,
+        size: Option<Size>,
+    },
 }
 
 impl NewFile {
@@ -104,6 +161,8 @@ impl NewFile {
             Self::Image { .. } => None,
             Self::Root { path, .. } | Self::Ignition { path, .. } | Self::Medium { path, .. } => Some(path),
             Self::Disk(disk) => Some(&disk.path),
+            Self::Overlay { layer, .. } => Some(&layer.path),
+            Self::SharedLayer { path, .. } | Self::ImportedLayer { path, .. } => Some(path),
         }
     }
 
@@ -111,6 +170,7 @@ impl NewFile {
         match self {
             Self::Root { size, image_size, .. } => size.or(*image_size),
             Self::Disk(disk) => disk.size,
+            Self::Overlay { size, .. } | Self::SharedLayer { size, .. } | Self::ImportedLayer { size, .. } => *size,
             Self::Image { .. } | Self::Ignition { .. } | Self::Medium { .. } => None,
         }
     }
@@ -142,6 +202,13 @@ impl Desired {
             new_files: Vec::new(),
             disks_to_delete: Vec::new(),
             missing_isos: Vec::new(),
+            taken_in: None,
+            capture: None,
+            state_changes: Vec::new(),
+            restored_disks: Vec::new(),
+            exports: Vec::new(),
+            publication: None,
+            merges: false,
             remarks: Remarks::default(),
         }
     }
@@ -159,8 +226,31 @@ impl Desired {
         self.root_change == RootChange::Replaced
     }
 
+    /// A root that a snapshot has captured lives on in that.
     pub fn ends_root(&self) -> bool {
-        self.replaces_root() || self.disposition == Disposition::Destroyed
+        (self.replaces_root() && self.capture.is_none()) || self.disposition == Disposition::Destroyed
+    }
+
+    /// The record from before the verb, with what was taken in. It may be that of a deleted workspace.
+    pub fn record_before<'a>(&'a self, inputs: Inputs<'a>) -> Option<&'a Record> {
+        let taken_in = self.taken_in.as_ref().map(|taken_in| &taken_in.record);
+        taken_in.or(inputs.workspace.record.as_ref())
+    }
+
+    /// Whether `path` is the overlay in which a disk goes on after a capture.
+    pub fn goes_on_in(&self, path: &HostPath) -> bool {
+        let mut overlays = self.capture.iter().flat_map(|capture| &capture.overlays);
+        overlays.any(|overlay| overlay.path == *path)
+    }
+
+    /// Notes that the contents of each of these disks go to `destination`.
+    #[must_use]
+    pub fn exporting(mut self, serials: Vec<String>, destination: &str) -> Self {
+        self.exports.extend(serials.into_iter().map(|serial| Export {
+            serial,
+            destination: destination.to_owned(),
+        }));
+        self
     }
 
     /// The data disk with that serial, also if the plan removes it from the record.

@@ -1,6 +1,6 @@
 //! The effects of one workspace's plan, those of its undo last.
 
-use super::{files, hardware, power, record};
+use super::{files, hardware, layers, power, record};
 use crate::effect::{Effect, EffectKind, When};
 use crate::plan::context::Inputs;
 use crate::plan::course::Course;
@@ -18,7 +18,8 @@ pub fn of_workspace(
 ) -> Result<Vec<Effect>, Problem> {
     let creation = record::creation(desired);
     let new_disks = files::new_disks(desired);
-    let devices = hardware::changes(inputs, desired, course)?;
+    let mut devices = hardware::changes(inputs, desired, course)?;
+    devices.extend(files::restored_disks(inputs, desired));
 
     let mut undone = Vec::new();
     if !steps.irreversible {
@@ -31,6 +32,7 @@ pub fn of_workspace(
 
     let mut effects = Vec::from_iter(creation);
     effects.extend(record::changes(inputs, desired, course, cleanup));
+    effects.extend(layers::changes(inputs, desired));
     effects.extend(new_disks);
     effects.extend(devices);
     effects.extend(files::growth(course));
@@ -52,7 +54,7 @@ fn reverse(effect: &Effect) -> Option<Effect> {
         EffectKind::CreateDisk => EffectKind::DeleteDisk,
         EffectKind::AttachDisk => EffectKind::DetachDisk,
         EffectKind::DetachDisk => EffectKind::AttachDisk,
-        EffectKind::Set | EffectKind::ReplaceRoot | EffectKind::Medium => effect.kind,
+        EffectKind::Set | EffectKind::ReplaceRoot | EffectKind::Medium | EffectKind::RestoreDisk => effect.kind,
         EffectKind::Delete
         | EffectKind::Adopt
         | EffectKind::Release
@@ -62,7 +64,11 @@ fn reverse(effect: &Effect) -> Option<Effect> {
         | EffectKind::GrowDisk
         | EffectKind::DeleteDisk
         | EffectKind::Store
-        | EffectKind::Unstore => return None,
+        | EffectKind::Unstore
+        | EffectKind::CreateSnapshot
+        | EffectKind::DeleteSnapshot
+        | EffectKind::CopyDisk
+        | EffectKind::TakeIn => return None,
     };
     Some(Effect {
         kind,

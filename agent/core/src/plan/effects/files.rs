@@ -1,6 +1,7 @@
 //! The effects on roots, disks and stored images.
 
 use crate::effect::{Effect, EffectKind};
+use crate::names::HostPath;
 use crate::plan::context::Inputs;
 use crate::plan::course::{Course, Growth};
 use crate::plan::desired::cleanup::Cleanup;
@@ -37,6 +38,18 @@ pub fn new_disks(desired: &Desired) -> Vec<Effect> {
         _ => None,
     });
     effects.collect()
+}
+
+/// What they hold now is kept in a snapshot, so no data is lost.
+pub fn restored_disks(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
+    let size = |record: Option<&Record>, serial: &str| Some(record?.disk(serial)?.size?.to_string());
+    let effect = |serial: &String| Effect {
+        before: size(inputs.old_record(), serial),
+        after: size(Some(&desired.record), serial),
+        disruption: Disruption::Reimage,
+        ..Effect::new(EffectKind::RestoreDisk, serial)
+    };
+    desired.restored_disks.iter().map(effect).collect()
 }
 
 pub fn growth(course: &Course) -> Vec<Effect> {
@@ -79,9 +92,10 @@ pub fn losses(inputs: Inputs, desired: &Desired, cleanup: &Cleanup) -> Vec<Effec
 /// The roots that rollback can no longer return to. Only those that Hostler made are deleted.
 fn dropped_roots(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
     let is_kept = |old: &&Root| {
-        desired.record.roots().any(|root| root.path == old.path) || desired.root_path() == Some(&old.path)
+        let is_a_root = desired.record.roots().any(|root| root.path == old.path);
+        is_a_root || desired.root_path() == Some(&old.path) || is_captured(desired, &old.path)
     };
-    let old_roots = inputs.workspace.record.iter().flat_map(Record::roots);
+    let old_roots = desired.record_before(inputs).into_iter().flat_map(Record::roots);
     let effect = |root: &Root| {
         let loses_data = root.image.is_some() && !inputs.file(&root.path).is_missing();
         Effect {
@@ -96,4 +110,9 @@ fn dropped_roots(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
         }
     };
     old_roots.filter(|root| !is_kept(root)).map(effect).collect()
+}
+
+/// Whether the root at `path` has become a sealed layer.
+fn is_captured(desired: &Desired, path: &HostPath) -> bool {
+    desired.capture.is_some() && desired.record.is_sealed(path)
 }

@@ -34,7 +34,9 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec
     let guest_after = course.live.as_ref().map(guest).transpose()?;
 
     let mut effects = BTreeMap::new();
-    for delta in Hardware::of(desired.definition.original(), &is_data)?.deltas_to(&wanted) {
+    let is_told = |delta: &Delta| !is_only_another_layer(desired, delta);
+    let defined = Hardware::of(desired.definition.original(), &is_data)?;
+    for delta in defined.deltas_to(&wanted).into_iter().filter(is_told) {
         let is_pending = guest_after
             .as_ref()
             .is_some_and(|guest| guest.get(&delta.item) != delta.after.as_ref());
@@ -53,13 +55,24 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec
         None => (Some(&wanted).filter(|_| is_booted_anew), Disruption::None),
     };
     if let Some((before, after)) = guest_before.as_ref().zip(reached) {
-        for delta in before.deltas_to(after) {
+        for delta in before.deltas_to(after).into_iter().filter(is_told) {
             let mut effect = words.effect(&delta);
             effect.disruption = effect.disruption.max(disruption);
             effects.insert(delta.item, effect);
         }
     }
     Ok(effects.into_values().collect())
+}
+
+/// Whether a drive only moves to a new overlay. The effect of the snapshot or of the restore tells of that.
+fn is_only_another_layer(desired: &Desired, delta: &Delta) -> bool {
+    match (&delta.item, &delta.before, &delta.after) {
+        (Item::Disk(serial), Some(Value::Disk(_, before)), Some(Value::Disk(Some(file), after))) => {
+            before == after && (desired.goes_on_in(file) || desired.restored_disks.contains(serial))
+        }
+        (Item::Root, _, Some(Value::File(Some(file)))) => desired.goes_on_in(file),
+        _ => false,
+    }
 }
 
 /// Only what the spec declares. The root is part of the creation itself.
@@ -124,7 +137,7 @@ impl Words<'_> {
             before: delta
                 .before
                 .as_ref()
-                .map(|value| words(value, self.inputs.workspace.record.as_ref())),
+                .map(|value| words(value, self.desired.record_before(self.inputs))),
             after: delta
                 .after
                 .as_ref()

@@ -4,6 +4,7 @@ mod all;
 mod digest;
 mod files;
 mod hardware;
+mod layers;
 mod power;
 mod record;
 

@@ -63,7 +63,9 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Cle
     }
     effects.extend(unused_listen_address(old, new));
     for disk in &new.disks {
-        effects.extend(of_disk(old.and_then(|old| old.disk(&disk.serial)), disk, course));
+        if !desired.restored_disks.iter().any(|serial| **serial == *disk.serial) {
+            effects.extend(of_disk(old.and_then(|old| old.disk(&disk.serial)), disk, course));
+        }
     }
     effects
 }
@@ -87,7 +89,8 @@ fn spec_keys(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
     let makes_root = desired
         .new_files
         .iter()
-        .any(|file| matches!(file, NewFile::Root { .. }));
+        .any(|file| matches!(file, NewFile::Root { .. }))
+        || desired.definition.base() == Base::New && old.is_none();
     let has_other_root = makes_root || desired.replaces_root();
     let is_being_adopted = old.is_none() && inputs.has_domain();
 

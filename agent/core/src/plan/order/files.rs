@@ -19,19 +19,26 @@ pub fn creations(inputs: Inputs, desired: &Desired) -> Vec<Step> {
     let folder = &desired.record.folder;
     let mut has_folder = !inputs.file(folder).is_missing();
     let mut steps = Vec::new();
+    let make_folder = || {
+        let make = FileAction::MakeFolder(folder.clone());
+        Step::new(Disruption::None, format!("make the folder {folder}"), make)
+            .undone_by(FileAction::RemoveFolder(folder.clone()))
+            .guarded_by(guards::folder(inputs, folder))
+    };
     for file in &desired.new_files {
         if file.path().is_none() {
             steps.push(creation(inputs, file));
             continue;
         }
         if !has_folder {
-            let make = FileAction::MakeFolder(folder.clone());
-            let step = Step::new(Disruption::None, format!("make the folder {folder}"), make)
-                .undone_by(FileAction::RemoveFolder(folder.clone()));
-            steps.push(step.guarded_by(guards::folder(inputs, folder)));
+            steps.push(make_folder());
             has_folder = true;
         }
         steps.push(creation(inputs, file).guarded_by(guards::folder(inputs, folder)));
+    }
+    // The backup of an adopted domain may be the first thing to need a folder.
+    if !has_folder && desired.capture.is_some() {
+        steps.push(make_folder());
     }
     steps
 }
@@ -40,12 +47,12 @@ fn creation(inputs: Inputs, file: &NewFile) -> Step {
     let step = |summary: String, action: FileAction| Step::new(Disruption::None, summary, action);
     match file {
         // It stays after a failure, for the next attempt.
-        NewFile::Image { image, source } => {
+        NewFile::Image { image, source, format } => {
             let action = FileAction::Store {
                 shelf: Shelf::Images,
                 digest: image.digest.clone(),
                 source: source.clone(),
-                format: None,
+                format: *format,
             };
             let source = image.source.public();
             if inputs.world().is_damaged(Shelf::Images, &image.digest) {
@@ -101,6 +108,27 @@ fn creation(inputs: Inputs, file: &NewFile) -> Step {
                 files: files.clone(),
             };
             step(format!("write the {medium} CD"), action).undone_by(Action::Remove(path.clone()))
+        }
+        NewFile::Overlay { layer, .. } => {
+            let action = FileAction::CreateOverlay(layer.clone());
+            step(format!("make an overlay on {}", layer.base), action).undone_by(Action::Remove(layer.path.clone()))
+        }
+        NewFile::SharedLayer { path, from, .. } => {
+            let action = FileAction::LinkLayer {
+                path: path.clone(),
+                from: from.clone(),
+            };
+            step(format!("share the layer {}", from.file_name()), action).undone_by(Action::Remove(path.clone()))
+        }
+        NewFile::ImportedLayer {
+            path, upload, backing, ..
+        } => {
+            let action = FileAction::ImportLayer {
+                path: path.clone(),
+                upload: upload.clone(),
+                backing: backing.clone(),
+            };
+            step(format!("take in the layer {}", upload.short()), action).undone_by(Action::Remove(path.clone()))
         }
     }
 }

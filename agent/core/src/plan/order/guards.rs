@@ -25,11 +25,18 @@ pub fn with_domain(inputs: Inputs, step: Step) -> Step {
 pub fn edits(rewrite: &Rewrite) -> Result<Vec<Guard>, Problem> {
     let mut guards = edited_drives(rewrite);
     guards.extend(edited_settings(rewrite)?);
+    if !rewrite.is_sealed() {
+        guards.extend(parts(rewrite)?);
+    }
+    Ok(guards)
+}
+
+/// `None` if nothing is edited.
+pub fn parts(rewrite: &Rewrite) -> Result<Option<Guard>, Problem> {
     let parts: BTreeSet<Part> = rewrite.edits().iter().map(|edit| edit.part().clone()).collect();
     let parts = Vec::from_iter(parts);
     let digest = rewrite.original().digest_of(&parts)?;
-    guards.push(Guard::Parts { parts, digest });
-    Ok(guards)
+    Ok((!parts.is_empty()).then_some(Guard::Parts { parts, digest }))
 }
 
 fn edited_settings(rewrite: &Rewrite) -> Result<Vec<Guard>, Problem> {
@@ -44,7 +51,7 @@ fn edited_settings(rewrite: &Rewrite) -> Result<Vec<Guard>, Problem> {
 }
 
 fn edited_drives(rewrite: &Rewrite) -> Vec<Guard> {
-    let (before, after) = (rewrite.original(), rewrite.current());
+    let (before, after) = (rewrite.before_edits(), rewrite.current());
     let targets: BTreeSet<&str> = before
         .drives
         .iter()

@@ -3,6 +3,7 @@
 mod files;
 mod guards;
 mod guest;
+mod layers;
 mod sequence;
 
 pub use self::sequence::steps;

@@ -1,6 +1,6 @@
 //! The one order of a workspace's steps.
 
-use super::{files, guards, guest};
+use super::{files, guards, guest, layers};
 use crate::plan::context::Inputs;
 use crate::plan::course::{Course, Growth};
 use crate::plan::desired::cleanup::Cleanup;
@@ -17,15 +17,18 @@ pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Clean
     };
     // The files that nothing uses yet are made while the guest still runs.
     let mut before = files::creations(inputs, desired);
+    before.extend(layers::record_of_take_in(desired));
     before.extend(guest::power_down(inputs, desired, course));
+    before.extend(layers::capture(inputs, desired, course)?);
     before.extend(definition(inputs, desired)?);
+    before.extend(layers::state_changes(desired));
     before.extend(grow(false));
     before.extend(guest::power_up(inputs, desired, course));
     before.extend(course.hot.iter().map(|change| guest::hot_change(inputs, change)));
     before.extend(grow(true));
     before.extend(guest::fallback(inputs, desired, course));
 
-    let mut after = Vec::new();
+    let mut after = Vec::from_iter(layers::protect(cleanup.newly_sealed.clone()));
     let leftovers = files::removals_of_leftovers(inputs, desired, cleanup);
     // A deletion's record goes last, so that a repeat finds what is left.
     if desired.disposition.is_deletion() {
@@ -40,6 +43,8 @@ pub fn steps(inputs: Inputs, desired: &Desired, course: &Course, cleanup: &Clean
         after.extend(guest::await_ready(course));
     }
     after.extend(guest::deliver_secrets(desired, course));
+    after.extend(layers::publication(desired));
+    after.extend(layers::merge(inputs, desired, cleanup));
     // The record accounts for a disk for as long as it exists.
     before.extend(files::deletions_of_disks(inputs, desired));
     before.extend(files::removal_of_folder(desired, cleanup));
@@ -84,7 +89,7 @@ fn definition(inputs: Inputs, desired: &Desired) -> Result<Option<Step>, Problem
         Base::Existing => {
             let summary = format!("change the persistent definition: {}", rewrite.purposes().join(", "));
             Step::new(class, summary, DomainAction::Redefine(rewrite.edits().to_vec()))
-                .undone_by(DomainAction::Redefine(rewrite.original().inverse(rewrite.edits())?))
+                .undone_by(DomainAction::Redefine(rewrite.before_edits().inverse(rewrite.edits())?))
                 .guarded_by(guards::edits(rewrite)?)
                 .guarded_by(desired.replaces_root().then_some(Guard::NoSnapshots))
         }

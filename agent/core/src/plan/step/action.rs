@@ -3,8 +3,10 @@
 
 use super::kind::StepKind;
 use crate::domain::Edit;
+use crate::domain::jobs::DiskCopy;
 use crate::facts::Facts;
-use crate::names::{Digest, HostPath, Sensitive};
+use crate::layers::Layer;
+use crate::names::{Digest, HostPath, PlainName, Sensitive};
 use crate::policy::{ForcePermit, Graceful};
 use crate::record::{Change, Shelf};
 use crate::spec::{CloneMode, Format, Ready, Url};
@@ -50,6 +52,22 @@ pub enum Action {
     RemoveIfBlank(HostPath),
     /// Removes a stored image or ISO, unless something needs it.
     Unstore(Shelf, Digest),
+    /// Has the guest agent flush and freeze the guest's filesystems. If it does not, the plan goes on without.
+    Freeze,
+    /// If the guest agent does not answer, the record says that a thaw is owed.
+    Thaw,
+    /// The instant of a snapshot: each drive that holds a base moves to the overlay on it. It is never undone, since a
+    /// running guest writes to the overlays at once.
+    Seal(Vec<Layer>),
+    /// Waits for the copies that [`DomainAction::BeginCopies`] began.
+    AwaitCopies,
+    /// Merges each layer that nothing needs by itself any more.
+    MergeLayers,
+    /// Flattens a sealed layer, and lists the result in the image store.
+    Publish {
+        image: PlainName,
+        layer: HostPath,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,6 +106,47 @@ pub enum FileAction {
         path: HostPath,
         content: Sensitive,
     },
+    /// An empty layer, as large as its base, which lies in the same folder.
+    CreateOverlay(Layer),
+    /// Gives a sealed layer of another workspace a name in this one's folder.
+    LinkLayer {
+        path: HostPath,
+        from: HostPath,
+    },
+    /// Makes a layer of an upload, which must name no other file.
+    ImportLayer {
+        path: HostPath,
+        upload: Digest,
+        backing: Backing,
+    },
+    CopyFile {
+        path: HostPath,
+        from: HostPath,
+    },
+    /// Copies a disk that no guest has open.
+    CopyDisk(DiskCopy),
+    /// An empty file for the copy of a running guest's disk, with the room that the copy will take.
+    PrepareCopy(DiskCopy),
+    /// Makes sealed layers read-only.
+    Protect(Vec<HostPath>),
+}
+
+/// What an imported layer is built on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Backing {
+    Nothing,
+    /// A layer in the same folder.
+    Layer(HostPath),
+    Image(Digest),
+}
+
+/// What takes the place of a guest's UEFI variables, or of its TPM's state.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StateSource {
+    /// The file goes, and libvirt makes a new one at the next boot.
+    Nothing,
+    File(HostPath),
+    Upload(Digest),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -121,6 +180,14 @@ pub enum DomainAction {
         path: HostPath,
         format: Format,
         size: Size,
+    },
+    /// Has QEMU copy these disks as they are at this instant, while the guest runs on.
+    BeginCopies(Vec<DiskCopy>),
+    AbortCopies,
+    /// Only for a guest that is off.
+    ReplaceState {
+        path: HostPath,
+        source: StateSource,
     },
 }
 
@@ -169,6 +236,20 @@ impl Action {
             Self::Commit(_) => StepKind::Record,
             Self::Remove(_) | Self::RemoveIfBlank(_) => StepKind::RemoveFile,
             Self::Unstore(..) => StepKind::Unstore,
+            Self::File(F::CreateOverlay(_) | F::LinkLayer { .. } | F::ImportLayer { .. } | F::PrepareCopy(_)) => {
+                StepKind::CreateLayer
+            }
+            Self::File(F::CopyFile { .. } | F::CopyDisk(_)) => StepKind::CopyFile,
+            Self::File(F::Protect(_)) => StepKind::Protect,
+            Self::Domain(D::BeginCopies(_)) => StepKind::BeginCopy,
+            Self::Domain(D::AbortCopies) => StepKind::AbortCopy,
+            Self::Domain(D::ReplaceState { .. }) => StepKind::ReplaceState,
+            Self::Freeze => StepKind::Freeze,
+            Self::Thaw => StepKind::Thaw,
+            Self::Seal(_) => StepKind::Seal,
+            Self::AwaitCopies => StepKind::AwaitCopy,
+            Self::MergeLayers => StepKind::MergeLayers,
+            Self::Publish { .. } => StepKind::Publish,
         }
     }
 

@@ -30,6 +30,18 @@ keywords! {
         DeliverSecrets = "deliver-secrets",
         AwaitReady = "await-ready",
         Record = "record",
+        CreateLayer = "create-layer",
+        CopyFile = "copy-file",
+        Protect = "protect",
+        Freeze = "freeze",
+        Thaw = "thaw",
+        Seal = "seal",
+        BeginCopy = "begin-copy",
+        AwaitCopy = "await-copy",
+        AbortCopy = "abort-copy",
+        ReplaceState = "replace-state",
+        MergeLayers = "merge-layers",
+        Publish = "publish",
     }
 }
 
@@ -42,6 +54,8 @@ pub enum Interruption {
     ForcedStop,
     /// It waits for a guest, or copies a file that gets its name only once it is whole.
     Cancel,
+    /// It watches for a cancel itself, since it has a job to end before it returns.
+    ByItself,
 }
 
 impl StepKind {
@@ -53,7 +67,13 @@ impl StepKind {
             | Self::AwaitOff
             | Self::UnplugDisk
             | Self::DeliverSecrets
-            | Self::AwaitReady => Interruption::Cancel,
+            | Self::AwaitReady
+            | Self::CreateLayer
+            | Self::CopyFile
+            | Self::Freeze
+            | Self::AwaitCopy
+            | Self::Publish => Interruption::Cancel,
+            Self::MergeLayers => Interruption::ByItself,
             Self::Hibernate => Interruption::ForcedStop,
             Self::Unstore
             | Self::MakeFolder
@@ -70,7 +90,13 @@ impl StepKind {
             | Self::PlugDisk
             | Self::GrowDisk
             | Self::ChangeMedium
-            | Self::Record => Interruption::Nothing,
+            | Self::Record
+            | Self::Protect
+            | Self::Thaw
+            | Self::Seal
+            | Self::BeginCopy
+            | Self::AbortCopy
+            | Self::ReplaceState => Interruption::Nothing,
         }
     }
 
@@ -96,7 +122,19 @@ impl StepKind {
             | Self::ChangeMedium
             | Self::DeliverSecrets
             | Self::AwaitReady
-            | Self::Record => None,
+            | Self::Record
+            | Self::Freeze
+            | Self::Thaw
+            | Self::Seal
+            | Self::BeginCopy
+            | Self::AwaitCopy
+            | Self::AbortCopy
+            | Self::ReplaceState
+            | Self::MergeLayers
+            | Self::CreateLayer
+            | Self::CopyFile
+            | Self::Protect
+            | Self::Publish => None,
         }
     }
 
@@ -110,7 +148,11 @@ impl StepKind {
             | Self::CreateRoot
             | Self::CreateDisk
             | Self::WriteFile
-            | Self::RemoveFile => true,
+            | Self::RemoveFile
+            | Self::CreateLayer
+            | Self::CopyFile
+            | Self::Protect
+            | Self::Publish => true,
             Self::Define
             | Self::Redefine
             | Self::Undefine
@@ -126,7 +168,15 @@ impl StepKind {
             | Self::ChangeMedium
             | Self::DeliverSecrets
             | Self::AwaitReady
-            | Self::Record => false,
+            | Self::Record
+            | Self::Freeze
+            | Self::Thaw
+            | Self::Seal
+            | Self::BeginCopy
+            | Self::AwaitCopy
+            | Self::AbortCopy
+            | Self::ReplaceState
+            | Self::MergeLayers => false,
         }
     }
 }

@@ -5,7 +5,7 @@ mod guard;
 mod kind;
 mod planned;
 
-pub use self::action::{Action, DomainAction, FileAction, Source, Tray};
+pub use self::action::{Action, Backing, DomainAction, FileAction, Source, StateSource, Tray};
 pub use self::guard::{Guard, Side};
 pub use self::kind::{Interruption, StepKind};
 pub use self::planned::{Condition, Loads, Step};

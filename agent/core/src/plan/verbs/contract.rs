@@ -40,6 +40,12 @@ pub struct Needs {
     pub readiness: bool,
     /// What could keep the guest from hibernating.
     pub hibernation: bool,
+    /// The sealed layers as disks, and the files of the firmware's state.
+    pub layers: bool,
+    /// Whether the guest agent can freeze the guest's filesystems.
+    pub freezing: bool,
+    /// What the folder of a workspace that is yet to be made holds already.
+    pub folder_entries: bool,
     /// The request is planned even if the workspace's folder does not answer.
     pub is_urgent: bool,
 }
@@ -64,6 +70,9 @@ impl Needs {
         mounted_drives: false,
         readiness: false,
         hibernation: false,
+        layers: false,
+        freezing: false,
+        folder_entries: false,
         is_urgent: false,
     };
 
@@ -81,6 +90,22 @@ impl Needs {
         ..Self::FILES
     };
 
+    /// For a verb that works on the workspace's own layers. What it removes or merges is looked at afresh then.
+    pub const LAYERS: Self = Self {
+        files: true,
+        layers: true,
+        ..Self::NOTHING
+    };
+    /// For a verb that captures a guest as it is.
+    pub const CAPTURE: Self = Self {
+        freezing: true,
+        ..Self::LAYERS
+    };
+    /// For a verb that makes a workspace from layers.
+    pub const OFFSPRING: Self = Self {
+        folder_entries: true,
+        ..Self::BOOT
+    };
     /// For a verb that changes an ISO in a drive, which may restart the guest.
     pub const ISOS: Self = Self {
         locked_trays: true,

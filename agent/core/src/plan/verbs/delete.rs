@@ -12,6 +12,7 @@ use crate::problem::Problem;
 use crate::record::{Disk, Origin};
 use crate::remedy::{Choice, CommandLine, RequestField};
 use crate::request::{Disposal, Disruption};
+use crate::snapshot::Snapshot;
 
 pub struct Delete {
     pub disks: Option<Disposal>,
@@ -64,23 +65,42 @@ impl Delete {
             .filter(|disk| disk.is_managed())
             .cloned()
             .collect();
+        desired.record.snapshots.retain(|snapshot| !snapshot.holds_a_backup());
+        let data = data_in_words(&managed, &desired.record.snapshots);
         match self.disks {
-            None if !managed.is_empty() && desired.record.is_current() => {
-                let serials: Vec<&str> = managed.iter().map(|disk| &*disk.serial).collect();
-                let message = format!("`{}` has managed data disks ({})", inputs.name(), serials.join(", "));
+            None if !data.is_empty() && desired.record.is_current() => {
+                let message = format!("`{}` has {data}", inputs.name());
                 let choices =
                     [RequestField::DeleteDisks, RequestField::KeepDisks].map(|field| Choice::new(field, true));
                 return Err(Problem::wrong_state(message).retry_with(choices));
             }
             Some(Disposal::Delete) => {
+                desired.record.snapshots.clear();
                 for disk in managed {
                     desired = disks::mark_for_deletion(inputs, desired, disk)?;
                 }
             }
-            None | Some(Disposal::Keep) => {}
+            None | Some(Disposal::Keep) => {
+                // An adopted domain stays, and goes on using its overlays.
+                for disk in managed.iter().filter(|_| desired.record.origin == Origin::Managed) {
+                    disks::check_no_overlay(inputs, &desired, disk)?;
+                }
+            }
         }
         Ok(desired)
     }
+}
+
+/// Empty if the workspace has no data that the caller must decide about.
+fn data_in_words(managed: &[Disk], snapshots: &[Snapshot]) -> String {
+    let serials: Vec<&str> = managed.iter().map(|disk| &*disk.serial).collect();
+    let names: Vec<&str> = snapshots.iter().map(|snapshot| &*snapshot.name).collect();
+    let kinds = [("managed data disks", serials), ("snapshots", names)];
+    let present = kinds.iter().filter(|(_, names)| !names.is_empty());
+    let parts: Vec<String> = present
+        .map(|(kind, names)| format!("{kind} ({})", names.join(", ")))
+        .collect();
+    parts.join(" and ")
 }
 
 /// An adopted domain stays. It loses the disks that are deleted, its secrets, and the roots that it does not use.

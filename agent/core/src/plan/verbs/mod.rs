@@ -2,23 +2,31 @@
 
 mod adopt;
 mod attach_disk;
+mod begin_backup;
+mod clone;
 mod contract;
 mod converge;
+mod create_snapshot;
 mod delete;
 mod described;
 mod detach_disk;
 mod eject_iso;
+mod finish_backup;
 mod identity;
 mod insert_iso;
 mod label;
 mod prune_images;
+mod publish_image;
 mod put;
 mod rebuild;
 mod release;
 mod remove_iso;
+mod remove_snapshot;
 mod renamed;
 mod resize_disk;
 mod restart;
+mod restore_backup;
+mod restore_snapshot;
 mod resume;
 mod rollback;
 mod start;
@@ -110,5 +118,27 @@ fn of_task<'a>(request: &'a Request, task: &'a Task) -> Box<dyn VerbPlanner + 'a
         Task::Drain { .. } => Box::new(stop::Stop { if_exists: true }),
         Task::Resume { keep_trying: _ } => Box::new(resume::StartIfDue::Drained),
         Task::Revive => Box::new(resume::StartIfDue::OnDuty),
+        Task::CreateSnapshot { snapshot } => Box::new(create_snapshot::CreateSnapshot {
+            name: snapshot.as_ref(),
+        }),
+        Task::RemoveSnapshot { snapshot } => Box::new(remove_snapshot::RemoveSnapshot { name: snapshot }),
+        Task::RestoreSnapshot { snapshot } => Box::new(restore_snapshot::RestoreSnapshot { name: snapshot }),
+        Task::Clone { source, snapshot } => Box::new(clone::CloneWorkspace {
+            source,
+            snapshot: snapshot.as_ref(),
+        }),
+        Task::PublishImage { image, snapshot } => Box::new(publish_image::PublishImage {
+            image,
+            snapshot: snapshot.as_ref(),
+        }),
+        Task::BeginBackup { id, external } => Box::new(begin_backup::BeginBackup {
+            id,
+            external: *external,
+        }),
+        Task::FinishBackup { id, is_whole } => Box::new(finish_backup::FinishBackup {
+            id,
+            is_whole: *is_whole,
+        }),
+        Task::RestoreBackup { manifest, spec } => Box::new(restore_backup::RestoreBackup { manifest, spec }),
     }
 }

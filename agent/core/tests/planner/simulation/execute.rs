@@ -139,6 +139,14 @@ fn perform(sim: &mut Simulation, workspace: Option<&Name>, action: &Action) -> R
         }
         Action::DeliverSecrets { .. } => sim.records.get_mut(name()).unwrap().secrets_pending = false,
         Action::AwaitReady(_) => {}
+        Action::Freeze
+        | Action::Thaw
+        | Action::Seal(_)
+        | Action::AwaitCopies
+        | Action::MergeLayers
+        | Action::Publish { .. } => {
+            unreachable!("the agent's own property test plays the histories with layers")
+        }
         Action::Commit(changes) => changes.iter().for_each(|change| sim.commit(change)),
         Action::Remove(path) | Action::RemoveIfBlank(path) => {
             if !sim.is_in_use(path) {

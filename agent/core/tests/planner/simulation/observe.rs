@@ -50,6 +50,8 @@ fn observe(sim: &Simulation, request: &Request) -> World {
     let needs_inventory = workspaces.iter().any(|seen| needs::of(request, Some(seen)).inventory);
     let stored = block_on(sim.host.stored());
     World {
+        is_uuid_taken: false,
+        uploaded_files: Default::default(),
         workspaces,
         inventory: if needs_inventory {
             sim.inventory()

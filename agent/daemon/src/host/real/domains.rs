@@ -1,6 +1,7 @@
 //! Changes to a domain. Each looks first, so it is safe to repeat, and looks again before it reports success.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::domain::{Definition, Domain, Part, Pause, State};
@@ -13,7 +14,9 @@ use hostler_core::text::printable;
 use hostler_core::units::{Size, Span};
 use tokio::time::Instant;
 
+use super::chains::Chains;
 use super::console::{ConsoleLogs, Start};
+use super::layers::LayerFiles;
 use super::libvirt::{Changes, Connections, LibvirtEvents, Monitor, Queries};
 use super::volumes::Volumes;
 use crate::errors::with_causes;
@@ -32,11 +35,13 @@ const RELAPSE_TIME: Duration = Duration::from_secs(2);
 
 pub struct Domains {
     queries: Queries,
-    changes: Changes,
+    changes: Arc<Changes>,
     monitor: Monitor,
     events: LibvirtEvents,
     logs: ConsoleLogs,
     volumes: Volumes,
+    layers: LayerFiles,
+    chains: Chains,
 }
 
 impl Domains {
@@ -46,15 +51,23 @@ impl Domains {
         events: LibvirtEvents,
         logs: ConsoleLogs,
         volumes: Volumes,
+        layers: LayerFiles,
     ) -> Self {
+        let changes = Arc::new(Changes::new(uri, connections.clone()));
         Self {
+            chains: Chains::new(connections, changes.clone(), layers.clone()),
+            layers,
             queries: Queries::new(connections.clone()),
-            changes: Changes::new(uri, connections.clone()),
+            changes,
             monitor: Monitor::new(connections.clone()),
             events,
             logs,
             volumes,
         }
+    }
+
+    pub fn chains(&self) -> &Chains {
+        &self.chains
     }
 
     pub async fn change(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
@@ -79,6 +92,14 @@ impl Domains {
             DomainAction::Plug { target, element } => self.plug(name, target, element).await,
             DomainAction::Unplug { target } => self.unplug(name, target).await,
             DomainAction::Grow { path, format, size } => self.grow(name, path, *format, *size).await,
+            DomainAction::BeginCopies(copies) => self.chains.begin_copies(name, copies).await,
+            DomainAction::AbortCopies => self.chains.abort_copies(name).await,
+            DomainAction::ReplaceState { path, source } => match self.state(name).await? {
+                State::Off => self.layers.replace_state(path, source).await,
+                state => Err(HostError::failed(format!(
+                    "the guest is {state}, so {path} cannot be replaced"
+                ))),
+            },
         }
     }
 

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hostler_core::domain::Definition;
+use hostler_core::domain::{Definition, State};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -20,6 +20,10 @@ use crate::host::error::{HostError, HostErrorKind};
 const PING_LIMIT: Duration = Duration::from_secs(5);
 const ADDRESSES_LIMIT: Duration = Duration::from_secs(2);
 const MOUNTS_LIMIT: Duration = Duration::from_secs(2);
+/// Windows gives up a freeze after 10 seconds too.
+const FREEZE_LIMIT: Duration = Duration::from_secs(10);
+const THAW_LIMIT: Duration = Duration::from_secs(10);
+const FREEZE_STATUS_LIMIT: Duration = Duration::from_secs(3);
 const INFO_LIMIT: Duration = Duration::from_secs(2);
 /// The agent refuses a disabled command at once. After a slower failure it would not answer another question either.
 const SLOWEST_REFUSAL: Duration = Duration::from_secs(2);
@@ -98,6 +102,28 @@ impl GuestAgent {
             .unwrap_or_default();
         let mut commands = reply["supported_commands"].as_array().into_iter().flatten();
         commands.any(|entry| entry["name"] == command && entry["enabled"] == false)
+    }
+
+    pub async fn can_freeze(&self, name: &str) -> bool {
+        let command = json!({ "execute": "guest-fsfreeze-status" });
+        let status = self.monitor.guest_command(name, command, FREEZE_STATUS_LIMIT).await;
+        status.is_ok_and(|status| status == "thawed")
+    }
+
+    /// The error has no source, since libvirt's message quotes the guest.
+    pub async fn freeze(&self, name: &str) -> Result<(), HostError> {
+        let command = json!({ "execute": "guest-fsfreeze-freeze" });
+        let reply = self.monitor.guest_command(name, command, FREEZE_LIMIT).await;
+        reply.map(drop).map_err(|error| without_quotes(error, "freeze"))
+    }
+
+    pub async fn thaw(&self, name: &str) -> Result<bool, HostError> {
+        let command = json!({ "execute": "guest-fsfreeze-thaw" });
+        match self.monitor.guest_command(name, command, THAW_LIMIT).await {
+            Ok(count) => Ok(count.as_u64().is_some_and(|count| count > 0)),
+            Err(_) if matches!(self.queries.state(name).await?.0, State::Off | State::Absent) => Ok(false),
+            Err(error) => Err(without_quotes(error, "thaw")),
+        }
     }
 
     /// The addresses of the guest's NICs: from the guest agent, or else from leases.
@@ -212,6 +238,16 @@ impl GuestAgent {
             )),
             Err(AgentError::Other(_)) => Err(HostError::failed(format!("the guest agent could not run {script}"))),
         }
+    }
+}
+
+fn without_quotes(error: HostError, verb: &str) -> HostError {
+    match error.kind() {
+        HostErrorKind::Unreachable => error,
+        HostErrorKind::TimedOut => {
+            HostError::timed_out(format!("the guest agent did not {verb} the filesystems in time"))
+        }
+        HostErrorKind::Failed => HostError::failed(format!("the guest agent did not {verb} the filesystems")),
     }
 }
 

@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use hostler_core::domain::jobs::DiskCopy;
+use hostler_core::layers::Layer;
 use hostler_core::names::HostPath;
-use hostler_core::plan::FileAction;
+use hostler_core::plan::{Backing, FileAction};
 use hostler_core::record::Shelf;
 use rustix::fs::{AtFlags, CWD};
 
@@ -30,7 +32,10 @@ impl Handover {
 
     /// For an action that has succeeded. It is safe to repeat.
     pub async fn after(&self, action: &FileAction) -> Result<(), HostError> {
-        let files = self.files_of(action).await;
+        self.give(self.files_of(action).await).await
+    }
+
+    pub async fn give(&self, files: Vec<HostPath>) -> Result<(), HostError> {
         if files.is_empty() {
             return Ok(());
         }
@@ -50,7 +55,12 @@ impl Handover {
     /// The files that a guest will open. A stored image goes with the first root that is made from it.
     async fn files_of(&self, action: &FileAction) -> Vec<HostPath> {
         let (own, stored) = match action {
-            FileAction::CreateRoot { path, image, .. } => (Some(path), self.store.link(Shelf::Images, image).await),
+            FileAction::CreateRoot { path, image, .. }
+            | FileAction::ImportLayer {
+                path,
+                backing: Backing::Image(image),
+                ..
+            } => (Some(path), self.store.link(Shelf::Images, image).await),
             FileAction::Store {
                 shelf: Shelf::Isos,
                 digest,
@@ -58,12 +68,19 @@ impl Handover {
             } => (None, self.store.link(Shelf::Isos, digest).await),
             FileAction::CreateDisk { path, .. }
             | FileAction::WriteMedium { path, .. }
-            | FileAction::WriteFile { path, .. } => (Some(path), None),
+            | FileAction::WriteFile { path, .. }
+            | FileAction::CreateOverlay(Layer { path, .. })
+            | FileAction::LinkLayer { path, .. }
+            | FileAction::ImportLayer { path, .. }
+            | FileAction::PrepareCopy(DiskCopy { path, .. }) => (Some(path), None),
             FileAction::Store {
                 shelf: Shelf::Images, ..
             }
             | FileAction::MakeFolder(_)
-            | FileAction::RemoveFolder(_) => (None, None),
+            | FileAction::RemoveFolder(_)
+            | FileAction::CopyFile { .. }
+            | FileAction::CopyDisk(_)
+            | FileAction::Protect(_) => (None, None),
         };
         own.cloned().into_iter().chain(stored.map(|link| link.path)).collect()
     }

@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use hostler_core::spec::Format;
@@ -144,6 +145,7 @@ pub struct Qcow2 {
     pub backing_file: Option<String>,
     pub backing_format: Option<String>,
     pub data_file: Option<String>,
+    backing_name_offset: u64,
     l1_offset: u64,
     l1_entries: u64,
 }
@@ -179,6 +181,7 @@ impl Qcow2 {
             ..Self::default()
         };
         let name_offset = fields.u64(layout::BACKING_NAME_OFFSET)?;
+        header.backing_name_offset = name_offset;
         if name_offset != 0 {
             let name = fields.text(name_offset, fields.u32(layout::BACKING_NAME_LENGTH)?)?;
             header.backing_file = Some(name).filter(|name| !name.is_empty());
@@ -197,6 +200,15 @@ impl Qcow2 {
             extension = data + length.next_multiple_of(8);
         }
         Some(header)
+    }
+
+    /// The bytes that say where the backing file's name is, and those of the name.
+    pub fn places_of_backing_name(&self) -> [Range<u64>; 2] {
+        let name_length = self.backing_file.as_ref().map_or(0, String::len) as u64;
+        [
+            layout::BACKING_NAME_OFFSET..layout::BACKING_NAME_LENGTH + size_of::<u32>() as u64,
+            self.backing_name_offset..self.backing_name_offset + name_length,
+        ]
     }
 
     /// Whether nothing was ever written to it. Blocks.

@@ -8,9 +8,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hostler_core::capabilities::{Capabilities, Network};
 use hostler_core::domain::{Definition, Domain, Pause, State};
+use hostler_core::layers::Layer;
+use hostler_core::merge::Merge;
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{File, HostConfig, Integrity, Inventory, Link, Look};
-use hostler_core::plan::{DomainAction, FileAction};
+use hostler_core::plan::{DomainAction, FileAction, StateSource};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
@@ -27,16 +29,17 @@ use super::guest_agent::GuestAgent;
 use super::handover::Handover;
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
+use super::layers::LayerFiles;
 use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
 use super::store::{Delivery, Shelved, Store};
 use super::volumes::Volumes;
-use super::{paths, usage};
+use super::{open_file, paths, usage};
 use crate::host::cloud_init::Evidence;
 use crate::host::contract::{
-    DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, Progress, Scratch,
-    Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, Wakeup,
+    DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, OpenFile, Progress,
+    Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
 };
 use crate::host::error::HostError;
 use crate::sync::blocking;
@@ -67,6 +70,8 @@ pub struct RealHost {
     console_logs: ConsoleLogs,
     inspector: Inspector,
     volumes: Volumes,
+    layers: LayerFiles,
+    calls: BoundedCalls,
     handover: Handover,
     descriptions: DescriptionFiles,
     store: Store,
@@ -96,6 +101,7 @@ impl RealHost {
         let scratch = ScratchFolder::new(&state_dir);
         let store = Store::new(config.clone(), scratch.clone(), calls.clone(), largest_file);
         let volumes = Volumes::new(calls.clone(), scratch.clone(), store.clone());
+        let layers = LayerFiles::new(calls.clone(), volumes.clone(), store.clone(), scratch.clone());
         let console_logs = ConsoleLogs::new(calls.clone(), state_dir.clone());
 
         Self {
@@ -106,13 +112,16 @@ impl RealHost {
                 events.clone(),
                 console_logs.clone(),
                 volumes.clone(),
+                layers.clone(),
             ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             validator: Validator::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
             inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
             handover: Handover::new(calls.clone(), capabilities.clone(), store.clone()),
-            descriptions: DescriptionFiles::new(calls, probe_timeout),
+            descriptions: DescriptionFiles::new(calls.clone(), probe_timeout),
+            calls,
+            layers,
             config,
             events,
             queries,
@@ -124,6 +133,10 @@ impl RealHost {
             store,
             scratch,
         }
+    }
+
+    fn is_tpm_state(&self, path: &HostPath) -> bool {
+        self.config.tpm_folder.iter().any(|folder| path.is_under(folder))
     }
 
     /// Whether each stored file holds what was stored. It changes nothing, so it can run beside the agent.
@@ -234,7 +247,16 @@ impl Host for RealHost {
     }
 
     async fn change_domain(&self, name: &str, action: &DomainAction, tpm: TpmState) -> Result<(), HostError> {
-        self.domains.change(name, action, tpm).await
+        self.domains.change(name, action, tpm).await?;
+        // libvirt itself gives a TPM's state to swtpm's user.
+        match action {
+            DomainAction::ReplaceState { path, source }
+                if *source != StateSource::Nothing && !self.is_tpm_state(path) =>
+            {
+                self.handover.give(vec![path.clone()]).await
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn ask_to_shut_down(&self, name: &str, method: Method) -> Result<(), HostError> {
@@ -243,6 +265,48 @@ impl Host for RealHost {
 
     async fn change_medium(&self, name: &str, change: &MediumChange<'_>) -> Result<Swap, HostError> {
         self.domains.change_medium(name, change).await
+    }
+
+    async fn seal(&self, name: &str, overlays: &[Layer]) -> Result<(), HostError> {
+        self.domains.chains().seal(name, overlays).await
+    }
+
+    async fn await_copies(&self, name: &str, progress: Progress) -> Result<(), HostError> {
+        self.domains.chains().await_copies(name, progress).await
+    }
+
+    async fn merge_layers(&self, name: &str, merge: &Merge, progress: Progress) -> Result<(), HostError> {
+        self.domains.chains().merge(name, merge, progress).await
+    }
+
+    async fn abort_merge(&self, name: &str, merge: &Merge) -> Result<(), HostError> {
+        self.domains.chains().abort_merge(name, merge).await
+    }
+
+    async fn flatten(&self, layer: &HostPath) -> Result<Digest, HostError> {
+        self.layers.flatten(layer).await
+    }
+
+    async fn list_folder(&self, folder: &HostPath) -> Result<Vec<HostPath>, HostError> {
+        self.layers.list_folder(folder).await
+    }
+
+    async fn open_file(&self, path: &HostPath, view: View) -> Result<Box<dyn OpenFile>, HostError> {
+        self.calls
+            .on_file("read", path, move |path| open_file::open(path, view))
+            .await
+    }
+
+    async fn can_freeze(&self, name: &str) -> bool {
+        self.guest_agent.can_freeze(name).await
+    }
+
+    async fn freeze(&self, name: &str) -> Result<(), HostError> {
+        self.guest_agent.freeze(name).await
+    }
+
+    async fn thaw(&self, name: &str) -> Result<bool, HostError> {
+        self.guest_agent.thaw(name).await
     }
 
     async fn agent_answers(&self, name: &str) -> bool {
@@ -312,6 +376,13 @@ impl Host for RealHost {
             FileAction::CreateDisk { path, format, size } => self.volumes.create_disk(path, *format, *size).await,
             FileAction::WriteMedium { path, label, files } => self.volumes.write_medium(path, label, files).await,
             FileAction::WriteFile { path, content } => self.volumes.write_file(path, content).await,
+            FileAction::CreateOverlay(layer) => self.layers.create_overlay(layer).await,
+            FileAction::LinkLayer { path, from } => self.layers.link(path, from).await,
+            FileAction::ImportLayer { path, upload, backing } => self.layers.import(path, upload, backing).await,
+            FileAction::CopyFile { path, from } => self.layers.copy_file(path, from).await,
+            FileAction::CopyDisk(copy) => self.layers.copy_disk(copy).await,
+            FileAction::PrepareCopy(copy) => self.layers.prepare_copy(copy).await,
+            FileAction::Protect(layers) => self.layers.protect(layers).await,
         }?;
         self.handover.after(action).await
     }

@@ -6,6 +6,8 @@
 //! |---|---|
 //! | `domains` | Changes a domain, and sees that the change has happened |
 //! | `volumes`, `description`, `handover` | Makes and removes a workspace's files |
+//! | `layers`, `open_file` | Makes, shares and reads the files of chains |
+//! | `chains` | Seals and merges a domain's layers, and copies its disks |
 //! | `store` | Keeps images and ISOs under their digests |
 //! | `guest_agent`, `guest_mounts`, `cloud_init`, `readiness` | Learns what goes on inside a guest |
 //! | `console` | Reads and keeps the serial console's log |
@@ -19,6 +21,7 @@
 
 mod bounded;
 mod capabilities;
+mod chains;
 mod cloud_init;
 mod console;
 mod description;
@@ -33,8 +36,10 @@ mod host;
 mod inspector;
 mod inventory;
 mod io_context;
+mod layers;
 mod libvirt;
 mod odd_paths;
+mod open_file;
 mod paths;
 mod qemu_user;
 mod readiness;
@@ -47,5 +52,6 @@ mod volumes;
 
 pub use self::files::make_folders;
 pub use self::host::{RealHost, RealHostOptions};
+pub use self::libvirt::tpm_folder;
 pub use self::store::Shelved;
 pub use self::tool::find_tool;

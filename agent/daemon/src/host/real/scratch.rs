@@ -55,10 +55,10 @@ impl ScratchFolder {
     }
 
     /// Names a file that has arrived. Its name is taken as proof of its digest, so it is flushed first. Blocks.
-    pub fn keep_upload(&self, file: NamedTempFile, digest: &Digest) -> io::Result<()> {
-        file.as_file().sync_all()?;
+    pub fn keep_upload(&self, file: &Path, digest: &Digest) -> io::Result<()> {
+        fs::File::open(file)?.sync_all()?;
         let random = uuid::Uuid::new_v4().simple();
-        file.persist(self.path.join(&format!("{UPLOAD_PREFIX}{digest}-{random}")))?;
+        fs::rename(file, self.path.join(&format!("{UPLOAD_PREFIX}{digest}-{random}")))?;
         *lock(&self.last_arrival) = Some(SystemTime::now());
         files::remove_if_present(self.spare(digest).as_path())
     }
@@ -236,7 +236,7 @@ mod tests {
         old.as_file()
             .set_modified(SystemTime::now() - 2 * UPLOAD_LIFETIME)
             .unwrap();
-        scratch.keep_upload(old, &digest).unwrap();
+        scratch.keep_upload(old.path(), &digest).unwrap();
         let is_kept_by = |scratch: &ScratchFolder| {
             scratch.remove_garbage(Scratch::OldUploads);
             scratch.find_upload(&digest).is_some()

@@ -121,7 +121,11 @@ impl Volumes {
     }
 
     /// Makes `path` with `write`, which fills its partial file. A file that exists is never touched.
-    async fn make(&self, path: &HostPath, write: impl Future<Output = Result<(), HostError>>) -> Result<(), HostError> {
+    pub async fn make(
+        &self,
+        path: &HostPath,
+        write: impl Future<Output = Result<(), HostError>>,
+    ) -> Result<(), HostError> {
         let prepare = |path: &Path| {
             files::remove_if_present(&files::partial(path))?;
             path.try_exists()

@@ -2,12 +2,12 @@
 
 use hostler_core::{domain, plan};
 
-use super::convert::{Stored, declare_struct, stored_enum};
+use super::convert::{Stored, declare_struct, stored_enum, stored_struct};
 use super::facts::Facts;
 use super::policy::{ForcePermit, Graceful};
-use super::record::{Change, Shelf};
+use super::record::{Change, Layer, Shelf};
 use super::spec::{CloneMode, Format, Ready};
-use super::values::{Digest, HostPath, Sensitive, Size, Span, Url};
+use super::values::{Digest, HostPath, PlainName, Sensitive, Size, Span, Url};
 
 stored_enum! {
     Action for plan::Action {
@@ -23,6 +23,12 @@ stored_enum! {
         Remove(path: HostPath) = "remove",
         RemoveIfBlank(path: HostPath) = "remove-if-blank",
         Unstore(shelf: Shelf, digest: Digest) = "unstore",
+        Freeze = "freeze",
+        Thaw = "thaw",
+        Seal(overlays: Vec<Layer>) = "seal",
+        AwaitCopies = "await-copies",
+        MergeLayers = "merge-layers",
+        Publish { image: PlainName, layer: HostPath } = "publish",
     }
 }
 
@@ -41,6 +47,13 @@ stored_enum! {
         CreateDisk { path: HostPath, format: Format, size: Size } = "create-disk",
         WriteMedium { path: HostPath, label: String, files: Vec<(String, Sensitive)> } = "write-medium",
         WriteFile { path: HostPath, content: Sensitive } = "write-file",
+        CreateOverlay(layer: Layer) = "create-overlay",
+        LinkLayer { path: HostPath, from: HostPath } = "link-layer",
+        ImportLayer { path: HostPath, upload: Digest, backing: Backing } = "import-layer",
+        CopyFile { path: HostPath, from: HostPath } = "copy-file",
+        CopyDisk(copy: DiskCopy) = "copy-disk",
+        PrepareCopy(copy: DiskCopy) = "prepare-copy",
+        Protect(layers: Vec<HostPath>) = "protect",
     }
 }
 
@@ -56,6 +69,33 @@ stored_enum! {
         Plug { target: String, element: String } = "plug",
         Unplug { target: String } = "unplug",
         Grow { path: HostPath, format: Format, size: Size } = "grow",
+        BeginCopies(copies: Vec<DiskCopy>) = "begin-copies",
+        AbortCopies = "abort-copies",
+        ReplaceState { path: HostPath, source: StateSource } = "replace-state",
+    }
+}
+
+stored_enum! {
+    Backing for plan::Backing {
+        Nothing = "nothing",
+        Layer(path: HostPath) = "layer",
+        Image(digest: Digest) = "image",
+    }
+}
+
+stored_enum! {
+    StateSource for plan::StateSource {
+        Nothing = "nothing",
+        File(path: HostPath) = "file",
+        Upload(digest: Digest) = "upload",
+    }
+}
+
+stored_struct! {
+    DiskCopy for domain::jobs::DiskCopy {
+        from: HostPath,
+        format: Format,
+        path: HostPath,
     }
 }
 

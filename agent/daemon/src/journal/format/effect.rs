@@ -39,6 +39,11 @@ stored_enum! {
         Medium = "medium",
         Store = "store",
         Unstore = "unstore",
+        CreateSnapshot = "create-snapshot",
+        DeleteSnapshot = "delete-snapshot",
+        RestoreDisk = "restore-disk",
+        CopyDisk = "copy-disk",
+        TakeIn = "take-in",
     }
 }
 

@@ -100,6 +100,8 @@ stored_struct! {
         reachable: bool,
         blocked_by: String,
         problem: String,
+        last_snapshot: i64,
+        last_backup: i64,
     }
 }
 

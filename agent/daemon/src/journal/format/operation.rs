@@ -157,6 +157,18 @@ stored_enum! {
         DeliverSecrets = "deliver-secrets",
         AwaitReady = "await-ready",
         Record = "record",
+        CreateLayer = "create-layer",
+        CopyFile = "copy-file",
+        Protect = "protect",
+        Freeze = "freeze",
+        Thaw = "thaw",
+        Seal = "seal",
+        BeginCopy = "begin-copy",
+        AwaitCopy = "await-copy",
+        AbortCopy = "abort-copy",
+        ReplaceState = "replace-state",
+        MergeLayers = "merge-layers",
+        Publish = "publish",
     }
 }
 

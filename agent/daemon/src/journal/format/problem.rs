@@ -55,6 +55,7 @@ stored_enum! {
         Image = "image",
         Network = "network",
         Path = "path",
+        Snapshot = "snapshot",
     }
 }
 
@@ -88,5 +89,6 @@ stored_enum! {
         KeepDisks = "keep_disks",
         Target = "target",
         DiskFormat = "disk.format",
+        External = "external",
     }
 }

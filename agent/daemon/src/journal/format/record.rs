@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use hostler_core::record;
+use hostler_core::{layers, record, snapshot};
 
 use super::convert::{stored_enum, stored_struct};
-use super::spec::{Bus, Cache, Expect, Format, Spec};
+use super::spec::{Bus, Cache, DiskSpec, Expect, Format, Spec};
 use super::values::{
     Digest, DriveName, HostPath, ImageSource, Labels, Name, PlainName, SecretName, Sensitive, Serial, Size,
 };
@@ -54,6 +54,14 @@ stored_struct! {
         rebuild_key: Option<String>,
         garbage: Vec<HostPath>,
         needs_repair: Option<String>,
+        #[serde(default, skip_serializing_if = "Layers::is_empty")]
+        layers: Layers,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        snapshots: Vec<Snapshot>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        backups: Vec<(HostPath, i64)>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        thaw_owed: bool,
     } if_set {
         folder_mount: String,
     }
@@ -67,6 +75,8 @@ stored_struct! {
         instance_id: Option<String>,
         ignition: Option<IgnitionFile>,
         element: Option<String>,
+    } if_set {
+        machine_id: String,
     }
 }
 
@@ -108,6 +118,72 @@ stored_struct! {
         known_fs_uuid: Option<String>,
         known_mount: Option<String>,
         attached: bool,
+    }
+}
+
+stored_struct! {
+    #[derive(Default)]
+    Layers for layers::Layers {
+        stack: Vec<Layer>,
+    } if_set {
+        merging: HostPath,
+    }
+}
+
+impl Layers {
+    fn is_empty(&self) -> bool {
+        self.stack.is_empty() && self.merging.is_none()
+    }
+}
+
+stored_struct! {
+    Layer for layers::Layer {
+        path: HostPath,
+        base: HostPath,
+    }
+}
+
+stored_struct! {
+    Snapshot for snapshot::Snapshot {
+        name: PlainName,
+        occasion: Occasion,
+        created: i64,
+        consistency: Consistency,
+        spec: Spec,
+        disks: Vec<SnapshotDisk>,
+        not_covered: Vec<String>,
+    } if_set {
+        root: Root,
+        nvram: HostPath,
+        tpm: HostPath,
+    }
+}
+
+stored_struct! {
+    SnapshotDisk for snapshot::SnapshotDisk {
+        spec: DiskSpec,
+        layer: HostPath,
+        attached: bool,
+    } if_set {
+        copy_of: HostPath,
+    }
+}
+
+stored_enum! {
+    Occasion for snapshot::Occasion {
+        Manual = "manual",
+        Schedule = "scheduled",
+        Rebuild = "before-rebuild",
+        Restore = "before-restore",
+        Backup = "backup",
+    }
+}
+
+stored_enum! {
+    Consistency for snapshot::Consistency {
+        Clean = "clean",
+        Quiesced = "quiesced",
+        Crash = "crash-consistent",
     }
 }
 

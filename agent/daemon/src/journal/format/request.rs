@@ -8,7 +8,7 @@ use hostler_core::{names, record, request};
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::json::encode;
 use super::spec::{DiskSpec, Format, Spec};
-use super::values::{Digest, DriveName, LabelKey, Labels, Name, PlainName, Serial, Size, Span, SpecKey, Url};
+use super::values::{Digest, DriveName, LabelKey, Labels, Manifest, Name, PlainName, Serial, Size, Span, SpecKey, Url};
 
 /// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
 pub fn fingerprint(request: &request::Request) -> names::Digest {
@@ -48,6 +48,14 @@ stored_enum! {
         ImagePrune = "image-prune",
         Drain = "drain",
         Resume = "resume",
+        SnapshotCreate = "snapshot-create",
+        SnapshotRm = "snapshot-rm",
+        SnapshotRestore = "snapshot-restore",
+        Clone = "clone",
+        ImagePublish = "image-publish",
+        BackupCreate = "backup-create",
+        BackupFinish = "backup-finish",
+        BackupRestore = "backup-restore",
         Observe = "observe",
     }
 }
@@ -119,5 +127,13 @@ stored_enum! {
         Drain { hibernate: bool, for_shutdown: bool } = "drain",
         Resume { keep_trying: bool } = "resume",
         Revive = "revive",
+        CreateSnapshot { snapshot: Option<PlainName> } = "create-snapshot",
+        RemoveSnapshot { snapshot: PlainName } = "remove-snapshot",
+        RestoreSnapshot { snapshot: PlainName } = "restore-snapshot",
+        Clone { source: Name, snapshot: Option<PlainName> } = "clone",
+        PublishImage { image: PlainName, snapshot: Option<PlainName> } = "publish-image",
+        BeginBackup { id: PlainName, external: bool } = "begin-backup",
+        FinishBackup { id: PlainName, is_whole: bool } = "finish-backup",
+        RestoreBackup { manifest: Box<Manifest>, spec: Spec } = "restore-backup",
     }
 }

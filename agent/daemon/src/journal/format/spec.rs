@@ -86,6 +86,7 @@ stored_struct! {
         ignition: Ignition,
         disks: Vec<DiskSpec>,
         restart: RestartPolicy,
+        snapshots: AutoSnapshots,
     }
 }
 
@@ -120,6 +121,14 @@ stored_struct! {
     Stop for spec::Stop {} if_set {
         timeout: Span,
         force: StopForce,
+    }
+}
+
+stored_struct! {
+    AutoSnapshots for spec::AutoSnapshots {} if_set {
+        before_rebuild: bool,
+        every: Span,
+        keep: u32,
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hostler_core::{domain, names, spec, units};
+use hostler_core::{backup, domain, names, spec, units};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::convert::Stored;
@@ -59,6 +59,8 @@ stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);
 stored_text!(SpecKey for spec::SpecKey, ToString::to_string, checked);
 stored_text!(Setting for domain::setting::Setting, ToString::to_string, checked);
+// A manifest has a stored format of its own.
+stored_text!(Manifest for backup::Manifest, backup::Manifest::to_json, read_manifest);
 stored_text!(HostPath for names::HostPath, ToString::to_string, read_path);
 stored_text!(ImageSource for spec::ImageSource, write_image, read_image);
 stored_text!(Sensitive for names::Sensitive, names::Sensitive::reveal, read_sensitive);
@@ -71,6 +73,10 @@ pub type Labels = BTreeMap<LabelKey, Line>;
 
 fn checked<T: std::str::FromStr>(text: &str) -> Option<T> {
     text.parse().ok()
+}
+
+fn read_manifest(text: &str) -> Option<backup::Manifest> {
+    backup::Manifest::parse(text).ok()
 }
 
 fn read_path(text: &str) -> Option<names::HostPath> {

@@ -1,30 +1,45 @@
-//! Making and removing files. A removal always looks afresh at what refers to the file.
+//! Making files, and having the collector remove them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hostler_core::names::{Digest, HostPath};
-use hostler_core::observed::{Link, Look};
-use hostler_core::plan::FileAction;
+
+use hostler_core::plan::{Action, FileAction};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Record, Shelf};
 use hostler_core::request::Disruption;
 
 use super::context::StepContext;
 use crate::host::Progress;
-use crate::operations::collector::Removal;
+use crate::operations::collector::{Collector, Holder, Removal};
 
 /// How often callers are told how far a copy has come.
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 pub async fn change(step: &StepContext<'_>, action: &FileAction) -> Result<(), Problem> {
     if let FileAction::RemoveFolder(folder) = action
-        && let Some(user) = user_of(step, &Record::nvram_in(folder)).await?
+        && let Some(user) = collector(step)
+            .files
+            .domain_with(step.workspace(), &Record::nvram_in(folder))
+            .await?
     {
         let warning = format!("{folder} is kept, because the domain `{user}` has its NVRAM there");
         step.handle().warn(warning);
         return Ok(step.host().write_description(folder, None).await?);
     }
+    let change = |progress| async { Ok(step.host().change_files(action, progress).await?) };
+    showing_progress(step, change).await
+}
+
+fn collector<'a>(step: &'a StepContext<'_>) -> &'a Collector {
+    &step.execution().tools.collector
+}
+
+/// Runs `work`, and shows callers how far it says that it has come.
+pub async fn showing_progress<Work: Future<Output = Result<(), Problem>>>(
+    step: &StepContext<'_>,
+    work: impl FnOnce(Progress) -> Work,
+) -> Result<(), Problem> {
     let progress = Progress::default();
     let mut watcher = progress.subscribe();
     let show_progress = async {
@@ -37,7 +52,7 @@ pub async fn change(step: &StepContext<'_>, action: &FileAction) -> Result<(), P
         std::future::pending().await
     };
     tokio::select! {
-        result = step.host().change_files(action, progress) => Ok(result?),
+        result = work(progress) => result,
         never = show_progress => never,
     }
 }
@@ -57,8 +72,7 @@ pub async fn remove_if_blank(step: &StepContext<'_>, path: &HostPath) -> Result<
 }
 
 pub async fn unstore(step: &StepContext<'_>, shelf: Shelf, digest: &Digest) -> Result<(), Problem> {
-    let collector = &step.execution().tools.collector;
-    let result = collector.remove(shelf, digest, step.handle()).await;
+    let result = collector(step).stores.remove(shelf, digest, step.handle()).await;
     match result {
         Ok(Removal::StillNeeded) => step.show("kept for now: something still refers to it"),
         Ok(Removal::Gone) | Err(_) => step.show(""),
@@ -79,19 +93,19 @@ fn forgive_leftover(step: &StepContext<'_>, result: Result<(), Problem>) -> Resu
 }
 
 async fn remove_unless_used(step: &StepContext<'_>, path: &HostPath) -> Result<(), Problem> {
-    match user_of(step, path).await? {
-        None => step.host().remove_file(path).await?,
-        Some(user) => {
-            let kept = format!("{path} is kept, because the domain `{user}` refers to it");
-            if is_data_disk(step, path) {
-                // The record must not forget a data disk that is still there.
-                return Err(Problem::new(Reason::StepFailed, kept));
-            } else if user == **step.workspace() {
-                // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
-                step.show("kept for now: the domain still refers to it");
-            } else {
-                step.handle().warn(kept);
-            }
+    let name = step.workspace();
+    // A snapshot that was recorded in the middle of the plan outlasts its undo.
+    if step.is_undo() && step.journal().record(name).is_some_and(|record| record.holds(path)) {
+        return Ok(());
+    }
+    if let Some(holder) = collector(step).files.remove(name, path, &doomed_files(step)).await? {
+        let kept = format!("{path} is kept, because {holder}");
+        match holder {
+            // The record must not forget a data disk that is still there.
+            _ if is_data_disk(step, path) => return Err(Problem::new(Reason::StepFailed, kept)),
+            // Its own guest lets go of it when it stops, and the record's garbage holds it until then.
+            Holder::Domain(domain) if domain == **name => step.show("kept for now: the domain still refers to it"),
+            Holder::Domain(_) | Holder::UnknownFile(_) => step.handle().warn(kept),
         }
     }
     let forgets_workspace = step
@@ -105,21 +119,24 @@ async fn remove_unless_used(step: &StepContext<'_>, path: &HostPath) -> Result<(
     Ok(())
 }
 
+/// The files that the plan removes or, if it is being taken back, that it has made.
+fn doomed_files<'a>(step: &'a StepContext<'_>) -> Vec<&'a HostPath> {
+    let steps = step.plan().steps.iter();
+    let actions = steps.filter_map(|planned| {
+        if step.is_undo() {
+            planned.undo.as_ref()
+        } else {
+            Some(&planned.action)
+        }
+    });
+    let removed = actions.filter_map(|action| match action {
+        Action::Remove(path) => Some(path),
+        _ => None,
+    });
+    removed.collect()
+}
+
 fn is_data_disk(step: &StepContext<'_>, path: &HostPath) -> bool {
     let record = step.journal().record(step.workspace());
     record.is_some_and(|record| record.disks.iter().any(|disk| disk.path == *path))
-}
-
-/// Looks once more at every domain and every other record, and names one that refers to the file.
-async fn user_of(step: &StepContext<'_>, path: &HostPath) -> Result<Option<String>, Problem> {
-    let mut other_records = step.journal().records();
-    other_records.retain(|record| record.name != *step.workspace());
-    let inventory = step.host().fresh_inventory(other_records).await?;
-    let looks = BTreeMap::from([(path.clone(), Look::Plain)]);
-    let link = match step.host().inspect(&looks).await?.remove(path) {
-        Some(file) => file.link,
-        None => Link::unknown(path.clone()),
-    };
-    let claim = inventory.claims().find(|claim| claim.link.is_same(&link));
-    Ok(claim.map(|claim| claim.owner.to_string()))
 }

@@ -1,10 +1,12 @@
 //! What each action of a plan does. Every one is safe to repeat.
 
+mod capture;
 mod condition;
 mod context;
 mod files;
 mod guards;
 mod guest;
+mod layers;
 mod media;
 mod perform;
 mod power;

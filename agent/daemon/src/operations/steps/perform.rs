@@ -6,7 +6,7 @@ use hostler_core::problem::Problem;
 use hostler_core::record::Change;
 
 use super::context::StepContext;
-use super::{condition, files, guards, guest, media, power, shutdown};
+use super::{capture, condition, files, guards, guest, layers, media, power, shutdown};
 use crate::errors::with_causes;
 use crate::journal::Write;
 
@@ -39,6 +39,12 @@ pub async fn perform(step: &StepContext<'_>) -> Result<(), Problem> {
         Action::Remove(path) => files::remove(step, path).await,
         Action::RemoveIfBlank(path) => files::remove_if_blank(step, path).await,
         Action::Unstore(shelf, digest) => files::unstore(step, *shelf, digest).await,
+        Action::Freeze => capture::freeze(step).await,
+        Action::Thaw => capture::thaw(step).await,
+        Action::Seal(overlays) => capture::seal(step, overlays).await,
+        Action::AwaitCopies => capture::await_copies(step).await,
+        Action::MergeLayers => layers::merge(step).await,
+        Action::Publish { image, layer } => layers::publish(step, image, layer).await,
     }
 }
 
@@ -47,9 +53,15 @@ async fn commit(step: &StepContext<'_>, changes: &[Change]) -> Result<(), Proble
     let handle = step.handle();
     let mut operation = handle.current();
     operation.steps[step.index()].status = StepStatus::Done;
+    let mut changes = changes.to_vec();
+    for change in &mut changes {
+        if let Change::Save(record) = change {
+            capture::add_findings(step, record);
+        }
+    }
     let write = Write {
         operation: Some(operation),
-        changes: changes.to_vec(),
+        changes,
         ..Write::default()
     };
     match step.journal().write(write).await {

@@ -38,7 +38,10 @@ pub async fn change_domain(step: &StepContext<'_>, action: &DomainAction) -> Res
         | DomainAction::Redefine(_)
         | DomainAction::Undefine { .. }
         | DomainAction::Resume
-        | DomainAction::Grow { .. } => apply(step, action).await,
+        | DomainAction::Grow { .. }
+        | DomainAction::BeginCopies(_)
+        | DomainAction::AbortCopies
+        | DomainAction::ReplaceState { .. } => apply(step, action).await,
     }
 }
 

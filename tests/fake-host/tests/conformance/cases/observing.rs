@@ -144,6 +144,7 @@ fn record_with(scene: &Scene, root: &HostPath, seed: &HostPath) -> Record {
         instance_id: None,
         ignition: None,
         element: None,
+        machine_id: None,
     });
     record.seed = Some(Medium {
         target: parsed("sdb"),

@@ -13,6 +13,7 @@ use super::device_link;
 use super::mounts::MountPoints;
 use super::squash::SquashProbe;
 use crate::errors::with_causes;
+use crate::host::real::header::Qcow2;
 use crate::host::real::qemu_user::QemuUser;
 use crate::host::real::{disk, paths};
 
@@ -46,6 +47,10 @@ fn fill(file: &mut File, look: Look, user: &QemuUser, mounts: &MountPoints, prob
     file.link.id = metadata.as_ref().map(paths::id_of);
     file.facts.exists = Some(metadata.is_some());
     file.facts.kind = kind.map(|kind| kind.to_string());
+    if let Some(metadata) = &metadata {
+        file.layer.names = metadata.nlink();
+        file.layer.is_read_only = metadata.permissions().readonly();
+    }
     file.facts.allocated = metadata
         .filter(Metadata::is_file)
         .map(|metadata| metadata.blocks() * BLOCK_BYTES);
@@ -96,6 +101,11 @@ fn fill_from_header(file: &mut File, real: &Path, declared: Option<Format>) -> i
     if format == Format::Qcow2 {
         // QEMU looks for a relative backing file beside the path that it was given.
         disk::follow_chain(file.link.path.as_path(), &mut file.chain)?;
+        // Only of an overlay does anybody ask.
+        if !file.chain.is_empty() {
+            let opened = disk::open(real)?;
+            file.layer.is_blank = Qcow2::read(&opened)?.is_blank(&opened).unwrap_or(false);
+        }
     }
     file.facts.size = Some(disk::size_of(real, format)?);
     Ok(())

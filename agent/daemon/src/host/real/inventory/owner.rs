@@ -72,7 +72,7 @@ impl Usage {
         writable: true,
         private: true,
     };
-    const SEED: Self = Self {
+    const PRIVATE_READ_ONLY: Self = Self {
         writable: false,
         private: true,
     };
@@ -140,9 +140,13 @@ impl NamedDisks {
             };
             self.add(&disk.path, disk.format, usage);
         }
+        // Their chains are followed from the tops, and the record's images stay in any case.
+        for layer in record.sealed_layers() {
+            self.add(layer, Format::Raw, Usage::PRIVATE_READ_ONLY);
+        }
         let media = record.seed.iter().chain(&record.secrets_medium);
         for path in media.filter_map(|medium| medium.path.as_ref()) {
-            self.add(path, Format::Raw, Usage::SEED);
+            self.add(path, Format::Raw, Usage::PRIVATE_READ_ONLY);
         }
     }
 }

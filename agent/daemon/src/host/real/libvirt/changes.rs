@@ -9,6 +9,7 @@ use hostler_core::domain::{Definition, Edit};
 use hostler_core::policy::{ForcePermit, Method};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
+use virt::domain_snapshot::DomainSnapshot;
 use virt::error::Error;
 use virt::sys;
 
@@ -21,7 +22,7 @@ use crate::host::error::HostError;
 use crate::keyed::{KeyedLocks, Turn};
 
 /// libvirt itself waits up to 30 s for a domain that is busy.
-const CHANGE_LIMIT: Duration = Duration::from_secs(60);
+pub(super) const CHANGE_LIMIT: Duration = Duration::from_secs(60);
 const BOOT_LIMIT: Duration = Duration::from_secs(300);
 /// Saving or restoring takes as long as the guest's memory takes to write, and a guest may be as slow to shut down.
 const LONG_LIMIT: Duration = Duration::from_secs(3600);
@@ -84,7 +85,7 @@ impl Changes {
     }
 
     /// Makes one call on a domain that exists, in its turn.
-    async fn change<T: 'static>(
+    pub(super) async fn change<T: 'static>(
         &self,
         name: &str,
         action: &'static str,
@@ -155,6 +156,16 @@ impl Changes {
             Ok(Redefined { sent, kept })
         };
         self.change_definition(name, "change the definition", redefine).await
+    }
+
+    /// Switches a running guest's drives to the overlays that `xml` names. libvirt keeps no record of it.
+    pub async fn switch_to_overlays(&self, name: &str, xml: String) -> Result<(), HostError> {
+        let flags = sys::VIR_DOMAIN_SNAPSHOT_CREATE_DISK_ONLY
+            | sys::VIR_DOMAIN_SNAPSHOT_CREATE_ATOMIC
+            | sys::VIR_DOMAIN_SNAPSHOT_CREATE_NO_METADATA
+            | sys::VIR_DOMAIN_SNAPSHOT_CREATE_REUSE_EXT;
+        let switch = on_domain(name, move |domain| DomainSnapshot::create_xml(domain, &xml, flags));
+        self.change_definition(name, "switch to the overlays", switch).await
     }
 
     pub async fn undefine(&self, name: &str, tpm: TpmState) -> Result<(), HostError> {

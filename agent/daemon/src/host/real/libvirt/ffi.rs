@@ -222,3 +222,42 @@ pub fn addresses(
     }
     Ok(found)
 }
+
+/// Begins to write the data of `top` into `base`. Both are files in the chain of `drive`.
+pub fn block_commit(domain: &Domain, drive: &CStr, base: &CStr, top: &CStr, flags: u32) -> Result<(), Error> {
+    // SAFETY: the domain is valid, and libvirt only reads the three C strings.
+    let result =
+        unsafe { sys::virDomainBlockCommit(domain.as_ptr(), drive.as_ptr(), base.as_ptr(), top.as_ptr(), 0, flags) };
+    checked(result).map(drop)
+}
+
+/// The bytes done and their total. `None` if the drive has no job.
+pub fn block_job(domain: &Domain, drive: &CStr) -> Result<Option<(u64, u64)>, Error> {
+    let mut info = sys::virDomainBlockJobInfo {
+        type_: 0,
+        bandwidth: 0,
+        cur: 0,
+        end: 0,
+    };
+    // SAFETY: the domain is valid, and libvirt only reads the C string and fills in `info`.
+    let found = checked(unsafe { sys::virDomainGetBlockJobInfo(domain.as_ptr(), drive.as_ptr(), &raw mut info, 0) })?;
+    Ok((found > 0).then_some((info.cur, info.end)))
+}
+
+/// Cancels the drive's job, or with the flag for a pivot completes it. It returns when the job has ended.
+pub fn end_block_job(domain: &Domain, drive: &CStr, flags: u32) -> Result<(), Error> {
+    // SAFETY: the domain is valid, and libvirt only reads the C string.
+    checked(unsafe { sys::virDomainBlockJobAbort(domain.as_ptr(), drive.as_ptr(), flags) }).map(drop)
+}
+
+/// The files that `xml` names as targets exist.
+pub fn begin_backup(domain: &Domain, xml: &CStr) -> Result<(), Error> {
+    let flags = sys::VIR_DOMAIN_BACKUP_BEGIN_REUSE_EXTERNAL;
+    // SAFETY: the domain is valid, libvirt only reads the C string, and it takes null for no checkpoint.
+    checked(unsafe { sys::virDomainBackupBegin(domain.as_ptr(), xml.as_ptr(), ptr::null(), flags) }).map(drop)
+}
+
+pub fn abort_job(domain: &Domain) -> Result<(), Error> {
+    // SAFETY: the domain is valid.
+    checked(unsafe { sys::virDomainAbortJob(domain.as_ptr()) }).map(drop)
+}

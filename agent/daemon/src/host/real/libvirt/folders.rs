@@ -11,6 +11,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use hostler_core::names::HostPath;
 use hostler_core::observed::FileId;
 use rustix::fs::OFlags;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -95,6 +96,15 @@ fn read(file: &Path, limit: u64) -> io::Result<Option<String>> {
 
 fn read_definition(folder: &Path, name: &str) -> io::Result<Option<String>> {
     read(&folder.join(format!("{name}.xml")), LARGEST_DEFINITION)
+}
+
+/// Where a local libvirt keeps the state of each TPM.
+pub fn tpm_folder(uri: &str) -> Option<HostPath> {
+    let definitions = Folders::of(uri)?.persistent;
+    if definitions.starts_with("/etc") {
+        return "/var/lib/libvirt/swtpm".parse().ok();
+    }
+    HostPath::try_from(&*definitions.join("swtpm")).ok()
 }
 
 impl Folders {

@@ -175,10 +175,21 @@ impl Store {
             // The flush may take long, and must not pass for a client that has stopped sending.
             let length = file.as_file().metadata()?.len();
             transfer.report(length, length)?;
-            scratch.keep_upload(file, &digest)?;
+            scratch.keep_upload(file.path(), &digest)?;
             Ok(digest)
         };
         transfer::run(Progress::default(), work).await.cannot("take the upload")
+    }
+
+    /// Keeps a file of the scratch folder as an upload, and gives its digest.
+    pub async fn keep_as_upload(&self, file: Temporary) -> Result<Digest, HostError> {
+        let scratch = self.scratch.clone();
+        let work = move |transfer: Transfer| {
+            let digest = content::digest_of_file(file.path(), &transfer)?;
+            scratch.keep_upload(file.path(), &digest)?;
+            Ok(digest)
+        };
+        transfer::run(Progress::default(), work).await.cannot("keep the image")
     }
 
     /// Puts a file on its shelf, unless it is there and intact.

@@ -20,17 +20,21 @@ use super::facts::decision;
 use super::operations::{self, CREATED, Pending, submitted, when_queued, write};
 use super::requests::DISRUPTIONS;
 use super::words::{digest, even, nth, some, value};
-use super::{plans, records};
+use super::{layers, plans};
 use crate::journal::Write;
 
 const EFFECT_KINDS: &str = "create delete adopt release power set label replace-root drop-root create-disk \
-                            attach-disk detach-disk grow-disk delete-disk medium store unstore";
+                            attach-disk detach-disk grow-disk delete-disk medium store unstore \
+                            create-snapshot delete-snapshot restore-disk copy-disk take-in";
 const STEP_KINDS: &str = "store unstore make-folder remove-folder create-root create-disk write-file remove-file \
                           define redefine undefine boot resume hibernate shut-down power-off await-off plug-disk \
-                          unplug-disk grow-disk change-medium deliver-secrets await-ready record";
+                          unplug-disk grow-disk change-medium deliver-secrets await-ready record \
+                          create-layer copy-file protect freeze thaw seal begin-copy await-copy abort-copy \
+                          replace-state merge-layers publish";
 const STATES: &str = "absent off saved running paused suspended crashed shutting-down";
-const SUBJECT_KINDS: &str = "workspace disk iso image network path";
-const REQUEST_FIELDS: &str = "max_disruption force next_boot delete_disk delete_disks keep_disks target disk.format";
+const SUBJECT_KINDS: &str = "workspace disk iso image network path snapshot";
+const REQUEST_FIELDS: &str =
+    "max_disruption force next_boot delete_disk delete_disks keep_disks target disk.format external";
 
 /// One value for each of the words, made from its number.
 fn for_each_word<T>(words: &str, make: impl Fn(usize) -> T) -> Vec<T> {
@@ -55,7 +59,7 @@ pub fn record() -> Record {
     Record {
         spec: with_cloud_init_errors("warn"),
         folder_mount: some("/mnt/pool"),
-        ..records::blank("released", Origin::Released)
+        ..layers::record("released", Origin::Released)
     }
 }
 
@@ -139,7 +143,12 @@ pub fn pending() -> Vec<Pending> {
         request,
         plan: None,
     };
-    let mut all: Vec<Pending> = requests.into_iter().enumerate().map(queued).collect();
+    let mut all: Vec<Pending> = requests
+        .into_iter()
+        .chain(layers::requests())
+        .enumerate()
+        .map(queued)
+        .collect();
     let running = &mut all[0];
     running.plan = Some(plan());
     running.operation.status = Status::Running;
@@ -222,6 +231,11 @@ fn admission() -> Decision {
     };
     let snapshot = Facts {
         plan: Some(plan),
+        disk: Some(facts::Disk {
+            last_snapshot: Some(1_790_000_100),
+            last_backup: Some(1_790_000_200),
+            ..facts::Disk::default()
+        }),
         ..Facts::default()
     };
     Decision {
@@ -245,6 +259,7 @@ fn plan() -> Plan {
         format: some("qcow2"),
     };
     steps.push(plans::step(2, store.into(), None));
+    steps.extend(layers::actions().into_iter().map(|action| plans::step(3, action, None)));
     plans::plan(steps, 2)
 }
 

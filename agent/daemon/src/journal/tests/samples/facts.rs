@@ -186,5 +186,7 @@ fn disk(flag: bool) -> Disk {
         reachable: Some(!flag),
         blocked_by: some("/mnt/closed"),
         problem: some("it timed out"),
+        last_snapshot: None,
+        last_backup: None,
     }
 }

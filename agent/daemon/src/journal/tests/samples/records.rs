@@ -69,6 +69,7 @@ fn adopted() -> Record {
         instance_id: None,
         ignition: None,
         element: some("<disk type='file'><target dev='vda'/></disk>"),
+        machine_id: None,
     }];
     record
 }
@@ -94,6 +95,7 @@ fn root(folder: &HostPath, number: usize) -> Root {
             digest: digest("ignition"),
         }),
         element: None,
+        machine_id: None,
     }
 }
 

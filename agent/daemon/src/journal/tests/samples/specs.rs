@@ -16,6 +16,7 @@ pub fn labels() -> Labels {
 pub fn full(number: usize) -> Spec {
     let flag = even(number);
     Spec {
+        snapshots: None,
         image: Some(nth(IMAGES, number)),
         image_sha256: Some(digest("image")),
         cpus: Some(4),

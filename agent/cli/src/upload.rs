@@ -1,9 +1,10 @@
-//! Turns the source of `iso put` or `image put` into a digest that the agent can resolve. A file is read a chunk
-//! at a time. The agent hashes what it receives, so the client does that only for a dry run and for `--sha256`.
+//! Gives files of this machine to the agent, which knows them by their digests from then on. A file is read a chunk at
+//! a time. The agent hashes what it receives, so the client does that only for a dry run and for `--sha256`.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -26,6 +27,7 @@ pub struct Staged {
     pub url: String,
 }
 
+/// For the source of `iso put` or `image put`.
 pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<Staged, Failure> {
     if source.location.contains("://") {
         let url: Url = source.location.parse()?;
@@ -38,7 +40,7 @@ pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<
             url: url.to_string(),
         });
     }
-    let mut local = LocalFile::open(&source.location)?;
+    let mut local = LocalFile::open(Path::new(&source.location))?;
     // Hashing can take minutes, which a wrong endpoint should not have to wait for.
     let client = connect::connect(globals).await?;
     if !dry_run
@@ -58,8 +60,25 @@ pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<
     })
 }
 
+/// Fails unless the file has this digest.
+pub fn check_digest(path: &Path, digest: &Digest) -> Result<(), Failure> {
+    LocalFile::named_by(path, digest)?.digest(Some(digest)).map(drop)
+}
+
+/// Uploads a file that must have this digest.
+pub async fn send_known(path: &Path, digest: &Digest, globals: &Globals) -> Result<(), Failure> {
+    let local = LocalFile::named_by(path, digest)?;
+    let reply = local.send(Some(digest), connect::connect(globals).await?).await?;
+    reply.map(drop).map_err(|status| {
+        let Failure { exit, message } = status.into();
+        Failure::new(exit, format!("{}: {message}", path.display()))
+    })
+}
+
 struct LocalFile {
     name: String,
+    /// What the progress calls it.
+    label: String,
     file: File,
     size: u64,
 }
@@ -69,20 +88,31 @@ fn unreadable(name: &str, error: &io::Error) -> Failure {
 }
 
 impl LocalFile {
-    fn open(name: &str) -> Result<Self, Failure> {
+    fn open(path: &Path) -> Result<Self, Failure> {
+        let name = path.display().to_string();
         let open = || {
-            let kind = std::fs::metadata(name)?.file_type();
+            let kind = std::fs::metadata(path)?.file_type();
             if !kind.is_file() && !kind.is_block_device() {
                 return Err(io::Error::other("it is not a file or a block device"));
             }
-            let mut file = File::open(name)?;
+            let mut file = File::open(path)?;
             Ok(Self {
-                name: name.to_owned(),
+                name: name.clone(),
+                label: name.clone(),
                 size: file.seek(io::SeekFrom::End(0))?,
                 file,
             })
         };
-        open().map_err(|error| unreadable(name, &error))
+        open().map_err(|error| unreadable(&name, &error))
+    }
+
+    /// For a file whose name is too long to show.
+    fn named_by(path: &Path, digest: &Digest) -> Result<Self, Failure> {
+        let label = format!("the file {}", digest.short());
+        Ok(Self {
+            label,
+            ..Self::open(path)?
+        })
     }
 
     fn chunks(&self, doing: &str) -> Result<Chunks, Failure> {
@@ -93,7 +123,7 @@ impl LocalFile {
             file,
             done: 0,
             size: self.size,
-            doing: format!("{doing} {}", self.name),
+            doing: format!("{doing} {}", self.label),
             meter: Meter::default(),
         })
     }
@@ -192,7 +222,7 @@ mod tests {
     fn file_of(content: &[u8]) -> (tempfile::NamedTempFile, LocalFile) {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, content).unwrap();
-        let local = LocalFile::open(file.path().to_str().unwrap()).unwrap();
+        let local = LocalFile::open(file.path()).unwrap();
         (file, local)
     }
 

@@ -10,12 +10,12 @@ use hostler_core::problem::Problem;
 use hostler_core::record::Shelf;
 use tokio::sync::{RwLock, RwLockReadGuard};
 
-use super::descriptions::Descriptions;
-use super::handle::Handle;
-use super::registry::Registry;
 use crate::errors::with_causes;
 use crate::host::Host;
 use crate::journal::Journal;
+use crate::operations::descriptions::Descriptions;
+use crate::operations::handle::Handle;
+use crate::operations::registry::Registry;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Removal {
@@ -24,7 +24,7 @@ pub enum Removal {
 }
 
 #[derive(Clone)]
-pub struct Collector {
+pub struct StoreCollector {
     host: Arc<dyn Host>,
     journal: Journal,
     registry: Registry,
@@ -33,7 +33,7 @@ pub struct Collector {
     gate: Arc<RwLock<()>>,
 }
 
-impl Collector {
+impl StoreCollector {
     pub fn new(host: Arc<dyn Host>, journal: Journal, registry: Registry, descriptions: Descriptions) -> Self {
         Self {
             host,
