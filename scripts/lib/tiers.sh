@@ -41,6 +41,10 @@ STANDARD_TESTS=(
     # detach-disk and resize-disk.
     'e2e::disks::a_managed_disk_that_was_detached_*'
     'e2e::disks::managed_disks_and_the_root_grow_*'
+    # snapshot create, ls, rm and restore, clone and image publish.
+    'e2e::snapshots::a_snapshot_is_restored_*'
+    # backup create, ls, verify, prune and restore.
+    'e2e::backups::a_backup_sends_only_*'
     # adopt and release.
     'e2e::adopt::a_domain_is_touched_only_once_*'
     'e2e::adopt::after_all_four_verbs_*'

@@ -3,6 +3,7 @@
 //! Its arguments are the parts to run. With none it runs them all.
 
 mod agent;
+mod layers;
 mod report;
 mod rig;
 mod scale;
@@ -11,13 +12,14 @@ mod verbs;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("verbs", verbs::each),
     ("policy", agent::decisions),
     ("parallel", verbs::fifty_stops),
     ("scale", scale::run),
     ("agent", agent::footprint),
     ("store", store::put),
+    ("layers", layers::run),
 ];
 
 fn main() -> ExitCode {

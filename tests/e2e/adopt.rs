@@ -179,8 +179,11 @@ fn a_snapshot_on_top_of_an_adopted_domains_new_root_refuses_a_rebuild_until_it_i
     host.run("adopt theirs").ok();
     host.run(&format!("rebuild theirs --image {}", host.image_of(Guest::Deaf)))
         .ok();
-    host.virsh(&["snapshot-create-as", "theirs", "top", "--disk-only", "--no-metadata"])
-        .ok();
+    let elsewhere = format!("vda,file={}", word(host.files().join("top.qcow2")));
+    host.virsh(&[&format!(
+        "snapshot-create-as theirs --disk-only --no-metadata --diskspec {elsewhere}"
+    )])
+    .ok();
     let refusal = host.refuses("rebuild theirs");
     for command in between(&refusal.stderr, "`virsh ", "`") {
         host.virsh(&Vec::from_iter(command.split(' '))).ok();

@@ -3,6 +3,7 @@
 //! These are the longest tests. Tests start in the order of their names, so here they start early, and the run does not
 //! end with one of them alone on one core.
 
+use std::collections::BTreeSet;
 use std::net::TcpStream;
 
 use hostler_tests::{Agent, Guest, Lab, READY, wait_until};
@@ -142,4 +143,35 @@ fn debian_with_the_snippet_always_has_the_latest_token_and_keeps_its_host_key_un
     agent.run("rebuild dev").ok();
     wait_for_coder_agent(&lab, "dev", "token-c");
     assert_ne!(host_key(), first_key);
+}
+
+#[test]
+fn debian_clones_get_their_own_addresses_machine_ids_and_host_keys_and_outlive_their_source() {
+    let host = Host::system();
+    let spec = "ready = { cloud_init = true, timeout = '12m' }
+        networks = [{ network = 'default' }]
+        cloud_init = { user_data = '#cloud-config' }";
+    let identity = |name: &str| {
+        let address = "until ip -4 -o address show eth0 | grep -o '192[.0-9]*/'; do sleep 1; done";
+        let script = format!("{address}; hostname; cat /etc/machine-id /etc/ssh/ssh_host_ed25519_key.pub");
+        Vec::from_iter(host.guest_sh(name, &script).lines().map(str::to_owned))
+    };
+    host.create("source", Guest::Debian, spec);
+    host.guest_sh("source", "echo inherited >/root/file");
+    let mut identities = vec![identity("source")];
+
+    for name in ["one", "two"] {
+        host.run(&format!("clone source {name}")).ok().never_says("warning");
+    }
+    host.run("delete source --force").ok();
+    host.run("image prune --all").ok();
+    for start in ["one", "two"].map(|name| host.agent.spawn(&["start", name])) {
+        start.wait().ok().never_says("warning");
+    }
+    for name in ["one", "two"] {
+        assert_eq!(host.guest_sh(name, "cat /root/file"), "inherited");
+        identities.push(identity(name));
+    }
+    let distinct: BTreeSet<&String> = identities.iter().flatten().collect();
+    assert_eq!(distinct.len(), 3 * 4, "{identities:#?}");
 }

@@ -1,6 +1,8 @@
 //! The end-to-end tests: real binaries, a real libvirtd and real guests. Each module covers one subject.
 
 mod adopt;
+mod backups;
+mod blocks;
 mod capabilities;
 mod check;
 mod cli;
@@ -14,6 +16,7 @@ mod drift;
 mod examples;
 mod faults;
 mod fixture;
+mod freezing;
 mod full_disk;
 mod getting_started;
 mod grpc;
@@ -32,6 +35,7 @@ mod machine;
 mod mounted;
 mod names;
 mod other_tools;
+mod own_bytes;
 mod pages;
 mod plans;
 mod policy;
@@ -46,6 +50,7 @@ mod secrecy;
 mod secrets;
 mod service;
 mod silent_libvirt;
+mod snapshots;
 mod soak;
 mod storage;
 mod store;

@@ -158,7 +158,7 @@ fn a_root_smaller_than_its_image_is_refused_before_anything_stops() {
 }
 
 #[test]
-fn snapshots_refuse_a_rebuild_while_the_guest_still_runs() {
+fn libvirts_snapshots_refuse_a_rebuild_until_libvirt_has_forgotten_them() {
     let host = Host::session();
     host.create("dev", Guest::boot_sector("one"), "");
     host.virsh(&["snapshot-create-as", "dev", "internal"]).ok();
@@ -171,6 +171,8 @@ fn snapshots_refuse_a_rebuild_while_the_guest_still_runs() {
     host.refuses("rebuild dev").says("snapshot");
     // libvirt forgets the snapshot, and the guest goes on writing to its file.
     host.virsh(&["snapshot-delete", "dev", "external", "--metadata"]).ok();
-    host.refuses("rebuild dev").says(&host.disk_file("dev", "root"));
-    assert_eq!(host.state("dev"), "running");
+    let overlay = host.disk_file("dev", "root");
+    host.run("rebuild dev").ok();
+    host.run("rollback dev").ok();
+    assert_eq!(host.disk_file("dev", "root"), overlay);
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::support::{Host, UUID, scripted_plugin, word};
 
 /// The commands whose second word is part of their name.
-const FAMILIES: [&str; 3] = ["iso", "image", "policy"];
+const FAMILIES: [&str; 5] = ["iso", "image", "policy", "snapshot", "backup"];
 
 /// A host, and what the calls on it have produced so far.
 struct Recorder {
@@ -145,6 +145,25 @@ impl Recorder {
         self.call("rollback dev");
     }
 
+    fn copies(&mut self) {
+        self.call("snapshot create dev first");
+        self.call("snapshot create dev first");
+        self.call("snapshot ls dev");
+        self.call("snapshot restore dev first");
+        self.call("snapshot restore dev absent");
+        self.call("clone dev twin --snapshot first");
+        self.call("image publish golden --from dev");
+        self.call("snapshot rm dev first");
+        self.call("backup create dev backups");
+        self.call("backup create dev backups --external");
+        self.call("backup ls backups");
+        self.call("backup verify backups");
+        self.call("backup prune backups --keep 1");
+        self.call("backup restore backups moved");
+        self.call("delete moved --delete-disks");
+        self.call("delete twin --delete-disks");
+    }
+
     fn policy(&mut self) {
         self.host.write("facts.json", "{}");
         self.host.write(
@@ -274,6 +293,7 @@ fn every_released_exit_code_and_json_field_is_still_produced() {
     recorder.local_commands();
     recorder.mistakes();
     recorder.unfinished_stops();
+    recorder.copies();
     recorder.removal();
     recorder.agent();
     recorder.surface.assert_keeps_released("results.txt");

@@ -11,7 +11,7 @@ use crate::terraform::Tofu;
 
 const EVERYTHING: &str = "{ name = 'ci', verbs = ['*'], workspaces = ['*'] }";
 
-fn issue_certificates(lab: &Lab) {
+pub fn issue_certificates(lab: &Lab) {
     lab.install("hostler");
     lab.sh("hostler certs pki --host 127.0.0.1 --client ci --client stranger; hostler certs alien --client ci")
         .ok();

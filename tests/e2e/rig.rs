@@ -108,7 +108,10 @@ impl Host {
             "{:#}",
             workspace["differences"]
         );
-        let references = format!("{workspace}{}", self.xml(name));
+        let description = self.read(self.agent.state_dir().join(format!("workspaces/{name}/workspace.json")));
+        let description: Value = serde_json::from_str(&description).unwrap_or_default();
+        let [layers, snapshots] = ["layers", "snapshots"].map(|key| &description["record"][key]);
+        let references = format!("{workspace}{layers}{snapshots}{}", self.xml(name));
         let mut orphans = self.state_files(&format!("workspaces/{name}"), "");
         orphans.retain(|file| !file.starts_with("console") && file != "workspace.json");
         orphans.retain(|file| !references.contains(&format!("/{name}/{file}")));

@@ -17,7 +17,7 @@ use crate::rig::state;
 use crate::support::{Host, column, word};
 
 /// `{}` stands for the workspace. A request is listed as often as it should be likely.
-const REQUESTS: [&str; 16] = [
+const REQUESTS: [&str; 26] = [
     "start {} --spec {}.toml",
     "start {} --spec {}.toml",
     "start {} --spec {}.toml",
@@ -34,6 +34,16 @@ const REQUESTS: [&str; 16] = [
     "label {} turn=one",
     "label {} turn-",
     "delete {} --keep-disks --force",
+    "snapshot create {} one",
+    "snapshot create {} two",
+    "snapshot rm {} one",
+    "snapshot rm {} two",
+    "snapshot restore {} one --force",
+    "clone {} {}-clone",
+    "backup restore FILES/backups {}-clone",
+    "delete {}-clone --delete-disks --force",
+    "image publish {} --from {}",
+    "backup create {} FILES/backups --external",
 ];
 
 fn setting(name: &str, short: usize) -> usize {
@@ -41,7 +51,7 @@ fn setting(name: &str, short: usize) -> usize {
 }
 
 /// A number below `limit` that depends only on the seed and on what it is for.
-fn draw(purpose: &str, turn: usize, limit: usize) -> usize {
+pub fn draw(purpose: &str, turn: usize, limit: usize) -> usize {
     let hash = Sha256::digest(format!("{} {purpose} {turn}", setting("SEED", 1)));
     usize::from(u16::from_le_bytes([hash[0], hash[1]])) % limit
 }
@@ -60,7 +70,14 @@ fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
         }
         outcome.code != 4
     });
-    assert!([0, 1, 3, 5].contains(&outcome.code), "{outcome:?}");
+    // A restore that finds backups of several other workspaces cannot choose.
+    let is_ambiguous = outcome.code == 2 && outcome.stderr.contains("choose one with --backup");
+    assert!([0, 1, 3, 5].contains(&outcome.code) || is_ambiguous, "{outcome:?}");
+    // A backup's commands can end without an operation.
+    if line.starts_with("backup") && outcome.stdout.is_empty() {
+        println!("{line}: {}", outcome.stderr.trim_end());
+        return format!("no operation (exit {})", outcome.code);
+    }
     let operation = outcome.json()["operation"].take();
     if outcome.code == 1 && state(&operation) != "CANCELLED" {
         println!("{line}: {}", operation["summary"]);
@@ -74,8 +91,10 @@ fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
         .ok();
     let mut files = Vec::new();
     for name in names {
-        let extra = "cdroms = [{}]\ndisks = [{ serial = 'home', size = '1MiB', format = 'raw' }]";
+        let extra = "cdroms = [{}]
+            disks = [{ serial = 'home', size = '1MiB', format = 'raw' }, { serial = 'layered', size = '1MiB' }]";
         host.create(name, Guest::boot_sector("one"), extra);
+        host.fill_blocks(name, "layered", 1, 1, 7);
         files.extend([
             host.disk_file(name, "home"),
             word(host.sparse_file(format!("{name}.raw"), MIB)),
@@ -96,7 +115,7 @@ fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
 
 #[test]
 fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
-    let (operations, clients) = (setting("OPERATIONS", 40), setting("CLIENTS", 4));
+    let (operations, clients) = (setting("OPERATIONS", 60), setting("CLIENTS", 4));
     let names: Vec<_> = (0..setting("GUESTS", 3))
         .map(|number| format!("guest{number}"))
         .collect();
@@ -166,8 +185,17 @@ fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
         host.assert_sound(name);
         assert!(hashes.contains_key(&host.disk_file(name, "home")));
     }
+    for name in host.domains() {
+        assert_eq!(host.first_blocks(&name, "layered"), [0, 7, 0], "{name}");
+    }
+    if host.sh("ls backups/manifests/*.json").code == 0 {
+        host.run("backup verify backups").ok();
+    }
     for (file, hash) in &hashes {
         assert_eq!(host.sha256(file), *hash, "{file}");
     }
-    assert_eq!(host.state_files("tmp", ""), [""; 0]);
+    // The uploads of a restore that was refused wait for its repeat.
+    let mut scratch = host.state_files("tmp", "");
+    scratch.retain(|file| !file.starts_with("upload-"));
+    assert_eq!(scratch, [""; 0]);
 }

@@ -39,6 +39,8 @@ on_both_hosts! {
     guest::a_crashed_guest_only_lets_its_power_be_cut,
     mounts::a_guest_agent_tells_which_drives_are_mounted,
     files::files_are_made_once_and_removed_with_care,
+    layers::layers_are_sealed_shared_and_merged_with_or_without_a_guest,
+    layers::a_running_guest_is_frozen_and_its_disks_are_copied,
     store::the_store_keeps_only_what_has_its_digest,
     observing::looks_and_inventories_tell_what_is_there,
     outage::a_libvirtd_that_is_away_is_unreachable_and_guests_run_on,
