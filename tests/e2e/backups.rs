@@ -223,7 +223,9 @@ fn verify_finds_one_changed_byte_in_any_file_and_a_restore_makes_nothing_of_it()
         };
         flip_a_bit();
         host.run("backup verify backups").exits(1).says(name);
-        host.changes_nothing("backup restore backups dev", 2).says(name);
+        // A manifest is read before anything is sent. A file's damage shows only when the agent has received it.
+        let code = if name.ends_with(".json") { 2 } else { 1 };
+        host.changes_nothing("backup restore backups dev", code).says(name);
         flip_a_bit();
     }
     host.run("backup verify backups").ok();

@@ -21,6 +21,7 @@ pub mod record;
 pub mod request;
 pub mod roles;
 pub mod room;
+mod root;
 pub mod snapshot;
 pub mod spec;
 pub mod supervision;

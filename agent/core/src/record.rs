@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use crate::layers::Layers;
 use crate::names::{Digest, DriveName, HostPath, Name, PlainName, SecretName, Sensitive, Serial};
 use crate::problem::{Problem, Reason};
+pub use crate::root::{IgnitionFile, Image, Root};
 use crate::snapshot::Snapshot;
-use crate::spec::{Bus, Cache, DiskSpec, Expect, Format, ImageSource, Labels, Spec};
+use crate::spec::{Bus, Cache, DiskSpec, Expect, Format, Labels, Spec};
 use crate::units::{Size, keywords};
 
 keywords! {
@@ -67,36 +68,6 @@ pub struct Record {
     pub backups: Vec<(HostPath, i64)>,
     /// The guest was asked to freeze its filesystems, and has not answered the request to thaw them.
     pub thaw_owed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Root {
-    pub path: HostPath,
-    pub format: Format,
-    /// `None` for an adopted domain's own root, which is never deleted.
-    pub image: Option<Image>,
-    /// cloud-init's instance id while this root is in use. An adopted domain's own root keeps the one it has.
-    pub instance_id: Option<String>,
-    /// The Ignition config that this root first booted with.
-    pub ignition: Option<IgnitionFile>,
-    /// For an adopted domain's own root: its `<disk>` element, to put back as it was.
-    pub element: Option<String>,
-    /// For the root of a clone: what its seed has cloud-init write to `/etc/machine-id`.
-    pub machine_id: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Image {
-    pub source: ImageSource,
-    pub digest: Digest,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct IgnitionFile {
-    pub path: HostPath,
-    /// The fw_cfg key.
-    pub key: String,
-    pub digest: Digest,
 }
 
 /// A CD drive of Hostler's own, and the file that belongs in it.

@@ -1,7 +1,7 @@
 //! A workspace as it was at one instant.
 
 use crate::names::{HostPath, PlainName};
-use crate::record::Root;
+use crate::root::Root;
 use crate::spec::{DiskSpec, Spec};
 use crate::units::keywords;
 

@@ -174,6 +174,17 @@ fn is_past_return(operation: &Operation) -> bool {
         || has("boot", StepStatus::Failed)
 }
 
+/// Whether the same request would now act again, or be refused.
+fn cannot_be_repeated(operation: &Operation) -> bool {
+    match operation.verb {
+        Verb::Rebuild | Verb::Rollback | Verb::IsoRm => true,
+        Verb::SnapshotCreate | Verb::SnapshotRestore | Verb::SnapshotRm | Verb::BackupCreate | Verb::BackupFinish => {
+            has_step(operation, "record", StepStatus::Done)
+        }
+        _ => false,
+    }
+}
+
 /// The first failure that has not been tried. A plan shrinks as its steps get done, so a step is known by its summary.
 fn next_failure(steps: &[StepRecord], tried: &mut BTreeSet<(Fault, String)>) -> Option<(At, Fault)> {
     for (index, step) in steps.iter().enumerate() {
@@ -211,7 +222,7 @@ async fn a_failure_at_any_step_leaves_the_old_state_or_a_way_to_the_new_and_any_
             );
             if !is_past_return(&operation) {
                 assert_eq!(View::of(&rig).state, before.state, "{verb}: {failure:?}");
-            } else if matches!(request.verb(), Verb::Rebuild | Verb::Rollback | Verb::IsoRm) {
+            } else if cannot_be_repeated(&operation) {
                 // These would act again, or find nothing. A request about disks tidies up, even one that holds already.
                 request = resize("dev", "home", "1MiB");
             }

@@ -2,9 +2,8 @@
 
 use super::coverage::Coverage;
 use super::folder;
-use super::state::{Desired, NewFile};
+use super::state::{Desired, NewFile, StateCopy};
 use crate::domain::State;
-use crate::domain::jobs::DiskCopy;
 use crate::layers::Layer;
 use crate::limits;
 use crate::merge::Merge;
@@ -15,21 +14,6 @@ use crate::problem::Problem;
 use crate::record::{Record, Root};
 use crate::remedy::CommandLine;
 use crate::snapshot::{Consistency, Occasion, Snapshot, SnapshotDisk};
-
-/// What happens at the instant.
-#[derive(Default)]
-pub struct Capture {
-    pub overlays: Vec<Layer>,
-    pub state_copies: Vec<StateCopy>,
-    pub disk_copies: Vec<DiskCopy>,
-    /// The record of just after the instant, if that is committed before the rest of the plan runs.
-    pub interim_record: Option<Record>,
-}
-
-pub struct StateCopy {
-    pub from: HostPath,
-    pub path: HostPath,
-}
 
 /// The files in which a guest's firmware keeps its state. Each is `None` if the guest has no such thing.
 pub struct StateFiles {

@@ -1,7 +1,7 @@
 //! Data disks: declaring them, and bringing the persistent definition into line with the record.
 
 use super::state::{Desired, NewFile};
-use super::{folder, slots, snapshots};
+use super::{folder, slots};
 use crate::domain::{Drive, DriveAddress, Edit, Part, render};
 use crate::limits;
 use crate::names::{DriveName, Serial};
@@ -306,8 +306,7 @@ pub fn undefine(desired: Desired, serial: &Serial) -> Result<Desired, Problem> {
 /// Marks a managed disk for deletion, if nobody else has it and its storage is there.
 pub fn mark_for_deletion(inputs: Inputs, mut desired: Desired, disk: Disk) -> Result<Desired, Problem> {
     let serial = &disk.serial;
-    snapshots::check_none_has_disk(&desired.record, serial)
-        .map_err(|problem| problem.about(SubjectKind::Disk, serial))?;
+    check_no_snapshot_has(&desired.record, serial).map_err(|problem| problem.about(SubjectKind::Disk, serial))?;
     if let Some(folder) = disk.path.parent() {
         folder::check_is_not_away(inputs, &folder)?;
     }
@@ -320,4 +319,17 @@ pub fn mark_for_deletion(inputs: Inputs, mut desired: Desired, disk: Disk) -> Re
     desired.record.disks.retain(|recorded| recorded.serial != *serial);
     desired.disks_to_delete.push(disk);
     Ok(desired)
+}
+
+/// A disk's layers are part of each snapshot that has the disk.
+fn check_no_snapshot_has(record: &Record, serial: &str) -> Result<(), Problem> {
+    let Some(snapshot) = record.snapshots.iter().find(|snapshot| snapshot.disk(serial).is_some()) else {
+        return Ok(());
+    };
+    // That would destroy data, so it is no remedy for a program to run.
+    let remove = CommandLine::hostler("snapshot rm", &record.name, &[&snapshot.name]);
+    Err(Problem::wrong_state(format!(
+        "the snapshot `{}` holds the disk `{serial}`; {remove} removes that snapshot",
+        snapshot.name
+    )))
 }

@@ -15,6 +15,7 @@ pub mod media;
 pub mod offspring;
 pub mod open;
 pub mod platform;
+pub mod rebuilding;
 mod rewrite;
 pub mod root;
 pub mod settings;
@@ -25,4 +26,4 @@ mod state;
 mod take_in;
 
 pub use self::rewrite::{Base, EditedSetting, Rewrite};
-pub use self::state::{Desired, Disposition, NewFile, OwnMedium, Publication, RootChange, StateChange};
+pub use self::state::{Capture, Desired, Disposition, NewFile, OwnMedium, Publication, RootChange, StateChange};

@@ -5,7 +5,6 @@ use super::state::{Desired, NewFile, StateChange};
 use super::{devices, disks, folder, open, platform, root};
 use crate::names::{HostPath, Serial};
 use crate::plan::context::{Context, Inputs};
-use crate::plan::intent::{Intent, Power, Scope};
 use crate::plan::step::StateSource;
 use crate::problem::{Problem, SubjectKind};
 use crate::record::{Image, Root, Secrets};
@@ -148,13 +147,13 @@ pub fn add_disk(
     Ok(desired)
 }
 
-/// Gives the workspace its firmware's state and the rest of its devices. It is left off.
+/// Gives the workspace its firmware's state and the rest of its devices.
 pub fn finish(
     inputs: Inputs,
     mut desired: Desired,
     nvram: Option<StateSource>,
     tpm: Option<StateSource>,
-) -> Result<Intent, Problem> {
+) -> Result<Desired, Problem> {
     let spec = &desired.record.spec;
     let nvram = nvram.filter(|_| spec.firmware == Some(Firmware::Uefi));
     let mut states = Vec::from_iter(nvram.map(|source| (desired.record.nvram(), source)));
@@ -165,6 +164,5 @@ pub fn finish(
         let undo = StateSource::Nothing;
         desired.state_changes.push(StateChange { path, source, undo });
     }
-    let desired = devices::align(inputs, desired, None, &Secrets::new())?;
-    Ok(Intent::change(desired, Power::Keep, Scope::Everything))
+    devices::align(inputs, desired, None, &Secrets::new())
 }

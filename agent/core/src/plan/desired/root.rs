@@ -1,7 +1,7 @@
 //! The root disk: making one, switching to it, and keeping the old ones.
 
-use super::state::{Desired, NewFile, RootChange};
-use super::{folder, image, slots, snapshots};
+use super::state::{Desired, NewFile};
+use super::{folder, image, slots};
 use crate::description;
 use crate::domain::render::{self, Slot};
 use crate::domain::{Edit, Part};
@@ -12,7 +12,6 @@ use crate::plan::remedies;
 use crate::problem::Problem;
 use crate::record::{IgnitionFile, Origin, Record, Root, Shelf};
 use crate::remedy::CommandLine;
-use crate::request::Verb;
 use crate::roles;
 use crate::spec::{Bus, CloneMode, Flavor, Format, ImageSource};
 use crate::units::Size;
@@ -311,21 +310,5 @@ pub fn return_to_previous(inputs: Inputs, desired: Desired) -> Result<Desired, P
     record.spec.image = image.map(|image| image.source.clone());
     record.spec.image_sha256 = downloaded.map(|image| image.digest.clone());
     record.root = Some(root).filter(|root| root.image.is_some());
-    Ok(desired)
-}
-
-/// Gives the workspace another root with `switch`, which is [`make`] or [`return_to_previous`].
-pub fn replace(
-    inputs: Inputs,
-    mut desired: Desired,
-    switch: fn(Inputs, Desired) -> Result<Desired, Problem>,
-) -> Result<Desired, Problem> {
-    check_can_go(inputs, &desired)?;
-    // A rollback discards no root, and is how a failed undo is repaired.
-    if inputs.request().verb() != Verb::Rollback {
-        desired = snapshots::before_rebuild(inputs, desired)?;
-    }
-    let mut desired = switch(inputs, reconcile(inputs, desired)?)?;
-    desired.root_change = RootChange::Replaced;
     Ok(desired)
 }

@@ -115,16 +115,3 @@ pub fn before_rebuild(inputs: Inputs, desired: Desired) -> Result<Desired, Probl
     desired.capture.get_or_insert_default().interim_record = Some(interim);
     Ok(desired.with_note(format!("the snapshot `{name}` holds it as it was before")))
 }
-
-/// A disk's layers are part of each snapshot that has the disk.
-pub fn check_none_has_disk(record: &Record, serial: &str) -> Result<(), Problem> {
-    let Some(snapshot) = record.snapshots.iter().find(|snapshot| snapshot.disk(serial).is_some()) else {
-        return Ok(());
-    };
-    // That would destroy data, so it is no remedy for a program to run.
-    let remove = CommandLine::hostler("snapshot rm", &record.name, &[&snapshot.name]);
-    Err(Problem::wrong_state(format!(
-        "the snapshot `{}` holds the disk `{serial}`; {remove} removes that snapshot",
-        snapshot.name
-    )))
-}

@@ -1,8 +1,8 @@
 //! The desired state of one workspace.
 
-use super::capture::Capture;
 use super::rewrite::Rewrite;
 use crate::difference::Difference;
+use crate::domain::jobs::DiskCopy;
 use crate::domain::{Definition, Edit};
 use crate::layers::Layer;
 use crate::names::{Digest, DriveName, HostPath, PlainName, Sensitive};
@@ -44,6 +44,21 @@ pub struct TakenIn {
     pub record: Record,
     /// The disks that had an overlay.
     pub serials: Vec<String>,
+}
+
+/// What happens at the instant of a snapshot.
+#[derive(Default)]
+pub struct Capture {
+    pub overlays: Vec<Layer>,
+    pub state_copies: Vec<StateCopy>,
+    pub disk_copies: Vec<DiskCopy>,
+    /// The record of just after the instant, if that is committed before the rest of the plan runs.
+    pub interim_record: Option<Record>,
+}
+
+pub struct StateCopy {
+    pub from: HostPath,
+    pub path: HostPath,
 }
 
 /// Replaces the UEFI variables, or a TPM's state.

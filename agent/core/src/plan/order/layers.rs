@@ -6,7 +6,7 @@ use crate::merge::Merge;
 use crate::names::HostPath;
 use crate::plan::context::Inputs;
 use crate::plan::course::Course;
-use crate::plan::desired::capture::Capture;
+use crate::plan::desired::Capture;
 use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::{Desired, StateChange};
 use crate::plan::step::{Action, DomainAction, FileAction, Guard, Side, StateSource, Step};

@@ -126,5 +126,6 @@ fn clone_of(inputs: Inputs, source: Inputs, of_source: &Desired, instant: &Snaps
         let listed = instant.not_covered.join("`, `");
         desired = desired.with_note(format!("not covered, so the clone lacks them: `{listed}`"));
     }
-    offspring::finish(inputs, desired, instant.nvram.clone().map(StateSource::File), None)
+    let desired = offspring::finish(inputs, desired, instant.nvram.clone().map(StateSource::File), None)?;
+    Ok(Intent::change(desired, Power::Keep, Scope::Everything))
 }

@@ -3,7 +3,7 @@
 use super::contract::Needs;
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Desired, root};
+use crate::plan::desired::{Desired, rebuilding, root};
 use crate::plan::diff::drift;
 use crate::problem::Problem;
 use crate::request::Disruption;
@@ -30,5 +30,5 @@ pub fn with_root(inputs: Inputs, desired: Desired, is_asked_for: bool) -> Result
     if !(is_asked_for || (inputs.ceiling >= Disruption::Reimage && is_outdated())) {
         return root::reconcile(inputs, desired);
     }
-    root::replace(inputs, desired, root::make)
+    rebuilding::replace_root(inputs, desired, root::make)
 }

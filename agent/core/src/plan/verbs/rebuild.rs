@@ -3,7 +3,7 @@
 use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{devices, open, root, spec};
+use crate::plan::desired::{devices, open, rebuilding, root, spec};
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
@@ -29,7 +29,7 @@ impl VerbPlanner for Rebuild<'_> {
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
         let desired = spec::lay_over(inputs, open::existing(inputs)?, self.spec)?;
-        let desired = root::replace(inputs, desired, root::make)?;
+        let desired = rebuilding::replace_root(inputs, desired, root::make)?;
         let desired = devices::align(inputs, desired, self.spec, &Secrets::new())?;
         Ok(Intent::change(
             desired,

@@ -7,7 +7,7 @@ use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::offspring::{self, Identity};
 use crate::plan::desired::{Desired, NewFile};
-use crate::plan::intent::Intent;
+use crate::plan::intent::{Intent, Power, Scope};
 use crate::plan::step::{Backing, Source, StateSource};
 use crate::problem::Problem;
 use crate::record::{Image, Record, Shelf};
@@ -82,7 +82,8 @@ impl VerbPlanner for RestoreBackup<'_> {
         let nvram = state(manifest.nvram.as_ref().map(|nvram| &nvram.file)).transpose()?;
         let keeps_identity = matches!(identity, Identity::Kept { .. });
         let tpm = state(manifest.tpm.as_ref().filter(|_| keeps_identity)).transpose()?;
-        offspring::finish(inputs, desired, nvram, tpm)
+        let desired = offspring::finish(inputs, desired, nvram, tpm)?;
+        Ok(Intent::change(desired, Power::Keep, Scope::Everything))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::contract::{Needs, VerbPlanner};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::{devices, open, root};
+use crate::plan::desired::{devices, open, rebuilding, root};
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::policy::Purpose;
 use crate::problem::Problem;
@@ -22,7 +22,7 @@ impl VerbPlanner for Rollback {
     }
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
-        let desired = root::replace(inputs, open::existing(inputs)?, root::return_to_previous)?;
+        let desired = rebuilding::replace_root(inputs, open::existing(inputs)?, root::return_to_previous)?;
         let desired = devices::align(inputs, desired, None, &Secrets::new())?;
         Ok(Intent::change(
             desired,

@@ -1,4 +1,4 @@
-//! The libvirt calls that the `virt` crate does not wrap, or wraps with a leak.
+//! The libvirt calls that the `virt` crate does not wrap, or wraps with a flaw.
 
 #![allow(unsafe_code)]
 
@@ -260,4 +260,38 @@ pub fn begin_backup(domain: &Domain, xml: &CStr) -> Result<(), Error> {
 pub fn abort_job(domain: &Domain) -> Result<(), Error> {
     // SAFETY: the domain is valid.
     checked(unsafe { sys::virDomainAbortJob(domain.as_ptr()) }).map(drop)
+}
+
+/// What libvirt tells of a job that concerns a whole domain.
+#[derive(Default)]
+pub struct JobStats {
+    pub is_backup: bool,
+    pub has_succeeded: bool,
+    pub bytes_done: u64,
+    pub bytes_total: u64,
+    pub error: Option<String>,
+}
+
+/// The `virt` crate's own call has undefined behaviour when there is no job.
+pub fn job_stats(domain: &Domain, flags: u32) -> Result<JobStats, Error> {
+    let (mut state, mut fields, mut count) = (0, ptr::null_mut(), 0);
+    // SAFETY: the domain is valid, and libvirt fills in the three variables.
+    checked(unsafe {
+        sys::virDomainGetJobStats(domain.as_ptr(), &raw mut state, &raw mut fields, &raw mut count, flags)
+    })?;
+    let mut stats = JobStats::default();
+    let (mut operation, mut error) = (0, ptr::null());
+    // SAFETY: libvirt has allocated `count` fields, or none. Each getter leaves its variable alone if the field is
+    // missing. The error's text is copied before the fields are freed.
+    unsafe {
+        sys::virTypedParamsGetInt(fields, count, c"operation".as_ptr(), &raw mut operation);
+        sys::virTypedParamsGetULLong(fields, count, c"disk_processed".as_ptr(), &raw mut stats.bytes_done);
+        sys::virTypedParamsGetULLong(fields, count, c"disk_total".as_ptr(), &raw mut stats.bytes_total);
+        sys::virTypedParamsGetString(fields, count, c"errmsg".as_ptr(), &raw mut error);
+        stats.error = (!error.is_null()).then(|| text(error));
+        sys::virTypedParamsFree(fields, count);
+    }
+    stats.is_backup = operation as u32 == sys::VIR_DOMAIN_JOB_OPERATION_BACKUP;
+    stats.has_succeeded = state as u32 == sys::VIR_DOMAIN_JOB_COMPLETED;
+    Ok(stats)
 }

@@ -111,17 +111,16 @@ impl Jobs {
 
 /// Blocks.
 fn copy_progress(domain: &Handle) -> Result<CopyProgress, Failure> {
-    let is_copy = |operation: Option<i32>| operation == Some(sys::VIR_DOMAIN_JOB_OPERATION_BACKUP as i32);
     if domain.is_active()? {
-        let running = domain.get_job_stats(0)?;
-        if is_copy(running.operation) {
-            let [done, total] = [running.disk_processed, running.disk_total].map(Option::unwrap_or_default);
-            return Ok(CopyProgress::Running(done, total));
+        let running = ffi::job_stats(domain, 0)?;
+        if running.is_backup {
+            return Ok(CopyProgress::Running(running.bytes_done, running.bytes_total));
         }
     }
-    let ended = domain.get_job_stats(sys::VIR_DOMAIN_JOB_STATS_COMPLETED | sys::VIR_DOMAIN_JOB_STATS_KEEP_COMPLETED)?;
-    if is_copy(ended.operation) && ended.r#type == sys::VIR_DOMAIN_JOB_COMPLETED as i32 {
+    let last_ended = sys::VIR_DOMAIN_JOB_STATS_COMPLETED | sys::VIR_DOMAIN_JOB_STATS_KEEP_COMPLETED;
+    let ended = ffi::job_stats(domain, last_ended)?;
+    if ended.is_backup && ended.has_succeeded {
         return Ok(CopyProgress::Whole);
     }
-    Ok(CopyProgress::Lost(ended.error_message))
+    Ok(CopyProgress::Lost(ended.error))
 }

@@ -1,0 +1,34 @@
+//! A root disk, as a workspace's record and its snapshots know it.
+
+use crate::names::{Digest, HostPath};
+use crate::spec::{Format, ImageSource};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Root {
+    pub path: HostPath,
+    pub format: Format,
+    /// `None` for an adopted domain's own root, which is never deleted.
+    pub image: Option<Image>,
+    /// cloud-init's instance id while this root is in use. An adopted domain's own root keeps the one it has.
+    pub instance_id: Option<String>,
+    /// The Ignition config that this root first booted with.
+    pub ignition: Option<IgnitionFile>,
+    /// For an adopted domain's own root: its `<disk>` element, to put back as it was.
+    pub element: Option<String>,
+    /// For the root of a clone: what its seed has cloud-init write to `/etc/machine-id`.
+    pub machine_id: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    pub source: ImageSource,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IgnitionFile {
+    pub path: HostPath,
+    /// The fw_cfg key.
+    pub key: String,
+    pub digest: Digest,
+}
