@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use hostler_tests::{Filesystem, Guest, Lab, MIB, run};
+use hostler_tests::{Filesystem, Guest, Lab, MIB, run, wait_until};
 use serde_json::{Value, json};
 
 use crate::blocks::BLOCK_BYTES;
@@ -263,9 +263,17 @@ fn a_backup_whose_header_or_manifest_names_a_file_of_the_host_is_refused() {
         for place in ["/root/layers/0", "/disks/0/layers/0"] {
             restore_with(place, file.clone()).exits(1).says("names another file");
         }
-        restore_with("/root/base", json!({ "format": "qcow2", "file": file })).exits(1);
+        restore_with("/root/base", json!({ "format": "qcow2", "file": file }))
+            .exits(1)
+            .says("depends on another file");
+        restore_with("/root/base", json!({ "format": "raw", "file": file }))
+            .exits(1)
+            .says("depends on another file");
     }
 
+    restore_with("/disks/0/spec/size", json!("1MiB"))
+        .exits(1)
+        .says("the manifest says 1MiB");
     let external = json!({ "serial": "home", "path": private, "format": "raw" });
     restore_with("/disks/0/spec", external.clone())
         .exits(2)
@@ -315,4 +323,35 @@ fn the_manuals_restore_with_qemu_img_alone_gives_each_disk_as_it_was() {
     host.run("backup verify backups").ok();
     host.sh("rm -r backups").ok();
     assert!(["root.qcow2", "home.qcow2"].map(|file| host.contents_of(file)) == disks);
+}
+
+#[test]
+fn workspaces_of_one_name_on_two_hosts_share_a_folder_and_a_prune_keeps_the_last_copy_of_each_disk() {
+    let hosts = [Host::session(), Host::session()];
+    let folder = word(hosts[0].files().join("backups"));
+    let whole = hosts.each_ref().map(|host| {
+        let external = host.ext4("db.raw", UUID);
+        host.create_stopped(
+            "dev",
+            &format!("disks = [{{ serial = 'db', path = '{external}', format = 'raw' }}]"),
+        );
+        let arguments = format!("dev {folder} --external --request-id nightly");
+        let (id, sent_bytes) = back_up(host, &arguments);
+        assert!(sent_bytes > 0);
+        assert_eq!(back_up(host, &arguments), (id.clone(), 0));
+        id
+    });
+    let [host, _] = &hosts;
+    host.changes_nothing("backup restore backups dev", 2)
+        .says(&whole[0])
+        .says(&whole[1]);
+
+    // Backups of one second are in the order of their ids, and a request id gives no time.
+    let created = |id: &str| read_manifest(host, id)["created"].as_i64().unwrap();
+    wait_until("the next second", || {
+        jiff::Timestamp::now().as_second() > created(&whole[0])
+    });
+    let [older, _] = [(); 2].map(|()| back_up(host, "dev backups").0);
+    let pruned = host.run("backup prune backups --keep 1 --json").ok().json();
+    assert_eq!(column(&pruned["removed"], "id"), [&older]);
 }

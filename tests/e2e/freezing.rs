@@ -112,6 +112,18 @@ fn neither_a_kill_between_freeze_and_thaw_nor_a_guest_agent_that_hangs_leaves_th
         assert_eq!(freeze_status(&host), "thawed", "{fault}");
     }
 
+    // An agent that is told to stop thaws the guest on its way out.
+    host.inject("do seal hang");
+    host.run("snapshot create dev stopped --no-wait").ok();
+    wait_until("the guest is frozen", || freeze_status(&host) == "frozen");
+    host.agent.terminate().ok();
+    assert_eq!(freeze_status(&host), "thawed");
+    host.inject("");
+    host.agent.launch();
+    wait_until("the snapshot is there", || {
+        column(&host.snapshots("dev"), "name").contains(&"stopped")
+    });
+
     // The guest agent writes this file as it begins to freeze, and removes it when it thaws. As a pipe, it makes the
     // agent hang until a new disk wakes its reader. So the freeze lands long after Hostler has stopped waiting.
     let mark = "/run/qga.state.isfrozen";

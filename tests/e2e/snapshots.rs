@@ -259,3 +259,30 @@ fn a_kept_disk_returns_with_what_was_written_to_another_tools_overlay_or_is_refu
     delete_and_create();
     assert_eq!(host.first_blocks("dev", "home"), [1, 2]);
 }
+
+/// Such an overlay names its base by the whole path, so the clone has a copy of it beneath layers that are shared.
+#[test]
+fn no_merge_changes_a_layer_that_a_clone_shares_above_another_tools_overlay() {
+    let host = Host::session();
+    host.create("dev", Guest::Deaf, HOME);
+    host.virsh(&["snapshot-create-as", "dev", "theirs", "--disk-only", "--no-metadata"])
+        .ok();
+    for (block, line) in ["snapshot create dev one", "snapshot create dev two", "clone dev twin"]
+        .iter()
+        .enumerate()
+    {
+        host.fill_blocks("dev", "home", block, 1, 1 + block as u8);
+        host.run(line).ok();
+    }
+    for line in [
+        "snapshot create twin one",
+        "snapshot rm twin one",
+        "snapshot rm dev one",
+        "snapshot rm dev two",
+    ] {
+        host.run(line).ok();
+        for name in ["dev", "twin"] {
+            assert_eq!(host.first_blocks(name, "home"), [1, 2, 3], "{name} after {line}");
+        }
+    }
+}

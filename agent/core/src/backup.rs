@@ -178,7 +178,11 @@ fn check_layers(place: &str, layers: &[BackupFile]) -> Result<(), Invalid> {
     if layers.is_empty() {
         return Err(Invalid::new("it has no layers").at(place));
     }
-    limits::count(&format!("the layers of {place}"), layers.len(), 2 * limits::LAYERS)
+    limits::count(
+        &format!("the layers of {place}"),
+        layers.len(),
+        limits::LAYERS_IN_BACKUP,
+    )
 }
 
 fn is_uuid(text: &str) -> bool {

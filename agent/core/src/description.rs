@@ -1,7 +1,8 @@
 //! What a managed workspace's folder says about it, and when that counts.
 //!
 //! A description is the workspace's record without its secrets. With it, `adopt` takes the workspace back as managed
-//! after the database was lost, or an older one was put back.
+//! after the database was lost, or an older one was put back. The folder of a deleted workspace describes the disks and
+//! snapshots that were kept, since their files alone do not tell which layer is the top.
 
 use crate::domain::Definition;
 use crate::folder_name::PREFIX_IN_STORAGE;
@@ -48,10 +49,20 @@ pub fn folder_of(config: &HostConfig, workspace: &ObservedWorkspace) -> Option<H
     {
         return Some(record.folder.clone());
     }
-    let persistent = persistent?;
+    let Some(persistent) = persistent else {
+        let recorded = workspace.record.as_ref().map(|record| record.folder.clone());
+        return Some(recorded.unwrap_or_else(|| config.default_folder(&workspace.folder_name)));
+    };
     let disks = persistent.disks().filter_map(|drive| drive.path.as_ref());
     let mut folders = persistent.console_log.iter().chain(disks).filter_map(HostPath::parent);
     folders.find(|folder| may_be_workspace_folder(config, folder))
+}
+
+/// Whether the record is of a workspace whose domain was deleted, and whose disks or snapshots were kept.
+pub fn is_of_kept_data(record: &Record) -> bool {
+    let has_data = !record.disks.is_empty() || !record.snapshots.is_empty();
+    let is_in_use = record.roots().next().is_some() || record.attached_disks().next().is_some();
+    record.origin == Origin::Retired && has_data && !is_in_use
 }
 
 /// Why a description does not count for a workspace.
@@ -73,7 +84,9 @@ pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorks
         (Some(domain), _) => Some(&domain.persistent.uuid),
         (None, record) => record.as_ref().map(|record| &record.uuid),
     };
-    if uuid != Some(&described.uuid) {
+    // Kept data belongs to the name, which may have had other domains since the database last knew of it.
+    let is_kept_data = is_of_kept_data(&described) && workspace.domain.is_none() && described.name == workspace.name;
+    if uuid != Some(&described.uuid) && !is_kept_data {
         return Err(Mismatch::Uuid);
     }
     if described.folder != *folder {
@@ -82,7 +95,8 @@ pub fn check(mut described: Record, folder: &HostPath, workspace: &ObservedWorks
     let has_foreign_root = described
         .roots()
         .any(|root| root.image.is_none() || root.element.is_some());
-    if described.origin != Origin::Managed || described.root.is_none() || has_foreign_root {
+    let is_managed = described.origin == Origin::Managed && described.root.is_some() && !has_foreign_root;
+    if !is_managed && !is_kept_data {
         return Err(Mismatch::NotManaged);
     }
     if let Some(outside) = own_files(&described).find(|path| path.parent().as_ref() != Some(folder)) {

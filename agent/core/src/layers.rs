@@ -22,31 +22,31 @@ pub struct Layer {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layers {
-    pub stack: Vec<Layer>,
+    pub overlays: Vec<Layer>,
     /// The layer that is being merged into its base. The domain may have moved to that base already.
     pub merging: Option<HostPath>,
 }
 
 impl Layers {
     pub fn add(&mut self, path: HostPath, base: HostPath) {
-        self.stack.push(Layer { path, base });
+        self.overlays.push(Layer { path, base });
     }
 
     pub fn base_of(&self, path: &HostPath) -> Option<&HostPath> {
-        let layer = self.stack.iter().find(|layer| layer.path == *path)?;
+        let layer = self.overlays.iter().find(|layer| layer.path == *path)?;
         Some(&layer.base)
     }
 
     /// The files that are built directly on `base`.
     pub fn above(&self, base: &HostPath) -> Vec<&HostPath> {
-        let above = self.stack.iter().filter(|layer| layer.base == *base);
+        let above = self.overlays.iter().filter(|layer| layer.base == *base);
         above.map(|layer| &layer.path).collect()
     }
 
     /// `top`, and then all that it is built on, without the stored image.
     pub fn chain<'a>(&'a self, top: &'a HostPath) -> impl Iterator<Item = &'a HostPath> {
         // A record that somebody has edited could hold a loop.
-        std::iter::successors(Some(top), |path| self.base_of(path)).take(self.stack.len() + 1)
+        std::iter::successors(Some(top), |path| self.base_of(path)).take(self.overlays.len() + 1)
     }
 
     /// The first file of a chain. Merges go downwards, so it names the disk for as long as that exists.
@@ -57,6 +57,6 @@ impl Layers {
     /// Forgets every layer that none of `needed` is, or is built on.
     pub fn keep_only(&mut self, needed: &[HostPath]) {
         let kept: BTreeSet<HostPath> = needed.iter().flat_map(|top| self.chain(top)).cloned().collect();
-        self.stack.retain(|layer| kept.contains(&layer.path));
+        self.overlays.retain(|layer| kept.contains(&layer.path));
     }
 }

@@ -1,4 +1,11 @@
 //! When a layer may be merged into its base, and what the record says afterwards.
+//!
+//! | A merge is safe if | Checked by |
+//! |---|---|
+//! | No snapshot, backup, kept root or other layer needs the base as it is | `may_change` |
+//! | No clone shares a file that the merge writes to | `touches_shared_file` |
+//! | The domain and the headers are as the record has them | `has_recorded_tops`, `is_as_recorded` |
+//! | No unknown file and no other domain uses the base | `is_needed_by_unknown_file`, `is_held_by_another` |
 
 use std::collections::BTreeMap;
 
@@ -32,20 +39,24 @@ impl Merge {
     /// The merge that the record says has begun.
     pub fn under_way(record: &Record) -> Option<Self> {
         let merging = record.layers.merging.as_ref()?;
-        let layer = record.layers.stack.iter().find(|layer| layer.path == *merging)?;
+        let layer = record.layers.overlays.iter().find(|layer| layer.path == *merging)?;
         Some(Self::of(record, layer))
     }
 
     /// Whether the record alone allows a merge.
     pub fn may_be_due(record: &Record) -> bool {
-        record.layers.stack.iter().any(|layer| is_free(record, &layer.base))
+        record
+            .layers
+            .overlays
+            .iter()
+            .any(|layer| may_change(record, &layer.base))
     }
 
     /// The merges that the record and the workspace's own files allow.
     pub fn candidates(record: &Record, files: &Files) -> Vec<Self> {
-        let layers = record.layers.stack.iter();
-        let due = layers.filter(|layer| is_free(record, &layer.base) && is_worth_it(record, files, layer));
-        due.map(|layer| Self::of(record, layer)).collect()
+        let all = record.layers.overlays.iter().map(|layer| Self::of(record, layer));
+        let allowed = all.filter(|merge| may_change(record, &merge.base) && !merge.touches_shared_file(files));
+        allowed.filter(|merge| is_worth_it(record, files, merge)).collect()
     }
 
     /// The next merge that harms nobody. `files` has every file of the workspace's folder, with its chain.
@@ -66,6 +77,12 @@ impl Merge {
                 && !is_needed_by_unknown_file(record, files, &merge.base)
                 && !merge.is_held_by_another(record, files, inventory)
         })
+    }
+
+    /// A merge writes to the base, and to the headers of the files above. A clone may have any of them as a hard link.
+    fn touches_shared_file(&self, files: &Files) -> bool {
+        let mut involved = [&self.base, &self.layer].into_iter().chain(&self.above);
+        involved.any(|path| files.get(path).is_none_or(|file| file.layer.names != 1))
     }
 
     fn is_as_recorded(&self, domain: &Domain, files: &Files) -> bool {
@@ -92,9 +109,9 @@ impl Merge {
     #[must_use]
     pub fn recorded_in(&self, mut record: Record) -> Record {
         record.layers.merging = None;
-        record.layers.stack.retain(|layer| layer.path != self.layer);
+        record.layers.overlays.retain(|layer| layer.path != self.layer);
         let mut paths: Vec<&mut HostPath> = Vec::new();
-        paths.extend(record.layers.stack.iter_mut().map(|layer| &mut layer.base));
+        paths.extend(record.layers.overlays.iter_mut().map(|layer| &mut layer.base));
         paths.extend(record.root.iter_mut().map(|root| &mut root.path));
         paths.extend(record.kept_roots.iter_mut().map(|root| &mut root.path));
         paths.extend(record.disks.iter_mut().map(|disk| &mut disk.path));
@@ -110,6 +127,17 @@ impl Merge {
     }
 }
 
+/// The record with no merge under way. One that was cut off counts as done if the domain has moved to its base.
+pub fn settled(mut record: Record, domain: &Domain) -> Record {
+    match Merge::under_way(&record) {
+        Some(merge) if merge.has_moved(domain) => merge.recorded_in(record),
+        Some(_) | None => {
+            record.layers.merging = None;
+            record
+        }
+    }
+}
+
 /// Whether no other tool has moved the root or a managed disk to another file, which may be an overlay.
 fn has_recorded_tops(record: &Record, definition: &Definition) -> bool {
     let has_root = record.root.iter().all(|root| definition.refers_to(&root.path));
@@ -120,30 +148,29 @@ fn has_recorded_tops(record: &Record, definition: &Definition) -> bool {
     has_root && has_disks
 }
 
-/// Whether nothing needs `base` as it is: one file is built on it, no snapshot names it, and no backup is reading it.
-fn is_free(record: &Record, base: &HostPath) -> bool {
+/// Whether the record needs `base` for nothing but the one layer that is built on it.
+fn may_change(record: &Record, base: &HostPath) -> bool {
     let is_needed_by_snapshot = record.snapshots.iter().any(|snapshot| {
         snapshot.layers().any(|layer| {
             let is_being_read = snapshot.holds_a_backup() && record.layers.chain(layer).any(|below| below == base);
             layer == base || is_being_read
         })
     });
-    record.layers.above(base).len() == 1 && !is_needed_by_snapshot
+    let is_a_top = record.roots().any(|root| root.path == *base) || record.disks.iter().any(|disk| disk.path == *base);
+    record.layers.above(base).len() == 1 && !is_needed_by_snapshot && !is_a_top
 }
 
-/// A base that a clone shares is never merged into.
-///
 /// The next backup sends a merged layer again. So in a workspace that is backed up, a layer waits until it is half as
 /// large as its base. That keeps both the chain and the backups short.
-fn is_worth_it(record: &Record, files: &Files, layer: &Layer) -> bool {
-    let (Some(upper), Some(base)) = (files.get(&layer.path), files.get(&layer.base)) else {
+fn is_worth_it(record: &Record, files: &Files, merge: &Merge) -> bool {
+    let (Some(upper), Some(base)) = (files.get(&merge.layer), files.get(&merge.base)) else {
         return false;
     };
     let (Some(upper_bytes), Some(base_bytes)) = (upper.facts.allocated, base.facts.allocated) else {
         return false;
     };
     let is_backed_up = !record.backups.is_empty();
-    base.layer.names == 1 && (!is_backed_up || upper_bytes >= base_bytes / 2)
+    !is_backed_up || upper_bytes >= base_bytes / 2
 }
 
 /// Whether a file that the record does not know is built on `path`, or may be.

@@ -162,6 +162,15 @@ impl Access {
 }
 
 impl File {
+    /// The format that libvirt chose for the UEFI variables in this file. `None` if there are none.
+    pub fn format_as_nvram(&self) -> Option<Format> {
+        let seen = self.looks_like.as_deref()?;
+        // A guest can write any header into a raw file, so one that leads to another file is not believed.
+        let stands_alone = self.chain.is_empty() && self.facts.problem.is_none();
+        let believed = seen.parse().ok().filter(|_| stands_alone);
+        Some(believed.unwrap_or(Format::Raw))
+    }
+
     pub fn unknown(path: HostPath, why: impl Into<String>) -> Self {
         let facts = facts::Disk {
             problem: Some(why.into()),

@@ -204,7 +204,7 @@ impl Record {
 
     /// The layers that nothing may write to. One may be listed twice.
     pub fn sealed_layers(&self) -> impl Iterator<Item = &HostPath> {
-        let bases = self.layers.stack.iter().map(|layer| &layer.base);
+        let bases = self.layers.overlays.iter().map(|layer| &layer.base);
         bases.chain(self.snapshots.iter().flat_map(Snapshot::layers))
     }
 

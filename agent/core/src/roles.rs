@@ -1,6 +1,7 @@
 //! Which of a definition's drives is the root, and which is a data disk of the record.
 
 use crate::domain::{self, Definition, Drive};
+use crate::names::Serial;
 use crate::record::{Disk, Record};
 
 /// The disk that a domain with these drives boots from. `is_data` knows the serials of its data disks.
@@ -48,5 +49,13 @@ impl DiskOptions {
             keep_owner: disk.keep_owner,
             cache: disk.cache.map(|cache| cache.to_string()),
         }
+    }
+}
+
+/// The drive of a data disk, or with the serial `root` that of the root.
+pub fn drive_of<'a>(record: &Record, definition: &'a Definition, serial: &str) -> Option<&'a Drive> {
+    match serial {
+        Serial::ROOT => root_drive(record, definition),
+        _ => drive_with_serial(definition, serial),
     }
 }

@@ -67,6 +67,7 @@ pub async fn serve(
     ending.begin();
     let _ = tokio::time::timeout(GRACE, servers.join_all()).await;
     agent.halt().await;
+    agent.thaw_guests().await;
     journal.retry_owed().await;
     result
 }

@@ -44,15 +44,15 @@ pub async fn run(args: &CreateBackup, globals: &Globals) -> Result<(), Failure> 
         ));
     }
     let remote = Remote { args, globals };
-    let id = new_id(args)?;
+    // This comes before the folder is made, so that a wrong endpoint or name leaves none.
+    let uuid = remote.uuid().await?;
+    let id = new_id(args, &uuid)?;
     if args.change.dry_run {
         return change::submit(remote.request_to_begin(&id), &args.change, globals).await;
     }
 
-    // A wrong endpoint should leave no folder.
-    connect::connect(globals).await?;
     let folder = Folder::create(&args.dir)?;
-    let staging = Staging::open(&folder, &args.name)?;
+    let staging = Staging::open(&folder, &args.name, &uuid)?;
     let contents = folder.contents()?;
     contents.warn_of_unreadable();
 
@@ -74,9 +74,9 @@ pub async fn run(args: &CreateBackup, globals: &Globals) -> Result<(), Failure> 
 }
 
 /// The time in UTC. A command with a request id gets the same id each time, so that it is safe to repeat.
-fn new_id(args: &CreateBackup) -> Result<PlainName, Failure> {
+fn new_id(args: &CreateBackup, uuid: &str) -> Result<PlainName, Failure> {
     let id = match args.change.chosen_request_id() {
-        Some(request_id) => Digest::of(format!("{}\n{request_id}", args.name))[..20].to_owned(),
+        Some(request_id) => Digest::of(format!("{}\n{uuid}\n{request_id}", args.name))[..20].to_owned(),
         None => {
             let now = jiff::Timestamp::now();
             let random = crate::random::uuid().simple().to_string();
@@ -205,6 +205,15 @@ impl Remote<'_> {
             ..Default::default()
         };
         request.into()
+    }
+
+    async fn uuid(&self) -> Result<String, Failure> {
+        let request = v1::GetBackupRequest {
+            name: self.args.name.to_string(),
+            id: String::new(),
+        };
+        let reply = connect::connect(self.globals).await?.get_backup(request).await?;
+        Ok(reply.into_inner().uuid)
     }
 
     /// `None` if the agent does not hold that backup.

@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use hostler_core::backup::Manifest;
+use hostler_core::names::PlainName;
 use serde::Serialize;
 
 use super::folder::{Folder, Sharing, StoredBackup, cannot};
@@ -66,24 +68,49 @@ pub fn run(dir: &Path, keep: usize, dry_run: bool, globals: &Globals) -> Result<
     )
 }
 
-/// Those that stay and those that go, the newest first.
-///
-/// Workspaces of one name on two hosts are told apart by their UUIDs. A backup that lacks a file does not count, so
-/// that it cannot push out the last one that is whole.
+/// Those that stay and those that go, the newest first. Workspaces of one name on two hosts are told apart by their
+/// UUIDs.
 fn divide(folder: &Folder, backups: Vec<StoredBackup>, keep: usize) -> (Vec<StoredBackup>, Vec<StoredBackup>) {
-    let mut counts = BTreeMap::new();
-    let mut counted_ids = BTreeSet::new();
+    let mut workspaces: BTreeMap<_, Kept> = BTreeMap::new();
     backups.into_iter().rev().partition(|StoredBackup { manifest, .. }| {
-        let newer = counts
+        let kept = workspaces
             .entry((manifest.workspace.clone(), manifest.uuid.clone()))
-            .or_insert(0);
-        let stays = *newer < keep || counted_ids.contains(&manifest.id);
-        let is_whole = || manifest.files().all(|file| folder.check_length(file).is_ok());
-        if stays && is_whole() && counted_ids.insert(manifest.id.clone()) {
-            *newer += 1;
+            .or_default();
+        let stays = kept.ids.len() < keep || kept.ids.contains(&manifest.id) || kept.lacks_a_disk_of(manifest);
+        // A backup that lacks a file does not count, so that it cannot push out the last one that is whole.
+        if stays && manifest.files().all(|file| folder.check_length(file).is_ok()) {
+            kept.add(manifest);
         }
         stays
     })
+}
+
+/// The whole backups of one workspace that stay.
+#[derive(Default)]
+struct Kept {
+    ids: BTreeSet<PlainName>,
+    /// The serials of the disks that the newest of them does not cover, and that no other has.
+    uncovered: BTreeSet<String>,
+}
+
+impl Kept {
+    /// Each backup is older than the one before.
+    fn add(&mut self, manifest: &Manifest) {
+        if self.ids.is_empty() {
+            self.uncovered = manifest.not_covered.iter().map(ToString::to_string).collect();
+        }
+        self.ids.insert(manifest.id.clone());
+        for disk in &manifest.disks {
+            self.uncovered.remove(&*disk.spec.serial);
+        }
+    }
+
+    fn lacks_a_disk_of(&self, manifest: &Manifest) -> bool {
+        manifest
+            .disks
+            .iter()
+            .any(|disk| self.uncovered.contains(&*disk.spec.serial))
+    }
 }
 
 fn print(report: &Report, globals: &Globals) -> Result<(), Failure> {

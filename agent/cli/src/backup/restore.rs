@@ -1,13 +1,13 @@
 //! `hostler backup restore`. A dry run comes first, so that nothing is uploaded for a restore that would be refused.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hostler_api::v1;
 use hostler_core::backup::Manifest;
 use hostler_core::effect::EffectKind;
 use hostler_core::names::Digest;
 
-use super::folder::{Contents, Folder, Sharing};
+use super::folder::{Contents, Folder, Sharing, StoredBackup};
 use crate::args::{ChangeFlags, Globals, RestoreBackup};
 use crate::failure::{Exit, Failure};
 use crate::input::spec;
@@ -64,20 +64,28 @@ fn choose<'a>(contents: &'a Contents, args: &RestoreBackup) -> Result<&'a Manife
         )));
     }
 
-    let newest_first = || contents.backups.iter().rev().map(|backup| &backup.manifest);
-    if let Some(own) = newest_first().find(|manifest| manifest.workspace == args.name) {
-        return Ok(own);
+    // The backups are in order, so each workspace ends up with its newest.
+    let mut newest = BTreeMap::new();
+    for StoredBackup { manifest, .. } in &contents.backups {
+        newest.insert((&manifest.workspace, &manifest.uuid), manifest);
     }
-    let workspaces: BTreeSet<&str> = newest_first().map(|manifest| &*manifest.workspace).collect();
+    let mut candidates: Vec<&Manifest> = newest.into_values().collect();
+    if candidates.iter().any(|manifest| manifest.workspace == args.name) {
+        candidates.retain(|manifest| manifest.workspace == args.name);
+    }
     let dir = args.dir.display();
-    match newest_first().next() {
-        Some(newest) if workspaces.len() == 1 => Ok(newest),
-        Some(_) => Err(Failure::usage(format!(
-            "{dir} has backups of `{}`, and none of `{}`; choose one with --backup",
-            Vec::from_iter(workspaces).join("`, `"),
-            args.name
-        ))),
-        None => Err(Failure::new(Exit::NotFound, format!("{dir} has no backup"))),
+    match candidates[..] {
+        [only] => Ok(only),
+        [] => Err(Failure::new(Exit::NotFound, format!("{dir} has no backup"))),
+        _ => {
+            let words =
+                |manifest: &&Manifest| format!("{} of `{}` ({})", manifest.id, manifest.workspace, manifest.uuid);
+            let listed: Vec<String> = candidates.iter().map(words).collect();
+            Err(Failure::usage(format!(
+                "{dir} has backups of several workspaces, of which the newest are {}; choose one with --backup",
+                listed.join(", ")
+            )))
+        }
     }
 }
 

@@ -28,10 +28,10 @@ pub struct Attempt {
 }
 
 impl Staging {
-    pub fn open(folder: &Folder, workspace: &Name) -> Result<Self, Failure> {
+    pub fn open(folder: &Folder, workspace: &Name, uuid: &str) -> Result<Self, Failure> {
         let parent = folder.path().join("partial");
-        // A workspace's name may be one that no folder can have.
-        let path = parent.join(Digest::of(&**workspace).short());
+        // A workspace's name may be one that no folder can have, and another host may have a workspace of that name.
+        let path = parent.join(Digest::of(format!("{workspace}\n{uuid}")).short());
         for folder in [&parent, &path] {
             folder::make_private(folder).map_err(cannot("make", folder))?;
         }

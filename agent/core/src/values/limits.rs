@@ -20,8 +20,12 @@ pub const DISK_SIZE: Size = Size(1 << 51);
 pub const DISKS: usize = 64;
 /// Of one workspace.
 pub const SNAPSHOTS: usize = 256;
+/// A workspace that is at that limit can still be restored and backed up, which each add a snapshot.
+pub const SNAPSHOTS_TO_RECOVER: usize = 2 * SNAPSHOTS;
 /// Of one disk's chain. Reads slow down with each, and libvirt stops at 200.
 pub const LAYERS: usize = 64;
+/// A chain that is at that limit can still be backed up.
+pub const LAYERS_IN_BACKUP: usize = 2 * LAYERS;
 /// NICs, CD drives and shares, each.
 pub const DEVICES: usize = 16;
 /// Request ids and rebuild keys.

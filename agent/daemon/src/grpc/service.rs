@@ -149,6 +149,15 @@ impl Service {
         Ok((self.screened(permit.caller(), contents)?, permit))
     }
 
+    async fn uuid_to_back_up(&self, connection: &Extensions, name: &str) -> Result<String, Status> {
+        let name = parse_name(name)?;
+        let permission = Permission::Change(Verb::BackupCreate);
+        let permit = self.callers.permit(connection, permission, Some(&name)).await?;
+        let workspace = self.agent.views().workspace(name, permit.caller()).await;
+        let (record, _) = self.screened(permit.caller(), workspace)?;
+        Ok(record.uuid)
+    }
+
     fn plugins(&self, caller: &Caller) -> Vec<v1::Plugin> {
         let screen = self.agent.screen(caller);
         let plugins = self.plugins.current().plugins().into_iter();
@@ -372,9 +381,15 @@ impl WorkspaceService for Service {
 
     async fn get_backup(&self, request: Request<v1::GetBackupRequest>) -> Reply<v1::GetBackupResponse> {
         let v1::GetBackupRequest { name, id } = request.get_ref();
-        let (contents, _) = self.backup(request.extensions(), name, id).await?;
-        let manifest_json = contents.manifest.to_json();
-        Ok(Response::new(v1::GetBackupResponse { manifest_json }))
+        let mut response = v1::GetBackupResponse::default();
+        if id.is_empty() {
+            response.uuid = self.uuid_to_back_up(request.extensions(), name).await?;
+        } else {
+            let (contents, _) = self.backup(request.extensions(), name, id).await?;
+            response.manifest_json = contents.manifest.to_json();
+            response.uuid = contents.manifest.uuid;
+        }
+        Ok(Response::new(response))
     }
 
     async fn read_backup(&self, request: Request<v1::ReadBackupRequest>) -> Reply<Self::ReadBackupStream> {

@@ -53,6 +53,8 @@ pub struct Agent {
     states: States,
     rules: Rules,
     state_dir: HostPath,
+    host: Arc<dyn Host>,
+    registry: Registry,
     tasks: Tasks,
 }
 
@@ -173,7 +175,7 @@ impl Agent {
             host: host.clone(),
             journal: journal.clone(),
             descriptions: descriptions.clone(),
-            registry,
+            registry: registry.clone(),
             scheduler: scheduler.clone(),
             runner,
             finisher,
@@ -188,7 +190,7 @@ impl Agent {
             scheduler,
             descriptions,
         ));
-        tasks.spawn(warm_up_inventory(host, journal));
+        tasks.spawn(warm_up_inventory(host.clone(), journal));
         Ok(Self {
             intake,
             drainer,
@@ -197,6 +199,8 @@ impl Agent {
             states,
             rules,
             state_dir,
+            host,
+            registry,
             tasks,
         })
     }
@@ -231,6 +235,15 @@ impl Agent {
     /// Stops every operation wherever it is. The next agent on this journal takes them up.
     pub async fn halt(&self) {
         self.tasks.halt().await;
+    }
+
+    /// For after [`Agent::halt`]: no guest is to stay frozen for as long as the agent is away.
+    pub async fn thaw_guests(&self) {
+        for name in self.registry.possibly_frozen() {
+            if let Err(error) = self.host.thaw(&name).await {
+                tracing::error!(workspace = %name, "it may stay frozen until the agent is back: {error}");
+            }
+        }
     }
 }
 

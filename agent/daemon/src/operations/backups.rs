@@ -10,7 +10,8 @@ use hostler_core::portable;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Record, Shelf};
 use hostler_core::snapshot::Snapshot;
-use hostler_core::spec::Format;
+use hostler_core::spec::{DiskSpec, Format};
+use hostler_core::units::Size;
 
 use crate::errors::with_causes;
 use crate::host::{Host, OpenFile, View};
@@ -52,11 +53,17 @@ pub async fn open(
     let mut disks = Vec::new();
     for disk in held.disks.iter().filter(|disk| *disk.spec.serial != *Serial::ROOT) {
         disks.push(BackupDisk {
-            spec: disk.spec.clone(),
+            spec: DiskSpec {
+                size: disk.spec.size.max(opener.size_of(&disk.layer)),
+                ..disk.spec.clone()
+            },
             attached: disk.attached,
             layers: opener.chain(&disk.layer).await?.layers,
         });
     }
+    let mut spec = portable::spec_of(record, held, definition);
+    let root_size = root_layer(held).and_then(|top| opener.size_of(top));
+    spec.root_size = spec.root_size.and(spec.root_size.max(root_size));
     let manifest = Manifest {
         format: backup::FORMAT,
         id: id.clone(),
@@ -64,7 +71,7 @@ pub async fn open(
         created: held.created,
         consistency: held.consistency,
         uuid: record.uuid.clone(),
-        spec: portable::spec_of(record, held, definition),
+        spec,
         root: opener.root(held).await?,
         disks,
         nvram: opener.nvram(held).await?,
@@ -76,6 +83,12 @@ pub async fn open(
     };
     let files = opener.files;
     Ok(BackupContents { manifest, files })
+}
+
+/// The top of the root, or the copy of an adopted domain's own root.
+fn root_layer(held: &Snapshot) -> Option<&HostPath> {
+    let own_root = held.disk(Serial::ROOT).map(|copy| &copy.layer);
+    held.root.as_ref().map(|root| &root.path).or(own_root)
 }
 
 struct Opener<'a> {
@@ -92,6 +105,11 @@ struct Chain {
 }
 
 impl Opener<'_> {
+    /// Another tool may have grown a disk, and a restore refuses one that is larger than the manifest says.
+    fn size_of(&self, layer: &HostPath) -> Option<Size> {
+        self.seen.get(layer)?.size()
+    }
+
     async fn open(&mut self, path: &HostPath, view: View) -> Result<BackupFile, Problem> {
         let file = self.host.open_file(path, view).await?;
         let (version, file) = blocking(move || (file.version(), file)).await;
@@ -134,8 +152,7 @@ impl Opener<'_> {
     }
 
     async fn root(&mut self, held: &Snapshot) -> Result<BackupRoot, Problem> {
-        let own_root = held.disk(Serial::ROOT).map(|copy| &copy.layer);
-        let Some(top) = held.root.as_ref().map(|root| &root.path).or(own_root) else {
+        let Some(top) = root_layer(held) else {
             return Err(Problem::new(Reason::Internal, "the backup has no root"));
         };
         let Chain { base, layers } = self.chain(top).await?;
@@ -154,9 +171,9 @@ impl Opener<'_> {
         let Some(copy) = &held.nvram else {
             return Ok(None);
         };
-        let seen = self.seen.get(copy).and_then(|file| file.looks_like.as_ref());
+        let format = self.seen.get(copy).and_then(File::format_as_nvram);
         Ok(Some(TypedFile {
-            format: seen.and_then(|format| format.parse().ok()).unwrap_or(Format::Raw),
+            format: format.unwrap_or(Format::Raw),
             file: self.open(copy, View::AsItIs).await?,
         }))
     }

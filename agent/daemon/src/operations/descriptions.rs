@@ -76,11 +76,18 @@ impl Descriptions {
         let is_ahead = self.is_ahead(&described, recorded_name, workspace.domain.as_ref());
         match description::check(described.record, &folder, workspace) {
             Err(mismatch) => ignored(&mismatch),
+            Ok(record) if !record.is_current() && self.has_lost_all_files(&record).await => Description::Absent,
             Ok(record) if is_ahead => Description::Ahead(Box::new(record)),
             Ok(record) => Description::Known {
                 root: record.root.map(|root| root.path),
             },
         }
+    }
+
+    /// Somebody has removed the kept data by hand, or with a workspace that had its own files in another folder.
+    async fn has_lost_all_files(&self, record: &Record) -> bool {
+        let files = self.host.list_folder(&record.folder).await;
+        files.is_ok_and(|files| !files.iter().any(|file| record.holds(file)))
     }
 
     /// Whether the description is later than the database's record of that name, or the database has none.
@@ -114,14 +121,11 @@ impl Descriptions {
         let Some((record, revision)) = self.journal.record_with_revision(name) else {
             return Ok(());
         };
-        let text = match record.origin {
-            Origin::Managed => Some(journal::description::encode(
-                &description::without_secrets(&record),
-                revision,
-            )),
-            Origin::Retired | Origin::Released => None,
-            Origin::Adopted => return Ok(()),
-        };
+        if record.origin == Origin::Adopted {
+            return Ok(());
+        }
+        let is_described = record.origin == Origin::Managed || description::is_of_kept_data(&record);
+        let text = is_described.then(|| journal::description::encode(&description::without_secrets(&record), revision));
         self.host.write_description(&record.folder, text).await
     }
 
@@ -169,6 +173,22 @@ impl Descriptions {
         Ok(both.is_some_and(|(domain, root)| domain.persistent.refers_to(&root.path)))
     }
 
+    /// No domain leads to the folder of a deleted workspace, so this looks into each that the state folder has.
+    async fn images_of_kept_snapshots(&self) -> Result<BTreeSet<Digest>, HostError> {
+        let records = self.journal.records();
+        let mut folders = BTreeSet::from_iter(records.iter().map(|record| record.folder.clone()));
+        folders.extend(self.host.list_folder(&self.host.config().workspaces_folder()).await?);
+        let mut images = BTreeSet::new();
+        for folder in folders {
+            if let Reading::Described(described) = self.read(&folder).await?
+                && description::is_of_kept_data(&described.record)
+            {
+                images.extend(described.record.images().cloned());
+            }
+        }
+        Ok(images)
+    }
+
     /// The images that any domain's description names. The database may not know all of those roots. It fails if a
     /// domain that the database does not know as managed may have a description that cannot be had.
     pub async fn images(&self, inventory: &Inventory) -> Result<BTreeSet<Digest>, HostError> {
@@ -180,7 +200,7 @@ impl Descriptions {
                 folders.entry(folder).or_default().push(claim);
             }
         }
-        let mut images = BTreeSet::new();
+        let mut images = self.images_of_kept_snapshots().await?;
         for (folder, claims) in folders {
             let owner = &claims[0].owner;
             let mut records = claims.iter().filter_map(|claim| self.journal.record(&claim.owner));

@@ -25,7 +25,7 @@ pub struct Handle {
     cancelled: CancellationToken,
     overtaken: CancellationToken,
     makes_way: CancellationToken,
-    instant: Mutex<Instant>,
+    filesystems: Mutex<Filesystems>,
     forced_stops: Mutex<BTreeMap<Name, ForcedStop>>,
     pins: Mutex<Arc<Pins>>,
 }
@@ -39,7 +39,7 @@ pub struct ForcedStop {
 
 /// What is known of the guest's filesystems at the instant that the operation captures.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Instant {
+pub enum Filesystems {
     Unknown,
     /// They have been frozen, and the thaw is yet to show that they stayed so.
     Frozen,
@@ -56,7 +56,7 @@ impl Handle {
             cancelled: CancellationToken::new(),
             overtaken: CancellationToken::new(),
             makes_way: CancellationToken::new(),
-            instant: Mutex::new(Instant::Unknown),
+            filesystems: Mutex::new(Filesystems::Unknown),
             forced_stops: Mutex::default(),
             pins: Mutex::default(),
         })
@@ -194,12 +194,12 @@ impl Handle {
         self.makes_way.cancelled().await;
     }
 
-    pub(super) fn instant(&self) -> Instant {
-        *lock(&self.instant)
+    pub(super) fn filesystems(&self) -> Filesystems {
+        *lock(&self.filesystems)
     }
 
-    pub(super) fn note_instant(&self, instant: Instant) {
-        *lock(&self.instant) = instant;
+    pub(super) fn note_filesystems(&self, filesystems: Filesystems) {
+        *lock(&self.filesystems) = filesystems;
     }
 
     pub(super) fn pins(&self) -> Arc<Pins> {

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use hostler_core::names::{Digest, Name};
+use hostler_core::operation::StepStatus;
+use hostler_core::plan::StepKind;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Record;
 
@@ -114,6 +116,22 @@ impl Registry {
         let handles = lock(&self.handles);
         let earlier = handles.live.iter().take_while(|live| live.id() != handle.id());
         earlier.filter(|live| live.concerns(name)).cloned().collect()
+    }
+
+    /// The workspaces for which an operation has begun a freeze, and has not finished a thaw.
+    pub fn possibly_frozen(&self) -> Vec<Name> {
+        let mut names = Vec::new();
+        for live in &lock(&self.handles).live {
+            let steps = live.current().steps;
+            let has_thawed = steps
+                .iter()
+                .any(|step| step.kind == StepKind::Thaw && step.status == StepStatus::Done);
+            let freeze = steps
+                .into_iter()
+                .find(|step| step.kind == StepKind::Freeze && step.status != StepStatus::Planned);
+            names.extend(freeze.filter(|_| !has_thawed).and_then(|step| step.workspace));
+        }
+        names
     }
 
     /// The records that running operations will commit.

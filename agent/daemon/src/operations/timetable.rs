@@ -63,18 +63,18 @@ pub struct Timetable {
 impl Timetable {
     /// Keeps the timetable for as long as it is polled. `touched` tells of each workspace that may have changed.
     pub async fn run(self, mut touched: Receiver<Name>) {
-        // A chore whose time has not changed keeps its turn, which a try that was made has put off.
-        let mut turns: HashMap<(Name, Chore, i64), Instant> = HashMap::new();
+        // When each chore is next tried. A failed chore is still due, so its entry is what delays the retry.
+        let mut tries: HashMap<(Name, Chore, i64), Instant> = HashMap::new();
         loop {
-            let mut earlier = std::mem::take(&mut turns);
+            let mut earlier = std::mem::take(&mut tries);
             for record in self.journal.records().iter().filter(|record| record.is_current()) {
                 for due in chores(record, self.journal.power(&record.name)) {
                     let key = (record.name.clone(), due.chore.clone(), due.at);
-                    let turn = earlier.remove(&key).unwrap_or_else(|| instant_of(due.at));
-                    turns.insert(key, self.begin_if_due(&record.name, due, turn));
+                    let next_try = earlier.remove(&key).unwrap_or_else(|| instant_of(due.at));
+                    tries.insert(key, self.begin_if_due(&record.name, due, next_try));
                 }
             }
-            let next = turns.values().min().copied();
+            let next = tries.values().min().copied();
             tokio::select! {
                 name = touched.recv() => if name == Err(RecvError::Closed) { return },
                 () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
@@ -82,10 +82,10 @@ impl Timetable {
         }
     }
 
-    /// Gives the chore's next turn.
-    fn begin_if_due(&self, name: &Name, due: Due, turn: Instant) -> Instant {
-        if turn > Instant::now() {
-            return turn;
+    /// Gives the time of the next try.
+    fn begin_if_due(&self, name: &Name, due: Due, next_try: Instant) -> Instant {
+        if next_try > Instant::now() {
+            return next_try;
         }
         if due.chore != Chore::Thaw && self.registry.running_on(name).is_some() {
             return Instant::now() + SHORT_RETRY.min(due.retry);
@@ -166,7 +166,8 @@ fn chores(record: &Record, power: Option<PowerRecord>) -> Vec<Due> {
     chores
 }
 
-/// A hibernated guest gets none. One that is off gets one, so that copies of one state do not push the others out.
+/// A hibernated guest gets no snapshot. A guest that has stopped gets one more, and then none until it has run again:
+/// snapshots of one unchanged state would push the older ones out.
 fn next_snapshot(record: &Record, power: Option<PowerRecord>) -> Option<Due> {
     let every = record.spec.snapshots.as_ref()?.every?.0;
     let scheduled = record

@@ -71,7 +71,9 @@ async fn assert_at_most_the_kept_disk_is_left(rig: &Rig) {
     if rig.host.files().below("/state/workspaces").is_empty() {
         return;
     }
-    assert_eq!(rig.host.files().below("/state/workspaces/dev").len(), 1);
+    let mut files = rig.host.files().below("/state/workspaces/dev");
+    files.retain(|file| file.file_name() != hostlerd::host::DESCRIPTION_FILE);
+    assert_eq!(files.len(), 1);
     let not_found = rig
         .agent()
         .views()

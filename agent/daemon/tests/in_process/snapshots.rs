@@ -53,6 +53,7 @@ async fn a_restore_keeps_what_it_replaces_and_later_snapshots_so_it_can_be_taken
 
     let restored = rig.must(restore("dev", "first")).await;
     assert_eq!(restored.disruption, Some(Disruption::Reimage));
+    assert_shows(&restored, "now restore-disk home: 1MiB -> 1MiB");
     assert!(
         restored
             .effects
@@ -328,7 +329,7 @@ async fn scheduled_snapshots_keep_their_number_and_a_guest_that_is_off_gets_only
 
     rig.must(stop("dev")).await;
     pass(10 * 3600).await;
-    assert!(taken().await <= 12);
+    assert_eq!(taken().await, 12);
     assert_sound(&rig, "dev").await;
 }
 
@@ -347,7 +348,7 @@ async fn a_stop_does_not_wait_for_a_merge_and_the_next_snapshot_makes_up_for_it(
     hang.release();
     rig.must(snapshot("dev", "second")).await;
     rig.must(remove_snapshot("dev", "second")).await;
-    assert_eq!(rig.record("dev").layers.stack, []);
+    assert_eq!(rig.record("dev").layers.overlays, []);
     assert_eq!(disks(&rig, "dev"), ["healthy+one+two", "+one+two"]);
 }
 
@@ -362,6 +363,8 @@ async fn a_chain_stops_at_its_limit_and_a_stopped_workspace_can_be_cloned_withou
         Status::Refused,
         "64 layers, which is the limit",
     );
+    rig.must(begin_backup("dev", "b", false)).await;
+    rig.must(finish_backup("dev", "b", true)).await;
 
     rig.must(stop("dev")).await;
     rig.must(clone("dev", "twin", None)).await;
@@ -411,7 +414,7 @@ async fn a_clone_has_an_identity_of_its_own_and_no_external_disk_and_outlives_it
 async fn a_published_image_has_the_root_and_needs_nothing_of_its_source() {
     let rig = rig_with(json!({})).await;
     rig.must(publish("dev", "golden")).await;
-    assert_eq!(rig.record("dev").layers.stack, []);
+    assert_eq!(rig.record("dev").layers.overlays, []);
     write(&rig, "+two");
     rig.must(delete("dev", Disposal::Delete)).await;
     rig.create("next", "golden", json!({})).await;
@@ -458,4 +461,42 @@ async fn a_file_that_no_record_knows_keeps_the_layer_that_it_is_built_on() {
     rig.must(remove_snapshot("dev", "first")).await;
     rig.must(delete("dev", Disposal::Delete)).await;
     assert_eq!(rig.host.files().read_disk(&stranger), "+one");
+}
+
+#[tokio::test(start_paused = true)]
+async fn kept_disks_and_snapshots_outlast_an_older_database_and_a_lost_one() {
+    let mut rig = rig_with(json!({})).await;
+    let older = back_up_database(&rig);
+    rig.must(snapshot("dev", "first")).await;
+    write(&rig, "+two");
+    rig.must(delete("dev", Disposal::Keep)).await;
+    let create = start_with(
+        "dev",
+        json!({ "image": HEALTHY, "disks": [{ "serial": "home", "size": "1MiB" }] }),
+    );
+
+    rig.kill().await;
+    restore_database(&rig, &older);
+    rig.launch().await;
+    for request in [create.clone(), delete("dev", Disposal::Delete)] {
+        assert_ended(&rig.run(request).await, Status::Refused, "`hostler adopt dev`");
+    }
+    lose_database(&mut rig).await;
+    assert_ended(&rig.run(create.clone()).await, Status::Refused, "`hostler adopt dev`");
+    rig.must(prune_all()).await;
+
+    rig.must(adopt("dev")).await;
+    rig.must(create).await;
+    assert_eq!(rig.read("dev", "home"), "+one+two");
+    rig.must(restore("dev", "first")).await;
+    assert_eq!(disks(&rig, "dev"), ["healthy+one", "+one"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_schedule_never_pushes_out_the_snapshot_from_before_a_rebuild() {
+    let rig = rig_with(json!({ "snapshots": { "before_rebuild": true, "every": "1h", "keep": 1 } })).await;
+    pass(60).await;
+    rig.must(rebuild("dev")).await;
+    pass(3 * 3600).await;
+    assert_eq!(occasions(&rig), [Occasion::Rebuild, Occasion::Schedule]);
 }

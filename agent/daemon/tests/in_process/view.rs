@@ -38,6 +38,9 @@ impl View {
         let mut files = rig.host.files().below("/state/workspaces");
         files.extend(rig.host.files().below("/state/isos"));
         files.retain(|path| rig.host.files().get(path).unwrap().role() != Role::ConsoleLog);
+        // A failure can leave a chain longer, until the next merge.
+        let records = rig.journal().records();
+        files.retain(|path| !records.iter().any(|record| record.is_sealed(path)));
         files.sort_by_key(|path| without_random_parts(path));
         state.push(format!("{files:?}"));
         let images = rig.host.files().below("/state/images");

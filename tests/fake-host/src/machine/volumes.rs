@@ -58,7 +58,9 @@ pub fn apply(
         }
         FileAction::CreateOverlay(layer) => layers::create_overlay(files, layer),
         FileAction::LinkLayer { path, from } => files.link_to(path, from),
-        FileAction::ImportLayer { path, upload, backing } => layers::import(files, store, path, upload, backing),
+        FileAction::ImportLayer {
+            path, upload, backing, ..
+        } => layers::import(files, store, path, upload, backing),
         FileAction::CopyFile { path, from } => files.write(path, files.open(from)?.clone().in_role(Role::Copy)),
         FileAction::CopyDisk(copy) => layers::copy_disk(files, copy),
         FileAction::PrepareCopy(copy) => {

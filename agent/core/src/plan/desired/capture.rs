@@ -13,6 +13,7 @@ use crate::portable;
 use crate::problem::Problem;
 use crate::record::{Record, Root};
 use crate::remedy::CommandLine;
+use crate::request::Verb;
 use crate::snapshot::{Consistency, Occasion, Snapshot, SnapshotDisk};
 
 /// The files in which a guest's firmware keeps its state. Each is `None` if the guest has no such thing.
@@ -113,7 +114,7 @@ pub fn add_overlay(
         path: base.sibling(&Record::layer_name(serial, inputs.layer_suffix())),
         base: base.clone(),
     };
-    desired.record.layers.stack.push(layer.clone());
+    desired.record.layers.overlays.push(layer.clone());
     let file = NewFile::Overlay {
         layer: layer.clone(),
         size: desired.size_of(inputs, base),
@@ -134,7 +135,11 @@ fn unchanged_base(inputs: Inputs, record: &Record, top: &HostPath) -> Option<Hos
 fn check_depth(inputs: Inputs, record: &Record, serial: &str, top: &HostPath) -> Result<(), Problem> {
     let chain: Vec<&HostPath> = record.layers.chain(top).collect();
     let merges = Merge::candidates(record, &inputs.workspace.files);
-    if chain.len() < limits::LAYERS || merges.iter().any(|merge| chain.contains(&&merge.base)) {
+    let limit = match inputs.request().verb() {
+        Verb::BackupCreate => limits::LAYERS_IN_BACKUP,
+        _ => limits::LAYERS,
+    };
+    if chain.len() < limit || merges.iter().any(|merge| chain.contains(&&merge.base)) {
         return Ok(());
     }
     let list = CommandLine::hostler("snapshot ls", inputs.name(), &[]);
@@ -198,6 +203,10 @@ pub fn keep(inputs: Inputs, mut desired: Desired, mut snapshot: Snapshot) -> Res
     snapshot.nvram = present.nvram.map(|from| copy(from, format!("nvram-{suffix}.fd")));
     snapshot.tpm = present.tpm.map(|from| copy(from, format!("tpm-{suffix}.state")));
     desired.record.snapshots.push(snapshot);
-    limits::count("snapshots", desired.record.snapshots.len(), limits::SNAPSHOTS)?;
+    limits::count(
+        "snapshots",
+        desired.record.snapshots.len(),
+        limits::SNAPSHOTS_TO_RECOVER,
+    )?;
     Ok(desired)
 }

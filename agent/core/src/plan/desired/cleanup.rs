@@ -158,7 +158,8 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
         format!("the snapshot `{name}` is kept, and returns when the workspace's name is used again")
     };
     // Going by the record, not by the files: a delete that failed may have removed them and left the folder.
-    let had_files = old.disposable_files().chain(&old.garbage).next().is_some();
+    let recorded = inputs.workspace.record.as_ref().unwrap_or(old);
+    let had_files = recorded.disposable_files().chain(&recorded.garbage).next().is_some();
     Cleanup {
         changes: Vec::from_iter(
             (inputs.workspace.record.as_ref() != Some(&left)).then(|| retire(&left, Origin::Retired)),

@@ -1,13 +1,14 @@
 //! Which of a workspace's disks are chains that a snapshot can hold, and which are not.
 
 use super::state::Desired;
-use super::{disks, root, take_in};
+use super::{disks, root};
 use crate::domain::Drive;
 use crate::names::{HostPath, Serial};
 use crate::plan::context::Inputs;
 use crate::problem::{Problem, SubjectKind};
 use crate::record::{Disk, Root};
 use crate::remedy::CommandLine;
+use crate::roles;
 use crate::spec::Format;
 
 pub struct Coverage {
@@ -84,7 +85,7 @@ impl Coverage {
 
 fn check_top(inputs: Inputs, desired: &Desired, serial: &str, top: &HostPath) -> Result<(), Problem> {
     let definitions = inputs.workspace.domain.iter().flat_map(|domain| domain.definitions());
-    let mut drives = definitions.filter_map(|definition| take_in::drive_of(&desired.record, definition, serial));
+    let mut drives = definitions.filter_map(|definition| roles::drive_of(&desired.record, definition, serial));
     if let Some(drive) = drives.find(|drive| !drive.holds(Some(top))) {
         let get = CommandLine::hostler("get", inputs.name(), &[]);
         return Err(Problem::wrong_state(format!(
@@ -120,7 +121,7 @@ fn why_outside(disk: &Disk) -> Option<&'static str> {
 fn outside(inputs: Inputs, desired: &Desired) -> Vec<Outside> {
     let record = &desired.record;
     let definition = inputs.live().unwrap_or(desired.persistent());
-    let root = take_in::drive_of(record, definition, Serial::ROOT);
+    let root = roles::drive_of(record, definition, Serial::ROOT);
     let mut found = Vec::new();
     for drive in definition.disks().filter(|drive| drive.has_source) {
         let serial = drive.serial.as_ref().unwrap_or(&drive.target);

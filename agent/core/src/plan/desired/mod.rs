@@ -14,6 +14,7 @@ pub mod isos;
 pub mod media;
 pub mod offspring;
 pub mod open;
+pub mod original;
 pub mod platform;
 pub mod rebuilding;
 mod rewrite;

@@ -31,7 +31,7 @@ pub fn with_defaults(inputs: Inputs, mut spec: Spec) -> Result<Spec, Problem> {
 
 /// Gives the workspace a new definition, which has none of its settings and drives yet.
 pub fn define(inputs: Inputs, desired: Desired) -> Result<Desired, Problem> {
-    let variables = format_of_nvram(inputs, &desired.record.nvram());
+    let variables = inputs.file(&desired.record.nvram()).format_as_nvram();
     define_for(inputs, desired, variables)
 }
 
@@ -121,14 +121,4 @@ fn no_firmware(machine: Machine, secure_boot: bool) -> Problem {
     Problem::wrong_state(format!(
         "this host has no UEFI firmware without Secure Boot for the machine `{machine}`; see `hostlerd check`"
     ))
-}
-
-/// The format that libvirt chose for the UEFI variables at `path`. `None` if there are none.
-pub fn format_of_nvram(inputs: Inputs, path: &HostPath) -> Option<Format> {
-    let file = inputs.file(path);
-    let seen = file.looks_like.as_deref()?;
-    // A guest can write any header into a raw file, so one that leads to another file is not believed.
-    let stands_alone = file.chain.is_empty() && file.facts.problem.is_none();
-    let believed = seen.parse().ok().filter(|_| stands_alone);
-    Some(believed.unwrap_or(Format::Raw))
 }

@@ -3,6 +3,7 @@
 use super::capture;
 use super::coverage::Coverage;
 use super::state::Desired;
+use crate::limits;
 use crate::names::PlainName;
 use crate::plan::context::Inputs;
 use crate::problem::{Problem, Reason, SubjectKind};
@@ -65,22 +66,20 @@ pub fn take(inputs: Inputs, desired: Desired, name: PlainName, occasion: Occasio
     let is_automatic = snapshot.is_automatic();
     let mut desired = capture::keep(inputs, desired, snapshot)?;
     if is_automatic {
-        drop_oldest_automatic(&mut desired.record);
+        drop_oldest(&mut desired.record, occasion);
     }
+    limits::count("snapshots", desired.record.snapshots.len(), limits::SNAPSHOTS)?;
     desired.merges = true;
     Ok(desired)
 }
 
-fn drop_oldest_automatic(record: &mut Record) {
+/// Each occasion is counted by itself, so that the schedule cannot push out the snapshot from before a rebuild.
+fn drop_oldest(record: &mut Record, occasion: Occasion) {
     let kept = record.spec.snapshots.clone().unwrap_or_default().kept();
-    let mut surplus = record
-        .snapshots
-        .iter()
-        .filter(|it| it.is_automatic())
-        .count()
-        .saturating_sub(kept);
+    let count = record.snapshots.iter().filter(|it| it.occasion == occasion).count();
+    let mut surplus = count.saturating_sub(kept);
     record.snapshots.retain(|snapshot| {
-        let goes = snapshot.is_automatic() && surplus > 0;
+        let goes = snapshot.occasion == occasion && surplus > 0;
         surplus -= usize::from(goes);
         !goes
     });

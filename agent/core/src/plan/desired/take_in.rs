@@ -4,8 +4,8 @@
 //! holds all that the guest has written since.
 
 use super::state::{Desired, TakenIn};
-use crate::domain::{Definition, Domain, Drive};
-use crate::merge::Merge;
+use crate::domain::Domain;
+use crate::merge;
 use crate::names::{HostPath, Serial};
 use crate::plan::context::Inputs;
 use crate::record::Record;
@@ -18,7 +18,7 @@ pub fn reconcile(inputs: Inputs, domain: &Domain, mut desired: Desired) -> Desir
     if inputs.workspace.files.is_empty() {
         return desired;
     }
-    let mut record = with_merge_settled(desired.record.clone(), domain);
+    let mut record = merge::settled(desired.record.clone(), domain);
     let mut serials = Vec::new();
     // libvirt's own record of a snapshot would go on naming the files.
     if domain.snapshots == 0 {
@@ -36,17 +36,8 @@ pub fn reconcile(inputs: Inputs, domain: &Domain, mut desired: Desired) -> Desir
     desired
 }
 
-fn with_merge_settled(mut record: Record, domain: &Domain) -> Record {
-    match Merge::under_way(&record) {
-        Some(merge) if merge.has_moved(domain) => merge.recorded_in(record),
-        Some(_) | None => {
-            record.layers.merging = None;
-            record
-        }
-    }
-}
-
-/// The root and the attached disks that can be chains, each with its top.
+/// The root and the attached qcow2 disks that Hostler made, each with its top. A read-only one counts: it may have
+/// been writable when it got the overlay.
 fn tops(record: &Record) -> Vec<(String, HostPath)> {
     let root = record
         .root
@@ -59,13 +50,6 @@ fn tops(record: &Record) -> Vec<(String, HostPath)> {
         .collect()
 }
 
-pub fn drive_of<'a>(record: &Record, definition: &'a Definition, serial: &str) -> Option<&'a Drive> {
-    match serial {
-        Serial::ROOT => roles::root_drive(record, definition),
-        _ => roles::drive_with_serial(definition, serial),
-    }
-}
-
 /// The files on top of `top`, the uppermost first. `None` unless both definitions agree, and all lie beside it.
 fn overlays_on(
     inputs: Inputs,
@@ -74,12 +58,15 @@ fn overlays_on(
     serial: &str,
     top: &HostPath,
 ) -> Option<Vec<HostPath>> {
-    let drive = drive_of(record, &domain.persistent, serial)?;
+    let drive = roles::drive_of(record, &domain.persistent, serial)?;
     let file = inputs.file(drive.path.as_ref()?);
     if !file.is_built_on(top) || file.facts.problem.is_some() {
         return None;
     }
-    let in_guest = domain.live.as_ref().and_then(|live| drive_of(record, live, serial));
+    let in_guest = domain
+        .live
+        .as_ref()
+        .and_then(|live| roles::drive_of(record, live, serial));
     if in_guest.is_some_and(|other| other.path != drive.path) {
         return None;
     }

@@ -121,14 +121,18 @@ fn creation(inputs: Inputs, file: &NewFile) -> Step {
             step(format!("share the layer {}", from.file_name()), action).undone_by(Action::Remove(path.clone()))
         }
         NewFile::ImportedLayer {
-            path, upload, backing, ..
+            path,
+            upload,
+            backing,
+            size,
         } => {
             let action = FileAction::ImportLayer {
                 path: path.clone(),
                 upload: upload.clone(),
                 backing: backing.clone(),
+                largest: *size,
             };
-            step(format!("take in the layer {}", upload.short()), action).undone_by(Action::Remove(path.clone()))
+            step(format!("import the layer {}", upload.short()), action).undone_by(Action::Remove(path.clone()))
         }
     }
 }

@@ -92,7 +92,8 @@ fn seal(class: Disruption, desired: &Desired, capture: &Capture) -> Step {
 }
 
 fn seal_while_off(desired: &Desired, capture: &Capture) -> Result<Step, Problem> {
-    // This step changes the text of the drives, so it checks for the later edits that nobody else has.
+    // This step rewrites the drives, after which another tool's edit of them could no longer be noticed. So the guards
+    // of the plan's later edits are checked here.
     Ok(seal(Disruption::None, desired, capture)
         .guarded_by([Guard::Power { state: State::Off }])
         .guarded_by(guards::parts(&desired.definition)?))
@@ -158,8 +159,9 @@ pub fn publication(desired: &Desired) -> Option<Step> {
 /// The step looks at the files afresh. It is planned only if the record leaves it something to look at.
 pub fn merge(inputs: Inputs, desired: &Desired, cleanup: &Cleanup) -> Option<Step> {
     let step = |class| Step::new(class, "merge the layers that no snapshot needs", Action::MergeLayers);
-    let mut removed = inputs.old_record().into_iter().flat_map(|old| &old.snapshots);
-    let destroys = removed.any(|it| !it.holds_a_backup() && desired.record.snapshot(&it.name).is_none());
+    let mut old_snapshots = inputs.old_record().into_iter().flat_map(|old| &old.snapshots);
+    let destroys = old_snapshots.any(|it| !it.holds_a_backup() && desired.record.snapshot(&it.name).is_none());
+    // This is the step in which a removed snapshot loses its data, so it gives `snapshot rm` its class.
     if destroys && inputs.request().verb() == Verb::SnapshotRm {
         return Some(step(Disruption::Destroy));
     }

@@ -118,6 +118,8 @@ pub enum FileAction {
         path: HostPath,
         upload: Digest,
         backing: Backing,
+        /// The size that policy was shown. A layer that holds a larger disk is refused.
+        largest: Option<Size>,
     },
     CopyFile {
         path: HostPath,

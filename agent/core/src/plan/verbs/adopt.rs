@@ -52,7 +52,12 @@ pub fn take_back(inputs: Inputs, described: &Record) -> Result<Intent, Problem> 
 pub fn as_described(inputs: Inputs, described: &Record) -> Result<Desired, Problem> {
     let name = inputs.name();
     let record = description::taken_back(described, inputs.workspace.record.as_ref());
-    let mut notes = vec!["it is taken back as a managed workspace, as its folder describes it".to_owned()];
+    let outcome = if record.is_current() {
+        "it is taken back as a managed workspace, as its folder describes it"
+    } else {
+        "it has been deleted; the disks and snapshots that were kept return when its name is used again"
+    };
+    let mut notes = vec![outcome.to_owned()];
     let lost = description::lost_secrets(&record);
     if !lost.is_empty() {
         let lost = lost.join(" and ");

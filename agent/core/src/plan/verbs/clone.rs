@@ -4,18 +4,15 @@ use super::contract::{Needs, VerbPlanner};
 use crate::names::{HostPath, Name, PlainName};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
-use crate::plan::desired::capture::{self, StateFiles};
-use crate::plan::desired::coverage::Coverage;
 use crate::plan::desired::offspring::{self, Identity};
-use crate::plan::desired::{Desired, NewFile, open, platform, snapshots};
+use crate::plan::desired::original::{self, Part};
+use crate::plan::desired::{Desired, NewFile};
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::plan::step::StateSource;
 use crate::portable;
 use crate::problem::{Problem, Reason};
-use crate::record::Root;
-use crate::remedy::CommandLine;
 use crate::request::Disruption;
-use crate::snapshot::{Occasion, Snapshot};
+use crate::snapshot::Snapshot;
 
 pub struct CloneWorkspace<'a> {
     pub source: &'a Name,
@@ -41,68 +38,25 @@ impl VerbPlanner for CloneWorkspace<'_> {
             workspace: inputs.world().workspace(self.source).ok_or_else(unobserved)?,
             ..inputs
         };
-        let (of_source, instant) = instant_to_copy(source, self.snapshot, Part::AllDisks)?;
+        let (of_source, captured) = original::capture(source, self.snapshot, Part::AllDisks)?;
         if inputs.name() == self.source {
-            let of_source = of_source.exporting(instant.covered(), "a clone");
+            let of_source = of_source.exporting(captured.covered(), "a clone");
             return Ok(Intent::change(of_source, Power::Keep, Scope::Nothing));
         }
-        clone_of(inputs, source, &of_source, &instant)
+        clone_of(inputs, source, &of_source, &captured)
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Part {
-    AllDisks,
-    Root,
-}
-
-/// The named snapshot, or else the present, which is sealed for the purpose. It always has a root. No record keeps a
-/// snapshot of the present, and its `nvram` is the guest's own file.
-pub fn instant_to_copy(
-    inputs: Inputs,
-    snapshot: Option<&PlainName>,
-    part: Part,
-) -> Result<(Desired, Snapshot), Problem> {
-    let desired = open::existing(inputs)?;
-    if let Some(name) = snapshot {
-        let snapshot = snapshots::find_usable(inputs, &desired.record, name)?;
-        check_has_root(inputs, snapshot.root.as_ref())?;
-        return Ok((desired, snapshot));
-    }
-    capture::check_state(inputs)?;
-    let mut coverage = Coverage::of(inputs, &desired);
-    check_has_root(inputs, coverage.root.as_ref())?;
-    if part == Part::Root {
-        coverage.disks.clear();
-    }
-    let (mut desired, sealed) = capture::seal(inputs, desired, coverage)?;
-    desired.merges = true;
-    let mut present = capture::snapshot_of(inputs, &desired, &sealed, inputs.name().to_plain(), Occasion::Manual);
-    present.nvram = StateFiles::present(inputs, &desired)?.nvram;
-    Ok((desired, present))
-}
-
-fn check_has_root(inputs: Inputs, root: Option<&Root>) -> Result<(), Problem> {
-    if root.is_some() {
-        return Ok(());
-    }
-    let name = inputs.name();
-    let backup = CommandLine::hostler("backup create", name, &["DIR", "--external"]);
-    Err(Problem::wrong_state(format!(
-        "the root of `{name}` is the domain's own, which Hostler never seals; {backup} copies it"
-    )))
-}
-
-fn clone_of(inputs: Inputs, source: Inputs, of_source: &Desired, instant: &Snapshot) -> Result<Intent, Problem> {
-    let Some(image) = instant.root.as_ref().and_then(|root| root.image.clone()) else {
+fn clone_of(inputs: Inputs, source: Inputs, of_source: &Desired, captured: &Snapshot) -> Result<Intent, Problem> {
+    let Some(image) = captured.root.as_ref().and_then(|root| root.image.clone()) else {
         return Err(Problem::new(Reason::Internal, "the source's root has no image"));
     };
-    let mut spec = portable::spec_of(&of_source.record, instant, of_source.persistent());
+    let mut spec = portable::spec_of(&of_source.record, captured, of_source.persistent());
     spec.image.get_or_insert_with(|| image.source.clone());
-    let variables = instant
+    let variables = captured
         .nvram
         .as_ref()
-        .and_then(|path| platform::format_of_nvram(source, path));
+        .and_then(|path| source.file(path).format_as_nvram());
     let mut desired = offspring::open(inputs, &spec, &Identity::New, variables)?;
 
     let folder = desired.record.folder.clone();
@@ -117,15 +71,15 @@ fn clone_of(inputs: Inputs, source: Inputs, of_source: &Desired, instant: &Snaps
         layers.reverse();
         layers
     };
-    let root_layers = instant.root.iter().flat_map(|root| shared(&root.path)).collect();
+    let root_layers = captured.root.iter().flat_map(|root| shared(&root.path)).collect();
     desired = offspring::add_root(inputs, desired, root_layers, image, &Identity::New)?;
-    for disk in &instant.disks {
+    for disk in &captured.disks {
         desired = offspring::add_disk(inputs, desired, &disk.spec, disk.attached, shared(&disk.layer))?;
     }
-    if !instant.not_covered.is_empty() {
-        let listed = instant.not_covered.join("`, `");
+    if !captured.not_covered.is_empty() {
+        let listed = captured.not_covered.join("`, `");
         desired = desired.with_note(format!("not covered, so the clone lacks them: `{listed}`"));
     }
-    let desired = offspring::finish(inputs, desired, instant.nvram.clone().map(StateSource::File), None)?;
+    let desired = offspring::finish(inputs, desired, captured.nvram.clone().map(StateSource::File), None)?;
     Ok(Intent::change(desired, Power::Keep, Scope::Everything))
 }

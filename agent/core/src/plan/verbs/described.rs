@@ -18,6 +18,7 @@ pub fn intent(inputs: Inputs, planner: &dyn VerbPlanner) -> Result<Intent, Probl
     let would_act = inputs.old_record().is_some() || verb == Verb::Adopt || inputs.host().adopts(inputs.name());
     match (&workspace.description, verb) {
         (Description::Ahead(described), Verb::Adopt) => adopt::take_back(inputs, described),
+        (Description::Ahead(described), Verb::Stop) if !described.is_current() => planner.intent(inputs),
         (Description::Ahead(described), Verb::Stop) => Ok(stop::unrecorded(inputs, described)),
         (Description::Ahead(_), _) => {
             let adopt = CommandLine::hostler("adopt", inputs.name(), &[]);

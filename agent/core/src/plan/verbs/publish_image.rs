@@ -1,11 +1,11 @@
 //! PublishImage: stores a workspace's root, flattened, under a name.
 
-use super::clone::{Part, instant_to_copy};
 use super::contract::{Needs, VerbPlanner};
 use crate::names::{PlainName, Serial};
 use crate::observed::ObservedWorkspace;
 use crate::plan::context::Inputs;
 use crate::plan::desired::Publication;
+use crate::plan::desired::original::{self, Part};
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
 use crate::request::Disruption;
@@ -28,11 +28,11 @@ impl VerbPlanner for PublishImage<'_> {
     }
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
-        let (desired, instant) = instant_to_copy(inputs, self.snapshot, Part::Root)?;
+        let (desired, captured) = original::capture(inputs, self.snapshot, Part::Root)?;
         let mut desired = desired
             .exporting(vec![Serial::ROOT.to_owned()], &format!("the image {}", self.image))
             .with_note("the image has the root alone, with all that the guest has stored there, such as its keys");
-        desired.publication = instant.root.map(|root| Publication {
+        desired.publication = captured.root.map(|root| Publication {
             image: self.image.clone(),
             layer: root.path,
         });

@@ -12,7 +12,7 @@ use crate::plan::step::{Backing, Source, StateSource};
 use crate::problem::Problem;
 use crate::record::{Image, Record, Shelf};
 use crate::request::Disruption;
-use crate::spec::{ImageSource, Spec};
+use crate::spec::{Format, ImageSource, Spec};
 use crate::units::Size;
 
 pub struct RestoreBackup<'a> {
@@ -48,7 +48,8 @@ impl VerbPlanner for RestoreBackup<'_> {
                 desired.new_files.push(NewFile::Image {
                     image: image.clone(),
                     source: Source::Upload,
-                    format: Some(base.format),
+                    // A raw file is stored whatever it holds, so that claim could spoil a digest for everybody.
+                    format: Some(base.format).filter(|format| *format != Format::Raw),
                 });
             }
         }
@@ -58,7 +59,7 @@ impl VerbPlanner for RestoreBackup<'_> {
             Serial::ROOT,
             &manifest.root.layers,
             backing,
-            self.spec.root_size,
+            manifest.spec.root_size,
         )?;
         desired = offspring::add_root(inputs, desired, layers, image, &identity)?;
         for disk in &manifest.disks {

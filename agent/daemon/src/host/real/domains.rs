@@ -16,6 +16,7 @@ use tokio::time::Instant;
 
 use super::chains::Chains;
 use super::console::{ConsoleLogs, Start};
+use super::copies::Copier;
 use super::layers::LayerFiles;
 use super::libvirt::{Changes, Connections, LibvirtEvents, Monitor, Queries};
 use super::volumes::Volumes;
@@ -40,7 +41,7 @@ pub struct Domains {
     events: LibvirtEvents,
     logs: ConsoleLogs,
     volumes: Volumes,
-    layers: LayerFiles,
+    copier: Copier,
     chains: Chains,
 }
 
@@ -52,11 +53,12 @@ impl Domains {
         logs: ConsoleLogs,
         volumes: Volumes,
         layers: LayerFiles,
+        copier: Copier,
     ) -> Self {
         let changes = Arc::new(Changes::new(uri, connections.clone()));
         Self {
-            chains: Chains::new(connections, changes.clone(), layers.clone()),
-            layers,
+            chains: Chains::new(connections, changes.clone(), layers),
+            copier,
             queries: Queries::new(connections.clone()),
             changes,
             monitor: Monitor::new(connections.clone()),
@@ -95,7 +97,7 @@ impl Domains {
             DomainAction::BeginCopies(copies) => self.chains.begin_copies(name, copies).await,
             DomainAction::AbortCopies => self.chains.abort_copies(name).await,
             DomainAction::ReplaceState { path, source } => match self.state(name).await? {
-                State::Off => self.layers.replace_state(path, source).await,
+                State::Off => self.copier.replace_state(path, source).await,
                 state => Err(HostError::failed(format!(
                     "the guest is {state}, so {path} cannot be replaced"
                 ))),

@@ -151,6 +151,10 @@ pub struct Qcow2 {
 }
 
 impl Qcow2 {
+    pub fn names_another_file(&self) -> bool {
+        self.backing_file.is_some() || self.data_file.is_some()
+    }
+
     /// Blocks.
     pub fn read(file: &File) -> io::Result<Self> {
         Self::parse(&first_bytes(file)?)

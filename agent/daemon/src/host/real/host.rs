@@ -23,6 +23,7 @@ use tokio::sync::broadcast;
 use super::bounded::BoundedCalls;
 use super::capabilities::CapabilityCache;
 use super::console::ConsoleLogs;
+use super::copies::Copier;
 use super::description::DescriptionFiles;
 use super::domains::Domains;
 use super::guest_agent::GuestAgent;
@@ -71,6 +72,7 @@ pub struct RealHost {
     inspector: Inspector,
     volumes: Volumes,
     layers: LayerFiles,
+    copier: Copier,
     calls: BoundedCalls,
     handover: Handover,
     descriptions: DescriptionFiles,
@@ -101,7 +103,13 @@ impl RealHost {
         let scratch = ScratchFolder::new(&state_dir);
         let store = Store::new(config.clone(), scratch.clone(), calls.clone(), largest_file);
         let volumes = Volumes::new(calls.clone(), scratch.clone(), store.clone());
-        let layers = LayerFiles::new(calls.clone(), volumes.clone(), store.clone(), scratch.clone());
+        let layers = LayerFiles::new(calls.clone(), volumes.clone());
+        let copier = Copier {
+            calls: calls.clone(),
+            volumes: volumes.clone(),
+            store: store.clone(),
+            scratch: scratch.clone(),
+        };
         let console_logs = ConsoleLogs::new(calls.clone(), state_dir.clone());
 
         Self {
@@ -113,6 +121,7 @@ impl RealHost {
                 console_logs.clone(),
                 volumes.clone(),
                 layers.clone(),
+                copier.clone(),
             ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             validator: Validator::new(connections.clone()),
@@ -122,6 +131,7 @@ impl RealHost {
             descriptions: DescriptionFiles::new(calls.clone(), probe_timeout),
             calls,
             layers,
+            copier,
             config,
             events,
             queries,
@@ -284,7 +294,7 @@ impl Host for RealHost {
     }
 
     async fn flatten(&self, layer: &HostPath) -> Result<Digest, HostError> {
-        self.layers.flatten(layer).await
+        self.copier.flatten(layer).await
     }
 
     async fn list_folder(&self, folder: &HostPath) -> Result<Vec<HostPath>, HostError> {
@@ -378,10 +388,15 @@ impl Host for RealHost {
             FileAction::WriteFile { path, content } => self.volumes.write_file(path, content).await,
             FileAction::CreateOverlay(layer) => self.layers.create_overlay(layer).await,
             FileAction::LinkLayer { path, from } => self.layers.link(path, from).await,
-            FileAction::ImportLayer { path, upload, backing } => self.layers.import(path, upload, backing).await,
-            FileAction::CopyFile { path, from } => self.layers.copy_file(path, from).await,
-            FileAction::CopyDisk(copy) => self.layers.copy_disk(copy).await,
-            FileAction::PrepareCopy(copy) => self.layers.prepare_copy(copy).await,
+            FileAction::ImportLayer {
+                path,
+                upload,
+                backing,
+                largest,
+            } => self.copier.import(path, upload, backing, *largest).await,
+            FileAction::CopyFile { path, from } => self.copier.copy_file(path, from).await,
+            FileAction::CopyDisk(copy) => self.copier.copy_disk(copy).await,
+            FileAction::PrepareCopy(copy) => self.copier.prepare_copy(copy).await,
             FileAction::Protect(layers) => self.layers.protect(layers).await,
         }?;
         self.handover.after(action).await

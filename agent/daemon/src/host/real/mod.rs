@@ -7,6 +7,7 @@
 //! | `domains` | Changes a domain, and sees that the change has happened |
 //! | `volumes`, `description`, `handover` | Makes and removes a workspace's files |
 //! | `layers`, `open_file` | Makes, shares and reads the files of chains |
+//! | `copies` | Copies whole files, for snapshots, backups and published images |
 //! | `chains` | Seals and merges a domain's layers, and copies its disks |
 //! | `store` | Keeps images and ISOs under their digests |
 //! | `guest_agent`, `guest_mounts`, `cloud_init`, `readiness` | Learns what goes on inside a guest |
@@ -24,6 +25,7 @@ mod capabilities;
 mod chains;
 mod cloud_init;
 mod console;
+mod copies;
 mod description;
 mod disk;
 mod domains;

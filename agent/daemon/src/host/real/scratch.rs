@@ -69,7 +69,7 @@ impl ScratchFolder {
         blocking(move || {
             let spare = folder.spare(&digest);
             let uploads = folder.uploads(&digest);
-            // With a spare there, the put that has ended may have been relying on it, and the others are not its own.
+            // If there is a spare already, the other uploads may belong to puts that are still to come.
             if let Some(upload) = uploads.first().filter(|_| !uploads.contains(&spare)) {
                 // One that keeps its name is removed when it is old.
                 let _ = fs::rename(upload, spare);

@@ -49,7 +49,7 @@ stored_enum! {
         WriteFile { path: HostPath, content: Sensitive } = "write-file",
         CreateOverlay(layer: Layer) = "create-overlay",
         LinkLayer { path: HostPath, from: HostPath } = "link-layer",
-        ImportLayer { path: HostPath, upload: Digest, backing: Backing } = "import-layer",
+        ImportLayer { path: HostPath, upload: Digest, backing: Backing, largest: Option<Size> } = "import-layer",
         CopyFile { path: HostPath, from: HostPath } = "copy-file",
         CopyDisk(copy: DiskCopy) = "copy-disk",
         PrepareCopy(copy: DiskCopy) = "prepare-copy",

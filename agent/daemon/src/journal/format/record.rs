@@ -124,7 +124,7 @@ stored_struct! {
 stored_struct! {
     #[derive(Default)]
     Layers for layers::Layers {
-        stack: Vec<Layer>,
+        overlays: Vec<Layer>,
     } if_set {
         merging: HostPath,
     }
@@ -132,7 +132,7 @@ stored_struct! {
 
 impl Layers {
     fn is_empty(&self) -> bool {
-        self.stack.is_empty() && self.merging.is_none()
+        self.overlays.is_empty() && self.merging.is_none()
     }
 }
 

@@ -68,7 +68,7 @@ fn stand_in(start: &[u8]) -> Option<&'static str> {
 }
 
 fn check_stands_alone(header: &Qcow2) -> io::Result<()> {
-    if header.backing_file.is_some() || header.data_file.is_some() {
+    if header.names_another_file() {
         return Err(io::Error::other(
             "it depends on another file; flatten it with `qemu-img convert`",
         ));

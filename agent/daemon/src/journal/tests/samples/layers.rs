@@ -24,7 +24,7 @@ fn layer() -> Layer {
 pub fn record(name: &str, origin: Origin) -> Record {
     Record {
         layers: Layers {
-            stack: vec![layer()],
+            overlays: vec![layer()],
             merging: Some(layer().path),
         },
         snapshots: (0..5).map(snapshot).collect(),
@@ -152,6 +152,7 @@ pub fn actions() -> Vec<Action> {
             FileAction::ImportLayer {
                 path: path.clone(),
                 upload: digest("layer"),
+                largest: (backing == Backing::Nothing).then(|| hostler_core::units::Size::mib(8)),
                 backing,
             }
             .into(),
