@@ -132,6 +132,11 @@ fn a_running_adopted_domain_with_two_xfs_disks_moves_to_another_host_over_mutual
         .run("snapshot create db managed-now")
         .ok()
         .never_says("not covered");
+
+    // The copies that were made for the backup leave nothing that would stand in the way of its return.
+    source.run("release db").ok();
+    source.virsh(&["destroy db; undefine db"]).ok();
+    source.run("backup restore backups db").ok();
 }
 
 #[test]
@@ -339,6 +344,9 @@ fn workspaces_of_one_name_on_two_hosts_share_a_folder_and_a_prune_keeps_the_last
         let (id, sent_bytes) = back_up(host, &arguments);
         assert!(sent_bytes > 0);
         assert_eq!(back_up(host, &arguments), (id.clone(), 0));
+        host.run("backup create dev elsewhere --external --request-id nightly")
+            .exits(2)
+            .says("another request id");
         id
     });
     let [host, _] = &hosts;
@@ -354,4 +362,29 @@ fn workspaces_of_one_name_on_two_hosts_share_a_folder_and_a_prune_keeps_the_last
     let [older, _] = [(); 2].map(|()| back_up(host, "dev backups").0);
     let pruned = host.run("backup prune backups --keep 1 --json").ok().json();
     assert_eq!(column(&pruned["removed"], "id"), [&older]);
+}
+
+#[test]
+fn ctrl_c_ends_a_transfer_in_either_direction() {
+    let host = Host::session();
+    host.create_stopped("dev", "disks = [{ serial = 'home', size = '256MiB' }]");
+    host.fill_blocks("dev", "home", 0, 4096, 1);
+    let interrupt_at = |line: &str, folder: &str| {
+        let client = host.agent.spawn(&Vec::from_iter(line.split(' ')));
+        let has_begun = format!("[ \"$(find {folder} -size +2M 2>/dev/null)\" ]");
+        host.sh(&format!(
+            "until {has_begun}; do :; done; kill -STOP {}",
+            host.agent.pid()
+        ))
+        .ok();
+        client.interrupt().exits(1).says("interrupted");
+        host.sh(&format!("kill -CONT {}", host.agent.pid())).ok();
+    };
+    interrupt_at("backup create dev backups", "backups/partial");
+    back_up(&host, "dev backups");
+    interrupt_at(
+        "backup restore backups other",
+        &word(host.agent.state_dir().join("tmp")),
+    );
+    assert_eq!(host.domains(), ["dev"]);
 }

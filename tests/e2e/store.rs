@@ -366,3 +366,22 @@ fn an_image_that_is_given_by_its_path_shares_its_blocks_where_the_filesystem_has
         host.sha256(format!("{sources}/large.raw"))
     );
 }
+
+#[test]
+fn a_damaged_image_gets_into_no_backup_and_no_published_image() {
+    let host = Host::session();
+    host.run(&format!("image put base {}", host.image_of(Guest::boot_sector("good"))))
+        .ok();
+    host.create_stopped("dev", "image = 'base'");
+    damage_silently(&host, &only_file(&host, "images"));
+    let copies = ["backup create dev backups", "image publish golden --from dev"];
+    for line in copies {
+        host.run(line).exits(1).says("which is damaged");
+    }
+
+    host.run(&format!("image put base {}", host.image_of(Guest::boot_sector("good"))))
+        .ok();
+    for line in copies {
+        host.run(line).ok();
+    }
+}

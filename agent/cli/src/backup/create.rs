@@ -15,6 +15,7 @@ use hostler_core::snapshot::Snapshot;
 use serde::Serialize;
 
 use super::folder::{Contents, Folder};
+use super::interruption::until_interrupted;
 use super::listing::Summary;
 use super::receive;
 use super::staging::{Attempt, Staging};
@@ -66,7 +67,17 @@ pub async fn run(args: &CreateBackup, globals: &Globals) -> Result<(), Failure> 
 
     let attempt = begin_or_go_on(&remote, &staging, &id).await?;
     let id = &attempt.id;
-    let transferred = transfer(&remote, &folder, &staging, &contents, id).await;
+    let Some(manifest) = remote
+        .manifest(id)
+        .await
+        .map_err(|failure| remote.cut_off(id, &failure))?
+    else {
+        attempt.forget()?;
+        return Err(Failure::usage(
+            "the backup with this request id has ended, and this folder does not have it; use another request id",
+        ));
+    };
+    let transferred = until_interrupted(transfer(&remote, &folder, &staging, &contents, manifest)).await;
     let (manifest, sent_bytes) = transferred.map_err(|failure| remote.cut_off(id, &failure))?;
     let operation = remote.confirm(id).await?;
     attempt.forget()?;
@@ -136,11 +147,8 @@ async fn transfer(
     folder: &Folder,
     staging: &Staging,
     contents: &Contents,
-    id: &PlainName,
+    mut manifest: Manifest,
 ) -> Result<(Manifest, u64), Failure> {
-    let gone = || Failure::new(Exit::Failed, "the agent no longer holds it");
-    let mut manifest = remote.manifest(id).await?.ok_or_else(gone)?;
-
     let earlier_files = contents.backups.iter().flat_map(|backup| backup.manifest.files());
     let known: BTreeMap<_, _> = earlier_files.map(|file| (&file.key, file)).collect();
     for file in manifest.files_mut() {
@@ -186,7 +194,7 @@ fn report(
         &format!("{} ({})", backup.disks.join(", "), backup.consistency),
     );
     page.field(1, "not covered:", &backup.not_covered.join(", "));
-    page.field(1, "sent:", &format!("{sent} of {all}"));
+    page.field(1, "sent:", &format!("{sent}; all its files have {all}"));
     output::print(&page.text)
 }
 
@@ -271,7 +279,7 @@ impl Remote<'_> {
     fn cut_off(&self, id: &PlainName, failure: &Failure) -> Failure {
         let give_up = CommandLine::hostler("snapshot rm", &self.args.name, &[&Snapshot::name_for_backup(id)]);
         let message = format!(
-            "the backup is not whole: {}; the same command goes on with it, and {give_up} gives it up",
+            "the backup is not whole: {}; run the same command again to complete it, or {give_up} if the agent is to let go of its files",
             failure.message
         );
         Failure::new(Exit::Failed, message)

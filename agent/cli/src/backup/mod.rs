@@ -9,6 +9,7 @@
 
 mod create;
 mod folder;
+mod interruption;
 mod listing;
 mod prune;
 mod receive;

@@ -8,10 +8,11 @@ use hostler_core::effect::EffectKind;
 use hostler_core::names::Digest;
 
 use super::folder::{Contents, Folder, Sharing, StoredBackup};
+use super::interruption::until_interrupted;
 use crate::args::{ChangeFlags, Globals, RestoreBackup};
 use crate::failure::{Exit, Failure};
 use crate::input::spec;
-use crate::output::{self, words};
+use crate::output;
 use crate::{change, connect, upload};
 
 pub async fn run(args: &RestoreBackup, globals: &Globals) -> Result<(), Failure> {
@@ -29,12 +30,9 @@ pub async fn run(args: &RestoreBackup, globals: &Globals) -> Result<(), Failure>
         ..Default::default()
     };
 
-    let Manifest {
-        id, workspace, created, ..
-    } = manifest;
     output::hint(&format!(
-        "the backup {id} holds `{workspace}` as of {}",
-        words::instant(*created)
+        "restoring the backup {} of `{}`",
+        manifest.id, manifest.workspace
     ));
     if !args.change.dry_run && !is_a_repeat(&args.change, globals).await? {
         let flags = ChangeFlags {
@@ -44,11 +42,15 @@ pub async fn run(args: &RestoreBackup, globals: &Globals) -> Result<(), Failure>
             ..ChangeFlags::default()
         };
         let plan = change::perform(request.clone().into(), &flags, globals).await?;
-        if plan.error.is_some() {
-            return change::report(&plan, globals);
+        if let Some(refusal) = Failure::of_operation(&plan) {
+            return if globals.json {
+                change::report(&plan, globals)
+            } else {
+                Err(refusal)
+            };
         }
         for digest in files_to_send(manifest, &plan) {
-            upload::send_known(&folder.file(digest), digest, globals).await?;
+            until_interrupted(upload::send_known(&folder.file(digest), digest, globals)).await?;
         }
     }
     change::submit(request.into(), &args.change, globals).await

@@ -107,5 +107,5 @@ fn contents(inputs: Inputs, desired: &Desired) -> Vec<Digest> {
         .isos()
         .filter_map(|(_, iso)| inputs.world().entry(Shelf::Isos, iso?));
     let digests = image.map(|image| &image.digest).chain(isos.map(|entry| &entry.digest));
-    digests.cloned().collect()
+    digests.chain(&desired.chosen).cloned().collect()
 }

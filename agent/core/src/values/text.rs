@@ -36,6 +36,15 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// Such as "disks (home, db) and snapshots (first)". An empty list is left out.
+pub fn named_lists(lists: &[(&str, &[&str])]) -> String {
+    let present = lists.iter().filter(|(_, items)| !items.is_empty());
+    let parts: Vec<String> = present
+        .map(|(name, items)| format!("{name} ({})", items.join(", ")))
+        .collect();
+    parts.join(" and ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

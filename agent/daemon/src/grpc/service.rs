@@ -395,6 +395,14 @@ impl WorkspaceService for Service {
     async fn read_backup(&self, request: Request<v1::ReadBackupRequest>) -> Reply<Self::ReadBackupStream> {
         let v1::ReadBackupRequest { name, id, offsets } = request.get_ref();
         let (contents, permit) = self.backup(request.extensions(), name, id).await?;
+        let mut base = contents.manifest.root.base.iter();
+        if base.any(|base| offsets.contains_key(&*base.file.key)) {
+            self.agent
+                .views()
+                .check_base_of(&contents.manifest)
+                .await
+                .map_err(error)?;
+        }
         let files = backup::read(contents, offsets).map_err(error)?;
         Ok(Response::new(self.ending.interrupt_stream(permit, files)))
     }

@@ -1,11 +1,12 @@
 //! Checks the stored files that a plan depends on. A check may read a whole file, so it is made for no other.
 
-use hostler_core::names::Digest;
-use hostler_core::observed::{Integrity, World};
-use hostler_core::plan::Backing;
-use hostler_core::plan::{Action, FileAction, Plan};
-use hostler_core::problem::Problem;
-use hostler_core::record::Shelf;
+use std::collections::BTreeSet;
+
+use hostler_core::names::{Digest, HostPath};
+use hostler_core::observed::{Integrity, Look, World};
+use hostler_core::plan::{Action, Backing, FileAction, Plan};
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::record::{Record, Shelf};
 use hostler_core::request::Command;
 use hostler_core::spec::Format;
 
@@ -59,6 +60,36 @@ pub async fn damaged_images(host: &dyn Host, handle: &Handle, plan: &Plan) -> Re
         }
     }
     Ok(damaged)
+}
+
+/// Reads all of a stored image that is about to be copied into a backup or into another image.
+pub async fn check_image_to_copy(host: &dyn Host, image: &Digest) -> Result<(), Problem> {
+    if host.check_stored(Shelf::Images, image, Scrutiny::Full).await? != Some(Integrity::Damaged) {
+        return Ok(());
+    }
+    let message = format!(
+        "the root is built on the stored image {}, which is damaged; `hostler image put` of its file mends it",
+        image.short()
+    );
+    Err(Problem::new(Reason::StepFailed, message))
+}
+
+/// As [`check_image_to_copy`], for the image that a layer of the record is built on, if there is one.
+pub async fn check_image_below(host: &dyn Host, record: &Record, layer: &HostPath) -> Result<(), Problem> {
+    let looks = [(layer.clone(), Look::Disk(Format::Qcow2))].into();
+    let chain = host
+        .inspect(&looks)
+        .await?
+        .remove(layer)
+        .map(|file| file.chain)
+        .unwrap_or_default();
+    for image in BTreeSet::from_iter(record.images()) {
+        let stored = host.stored_link(Shelf::Images, image).await;
+        if stored.is_some_and(|stored| chain.iter().any(|link| link.is_same(&stored))) {
+            check_image_to_copy(host, image).await?;
+        }
+    }
+    Ok(())
 }
 
 fn warn_of_damage(handle: &Handle, shelf: Shelf, digest: &Digest) {

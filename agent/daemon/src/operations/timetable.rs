@@ -177,7 +177,7 @@ fn next_snapshot(record: &Record, power: Option<PowerRecord>) -> Option<Due> {
     let last = scheduled.map(|snapshot| snapshot.created).max();
     let is_idle = power.is_some_and(|power| match power.state {
         State::Saved => true,
-        State::Off => last.is_some_and(|last| last >= power.since / 1000),
+        State::Off => last.is_some_and(|last| last > power.since / 1000),
         _ => false,
     });
     (!is_idle).then(|| Due {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use hostler_core::backup::Manifest;
 use hostler_core::description;
 use hostler_core::difference::Difference;
 use hostler_core::domain::State;
@@ -215,6 +216,14 @@ impl Views {
             return Err(Problem::wrong_state("libvirt has lost the domain"));
         };
         backups::open(&*self.host, &record, &domain.persistent, id).await
+    }
+
+    /// A backup of a damaged base image would have the right digests, and pass for intact.
+    pub async fn check_base_of(&self, manifest: &Manifest) -> Result<(), Problem> {
+        match &manifest.root.image_sha256 {
+            Some(image) => super::integrity::check_image_to_copy(&*self.host, image).await,
+            None => Ok(()),
+        }
     }
 
     pub async fn host(&self, caller: &Caller) -> Result<HostReport, Problem> {

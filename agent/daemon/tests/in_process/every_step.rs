@@ -178,9 +178,13 @@ fn is_past_return(operation: &Operation) -> bool {
 fn cannot_be_repeated(operation: &Operation) -> bool {
     match operation.verb {
         Verb::Rebuild | Verb::Rollback | Verb::IsoRm => true,
-        Verb::SnapshotCreate | Verb::SnapshotRestore | Verb::SnapshotRm | Verb::BackupCreate | Verb::BackupFinish => {
-            has_step(operation, "record", StepStatus::Done)
-        }
+        Verb::SnapshotCreate
+        | Verb::SnapshotRestore
+        | Verb::SnapshotRm
+        | Verb::Clone
+        | Verb::BackupCreate
+        | Verb::BackupFinish
+        | Verb::BackupRestore => has_step(operation, "record", StepStatus::Done),
         _ => false,
     }
 }

@@ -328,6 +328,8 @@ async fn scheduled_snapshots_keep_their_number_and_a_guest_that_is_off_gets_only
     assert_eq!(rig.host.files().with_roles(&[Role::DataDisk]).len(), 5);
 
     rig.must(stop("dev")).await;
+    // A record's times are whole seconds of the real clock, which is not paused.
+    std::thread::sleep(std::time::Duration::from_secs(1));
     pass(10 * 3600).await;
     assert_eq!(taken().await, 12);
     assert_sound(&rig, "dev").await;
@@ -499,4 +501,18 @@ async fn the_schedule_never_pushes_out_the_snapshot_from_before_a_rebuild() {
     rig.must(rebuild("dev")).await;
     pass(3 * 3600).await;
     assert_eq!(occasions(&rig), [Occasion::Rebuild, Occasion::Schedule]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_digest_of_a_plan_tells_snapshots_with_the_same_disks_apart() {
+    let rig = rig_with(json!({})).await;
+    for name in ["first", "second"] {
+        rig.must(snapshot("dev", name)).await;
+    }
+    let requests = |name| [restore("dev", name), clone("dev", "twin", Some(name))];
+    for (of_first, of_second) in requests("first").into_iter().zip(requests("second")) {
+        let digest = async |request| rig.dry_run(request).await.plan_digest;
+        assert_eq!(digest(of_first.clone()).await, digest(of_first.clone()).await);
+        assert_ne!(digest(of_first).await, digest(of_second).await);
+    }
 }

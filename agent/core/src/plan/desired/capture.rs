@@ -145,7 +145,7 @@ fn check_depth(inputs: Inputs, record: &Record, serial: &str, top: &HostPath) ->
     let list = CommandLine::hostler("snapshot ls", inputs.name(), &[]);
     Err(Problem::wrong_state(format!(
         "`{serial}` has {} layers, which is the limit; remove some of the snapshots that {list} shows, \
-         or of the workspace's clones",
+         and delete the clones, or the source, that share its layers",
         chain.len()
     )))
 }

@@ -7,7 +7,7 @@ use crate::names::{HostPath, Serial};
 use crate::plan::context::{Context, Inputs};
 use crate::plan::step::StateSource;
 use crate::problem::{Problem, SubjectKind};
-use crate::record::{Image, Root, Secrets};
+use crate::record::{Image, Record, Root, Secrets};
 use crate::remedy::CommandLine;
 use crate::spec::{DiskSpec, Firmware, Format, Spec};
 
@@ -47,7 +47,8 @@ fn check_name_is_free(inputs: Inputs) -> Result<(), Problem> {
             "`{name}` exists already; choose another name"
         )));
     }
-    if inputs.workspace.record.is_none() {
+    let has_files = |left: &Record| !left.disks.is_empty() || left.disposable_files().next().is_some();
+    if !inputs.workspace.record.as_ref().is_some_and(has_files) {
         return Ok(());
     }
     // That would destroy data, so it is no remedy for a program to run.
@@ -122,6 +123,9 @@ fn warning_on_identity(spec: &Spec) -> Option<&'static str> {
         ),
         Some(seed) if seed.network_config.is_some() => {
             Some("the guest keeps the `network_config` of its source; give it one of its own before it starts")
+        }
+        Some(seed) if seed.meta_data.is_some() => {
+            Some("the guest keeps the `meta_data` of its source, and with it any host name that is set there")
         }
         Some(_) => None,
     }

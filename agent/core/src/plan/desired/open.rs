@@ -33,24 +33,22 @@ pub fn not_found(workspace: &ObservedWorkspace, known: &[Name]) -> Problem {
             format!("a domain has that name, and {adopt} takes it on")
         });
     }
-    let kept_disks = workspace.record.iter().flat_map(|record| &record.disks);
-    let kept: Vec<&str> = kept_disks.map(|disk| &*disk.serial).collect();
+    let kept = workspace.record.as_ref().map(kept_data_in_words).unwrap_or_default();
     if !kept.is_empty() {
         // That would destroy data, so it is no remedy for a program to run.
-        let kept = kept.join(", ");
         let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
-        problem.message += &format!("; its kept disks ({kept}) go with {delete}");
-    } else if workspace
-        .record
-        .as_ref()
-        .is_some_and(|record| !record.snapshots.is_empty())
-    {
-        let delete = CommandLine::hostler("delete", name, &["--delete-disks"]);
-        problem.message += &format!("; its kept snapshots go with {delete}");
+        problem.message += &format!("; its kept {kept} go with {delete}");
     } else if let Some(nearest) = text::nearest(name, known.iter().map(|known| &**known)) {
         problem.message += &format!("; did you mean `{nearest}`?");
     }
     problem
+}
+
+/// Empty if nothing was kept.
+fn kept_data_in_words(record: &Record) -> String {
+    let serials: Vec<&str> = record.disks.iter().map(|disk| &*disk.serial).collect();
+    let snapshots: Vec<&str> = record.snapshots.iter().map(|snapshot| &*snapshot.name).collect();
+    text::named_lists(&[("disks", &serials), ("snapshots", &snapshots)])
 }
 
 /// A workspace whose domain exists.

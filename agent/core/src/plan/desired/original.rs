@@ -24,7 +24,7 @@ pub fn capture(inputs: Inputs, snapshot: Option<&PlainName>, part: Part) -> Resu
     if let Some(name) = snapshot {
         let snapshot = snapshots::find_usable(inputs, &desired.record, name)?;
         check_has_root(inputs, snapshot.root.as_ref())?;
-        return Ok((desired, snapshot));
+        return Ok((desired.choosing("snapshot", name, snapshot.created), snapshot));
     }
     capture::check_state(inputs)?;
     let mut coverage = Coverage::of(inputs, &desired);

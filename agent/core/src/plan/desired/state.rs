@@ -33,6 +33,8 @@ pub struct Desired {
     pub restored_disks: Vec<String>,
     pub exports: Vec<Export>,
     pub publication: Option<Publication>,
+    /// Stands for the snapshot or the backup that the plan reads or removes, which its effects do not tell apart.
+    pub chosen: Option<Digest>,
     /// The plan ends by merging the layers that nothing needs by themselves.
     pub merges: bool,
     pub remarks: Remarks,
@@ -223,6 +225,7 @@ impl Desired {
             restored_disks: Vec::new(),
             exports: Vec::new(),
             publication: None,
+            chosen: None,
             merges: false,
             remarks: Remarks::default(),
         }
@@ -256,6 +259,15 @@ impl Desired {
     pub fn goes_on_in(&self, path: &HostPath) -> bool {
         let mut overlays = self.capture.iter().flat_map(|capture| &capture.overlays);
         overlays.any(|overlay| overlay.path == *path)
+    }
+
+    /// Ties the plan, and so its digest, to one snapshot or backup.
+    #[must_use]
+    pub fn choosing(mut self, kind: &str, name: &str, created: i64) -> Self {
+        let time = jiff::Timestamp::from_second(created).unwrap_or_default();
+        let words = format!("the {kind} `{name}` was taken at {time}");
+        self.chosen = Some(Digest::of(&words));
+        self.with_note(words)
     }
 
     /// Notes that the contents of each of these disks go to `destination`.

@@ -6,8 +6,8 @@ use crate::effect::Effect;
 use crate::names::Digest;
 use crate::observed::ObservedWorkspace;
 
-/// It covers the effects, the UUID of each workspace that exists, and the content of the images and ISOs involved. No
-/// time, free space or generated name is among those.
+/// It covers the effects, the UUID of each workspace that exists, and the images, ISOs, snapshot or backup involved.
+/// The present time, free space and the names of new files are not among those.
 pub fn digest(effects: &[Effect], workspaces: &[ObservedWorkspace], contents: &[Digest]) -> Digest {
     let effects: Vec<_> = effects.iter().map(as_list).collect();
     let uuids: Vec<_> = workspaces

@@ -13,6 +13,7 @@ use crate::record::{Disk, Origin};
 use crate::remedy::{Choice, CommandLine, RequestField};
 use crate::request::{Disposal, Disruption};
 use crate::snapshot::Snapshot;
+use crate::text;
 
 pub struct Delete {
     pub disks: Option<Disposal>,
@@ -95,12 +96,7 @@ impl Delete {
 fn data_in_words(managed: &[Disk], snapshots: &[Snapshot]) -> String {
     let serials: Vec<&str> = managed.iter().map(|disk| &*disk.serial).collect();
     let names: Vec<&str> = snapshots.iter().map(|snapshot| &*snapshot.name).collect();
-    let kinds = [("managed data disks", serials), ("snapshots", names)];
-    let present = kinds.iter().filter(|(_, names)| !names.is_empty());
-    let parts: Vec<String> = present
-        .map(|(kind, names)| format!("{kind} ({})", names.join(", ")))
-        .collect();
-    parts.join(" and ")
+    text::named_lists(&[("managed data disks", &serials), ("snapshots", &names)])
 }
 
 /// An adopted domain stays. It loses the disks that are deleted, its secrets, and the roots that it does not use.

@@ -23,8 +23,9 @@ impl VerbPlanner for RemoveSnapshot<'_> {
     }
 
     fn intent(&self, inputs: Inputs) -> Result<Intent, Problem> {
-        let mut desired = open::existing(inputs)?;
-        snapshots::find(&desired.record, self.name)?;
+        let desired = open::existing(inputs)?;
+        let created = snapshots::find(&desired.record, self.name)?.created;
+        let mut desired = desired.choosing("snapshot", self.name, created);
         desired.record.snapshots.retain(|snapshot| snapshot.name != *self.name);
         desired.merges = true;
         Ok(Intent::change(desired, Power::Keep, Scope::Nothing))

@@ -35,6 +35,7 @@ impl VerbPlanner for RestoreBackup<'_> {
         let image = self.image(inputs)?;
         let variables = manifest.nvram.as_ref().map(|nvram| nvram.format);
         let mut desired = offspring::open(inputs, &self.spec_with(&image), &identity, variables)?;
+        desired = desired.choosing("backup", &manifest.id, manifest.created);
         if matches!(identity, Identity::New) {
             let note = "this host has the backup's UUID already, so the workspace gets an identity of its own";
             desired = desired.with_note(note);

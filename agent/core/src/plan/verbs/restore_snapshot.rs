@@ -39,6 +39,7 @@ impl VerbPlanner for RestoreSnapshot<'_> {
         let snapshot = snapshots::find_usable(inputs, &desired.record, self.name)?;
         capture::check_is_not_hibernated(inputs)?;
         check_fits(inputs, &desired, &snapshot)?;
+        let desired = desired.choosing("snapshot", &snapshot.name, snapshot.created);
 
         let (mut desired, present) = keep_present(inputs, desired, &snapshot)?;
         desired = restore_disks(inputs, desired, &snapshot)?;

@@ -11,6 +11,7 @@ use super::files::showing_progress;
 use crate::clock::now;
 use crate::host::Progress;
 use crate::journal::Write;
+use crate::operations::integrity;
 
 /// A merge only saves room. So one that fails or has to make way leaves the operation a success.
 pub async fn merge(step: &StepContext<'_>) -> Result<(), Problem> {
@@ -53,6 +54,9 @@ async fn merge_all(step: &StepContext<'_>) -> Result<(), Problem> {
 
 /// The image's digest is known only once it has been made, so this step lists it itself.
 pub async fn publish(step: &StepContext<'_>, image: &PlainName, layer: &HostPath) -> Result<(), Problem> {
+    if let Some(record) = step.journal().record(step.workspace()) {
+        integrity::check_image_below(step.host(), &record, layer).await?;
+    }
     let digest = step.host().flatten(layer).await?;
     let result = store_and_list(step, image, &digest).await;
     step.host().discard_upload(&digest).await;

@@ -11,11 +11,12 @@ use crate::host::real::tool::{COPY_LIMIT, Tool};
 use crate::sync::blocking;
 
 /// How the texts begin that a failed download leaves in place of an image, in lower case, and what each of them is.
-const STAND_INS: [(&str, &str); 5] = [
+const STAND_INS: [(&str, &str); 6] = [
     ("<!doctype html", "an HTML page"),
     ("<html", "an HTML page"),
     ("<head", "an HTML page"),
     ("<?xml", "an XML document"),
+    ("{\"", "a JSON document"),
     ("version https://git-lfs.github.com/spec/", "a Git LFS pointer"),
 ];
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
