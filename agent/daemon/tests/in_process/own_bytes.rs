@@ -308,9 +308,9 @@ impl Game {
         };
 
         let mut operation = self.run(request.clone(), turn.trouble.clone()).await;
-        // What destroys is not taken back, and a repeat completes it.
+        // What destroys or grows is not taken back, and a repeat completes it.
         if operation.status != Status::Refused
-            && matches!(turn.act, Act::Delete(_) | Act::DeleteDisk(_))
+            && matches!(turn.act, Act::Delete(_) | Act::DeleteDisk(_) | Act::Resize)
             && !has_taken_effect(&operation)
         {
             operation = self.rig.must(request).await;
