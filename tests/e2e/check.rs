@@ -123,7 +123,9 @@ fn check_fails_for_a_state_folder_or_a_socket_that_the_agent_cannot_use() {
     for mistakes in rounds {
         let (subjects, settings): (Vec<&str>, Vec<String>) = mistakes.into_iter().unzip();
         for setting in &settings {
-            let refusal = Agent::new(&lab, setting).try_launch().expect_err(setting);
+            let mut agent = Agent::new(&lab, setting);
+            // The socket takes connections for a moment before it gets its group, so the launch can seem to succeed.
+            let refusal = agent.try_launch().err().unwrap_or_else(|| agent.wait());
             refusal.exits(1);
         }
         let report = check(&Agent::new(&lab, &settings.join("\n"))).exits(1).stdout;

@@ -99,7 +99,10 @@ fn a_managed_disk_that_was_detached_or_kept_comes_back_with_its_data() {
     assert_data(&host);
 
     host.run("delete dev --keep-disks").ok();
-    assert_eq!(host.state_files("workspaces/dev", ""), ["disk-home.qcow2"]);
+    assert_eq!(
+        host.state_files("workspaces/dev", ""),
+        ["disk-home.qcow2", "workspace.json"]
+    );
     tidy_up(&mut host);
     host.run("start dev --spec dev.toml").ok();
     assert_data(&host);

@@ -250,9 +250,7 @@ fn a_copy_of_a_domain_keeps_the_nvram_and_the_data_disk_that_it_uses() {
         .replace(&host.uuid("dev"), UUID);
     host.virsh(&["undefine", "dev", "--keep-nvram"]).ok();
     host.define(copy);
-    let mut files = host.state_files("workspaces/dev", "");
-    // The folder stops describing a workspace that is deleted.
-    files.retain(|file| file != "workspace.json");
+    let files = host.state_files("workspaces/dev", "");
     assert!(files.contains(&"nvram.fd".to_owned()), "{files:?}");
 
     host.refuses("delete dev --delete-disks").says("`theirs`");

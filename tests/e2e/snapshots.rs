@@ -1,5 +1,6 @@
 //! Snapshots, restores, clones and published images, on real guests.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 
 use base64::prelude::*;

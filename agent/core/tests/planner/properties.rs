@@ -126,6 +126,18 @@ fn every_promise_holds_through_a_few_histories() {
     assert!(play_histories(12)["all plans with steps"] > 0);
 }
 
+/// Much of what these do is decided while they run, so the agent's own `own_bytes` tests play their histories.
+const ON_LAYERS: [Verb; 8] = [
+    Verb::SnapshotCreate,
+    Verb::SnapshotRm,
+    Verb::SnapshotRestore,
+    Verb::Clone,
+    Verb::ImagePublish,
+    Verb::BackupCreate,
+    Verb::BackupFinish,
+    Verb::BackupRestore,
+];
+
 #[test]
 fn every_promise_holds_through_random_histories() {
     let counts = play_histories(200);
@@ -134,7 +146,7 @@ fn every_promise_holds_through_random_histories() {
         .iter()
         .flat_map(|(verb, all)| all.iter().map(move |what| format!("{verb} {what}")));
     // A drain is planned as a stop is, and a resume as a start.
-    let verbs = Verb::requestable().filter(|verb| verb.acts_as() == *verb);
+    let verbs = Verb::requestable().filter(|verb| verb.acts_as() == *verb && !ON_LAYERS.contains(verb));
     let wanted = wanted.chain(verbs.map(|verb| format!("{verb} planned")));
     let missed: Vec<_> = wanted
         .filter(|what| counts.get(what).is_none_or(|count| *count == 0))
