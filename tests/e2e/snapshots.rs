@@ -146,10 +146,13 @@ fn a_rebuild_that_is_undone_names_the_snapshot_from_before_it_and_the_schedule_k
     assert_eq!(host.first_blocks("dev", "home"), [1]);
 
     host.amend("dev", "snapshots = { every = '1s', keep = 2 }", "");
-    wait_until(
-        "two scheduled snapshots have pushed the other automatic one out",
-        || column(&host.snapshots("dev"), "occasion") == ["before-restore", "scheduled", "scheduled"],
-    );
+    let mut names_seen = BTreeSet::new();
+    wait_until("a third scheduled snapshot is taken", || {
+        names_seen.extend(column(&host.snapshots("dev"), "name").into_iter().map(str::to_owned));
+        names_seen.iter().filter(|name| name.starts_with("scheduled")).count() >= 3
+    });
+    let occasions = ["before-rebuild", "before-restore", "scheduled", "scheduled"];
+    assert_eq!(column(&host.snapshots("dev"), "occasion"), occasions);
 }
 
 /// Sends a TPM 2.0 command, given in hexadecimal, and says whether it succeeded.
