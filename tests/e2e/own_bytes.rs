@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 
 use hostler_tests::{Guest, MIB, wait_until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::blocks::BLOCK_BYTES;
 use crate::rig::{faulty_host, state};
@@ -216,4 +216,49 @@ fn a_merge_that_is_killed_half_way_loses_nothing_and_is_finished() {
             "{victims:?}"
         );
     }
+}
+
+#[test]
+fn a_switch_that_a_killed_libvirtd_has_not_recorded_loses_none_of_the_writes_since() {
+    let mut host = faulty_host("");
+    host.create("dev", Guest::Deaf, "disks = [{ serial = 'home', size = '1MiB' }]");
+    host.fill_blocks("dev", "home", 0, 1, 1);
+    host.inject("do seal die-before");
+    let client = host.agent.spawn(&["snapshot", "create", "dev", "first"]);
+    host.agent.wait().exits(128 + 9);
+
+    // This is what libvirtd does before it saves the domain's status.
+    let ask_qemu = |command: Value| {
+        host.virsh(&["qemu-monitor-command", "dev", &command.to_string()])
+            .ok()
+            .json()["return"]
+            .take()
+    };
+    let drives = ask_qemu(json!({ "execute": "query-block" }));
+    for (drive, prefix) in drives.as_array().unwrap().iter().zip(["root-", "disk-home-"]) {
+        let mut files = host.state_files("workspaces/dev", prefix);
+        files.retain(|file| !drive["inserted"]["file"].as_str().unwrap().contains(file));
+        let arguments = json!({
+            "node-name": drive["inserted"]["node-name"],
+            "snapshot-node-name": format!("{prefix}overlay"),
+            "snapshot-file": host.agent.state_dir().join("workspaces/dev").join(&files[0]),
+            "mode": "existing",
+        });
+        assert_eq!(
+            ask_qemu(json!({ "execute": "blockdev-snapshot-sync", "arguments": arguments })),
+            json!({})
+        );
+    }
+    host.agent.launch();
+    client.wait().ok();
+    host.fill_blocks("dev", "home", 1, 1, 2);
+
+    // Until a cold boot, libvirt would act on the wrong files.
+    host.refuses("snapshot create dev second").says("does not hold");
+    host.run("snapshot rm dev first").ok();
+    host.run("start dev").ok();
+    host.fill_blocks("dev", "home", 2, 1, 3);
+    host.run("restart dev --force").ok();
+    assert_eq!(host.first_blocks("dev", "home"), [1, 2, 3]);
+    host.assert_sound("dev");
 }

@@ -40,10 +40,10 @@ const REQUESTS: [&str; 26] = [
     "snapshot rm {} two",
     "snapshot restore {} one --force",
     "clone {} {}-clone",
-    "backup restore FILES/backups {}-clone",
+    "backup restore FILES/{}-backups {}-clone",
     "delete {}-clone --delete-disks --force",
     "image publish {} --from {}",
-    "backup create {} FILES/backups --external",
+    "backup create {} FILES/{}-backups --external",
 ];
 
 fn setting(name: &str, short: usize) -> usize {
@@ -70,12 +70,12 @@ fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
         }
         outcome.code != 4
     });
-    // A restore that finds backups of several other workspaces cannot choose.
+    // A restore that finds backups of several workspaces of one name cannot choose.
     let is_ambiguous = outcome.code == 2 && outcome.stderr.contains("choose one with --backup");
     assert!([0, 1, 3, 5].contains(&outcome.code) || is_ambiguous, "{outcome:?}");
     // A backup's commands can end without an operation.
     if line.starts_with("backup") && outcome.stdout.is_empty() {
-        println!("{line}: {}", outcome.stderr.trim_end());
+        println!("{line}: {}", outcome.stderr.lines().last().unwrap_or_default());
         return format!("no operation (exit {})", outcome.code);
     }
     let operation = outcome.json()["operation"].take();
@@ -95,6 +95,7 @@ fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
             disks = [{ serial = 'home', size = '1MiB', format = 'raw' }, { serial = 'layered', size = '1MiB' }]";
         host.create(name, Guest::boot_sector("one"), extra);
         host.fill_blocks(name, "layered", 1, 1, 7);
+        host.run(&format!("backup create {name} {name}-backups")).ok();
         files.extend([
             host.disk_file(name, "home"),
             word(host.sparse_file(format!("{name}.raw"), MIB)),
@@ -183,14 +184,13 @@ fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
         host.run(&format!("stop {name} --force --if-exists")).ok();
         host.run(&format!("start {name} --spec {name}.toml")).ok();
         host.assert_sound(name);
+        host.run(&format!("backup verify {name}-backups")).ok();
         assert!(hashes.contains_key(&host.disk_file(name, "home")));
     }
     for name in host.domains() {
         assert_eq!(host.first_blocks(&name, "layered"), [0, 7, 0], "{name}");
     }
-    if host.sh("ls backups/manifests/*.json").code == 0 {
-        host.run("backup verify backups").ok();
-    }
+
     for (file, hash) in &hashes {
         assert_eq!(host.sha256(file), *hash, "{file}");
     }

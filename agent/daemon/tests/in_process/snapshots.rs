@@ -1,7 +1,7 @@
 //! Snapshots, restores and clones, one promise at a time. `own_bytes` mixes them at random.
 
 use hostler_core::domain::State;
-use hostler_core::operation::Status;
+use hostler_core::operation::{Status, StepStatus};
 use hostler_core::request::{Disposal, Disruption, Task};
 use hostler_core::snapshot::{Consistency, Occasion};
 use hostler_fake_host::{Call, FakeFile, READY, Role};
@@ -515,4 +515,21 @@ async fn the_digest_of_a_plan_tells_snapshots_with_the_same_disks_apart() {
         assert_eq!(digest(of_first.clone()).await, digest(of_first.clone()).await);
         assert_ne!(digest(of_first).await, digest(of_second).await);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_switch_that_loses_libvirtd_is_never_taken_back_on_a_guess() {
+    let rig = rig_with(json!({})).await;
+    let host = rig.host.clone();
+    rig.faults.before(At::Kind("seal"), move || host.libvirtd().stop());
+    let handle = rig.submit(snapshot("dev", "first")).await;
+    pass(3600).await;
+    handle.cancel();
+    pass(60).await;
+    rig.host.libvirtd().start();
+
+    let ended = soon(handle.ended()).await;
+    assert!(crate::rig::has_step(&ended, "seal", StepStatus::Done), "{ended:#?}");
+    assert!(!rig.host.guest("dev").is_frozen());
+    assert_eq!(disks(&rig, "dev"), ["healthy+one", "+one"]);
 }

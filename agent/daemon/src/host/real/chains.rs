@@ -64,8 +64,14 @@ impl Chains {
 
     pub async fn seal(&self, name: &str, overlays: &[Layer]) -> Result<(), HostError> {
         let live = self.guest_unless_saved(name).await?;
-        if let Some(xml) = live.and_then(|live| jobs::overlays_xml(&live, overlays)) {
-            self.changes.switch_to_overlays(name, xml).await?;
+        let mut is_libvirt_behind = false;
+        if let Some(xml) = live.and_then(|live| jobs::overlays_xml(&live, overlays))
+            && let Err(error) = self.changes.switch_to_overlays(name, xml).await
+        {
+            is_libvirt_behind = error.kind() == HostErrorKind::Failed && self.qemu_has_switched(name, overlays).await?;
+            if !is_libvirt_behind {
+                return Err(error);
+            }
         }
         // libvirt has moved the drives that both definitions have alike.
         let persistent = self.persistent(name).await?;
@@ -74,6 +80,11 @@ impl Chains {
             edits.extend(persistent.move_in_chain(&overlay.base, &overlay.path)?);
         }
         self.redefine(name, edits).await?;
+        if is_libvirt_behind {
+            tracing::warn!(domain = %name, "libvirt has missed the switch to the overlays; restart the guest");
+            return Ok(());
+        }
+
         let live = self.queries.running(name).await?;
         match overlays
             .iter()
@@ -82,6 +93,19 @@ impl Chains {
             Some(overlay) => Err(HostError::failed(format!("the guest still writes to {}", overlay.base))),
             None => Ok(()),
         }
+    }
+
+    /// A libvirtd that is killed just after QEMU has switched comes back with the old files in the live definition,
+    /// and refuses to switch again. To take that for a failure would remove the files that the guest writes to.
+    async fn qemu_has_switched(&self, name: &str, overlays: &[Layer]) -> Result<bool, HostError> {
+        if self.queries.running(name).await?.is_none() {
+            return Ok(false);
+        }
+        let drives = self.monitor.query_block(name).await?;
+        let drives = drives.as_array().into_iter().flatten();
+        // QEMU may give a file as a JSON description. The name of an overlay is unique, and is in either form.
+        let mut files = drives.filter_map(|drive| drive["inserted"]["file"].as_str());
+        Ok(files.any(|file| overlays.iter().any(|overlay| file.contains(overlay.path.file_name()))))
     }
 
     /// Copies that an earlier attempt began are of another instant, so they are begun anew.
