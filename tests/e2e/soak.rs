@@ -182,6 +182,10 @@ fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
             });
         }
         host.run(&format!("stop {name} --force --if-exists")).ok();
+    }
+    // A libvirtd that was killed as it began to copy a disk holds that domain's lock until it starts with the guest off.
+    host.restart_libvirtd();
+    for name in &names {
         host.run(&format!("start {name} --spec {name}.toml")).ok();
         host.assert_sound(name);
         host.run(&format!("backup verify {name}-backups")).ok();
