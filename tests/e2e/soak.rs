@@ -85,6 +85,16 @@ fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
     format!("{} (exit {})", state(&operation), outcome.code)
 }
 
+/// A libvirtd that is killed between noting a boot and starting QEMU would wait for that QEMU for ever. This is the
+/// remedy that docs/operating.md gives.
+fn forget_boots_without_qemu(lab: &Lab) {
+    let folder = word(lab.dir().join("run/libvirt/qemu/run"));
+    lab.sh(&format!(
+        "grep -ls \"^<domstatus .* pid='0'\" {folder}/*.xml | xargs -r rm"
+    ))
+    .ok();
+}
+
 /// Creates the workspaces, and gives each data disk's file with its hash.
 fn populate(host: &Host, names: &[String]) -> BTreeMap<String, String> {
     host.run(&format!("iso put tools {}", word(host.iso("TOOLS", &[]))))
@@ -148,6 +158,7 @@ fn random_operations_and_kills_lose_no_disk_no_request_and_no_record() {
                 host.agent.launch();
             } else {
                 lab.kill_libvirtd();
+                forget_boots_without_qemu(&lab);
                 lab.start_libvirtd();
             }
         }
