@@ -199,7 +199,7 @@ impl Ready {
 }
 
 impl AutoSnapshots {
-    /// How many automatic snapshots stay.
+    /// How many scheduled snapshots stay, and how many from before a rebuild.
     pub fn kept(&self) -> usize {
         self.keep.unwrap_or(7) as usize
     }
