@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::support::Host;
 
+pub const SSH_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGMNhvKVoHg3MQv4F+WKyRh2v7RXmfz2QLD36fjjCI4j me@laptop";
 const READY_OR_FAIL: &str = "ready = { cloud_init = true, cloud_init_errors = 'fail', timeout = '2m' }";
 
 /// The tiny guest has no cloud-init. This one leaves the result that a clean run of it would.
@@ -100,13 +101,18 @@ fn debians_real_ignition_applies_the_config_that_it_reads_through_fw_cfg() {
     host.run(&format!("iso put ignition {}", host.ignition_cd().display()))
         .ok();
     let spec = "ignition = { config_file = 'config.ign', flavor = 'coreos' }\ncdroms = [{ iso = 'ignition' }]";
-    host.create("dev", Guest::linux("one"), spec);
+    host.create("dev", Guest::linux("one"), &format!("{spec}\nssh_keys = ['{SSH_KEY}']"));
 
     // Debian's build labels the files that it writes. This guest has no SELinux, so a `setfiles` that does nothing serves.
+    // It has no `usermod` either, which Ignition runs for a user who exists.
     let script = "mkdir -p /cd /sysroot/etc/selinux
         echo SELINUXTYPE=none >/sysroot/etc/selinux/config
         echo '#!/bin/sh' >/sbin/setfiles
-        chmod +x /sbin/setfiles
+        cp /sbin/setfiles /sbin/usermod
+        chmod +x /sbin/setfiles /sbin/usermod
+        mkdir -p /sysroot/home/core
+        echo core:x:500:500::/home/core:/bin/sh >/sysroot/etc/passwd
+        echo core:x:500: >/sysroot/etc/group
         mount -t iso9660 -o ro /dev/sr0 /cd
         for stage in fetch-offline files; do
             LD_LIBRARY_PATH=/cd /cd/ignition --platform qemu --stage $stage --root /sysroot --log-to-stdout
@@ -115,4 +121,6 @@ fn debians_real_ignition_applies_the_config_that_it_reads_through_fw_cfg() {
         .ok()
         .says("Ignition finished successfully");
     assert_eq!(host.guest_sh("dev", "cat /sysroot/etc/greeting"), "hello, guest");
+    let keys = host.guest_sh("dev", "cat /sysroot/home/core/.ssh/authorized_keys.d/ignition");
+    assert_eq!(keys, SSH_KEY);
 }

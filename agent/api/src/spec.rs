@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use crate::v1;
 
 /// The keys that the message wraps in `items`, because an empty one differs from an omitted one.
-const WRAPPED: [&str; 4] = ["labels", "networks", "cdroms", "shares"];
+const WRAPPED: [&str; 5] = ["labels", "networks", "cdroms", "shares", "ssh_keys"];
 
 fn snake_case(key: &str) -> String {
     key.chars()
@@ -38,7 +38,7 @@ fn table_in_file_form(table: Map<String, Value>) -> Map<String, Value> {
     let given_keys: BTreeSet<String> = table.keys().cloned().collect();
     let mut converted = Map::new();
     for (key, value) in table {
-        let is_wrapped = WRAPPED.contains(&key.as_str());
+        let is_wrapped = WRAPPED.contains(&snake_case(&key).as_str());
         // A message has an empty list for one that is omitted.
         if value.is_null() || (!is_wrapped && value.as_array().is_some_and(Vec::is_empty)) {
             continue;

@@ -41,7 +41,7 @@ fn a_spec_with_every_key_round_trips() {
 #[test]
 fn an_empty_list_or_table_stays_apart_from_an_omitted_one() {
     assert_round_trips(json!({}));
-    for key in ["networks", "cdroms", "shares"] {
+    for key in ["networks", "cdroms", "shares", "ssh_keys"] {
         assert_round_trips(json!({key: []}));
     }
     for key in ["labels", "ready", "stop", "boot", "cloud_init"] {

@@ -10,7 +10,10 @@ use crate::names::{Digest, HostPath};
 use crate::observed::{HostConfig, ObservedWorkspace};
 use crate::record::{Origin, Record, Secrets};
 use crate::remedy::CommandLine;
-use crate::spec::ImageSource;
+use crate::spec::{Ignition, ImageSource};
+
+/// How the name of a seed's file begins if it has SSH keys and none of the caller's text.
+pub const SEED_WITHOUT_TEXT: &str = "keys";
 
 /// The record without secrets, cloud-init and Ignition text, or a URL's credentials.
 pub fn without_secrets(record: &Record) -> Record {
@@ -167,7 +170,7 @@ pub fn taken_back(described: &Record, older: Option<&Record>) -> Record {
 /// The secret parts that the workspace has on its CDs and in its files, and that the record lacks.
 pub fn lost_secrets(record: &Record) -> Vec<&'static str> {
     let mut lost = Vec::new();
-    if record.seed.is_some() && record.spec.cloud_init.is_none() {
+    if has_lost_cloud_init(record) {
         lost.push("cloud-init text");
     }
     if has_lost_ignition(record) {
@@ -183,10 +186,21 @@ pub fn lost_secrets(record: &Record) -> Vec<&'static str> {
     lost
 }
 
+pub fn is_seed_without_text(path: &HostPath) -> bool {
+    path.file_name().starts_with(SEED_WITHOUT_TEXT)
+}
+
+/// Whether the seed has text that the record no longer has.
+pub fn has_lost_cloud_init(record: &Record) -> bool {
+    let seed = record.seed.as_ref().and_then(|seed| seed.path.as_ref());
+    seed.is_some_and(|path| !is_seed_without_text(path)) && record.spec.cloud_init.is_none()
+}
+
 /// Whether the root was made with an Ignition config that the record no longer has.
 pub fn has_lost_ignition(record: &Record) -> bool {
-    let has_file = record.root.as_ref().is_some_and(|root| root.ignition.is_some());
-    record.origin == Origin::Managed && has_file && record.spec.ignition.is_none()
+    let file = record.root.as_ref().and_then(|root| root.ignition.as_ref());
+    let has_own_config = file.is_some_and(|file| file.digest != Digest::of(Ignition::EMPTY_CONFIG));
+    record.origin == Origin::Managed && has_own_config && record.spec.ignition.is_none()
 }
 
 /// Says what is wrong with a workspace whose description is ahead of the database, and what repairs it.

@@ -37,7 +37,10 @@ pub fn hardware_of(spec: &Spec) -> Spec {
 /// The snapshot's spec, with the workspace's present labels and first-boot text. An adopted domain's spec leaves most
 /// keys out, and `definition` supplies those.
 pub fn spec_of(record: &Record, snapshot: &Snapshot, definition: &Definition) -> Spec {
+    // The copy has the keys that its root has, whatever was pending.
+    let ssh_keys = snapshot.root.as_ref().map(|root| root.ssh_keys.clone());
     let spec = Spec {
+        ssh_keys: ssh_keys.filter(|keys| !keys.is_empty()),
         labels: Some(record.labels.clone()),
         cloud_init: record.spec.cloud_init.clone(),
         ignition: record.spec.ignition.clone(),

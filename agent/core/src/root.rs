@@ -1,7 +1,7 @@
 //! A root disk, as a workspace's record and its snapshots know it.
 
 use crate::names::{Digest, HostPath};
-use crate::spec::{Format, ImageSource};
+use crate::spec::{Format, ImageSource, SshKey};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Root {
@@ -17,6 +17,8 @@ pub struct Root {
     pub element: Option<String>,
     /// For the root of a clone: what its seed has cloud-init write to `/etc/machine-id`.
     pub machine_id: Option<String>,
+    /// The keys that it gets at its first boot. No later boot changes them.
+    pub ssh_keys: Vec<SshKey>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,5 +32,6 @@ pub struct IgnitionFile {
     pub path: HostPath,
     /// The fw_cfg key.
     pub key: String,
+    /// Of the config before the SSH keys were added to it.
     pub digest: Digest,
 }

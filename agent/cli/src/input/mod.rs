@@ -1,6 +1,7 @@
-//! What the client reads on its own machine: specs and secrets.
+//! What the client reads on its own machine: specs, secrets and SSH keys.
 
 mod butane;
 pub mod limited;
 pub mod secrets;
 pub mod spec;
+pub mod ssh_keys;

@@ -114,7 +114,12 @@ pub fn files(host: &HostConfig, request: Option<&Request>, workspace: &ObservedW
     }
     // An adopted domain's seed is known by its label.
     let is_adopted = workspace.record.as_ref().is_none_or(|it| it.origin != Origin::Managed);
-    let seeks_seed = is_adopted && task.and_then(Task::spec).is_some_and(|spec| spec.cloud_init.is_some());
+    let given = task.and_then(Task::spec);
+    let mut specs = given
+        .into_iter()
+        .chain(workspace.current_record().map(|record| &record.spec));
+    let has_ssh_keys = specs.any(|spec| spec.ssh_keys.is_some());
+    let seeks_seed = is_adopted && (has_ssh_keys || given.is_some_and(|spec| spec.cloud_init.is_some()));
     for definition in workspace.domain.iter().flat_map(|domain| domain.definitions()) {
         looks.add_drives(definition, workspace.record.as_ref(), seeks_seed);
     }

@@ -142,6 +142,7 @@ impl Spec {
     }
 
     fn check_guest_text(&self) -> Result<(), Invalid> {
+        limits::count("ssh_keys", self.declared_ssh_keys().len(), limits::SSH_KEYS)?;
         if let Some(cloud_init) = self.cloud_init.as_ref().map(without_digests) {
             let user_data = cloud_init.user_data_bytes().map_err(|error| error.at("cloud_init"))?;
             limits::size("cloud_init.user_data", user_data.len() as u64, limits::GUEST_TEXT)?;
@@ -153,7 +154,7 @@ impl Spec {
                 limits::size(&format!("cloud_init.{key}"), bytes as u64, limits::GUEST_TEXT)?;
             }
             cloud_init
-                .meta_data_for("", None)
+                .meta_data_for("", None, &[])
                 .map_err(|error| error.at("cloud_init"))?;
         }
         if let Some(ignition) = self.ignition.as_ref().filter(|ignition| !is_digest(&ignition.config)) {

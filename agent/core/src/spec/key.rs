@@ -50,6 +50,7 @@ spec_keys! {
     Networks: networks = "networks",
     Cdroms: cdroms = "cdroms",
     Shares: shares = "shares",
+    SshKeys: ssh_keys = "ssh_keys",
     CloudInit: cloud_init = "cloud_init",
     Ignition: ignition = "ignition",
     Disks: disks = "disks",
@@ -83,7 +84,7 @@ impl SpecKey {
             | Self::Cdroms
             | Self::Shares
             | Self::Disks => Application::Devices,
-            Self::Image | Self::ImageSha256 | Self::Clone | Self::Ignition => Application::Rebuild,
+            Self::Image | Self::ImageSha256 | Self::Clone | Self::SshKeys | Self::Ignition => Application::Rebuild,
             Self::RootSize
             | Self::Autostart
             | Self::Restart

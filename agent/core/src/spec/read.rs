@@ -4,7 +4,7 @@ use base64::Engine;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::Spec;
+use super::{Spec, lookalikes};
 use crate::limits;
 use crate::problem::Invalid;
 use crate::text::{self, printable};
@@ -60,7 +60,18 @@ pub fn from_bytes(bytes: &[u8], syntax: Option<Syntax>, files: &dyn Files) -> Re
     let mut value = document(bytes, syntax)?;
     drop_nulls(&mut value);
     inline_files(&mut value, files)?;
-    from_value(value)
+    // To YAML, a no-break space is a letter. So the text parses, and has keys and values that nobody meant.
+    from_value(value).map_err(|invalid| {
+        let text = with_line_feeds(bytes).unwrap_or_default();
+        match lookalikes::in_structure(&text) {
+            Some(cause) => Invalid::new(format!("{invalid} ({cause})")),
+            None => invalid,
+        }
+    })
+}
+
+fn with_line_feeds(bytes: &[u8]) -> Result<String, Invalid> {
+    Ok(text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Checks a spec whose files have been read.
@@ -77,12 +88,20 @@ pub fn from_value(mut value: Value) -> Result<Spec, Invalid> {
 
 /// Parses TOML, YAML or JSON in UTF-8 or, with a byte-order mark, UTF-16. An empty file is an empty table.
 pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> {
-    let text = text::decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = with_line_feeds(bytes)?;
+    let syntax = syntax.unwrap_or_else(|| Syntax::guess(&text));
     let broken = |name: &str, line: usize, why: &str| {
-        Invalid::new(format!("line {line} is not valid {name}: {}", printable(why)))
+        let tab = lookalikes::tab_in_yaml(&text, line).filter(|_| syntax == Syntax::Yaml);
+        let lookalike = lookalikes::in_line(&text, line).or_else(|| lookalikes::in_structure(&text));
+        let message = format!("line {line} is not valid {name}: {}", printable(why));
+        Invalid::new(match (tab, lookalike) {
+            (Some(tab), _) => tab,
+            (None, Some(cause)) => format!("{message} ({cause})"),
+            (None, None) => message,
+        })
     };
     // YAML's tree is the one that rejects a repeated key, so JSON is read into it too.
-    let tree: serde_yaml_ng::Value = match syntax.unwrap_or_else(|| Syntax::guess(&text)) {
+    let tree: serde_yaml_ng::Value = match syntax {
         _ if text.trim().is_empty() => serde_yaml_ng::Value::Null,
         Syntax::Toml => toml::from_str(&text).map_err(|error: toml::de::Error| {
             let before = text
@@ -107,7 +126,12 @@ pub fn document(bytes: &[u8], syntax: Option<Syntax>) -> Result<Value, Invalid> 
     match serde_json::to_value(tree) {
         Ok(Value::Null) => Ok(Value::Object(Map::new())),
         Ok(table @ Value::Object(_)) => Ok(table),
-        _ => Err(Invalid::new("the file is not a table of keys and values")),
+        _ => {
+            let cause = lookalikes::in_structure(&text);
+            Err(Invalid::new(
+                cause.as_deref().unwrap_or("the file is not a table of keys and values"),
+            ))
+        }
     }
 }
 
@@ -155,13 +179,15 @@ const CLIENT_KEYS: &[(&str, &[&str])] = &[
     ("flavor", &["config_file", "butane", "butane_file"]),
 ];
 
+const LISTS: [&str; 6] = ["networks", "cdroms", "shares", "disks", "ssh_keys", "boot.order"];
+
 /// The key of a list where a spec has none. serde would take it for a table, and fill the keys in order.
 fn stray_list(value: &Value, key: &str) -> Option<String> {
     match value {
         Value::Object(table) => table
             .iter()
             .find_map(|(inner, value)| stray_list(value, format!("{key}.{inner}").trim_start_matches('.'))),
-        Value::Array(items) if ["networks", "cdroms", "shares", "disks", "boot.order"].contains(&key) => items
+        Value::Array(items) if LISTS.contains(&key) => items
             .iter()
             .enumerate()
             .find_map(|(index, item)| stray_list(item, &format!("{key}[{index}]"))),
@@ -170,9 +196,11 @@ fn stray_list(value: &Value, key: &str) -> Option<String> {
     }
 }
 
-/// Whether `key` is or lies in a table that holds text for the guest.
+/// Whether `key` is or lies in a table that holds text for the guest, or may hold a private key by mistake.
 fn is_sensitive(key: &str) -> bool {
-    key.starts_with("cloud_init") || key.starts_with("ignition")
+    ["cloud_init", "ignition", "ssh_keys"]
+        .iter()
+        .any(|table| key.starts_with(table))
 }
 
 /// Terraform's `jsonencode` writes an attribute that is not set as null.
@@ -193,12 +221,13 @@ fn drop_nulls(value: &mut Value) {
 /// Terraform turns the values of a mixed map into strings, and YAML turns bare strings into numbers and booleans.
 fn coerce(value: &mut Value, key: &str) {
     const TOML_DATE: &str = "$__toml_private_datetime";
-    const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port"];
+    const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port", "keep"];
     const BOOLEANS: &[&str] = &[
         "address",
         "secure_boot",
         "tpm",
         "autostart",
+        "before_rebuild",
         "agent",
         "cloud_init",
         "read_only",
@@ -220,6 +249,7 @@ fn coerce(value: &mut Value, key: &str) {
             items.iter_mut().for_each(|item| coerce(item, ""));
             None
         }
+        Value::String(text) if key == "ssh_keys" => Some(vec![text.clone()].into()),
         Value::String(text) if NUMBERS.contains(&key) => text.trim().parse::<u32>().ok().map(Value::from),
         // Some tools have only floating-point numbers.
         Value::Number(number) if NUMBERS.contains(&key) => number

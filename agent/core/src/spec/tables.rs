@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use base64::Engine;
 use serde::{Deserialize, Serialize};
 
 use super::image::ImageSource;
+use super::ssh_key::SshKey;
 use crate::names::{Digest, DriveName, HostPath, LabelKey, Line, Mac, PlainName, Sensitive, Serial};
-use crate::problem::Invalid;
 use crate::units::{Size, Span, keywords};
 
 keywords!(CloneMode { Linked = "linked", Full = "full" });
@@ -92,6 +91,7 @@ table! {
         networks: Vec<Nic>,
         cdroms: Vec<Cdrom>,
         shares: Vec<Share>,
+        ssh_keys: Vec<SshKey>,
         cloud_init: CloudInit,
         ignition: Ignition,
         disks: Vec<DiskSpec>,
@@ -204,37 +204,6 @@ impl AutoSnapshots {
     /// How many scheduled snapshots stay, and how many from before a rebuild.
     pub fn kept(&self) -> usize {
         self.keep.unwrap_or(7) as usize
-    }
-}
-
-impl CloudInit {
-    /// The user-data, byte for byte as the caller gave it.
-    pub fn user_data_bytes(&self) -> Result<Vec<u8>, Invalid> {
-        match (&self.user_data, &self.user_data_base64) {
-            (Some(_), Some(_)) => Err(Invalid::new("give only one of `user_data` and `user_data_base64`")),
-            (None, Some(encoded)) => base64::engine::general_purpose::STANDARD
-                .decode(encoded.reveal().split_whitespace().collect::<String>())
-                .map_err(|_| Invalid::new("`user_data_base64` is not base64")),
-            (text, None) => Ok(text.as_ref().map(|text| text.reveal().into()).unwrap_or_default()),
-        }
-    }
-
-    /// The seed's `meta-data`: the caller's, with the host name if it has none, and with `instance_id` if given.
-    pub fn meta_data_for(&self, hostname: &str, instance_id: Option<&str>) -> Result<String, Invalid> {
-        let not_a_table = || Invalid::new("`meta_data` is not a YAML or JSON table");
-        let text = self
-            .meta_data
-            .as_ref()
-            .map_or("", Sensitive::reveal)
-            .trim_start_matches('\u{feff}');
-        let mut table = match serde_yaml_ng::from_str(text).map_err(|_| not_a_table())? {
-            serde_json::Value::Null => serde_json::Map::new(),
-            serde_json::Value::Object(table) => table,
-            _ => return Err(not_a_table()),
-        };
-        table.extend(instance_id.map(|id| ("instance-id".into(), id.into())));
-        table.entry("local-hostname").or_insert_with(|| hostname.into());
-        serde_yaml_ng::to_string(&table).map_err(|_| not_a_table())
     }
 }
 

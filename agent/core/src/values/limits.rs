@@ -14,6 +14,9 @@ pub const GUEST_TEXT: Size = Size::mib(4);
 /// All secrets of one Start.
 pub const SECRETS: Size = Size::mib(1);
 pub const SECRET_COUNT: usize = 64;
+pub const SSH_KEYS: usize = 128;
+/// One public key's line. The largest RSA key takes under 3 KiB.
+pub const SSH_KEY: Size = Size(16 << 10);
 pub const LABELS: usize = 128;
 /// Of a root or a managed disk: 2 PiB, which is the most that a qcow2 file holds.
 pub const DISK_SIZE: Size = Size(1 << 51);

@@ -204,3 +204,48 @@ fn no_error_quotes_user_data() {
 fn a_spec_of_countless_tiny_entries_is_refused_before_it_is_parsed() {
     assert!(error(&format!("{{\"cdroms\": [{}", "{},".repeat(300_000))).contains("over the limit of 500000"));
 }
+
+#[test]
+fn a_private_key_is_never_quoted_wherever_it_is_put_in_ssh_keys() {
+    let private = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2\n-----END OPENSSH PRIVATE KEY-----";
+    for keys in [json!(private), json!([private])] {
+        let message = error(&json!({ "ssh_keys": keys }).to_string());
+        assert!(message.starts_with("ssh_keys[0]: this is a private key"), "{message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+    for text in [
+        format!("ssh_keys = [\"{private}\"]"),
+        format!("ssh_keys:\n- {private}"),
+        json!({ "ssh_keys": [{ "key": private }] }).to_string(),
+        json!({ "ssh_key": private }).to_string(),
+    ] {
+        assert!(!error(&text).contains("hunter2"), "{}", error(&text));
+    }
+}
+
+#[test]
+fn a_no_break_space_and_a_tab_in_yaml_are_named_with_their_line() {
+    for text in [
+        "cpus = 2\nmemory\u{a0}= '1G'",
+        "cpus = 2\ntpm =\u{a0}true",
+        "cpus = 2\ntpm = true\u{a0}",
+        "{\"cpus\": 2,\n\u{a0}\"tpm\": true}",
+        "ready:\n\u{a0}\u{a0}agent: true",
+        "cpus: 2\ntpm:\u{a0}true",
+        "cpus: 2\ntpm:\u{a0}true\nmemory: 1G",
+        "networks:\n-\u{a0}user: true",
+        "# one key\ncpus:\u{a0}2",
+    ] {
+        assert!(error(text).contains("line 2 has a no-break space"), "{}", error(text));
+    }
+    for text in [
+        "ready:\n\tagent: true",
+        "cpus: 2\n\tmemory: 1G",
+        "networks:\n\t- user: true",
+    ] {
+        assert!(error(text).contains("line 2 is indented with a tab"), "{}", error(text));
+    }
+    assert!(error("image = \u{201c}debian\u{201d}").contains("line 1 has a typographic quotation mark"));
+    assert!(!error("labels.a = 'b\u{a0}c'\nmemroy = 1").contains("no-break"));
+    assert!(read("labels.a = 'b\u{a0}c'\n\ttpm = true").is_ok());
+}

@@ -290,6 +290,7 @@ fn own_root(record: &Record, observed: &ObservedWorkspace) -> Option<Root> {
         ignition: None,
         element: None,
         machine_id: None,
+        ssh_keys: Vec::new(),
     })
 }
 

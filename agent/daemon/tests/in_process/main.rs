@@ -12,6 +12,7 @@ mod effects;
 mod events;
 mod every_step;
 mod faults;
+mod first_boot;
 mod guards;
 mod host_changes;
 mod host_info;

@@ -29,7 +29,7 @@ async fn full_spec(rig: &Rig) -> Value {
         "disk_bus": "virtio", "cdrom_bus": "scsi", "autostart": true, "restart": "on-crash", "storage": { "dir": "/srv/pool" },
         "boot": { "order": ["cdrom", "disk"] }, "labels": { "team": "data", "tier": "gold" },
         "ready": { "agent": true }, "stop": { "timeout": "1m" }, "networks": [{ "user": true }, { "user": true }],
-        "snapshots": { "before_rebuild": true },
+        "snapshots": { "before_rebuild": true }, "ssh_keys": [crate::first_boot::MINE],
         "cdroms": [{ "iso": "tools" }], "shares": [{ "path": "/srv/shared", "tag": "shared" }],
         "cloud_init": { "user_data_base64": "I2Nsb3VkLWNvbmZpZw==", "meta_data": "a: b" },
         "ignition": { "config": r#"{"ignition":{"version":"3.3.0"}}"# },

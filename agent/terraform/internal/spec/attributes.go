@@ -47,6 +47,12 @@ func Attributes() map[string]schema.Attribute {
 			Computed:            true,
 			MarkdownDescription: "Text by key, for policy and `hostler list`.",
 		},
+		"ssh_keys": schema.ListAttribute{
+			ElementType:         types.StringType,
+			Optional:            true,
+			Computed:            true,
+			MarkdownDescription: "Public keys for the image's default user, each the text of a `.pub` file. A change needs a new root.",
+		},
 		"storage": tableKey("Where the workspace's files go. Fixed at creation.", attributes{
 			"dir":  arguments.Text("A folder on the host."),
 			"pool": arguments.Text("A libvirt pool that is backed by a folder."),

@@ -15,7 +15,7 @@ import (
 type Keys map[string]any
 
 // The message wraps these in `items`, because an empty one differs from an omitted one.
-var wrapped = []string{"labels", "networks", "cdroms", "shares"}
+var wrapped = []string{"labels", "networks", "cdroms", "shares", "ssh_keys"}
 
 // Of takes the keys that a configuration or a state gives, and leaves out those that are not wholly known.
 func Of(object values.Object) Keys {

@@ -2,7 +2,7 @@
 
 use super::rewrite::Base;
 use super::state::Desired;
-use super::{disks, isos, media, settings};
+use super::{disks, isos, media, seed, settings};
 use crate::domain::render;
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
@@ -25,7 +25,7 @@ pub fn align(
     desired = disks::define(inputs, desired, None)?;
     // The ISOs get their drives first, since libvirt boots only from the first CD drive.
     desired = isos::with_drives(inputs, desired)?;
-    desired = media::with_seed(inputs, desired)?;
+    desired = seed::align(inputs, desired)?;
     desired = media::with_secrets(inputs, desired, secrets)?;
     desired = media::with_note_on_bus(inputs, desired);
     desired = isos::load_all(inputs, desired)?;

@@ -1,4 +1,4 @@
-//! Hostler's own CDs, the cloud-init seed and the secrets, and what all CD drives have in common.
+//! What Hostler's own CDs and all CD drives have in common, and the secrets CD. [`super::seed`] has the other one.
 //!
 //! Each version of a medium has a new file name, since libvirt ignores a change to the same path.
 
@@ -7,12 +7,12 @@ use base64::Engine;
 use super::state::{Desired, NewFile, OwnMedium};
 use super::{folder, slots};
 use crate::domain::render::{self, Slot};
-use crate::domain::{Drive, Edit, Part};
+use crate::domain::{Edit, Part};
 use crate::names::{DriveName, HostPath, Sensitive};
 use crate::plan::context::Inputs;
 use crate::problem::Problem;
-use crate::record::{Medium, Origin, Record, Secrets, Shelf};
-use crate::spec::{Bus, CloudInit, Format};
+use crate::record::{Medium, Origin, Secrets, Shelf};
+use crate::spec::{Bus, Format};
 
 /// The volume label by which cloud-init finds its seed.
 pub const SEED_LABEL: &str = "cidata";
@@ -73,13 +73,15 @@ pub fn load(
     )
 }
 
-fn write(
+/// `stem` is how the name of its file begins.
+pub fn write(
     inputs: Inputs,
     desired: Desired,
     medium: OwnMedium,
+    stem: &str,
     files: Vec<(String, Vec<u8>)>,
 ) -> Result<(Desired, HostPath), Problem> {
-    let path = desired.record.folder.join(&format!("{medium}-{}.iso", inputs.suffix()));
+    let path = desired.record.folder.join(&format!("{stem}-{}.iso", inputs.suffix()));
     let encode = |bytes| Sensitive::new(base64::engine::general_purpose::STANDARD.encode(bytes));
     let file = NewFile::Medium {
         path: path.clone(),
@@ -90,83 +92,8 @@ fn write(
 }
 
 /// The medium's file, unless it is known to be lost.
-fn present_file(inputs: Inputs, medium: Option<&Medium>) -> Option<HostPath> {
+pub fn present_file(inputs: Inputs, medium: Option<&Medium>) -> Option<HostPath> {
     medium?.path.clone().filter(|path| !inputs.file(path).is_missing())
-}
-
-fn instance_id(record: &Record) -> Option<&str> {
-    record.root.as_ref()?.instance_id.as_deref()
-}
-
-/// Writes a new seed if its text or the instance id is new, and keeps it in the one seed drive.
-pub fn with_seed(inputs: Inputs, desired: Desired) -> Result<Desired, Problem> {
-    let Some(cloud_init) = desired.record.spec.cloud_init.clone() else {
-        return Ok(desired);
-    };
-    let old = inputs.old_record();
-    let has_same_text = old.is_some_and(|old| old.spec.cloud_init.as_ref() == Some(&cloud_init));
-    let has_same_id = old.is_some_and(|old| instance_id(old) == instance_id(&desired.record));
-    let (desired, path) = match present_file(inputs, desired.record.seed.as_ref()) {
-        Some(path) if has_same_text && has_same_id => (desired, path),
-        _ => write_seed(inputs, desired, &cloud_init, has_same_text)?,
-    };
-    let target = seed_drive(inputs, &desired)?;
-    let mut desired = load(inputs, desired, &target, Some(&path), "the cloud-init seed")?;
-    let path = Some(path);
-    desired.record.seed = Some(Medium { target, path });
-    Ok(desired)
-}
-
-fn write_seed(
-    inputs: Inputs,
-    mut desired: Desired,
-    cloud_init: &CloudInit,
-    has_same_text: bool,
-) -> Result<(Desired, HostPath), Problem> {
-    let name = inputs.name();
-    let meta_data = cloud_init.meta_data_for(&name.to_plain(), instance_id(&desired.record))?;
-    if !meta_data.lines().any(|line| line.starts_with("instance-id:")) {
-        // Only the root of an adopted domain has an id that Hostler does not know.
-        desired = desired.with_warning(format!(
-            "cloud-init will take `{name}` for a new instance and run its first-boot steps again, \
-             unless `meta_data` has the `instance-id` that it knows"
-        ));
-    } else if !has_same_text && inputs.has_domain() && !desired.replaces_root() {
-        desired = desired.with_note("the cloud-init text is new; its first-boot steps run again only after a rebuild");
-    }
-    let mut files = vec![
-        ("user-data".to_owned(), cloud_init.user_data_bytes()?),
-        ("meta-data".to_owned(), meta_data.into()),
-    ];
-    if let Some(config) = &cloud_init.network_config {
-        files.push(("network-config".to_owned(), config.reveal().into()));
-    }
-    if let Some(machine_id) = desired.record.root.as_ref().and_then(|root| root.machine_id.as_ref()) {
-        files.push(("vendor-data".to_owned(), machine_id_script(machine_id).into()));
-    }
-    write(inputs, desired, OwnMedium::Seed, files)
-}
-
-/// cloud-init gives a new instance new host keys, and leaves its machine id. DHCP clients derive their identity from
-/// that id, so they ask again. As vendor-data, this leaves the caller's user-data as it is.
-fn machine_id_script(machine_id: &str) -> String {
-    include_str!("new-machine-id.boothook").replace("MACHINE_ID", machine_id)
-}
-
-/// A guest must find one seed, so Hostler takes over the drive of an adopted domain's own.
-fn seed_drive(inputs: Inputs, desired: &Desired) -> Result<DriveName, Problem> {
-    let holds_a_seed = |drive: &&Drive| {
-        let filesystems = drive.path.as_ref().and_then(|path| inputs.file(path).facts.filesystems);
-        let mut labels = filesystems.into_iter().flatten().filter_map(|found| found.label);
-        drive.is_cdrom && labels.any(|label| label.eq_ignore_ascii_case(SEED_LABEL))
-    };
-    let persistent = desired.persistent();
-    let theirs = persistent.drives.iter().find(holds_a_seed);
-    let theirs = theirs.and_then(|drive| drive.target.parse().ok());
-    // A tool that redefines an adopted domain puts its own seed back in the drive that Hostler took over.
-    let recorded = desired.record.seed.as_ref().map(|seed| seed.target.clone());
-    let recorded = recorded.filter(|target| persistent.drive(target).is_none_or(|drive| drive.is_cdrom));
-    theirs.or(recorded).map_or_else(|| free_drive(inputs, desired), Ok)
 }
 
 /// Empties the seed's drive, and lets go of its file.
@@ -213,7 +140,7 @@ pub fn with_secrets(inputs: Inputs, mut desired: Desired, given: &Secrets) -> Re
             .iter()
             .map(|(name, value)| (name.to_string(), value.reveal().into()));
         let files = files.collect();
-        let (with_file, written) = write(inputs, desired, OwnMedium::Secrets, files)?;
+        let (with_file, written) = write(inputs, desired, OwnMedium::Secrets, OwnMedium::Secrets.as_str(), files)?;
         desired = with_file;
         path = Some(written);
     }

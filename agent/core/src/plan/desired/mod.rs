@@ -19,6 +19,7 @@ pub mod platform;
 pub mod rebuilding;
 mod rewrite;
 pub mod root;
+pub mod seed;
 pub mod settings;
 mod slots;
 pub mod snapshots;

@@ -105,9 +105,10 @@ pub fn add_root(
         ignition,
         element: None,
         machine_id,
+        ssh_keys: desired.record.spec.declared_ssh_keys().to_vec(),
     };
     if matches!(identity, Identity::New) {
-        let warning = warning_on_identity(&desired.record.spec);
+        let warning = warning_on_identity(&desired.record.spec, &root);
         desired.remarks.warnings.extend(warning.map(str::to_owned));
     }
     let mut desired = root::switch_to(inputs, desired, &root)?;
@@ -115,8 +116,10 @@ pub fn add_root(
     Ok(desired)
 }
 
-fn warning_on_identity(spec: &Spec) -> Option<&'static str> {
+fn warning_on_identity(spec: &Spec, root: &Root) -> Option<&'static str> {
     match &spec.cloud_init {
+        // Its keys give it a seed.
+        None if !root.ssh_keys.is_empty() && root.ignition.is_none() => None,
         None => Some(
             "the guest has no cloud-init seed, so it keeps the machine id, the host name and the SSH host keys of \
              its source, and may get the same DHCP address",

@@ -182,6 +182,7 @@ fn outgoing(desired: &Desired) -> Result<Option<Root>, Problem> {
         ignition: None,
         element: desired.persistent().elements(&Part::drive(&drive.target))?.pop(),
         machine_id: None,
+        ssh_keys: Vec::new(),
     }))
 }
 
@@ -240,6 +241,7 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         ignition,
         element: None,
         machine_id: None,
+        ssh_keys: desired.record.spec.declared_ssh_keys().to_vec(),
     };
 
     let mut desired = switch_to(inputs, desired, &root)?;
@@ -270,7 +272,7 @@ pub fn with_ignition(inputs: Inputs, desired: Desired) -> Result<(Desired, Optio
             "`{name}` was made with an Ignition config that was lost with the database; give `ignition` in the spec again"
         )));
     }
-    let Some(ignition) = desired.record.spec.ignition.clone() else {
+    let Some(ignition) = desired.record.spec.ignition_for_new_root() else {
         return Ok((desired, None));
     };
     let path = desired
@@ -287,7 +289,7 @@ pub fn with_ignition(inputs: Inputs, desired: Desired) -> Result<(Desired, Optio
         key: ignition.flavor.unwrap_or(Flavor::Flatcar).key().to_owned(),
         digest: Digest::of(ignition.config.reveal()),
     };
-    let config = ignition.config;
+    let config = ignition.config_with(desired.record.spec.declared_ssh_keys())?;
     let desired = folder::with_file(inputs, desired, NewFile::Ignition { path, config })?;
     Ok((desired, Some(recorded)))
 }

@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::record::{Origin, Record, Shelf};
 use crate::remedy::CommandLine;
 use crate::roles;
-use crate::spec::{Flavor, Format, ImageSource};
+use crate::spec::{Flavor, Format, ImageSource, SshKey};
 use crate::units::Size;
 
 const NEXT_BOOT: &str = "applies at the next cold boot";
@@ -121,6 +121,12 @@ pub fn awaiting_rebuild(record: &Record, world: &World) -> Vec<Difference> {
             let saved = file.map_or(NONE, |_| "the config of the first boot");
             found.push(Difference::new("ignition", "a new config", saved, &remedy));
         }
+    }
+    let declared = record.spec.declared_ssh_keys();
+    let installed = record.root.as_ref().map_or(&[][..], |root| &root.ssh_keys);
+    if !SshKey::are_same_keys(declared, installed) {
+        let words = |keys| SshKey::fingerprints(keys).unwrap_or(NONE.to_owned());
+        found.push(Difference::new("ssh_keys", words(declared), words(installed), &remedy));
     }
     found
 }

@@ -10,7 +10,7 @@ use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::{Base, Desired, Disposition, NewFile};
 use crate::record::{Disk, Record};
 use crate::request::Task;
-use crate::spec::{Application, DiskSpec, Expect, Graphics, Labels, SpecKey};
+use crate::spec::{Application, DiskSpec, Expect, Graphics, Labels, Spec, SpecKey, SshKey};
 
 /// A domain that libvirt has lost is created again too.
 pub fn creation(desired: &Desired) -> Option<Effect> {
@@ -107,10 +107,17 @@ fn spec_keys(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
             Application::Fixed if is_being_adopted => continue,
             Application::Rebuild | Application::Record | Application::Fixed => When::Now,
         };
-        let effect = set(key, key.value_in(&before), key.value_in(&after));
+        let effect = set(key, words_for(*key, &before), words_for(*key, &after));
         effects.extend(effect.map(|effect| Effect { when, ..effect }));
     }
     effects
+}
+
+fn words_for(key: SpecKey, spec: &Spec) -> Option<String> {
+    match key {
+        SpecKey::SshKeys => SshKey::fingerprints(spec.declared_ssh_keys()),
+        _ => key.value_in(spec),
+    }
 }
 
 fn labels(old: Option<&Labels>, new: &Labels) -> Vec<Effect> {

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use crate::difference::{Difference, NONE};
 use crate::plan::context::Inputs;
-use crate::plan::desired::{Desired, media, platform, root, spec};
+use crate::plan::desired::{Desired, platform, root, seed, spec};
 use crate::problem::Problem;
 use crate::record::Origin;
 use crate::remedy::CommandLine;
@@ -35,7 +35,7 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
                 "`disks` cannot be unset; {get} lists them, and `hostler detach-disk` removes each"
             )));
         }
-        SpecKey::CloudInit => desired = media::without_seed(inputs, desired)?,
+        SpecKey::CloudInit => desired = seed::without_text(inputs, desired)?,
         SpecKey::Ignition => desired = root::without_ignition(desired)?,
         _ => {}
     }

@@ -7,7 +7,7 @@ use hostler_core::{layers, record, snapshot};
 use super::convert::{stored_enum, stored_struct};
 use super::spec::{Bus, Cache, DiskSpec, Expect, Format, Spec};
 use super::values::{
-    Digest, DriveName, HostPath, ImageSource, Labels, Name, PlainName, SecretName, Sensitive, Serial, Size,
+    Digest, DriveName, HostPath, ImageSource, Labels, Name, PlainName, SecretName, Sensitive, Serial, Size, SshKey,
 };
 
 stored_enum! {
@@ -75,6 +75,8 @@ stored_struct! {
         instance_id: Option<String>,
         ignition: Option<IgnitionFile>,
         element: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        ssh_keys: Vec<SshKey>,
     } if_set {
         machine_id: String,
     }

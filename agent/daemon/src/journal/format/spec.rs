@@ -10,7 +10,7 @@ use hostler_core::spec;
 
 use super::convert::{stored_enum, stored_struct};
 use super::values::{
-    Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, PlainName, Sensitive, Serial, Size, Span,
+    Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, PlainName, Sensitive, Serial, Size, Span, SshKey,
 };
 
 stored_enum! { CloneMode for spec::CloneMode { Linked = "linked", Full = "full" } }
@@ -87,6 +87,7 @@ stored_struct! {
         disks: Vec<DiskSpec>,
         restart: RestartPolicy,
         snapshots: AutoSnapshots,
+        ssh_keys: Vec<SshKey>,
     }
 }
 

@@ -57,6 +57,7 @@ stored_text!(Digest for names::Digest, ToString::to_string, checked);
 stored_text!(Mac for names::Mac, ToString::to_string, checked);
 stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);
+stored_text!(SshKey for spec::SshKey, ToString::to_string, checked);
 stored_text!(SpecKey for spec::SpecKey, ToString::to_string, checked);
 stored_text!(Setting for domain::setting::Setting, ToString::to_string, checked);
 // A manifest has a stored format of its own.

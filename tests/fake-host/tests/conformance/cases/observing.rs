@@ -145,6 +145,7 @@ fn record_with(scene: &Scene, root: &HostPath, seed: &HostPath) -> Record {
         ignition: None,
         element: None,
         machine_id: None,
+        ssh_keys: Vec::new(),
     });
     record.seed = Some(Medium {
         target: parsed("sdb"),

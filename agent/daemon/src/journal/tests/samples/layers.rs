@@ -43,6 +43,7 @@ fn snapshot(number: usize) -> Snapshot {
         ignition: None,
         element: None,
         machine_id: some("6f1c2d3e000040008000000000000001"),
+        ssh_keys: Vec::new(),
     };
     let disk = SnapshotDisk {
         spec: specs::bare_disk(),

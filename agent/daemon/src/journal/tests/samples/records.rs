@@ -70,6 +70,7 @@ fn adopted() -> Record {
         ignition: None,
         element: some("<disk type='file'><target dev='vda'/></disk>"),
         machine_id: None,
+        ssh_keys: Vec::new(),
     }];
     record
 }
@@ -96,6 +97,7 @@ fn root(folder: &HostPath, number: usize) -> Root {
         }),
         element: None,
         machine_id: None,
+        ssh_keys: Vec::new(),
     }
 }
 

@@ -17,6 +17,7 @@ pub fn full(number: usize) -> Spec {
     let flag = even(number);
     Spec {
         snapshots: None,
+        ssh_keys: None,
         image: Some(nth(IMAGES, number)),
         image_sha256: Some(digest("image")),
         cpus: Some(4),
