@@ -32,6 +32,8 @@ STANDARD_TESTS=(
     'e2e::rebuild::*'
     'e2e::power::a_deaf_guest_is_forced_*'
     'e2e::power::a_hibernated_guest_keeps_*'
+    # top and disk ls.
+    'e2e::seeing::list_get_top_*'
     # update and restart.
     'e2e::plans::update_creates_*'
     'e2e::plans::restart_boots_*'

@@ -50,6 +50,7 @@ mod remote;
 mod rig;
 mod secrecy;
 mod secrets;
+mod seeing;
 mod service;
 mod silent_libvirt;
 mod snapshots;

@@ -8,7 +8,8 @@ use hostler_core::names::Name;
 use hostler_core::text::printable;
 
 use crate::args::{
-    Backup, Certs, Console, Globals, History, Host, Image, Iso, Logs, Snapshot, examples, overview, policy,
+    Backup, Certs, Console, Disk, Globals, History, Host, Image, Iso, List, Logs, Snapshot, Top, examples, overview,
+    policy,
 };
 use crate::failure::Failure;
 use crate::input::secrets;
@@ -42,19 +43,18 @@ pub enum Command {
     /// Manage the store of root images
     #[command(subcommand, after_help = examples(&["hostler image put debian ./debian.qcow2", "hostler image ls"]))]
     Image(Image),
-    /// Show a workspace: its state, addresses, disks, drift and pending changes
+    /// Show a workspace: its state, addresses, display, disks, snapshots, drift and pending changes
     #[command(after_help = examples(&["hostler get dev", "hostler get dev --json | jq -r .workspace.state"]))]
     Get {
         /// The workspace
         name: Name,
     },
-    /// List the workspaces
-    #[command(visible_alias = "ls", after_help = examples(&["hostler list", "hostler list --label team=data"]))]
-    List {
-        /// Only those with this label, and with this value if one is given; may be repeated
-        #[arg(short, long = "label", value_name = "KEY[=VALUE]")]
-        labels: Vec<String>,
-    },
+    #[command(visible_alias = "ls")]
+    List(List),
+    Top(Top),
+    /// See what uses the host's storage
+    #[command(subcommand, after_help = examples(&["hostler disk ls"]))]
+    Disk(Disk),
     History(History),
     /// Print what happens on the host as it happens, until interrupted
     #[command(after_help = examples(&["hostler events", "hostler events dev --json", "hostler events --after 0"]))]
@@ -90,10 +90,15 @@ pub enum Command {
     Policy(policy::Command),
     Certs(Certs),
     /// Print a shell's completion script
+    ///
+    /// In bash, zsh and fish it also completes the names of workspaces.
     #[command(after_help = examples(&["hostler completions bash > ~/.local/share/bash-completion/completions/hostler"]))]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+        /// For the script itself: print the names that could end this command line
+        #[arg(long, hide = true, value_name = "LINE")]
+        names_for: Option<String>,
     },
     /// Write the man pages and the Markdown reference
     #[command(hide = true, arg_required_else_help = true)]
@@ -227,7 +232,13 @@ mod tests {
             "stop dev --expect-plan=",
             "detach-disk dev --serial s --never-force",
             "delete dev --delete-disks --keep-disks",
-            "rebuild dev --spec a.toml --image b",
+            "rebuild dev --image-sha256 0000000000000000000000000000000000000000000000000000000000000000",
+            "start dev --memory 4",
+            "stop",
+            "stop --selector=",
+            "stop dev -l team=data",
+            "stop dev --all",
+            "restart --all -l team=data",
         ] {
             assert!(!accepts(&format!("hostler {line}")), "{line}");
         }

@@ -10,12 +10,15 @@ mod backup;
 mod change;
 mod command_line;
 mod commands;
+mod completion;
 mod connect;
 mod failure;
 mod input;
+mod listing;
 mod output;
 mod policy;
 mod random;
+mod selector;
 mod upload;
 mod verbs;
 

@@ -15,6 +15,8 @@ pub enum Call {
     Files(&'static str),
     /// An action of this step kind, such as `boot`, on the domain of this name.
     Domain(&'static str, String),
+    /// The guest agent of this domain is asked for its addresses.
+    Addresses(String),
     Inventory,
     /// A merge that has written to the base, and has not left the layer.
     HalfOfMerge,

@@ -19,6 +19,7 @@ use hostler_core::record::{Record, Shelf};
 use hostler_core::spec::Ready;
 use hostler_core::units::{Size, Span};
 use hostlerd::host::cloud_init::Evidence;
+use hostlerd::host::counters::Counters;
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
     Moment, OpenFile, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
@@ -227,6 +228,11 @@ impl Host for FakeHost {
         self.shared.call(list).await
     }
 
+    async fn counters(&self, name: &str) -> Result<Option<Counters>, HostError> {
+        let read = |machine: &mut Machine| Ok(machine.domains.active_guest(name).map(Guest::counters));
+        self.shared.call(read).await
+    }
+
     async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {
         let list = |machine: &mut Machine| Ok(machine.domains.networks().cloned());
         self.shared.call(list).await
@@ -338,6 +344,9 @@ impl Host for FakeHost {
     }
 
     async fn addresses(&self, name: &str, live: &Definition) -> Vec<GuestAddress> {
+        if live.agent_connected {
+            self.hangs.pass(&Call::Addresses(name.to_owned())).await;
+        }
         let addresses = self.ask_guest(name, |guest| readiness::addresses(guest, live)).await;
         addresses.unwrap_or_default()
     }

@@ -27,7 +27,7 @@ pub fn overview() -> String {
         .map(|(code, meaning)| format!("\n  {code}  {meaning}"))
         .collect();
     let examples = examples(&[
-        "hostler start dev --spec dev.toml",
+        "hostler start dev --image debian-13",
         "hostler stop dev --dry-run",
         "hostler list",
     ]);

@@ -4,11 +4,14 @@ mod backups;
 mod flags;
 mod help;
 mod host;
+mod overview;
 pub mod policy;
 #[cfg(feature = "policy-tools")]
 pub mod policy_tools;
 mod snapshots;
+mod spec_flags;
 mod stores;
+mod targets;
 
 use std::path::PathBuf;
 
@@ -19,8 +22,11 @@ pub use self::backups::{Backup, CreateBackup, RestoreBackup};
 pub use self::flags::*;
 pub use self::help::{EXIT_CODES, examples, overview};
 pub use self::host::{Drain, Host, HostChangeFlags, Resume};
+pub use self::overview::{Disk, List, Top};
 pub use self::snapshots::Snapshot;
+pub use self::spec_flags::SpecFlags;
 pub use self::stores::*;
+pub use self::targets::Targets;
 
 /// Show past operations, the newest first, with every verdict of policy
 #[derive(Args)]

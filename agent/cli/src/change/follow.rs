@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use hostler_api::{status, v1};
 use hostler_core::units::Span;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tonic::{Code, Status};
 
 use super::progress::Progress;
@@ -27,8 +27,36 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// An attempt gets this long to reach the agent, however little patience is left.
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(1);
 
+/// How a follower reaches the agent.
+pub enum Link {
+    Own(Box<Agent>),
+    /// A connection that many followers share. It opens again by itself at the next call.
+    Shared(Box<Client>),
+}
+
+impl From<Agent> for Link {
+    fn from(agent: Agent) -> Self {
+        Self::Own(Box::new(agent))
+    }
+}
+
+impl From<Client> for Link {
+    fn from(client: Client) -> Self {
+        Self::Shared(Box::new(client))
+    }
+}
+
+impl Link {
+    async fn connect(&self) -> Result<Client, Failure> {
+        match self {
+            Self::Own(agent) => agent.connect().await,
+            Self::Shared(client) => Ok(Client::clone(client)),
+        }
+    }
+}
+
 pub struct Follower {
-    agent: Agent,
+    agent: Link,
     /// `None` for `hostler wait`, which only watches.
     request: Option<Request>,
     request_id: String,
@@ -50,10 +78,10 @@ enum Interruption {
 }
 
 impl Follower {
-    pub fn watching(agent: Agent, id: &str) -> Result<Self, Failure> {
+    pub fn watching(agent: impl Into<Link>, id: &str) -> Result<Self, Failure> {
         let patience = reconnect_patience()?;
         Ok(Self {
-            agent,
+            agent: agent.into(),
             request: None,
             request_id: id.to_owned(),
             watch_id: Some(id.to_owned()),
@@ -61,14 +89,14 @@ impl Follower {
             no_wait: false,
             patience,
             deadline: None,
-            progress: Progress::default(),
+            progress: Progress::with_steps(),
         })
     }
 
     /// `fresh` says that `request_id` was made up for this run. An id that the caller chose may name an earlier
     /// operation, and watching would take that for this one. Sending it again has the agent sort that out.
     pub fn sending(
-        agent: Agent,
+        agent: impl Into<Link>,
         request: Request,
         request_id: &str,
         fresh: bool,
@@ -81,6 +109,12 @@ impl Follower {
             no_wait,
             ..Self::watching(agent, request_id)?
         })
+    }
+
+    /// For one operation among many, whose steps would mingle with the others'.
+    pub fn without_steps(mut self) -> Self {
+        self.progress.hide_steps();
+        self
     }
 
     /// Returns the operation once it has ended or, with `no_wait`, begun.
@@ -173,7 +207,16 @@ impl Follower {
             Err(status) => return self.unwatchable(status),
         };
         loop {
-            match self.in_time(updates.message()).await? {
+            let due = self.progress.slow_step_is_due();
+            let update = tokio::select! {
+                biased;
+                update = self.in_time(updates.message()) => update?,
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {
+                    self.progress.announce_slow_step();
+                    continue;
+                }
+            };
+            match update {
                 Ok(Some(v1::WatchOperationResponse {
                     operation: Some(operation),
                 })) if self.note(&operation) => {

@@ -1,14 +1,17 @@
 //! The one way in which the client changes something: stamp the request, follow its operation, report the end.
 
+mod batch;
 mod follow;
 mod progress;
 mod request;
 mod state;
+mod step_lines;
 
 use hostler_api::v1::{self, OperationState};
 use hostler_core::limits;
 use tonic::Status;
 
+pub use self::batch::Batch;
 use self::follow::Follower;
 pub use self::request::Request;
 use self::state::has_ended;
@@ -23,13 +26,21 @@ pub async fn perform(mut request: Request, flags: &ChangeFlags, globals: &Global
     let chosen = flags.chosen_request_id();
     let fresh = chosen.is_none();
     let request_id = chosen.map_or_else(|| crate::random::uuid().to_string(), str::to_owned);
-    request.stamp(flags, &request_id);
-    limits::size("the request", request.encoded_len() as u64, limits::MESSAGE)?;
+    prepare(&mut request, flags, &request_id)?;
 
     let agent = Agent::find(globals)?;
     Follower::sending(agent, request, &request_id, fresh, flags.returns_early())?
         .run()
         .await
+}
+
+fn prepare(request: &mut Request, flags: &ChangeFlags, request_id: &str) -> Result<(), Failure> {
+    request.stamp(flags, request_id);
+    Ok(limits::size(
+        "the request",
+        request.encoded_len() as u64,
+        limits::MESSAGE,
+    )?)
 }
 
 pub async fn submit(request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
@@ -98,12 +109,16 @@ fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
     })
 }
 
+/// Whether it ended before anything was planned.
+fn is_blank(operation: &v1::Operation) -> bool {
+    operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty()
+}
+
 /// Prints an operation that has ended, and gives its exit code. The reason for a failure is left to be printed last.
 pub fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failure> {
     let failure = Failure::of_operation(operation);
     operation.warnings.iter().for_each(|warning| output::warning(warning));
-    let is_blank = operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty();
-    let has_plan = operation.dry_run && !is_blank;
+    let has_plan = operation.dry_run && !is_blank(operation);
     let printed = if globals.json {
         print_json(operation)
     } else {

@@ -1,29 +1,55 @@
-//! Shows an operation's steps on standard error as they happen. The agent sends the whole operation each time, so
-//! this remembers what it has said.
+//! Shows an operation's steps on standard error as they happen.
 
-use std::collections::HashSet;
+use std::sync::Once;
 
 use hostler_api::v1::{self, OperationState, StepState};
+use tokio::time::Instant;
 
 use super::state::has_ended;
+use super::step_lines::{StepLines, is_active};
 use crate::output::meter::Meter;
-use crate::output::{self, Page, operation as describe};
+use crate::output::{self, operation as describe};
 
-#[derive(Default)]
+const QUEUED: &str = "queued: waiting for its turn";
+
 pub struct Progress {
+    /// Used only on a terminal.
     meter: Meter,
-    /// Each step's position, with every state that it was reported in.
-    said: HashSet<(usize, StepState)>,
+    /// `None` for one operation among many, whose steps are not shown.
+    lines: Option<StepLines>,
     said_queued: bool,
 }
 
 impl Progress {
+    pub fn with_steps() -> Self {
+        let meter = Meter::default();
+        Self {
+            lines: Some(StepLines::new(!meter.is_live())),
+            meter,
+            said_queued: false,
+        }
+    }
+
+    pub fn hide_steps(&mut self) {
+        self.lines = None;
+    }
+
     pub fn update(&mut self, operation: &v1::Operation) {
-        let news = self.news(operation, self.meter.is_live());
+        let Some(lines) = &mut self.lines else { return };
+        let news = lines.news(operation);
         if !news.is_empty() {
             self.meter.clear();
             output::eprint(&news);
         }
+        if self.meter.is_live() {
+            self.draw(operation);
+        } else if operation.state() == OperationState::Queued && !self.said_queued {
+            self.said_queued = true;
+            output::hint(QUEUED);
+        }
+    }
+
+    fn draw(&mut self, operation: &v1::Operation) {
         match operation.steps.iter().find(|step| is_active(step)) {
             _ if has_ended(operation) => self.meter.clear(),
             Some(step) => {
@@ -35,95 +61,40 @@ impl Progress {
                 let doing = format!("{undoing}{}", describe::step_text(operation, step));
                 self.meter.show(&doing, step.done_bytes, step.total_bytes);
             }
-            None if operation.state() == OperationState::Queued => self.say_queued(),
+            None if operation.state() == OperationState::Queued => self.meter.show(QUEUED, 0, 0),
             None => self.meter.show("working", 0, 0),
         }
     }
 
+    /// When [`Progress::announce_slow_step`] has something to say, unless the step ends first.
+    pub fn slow_step_is_due(&self) -> Option<Instant> {
+        self.lines.as_ref()?.beginning_is_due()
+    }
+
+    pub fn announce_slow_step(&mut self) {
+        if let Some(lines) = &mut self.lines {
+            output::eprint(&lines.begin_line());
+        }
+    }
+
     pub fn warn(&mut self, text: &str) {
+        /// Operations that share a connection all lose it together.
+        static AMONG_MANY: Once = Once::new();
         self.meter.clear();
-        output::warning(text);
-    }
-
-    fn say_queued(&mut self) {
-        const TEXT: &str = "queued: waiting for its turn";
-        if self.meter.is_live() {
-            self.meter.show(TEXT, 0, 0);
-        } else if !std::mem::replace(&mut self.said_queued, true) {
-            output::hint(TEXT);
-        }
-    }
-
-    /// The lines for the steps that have moved on. With a live meter, a step gets a line only when it has ended.
-    fn news(&mut self, operation: &v1::Operation, live: bool) -> String {
-        let mut page = Page::for_stderr();
-        let mut steps: Vec<_> = operation.steps.iter().enumerate().collect();
-        // Undoing goes backwards, and comes after whatever failed.
-        steps.sort_by_key(|(index, step)| match step.state() {
-            StepState::Undoing | StepState::Undone | StepState::UndoFailed => usize::MAX - index,
-            _ => *index,
-        });
-        for (index, step) in steps {
-            let silent =
-                matches!(step.state(), StepState::Planned | StepState::Unspecified) || (live && is_active(step));
-            if !silent && self.said.insert((index, step.state())) {
-                describe::step(&mut page, operation, step);
+        match &mut self.lines {
+            Some(lines) => {
+                output::eprint(lines.break_line());
+                output::warning(text);
             }
+            None => AMONG_MANY.call_once(|| output::warning(text)),
         }
-        page.text
     }
 }
 
-fn is_active(step: &v1::Step) -> bool {
-    matches!(step.state(), StepState::Running | StepState::Undoing)
-}
-
-#[cfg(test)]
-mod tests {
-    use StepState::*;
-
-    use super::*;
-
-    fn transcript(updates: &[[StepState; 3]], live: bool) -> Vec<String> {
-        let mut progress = Progress::default();
-        let mut text = String::new();
-        for states in updates {
-            let step = |(summary, state): (&str, &StepState)| v1::Step {
-                summary: summary.into(),
-                state: (*state).into(),
-                ..Default::default()
-            };
-            let steps = ["a", "b", "c"].into_iter().zip(states).map(step).collect();
-            text += &progress.news(
-                &v1::Operation {
-                    steps,
-                    ..Default::default()
-                },
-                live,
-            );
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(lines) = &mut self.lines {
+            output::eprint(lines.break_line());
         }
-        let plain = console::strip_ansi_codes(&text);
-        plain
-            .lines()
-            .map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "))
-            .collect()
-    }
-
-    #[test]
-    fn each_change_of_a_step_is_said_once_and_in_the_order_it_happened() {
-        let updates = [
-            [Running, Planned, Planned],
-            [Running, Planned, Planned],
-            [Done, Done, Planned],
-            [Undone, Undone, Failed],
-        ];
-        assert_eq!(
-            transcript(&updates, false),
-            ["running a", "done a", "done b", "failed c", "undone b", "undone a"]
-        );
-        assert_eq!(
-            transcript(&updates, true),
-            ["done a", "done b", "failed c", "undone b", "undone a"]
-        );
     }
 }

@@ -1,10 +1,8 @@
-//! The commands that look at the present: `get`, `list` and `logs`.
+//! The commands that look at one workspace: `get` and `logs`.
 
-use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use hostler_api::v1;
-use hostler_core::names::LabelKey;
 
 use crate::args::{Globals, Logs};
 use crate::connect::connect;
@@ -19,43 +17,6 @@ pub async fn get(name: &str, globals: &Globals) -> Result<(), Failure> {
         return output::json(&reply);
     }
     output::print(workspace::details(&reply.workspace.unwrap_or_default()).text)
-}
-
-pub async fn list(filters: &[String], globals: &Globals) -> Result<(), Failure> {
-    let mut labels = BTreeMap::new();
-    for filter in filters {
-        let (key, value) = filter.split_once('=').unwrap_or((filter, ""));
-        if labels
-            .insert(key.parse::<LabelKey>()?.to_string(), value.to_owned())
-            .is_some()
-        {
-            return Err(Failure::usage(format!(
-                "--label {key} is given twice, and a workspace must match them all"
-            )));
-        }
-    }
-    let mut reply = connect(globals)
-        .await?
-        .list_workspaces(v1::ListWorkspacesRequest { labels })
-        .await?
-        .into_inner();
-    // The agent reads an empty value as "any", and `--label team=$UNSET` must not select every team.
-    for key in filters
-        .iter()
-        .filter_map(|filter| filter.split_once('='))
-        .filter(|(_, value)| value.is_empty())
-    {
-        reply
-            .workspaces
-            .retain(|workspace| workspace.labels.get(key.0).is_some_and(String::is_empty));
-    }
-    if globals.json {
-        return output::json(&reply);
-    }
-    output::print(workspace::list(&reply.workspaces).render(0))?;
-    // Standard output stays a table, with one line for each workspace.
-    output::eprint(&workspace::troubles(&reply.workspaces).text);
-    Ok(())
 }
 
 pub async fn logs(args: &Logs, globals: &Globals) -> Result<(), Failure> {

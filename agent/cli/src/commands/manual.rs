@@ -1,4 +1,4 @@
-//! Everything that is generated from the command line's definition: completions, man pages and docs/cli.md.
+//! The man pages and docs/cli.md, which are generated from the command line's definition.
 
 use std::path::Path;
 
@@ -7,14 +7,6 @@ use clap::{Arg, Command, CommandFactory};
 use crate::args::{CHANGE_HEADING, EXIT_CODES, SHUTDOWN_HEADING};
 use crate::command_line::Cli;
 use crate::failure::{Exit, Failure};
-use crate::output;
-
-pub fn completions(shell: clap_complete::Shell) -> Result<(), Failure> {
-    // Into memory first, because the generator panics when a write fails.
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hostler", &mut script);
-    output::print(script)
-}
 
 pub fn write(man: Option<&Path>, markdown: Option<&Path>) -> Result<(), Failure> {
     let failed = |path: &Path, error| Failure::new(Exit::Failed, format!("cannot write {}: {error}", path.display()));

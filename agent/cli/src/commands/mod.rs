@@ -2,19 +2,22 @@
 
 mod certs;
 mod console;
+mod disks;
 mod drain;
 mod events;
 pub mod history;
 mod host_info;
 mod inspect;
+mod list;
 mod manual;
 mod snapshots;
 mod stores;
+mod top;
 
-use crate::args::{Globals, Host};
+use crate::args::{Disk, Globals, Host};
 use crate::command_line::Command;
 use crate::failure::Failure;
-use crate::{backup, change, verbs};
+use crate::{backup, change, completion, verbs};
 
 pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
     match command {
@@ -26,7 +29,9 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Host(Host::Drain(args)) => drain::drain(args, globals).await,
         Command::Host(Host::Resume(args)) => drain::resume(args, globals).await,
         Command::Get { name } => inspect::get(&name, globals).await,
-        Command::List { labels } => inspect::list(&labels, globals).await,
+        Command::List(args) => list::run(args, globals).await,
+        Command::Top(args) => top::run(&args, globals).await,
+        Command::Disk(Disk::Ls { name }) => disks::list(name.as_deref(), globals).await,
         Command::History(args) => history::run(args, globals).await,
         Command::Events { name, after } => events::run(name.as_deref(), after, globals).await,
         Command::Logs(args) => inspect::logs(&args, globals).await,
@@ -36,7 +41,10 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
         Command::Host(Host::Info) => host_info::run(globals).await,
         Command::Policy(command) => crate::policy::run(command, globals).await,
         Command::Certs(args) => certs::run(&args, globals),
-        Command::Completions { shell } => manual::completions(shell),
+        Command::Completions { shell, names_for } => match names_for {
+            Some(line) => completion::print_names(shell, &line).await,
+            None => completion::print_script(shell),
+        },
         Command::Manual { man, markdown } => manual::write(man.as_deref(), markdown.as_deref()),
     }
 }

@@ -6,8 +6,7 @@ use crate::args::{Globals, Snapshot};
 use crate::change::submit;
 use crate::connect::connect;
 use crate::failure::Failure;
-use crate::output::table::Table;
-use crate::output::{self, words};
+use crate::output::{self, workspace};
 
 pub async fn run(command: Snapshot, globals: &Globals) -> Result<(), Failure> {
     match command {
@@ -50,32 +49,8 @@ pub async fn run(command: Snapshot, globals: &Globals) -> Result<(), Failure> {
             if globals.json {
                 output::json(&reply)
             } else {
-                output::print(table(&reply.snapshots).render(0))
+                output::print(workspace::snapshots(&reply.snapshots).render(0))
             }
         }
     }
-}
-
-fn table(snapshots: &[v1::Snapshot]) -> Table {
-    let header = [
-        "NAME",
-        "TAKEN",
-        "OCCASION",
-        "CONSISTENCY",
-        "ROOM",
-        "DISKS",
-        "NOT COVERED",
-    ];
-    let rows = snapshots.iter().map(|snapshot| {
-        [
-            (&snapshot.name).into(),
-            words::time(snapshot.create_time.as_ref()).into(),
-            (&snapshot.occasion).into(),
-            (&snapshot.consistency).into(),
-            words::size(Some(snapshot.room_bytes)).into(),
-            snapshot.disks.join(",").into(),
-            snapshot.not_covered.join(",").into(),
-        ]
-    });
-    Table::new(header, rows)
 }

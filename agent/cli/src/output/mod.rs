@@ -12,6 +12,7 @@ pub mod table;
 mod tone;
 pub mod words;
 pub mod workspace;
+pub mod workspace_list;
 
 pub use self::page::{Page, error, hint, warning};
 pub use self::stream::{eprint, json, json_line, print};

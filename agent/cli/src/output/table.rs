@@ -37,9 +37,23 @@ impl From<&String> for Cell {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Column {
+    position: usize,
+    width: usize,
+}
+
+fn total_width(columns: &[Column]) -> usize {
+    columns.iter().map(|column| column.width).sum::<usize>() + GAP * (columns.len() - 1)
+}
+
 pub struct Table {
     /// The header, and then the body.
     rows: Vec<Vec<Cell>>,
+    /// The columns that are never cut, by their positions.
+    whole: Vec<usize>,
+    /// The columns to leave out, one by one, for as long as cutting is not enough.
+    dispensable: Vec<usize>,
 }
 
 impl Table {
@@ -47,7 +61,30 @@ impl Table {
         let header = header.map(|title| Cell(Tone::Faint, title.to_owned()));
         Self {
             rows: [header].into_iter().chain(body).map(Vec::from).collect(),
+            whole: vec![0],
+            dispensable: Vec::new(),
         }
+    }
+
+    /// A line that is too long is left to wrap, so that a path in it can be copied.
+    pub fn uncut(mut self) -> Self {
+        self.whole = (0..self.rows[0].len()).collect();
+        self
+    }
+
+    pub fn never_cutting(mut self, titles: &[&str]) -> Self {
+        self.whole.extend(self.positions_of(titles));
+        self
+    }
+
+    pub fn dropping_if_narrow(mut self, titles: &[&str]) -> Self {
+        self.dispensable = self.positions_of(titles);
+        self
+    }
+
+    fn positions_of(&self, titles: &[&str]) -> Vec<usize> {
+        let position = |title: &&str| self.rows[0].iter().position(|cell| cell.1 == *title);
+        titles.iter().filter_map(position).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,12 +98,13 @@ impl Table {
         self.render_within(depth, size.map(|(_, columns)| columns.into()))
     }
 
-    fn render_within(&self, depth: usize, limit: Option<usize>) -> String {
-        let widths = self.widths(limit.map(|limit| limit.saturating_sub(2 * depth)));
+    pub(super) fn render_within(&self, depth: usize, limit: Option<usize>) -> String {
+        let columns = self.columns(limit.map(|limit| limit.saturating_sub(2 * depth)));
         let mut text = String::new();
         for row in &self.rows {
             let mut padding = 2 * depth;
-            for (Cell(tone, content), &width) in row.iter().zip(&widths) {
+            for &Column { position, width } in &columns {
+                let Cell(tone, content) = &row[position];
                 let fits = measure_text_width(content) <= width;
                 let shown = if fits {
                     content.into()
@@ -82,23 +120,33 @@ impl Table {
         text
     }
 
-    fn widths(&self, limit: Option<usize>) -> Vec<usize> {
-        let widest = |column: usize| {
-            self.rows
-                .iter()
-                .map(|row| measure_text_width(&row[column].1))
-                .max()
-                .unwrap_or(0)
+    /// The columns to show within `limit`.
+    fn columns(&self, limit: Option<usize>) -> Vec<Column> {
+        let at_full_width = |position: usize| {
+            let widths = self.rows.iter().map(|row| measure_text_width(&row[position].1));
+            let width = widths.max().unwrap_or(0);
+            Column { position, width }
         };
-        let mut widths: Vec<usize> = (0..self.rows[0].len()).map(widest).collect();
-        let total = widths.iter().sum::<usize>() + GAP * (widths.len() - 1);
-        for _ in limit.unwrap_or(total)..total {
-            match widths.iter_mut().skip(1).filter(|width| **width > NARROWEST).max() {
-                Some(width) => *width -= 1,
+        let mut columns: Vec<Column> = (0..self.rows[0].len()).map(at_full_width).collect();
+        let Some(limit) = limit else { return columns };
+        for position in &self.dispensable {
+            if total_width(&self.cut(columns.clone(), limit)) > limit {
+                columns.retain(|column| column.position != *position);
+            }
+        }
+        self.cut(columns, limit)
+    }
+
+    /// Takes from the widest column until the table fits, or until nothing more may be cut.
+    fn cut(&self, mut columns: Vec<Column>, limit: usize) -> Vec<Column> {
+        for _ in limit..total_width(&columns) {
+            let may_be_cut = |column: &&mut Column| column.width > NARROWEST && !self.whole.contains(&column.position);
+            match columns.iter_mut().filter(may_be_cut).max_by_key(|column| column.width) {
+                Some(widest) => widest.width -= 1,
                 None => break,
             }
         }
-        widths
+        columns
     }
 }
 
@@ -124,6 +172,17 @@ mod tests {
                         a-rather-long-name  -     日本語のラベルがとても長い場合\n\
                         b                   4     x\\ty\n";
         assert_eq!(render(None), expected);
+    }
+
+    #[test]
+    fn a_column_is_dropped_before_one_that_must_stay_whole_overflows() {
+        let row = ["dev", "debian-13", "/a/rather/long/path"].map(|text| text.to_owned().into());
+        let table = Table::new(["NAME", "IMAGE", "PATH"], [row]);
+        let table = table.never_cutting(&["PATH"]).dropping_if_narrow(&["IMAGE"]);
+        let last_line = |limit| table.render_within(0, Some(limit)).lines().last().unwrap().to_owned();
+        assert_eq!(last_line(36), "dev   debian-13  /a/rather/long/path");
+        assert_eq!(last_line(35), "dev   /a/rather/long/path");
+        assert_eq!(last_line(5), "dev   /a/rather/long/path");
     }
 
     #[test]

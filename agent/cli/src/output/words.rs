@@ -92,6 +92,19 @@ pub fn duration(duration: &pbjson_types::Duration) -> String {
     }
 }
 
+/// In its two largest units, such as `3d4h`. The agent's clock may be a little ahead of this machine's.
+pub fn time_since(time: Option<&pbjson_types::Timestamp>, now: Timestamp) -> String {
+    let Some(time) = time else { return String::new() };
+    let seconds = now.as_second().saturating_sub(time.seconds).max(0);
+    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
+    match seconds {
+        ..60 => format!("{seconds}s"),
+        60..3600 => format!("{minutes}m{}s", seconds % 60),
+        3600..86_400 => format!("{hours}h{}m", minutes % 60),
+        _ => format!("{days}d{}h", hours % 24),
+    }
+}
+
 pub fn size(bytes: Option<u64>) -> String {
     bytes.map(|bytes| Size(bytes).approximate()).unwrap_or_default()
 }

@@ -8,46 +8,32 @@ use super::table::{Cell, Table};
 use super::tone::Tone;
 use super::{operation, words};
 
-fn runs_against_a_stop(workspace: &v1::Workspace) -> bool {
+pub(super) fn runs_against_a_stop(workspace: &v1::Workspace) -> bool {
     workspace.state() == v1::WorkspaceState::Running && workspace.wanted == Wanted::Off.as_str()
 }
 
-pub fn list(workspaces: &[v1::Workspace]) -> Table {
-    let rows = workspaces.iter().map(|workspace| {
-        let (tone, state) = words::workspace_state(workspace.state());
-        let state = match workspace {
-            _ if !workspace.needs_repair.is_empty() => (Tone::Bad, format!("{state},needs-repair")),
-            _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
-            _ if !workspace.why_down.is_empty() => (Tone::Bad, format!("{state},should-run")),
-            _ if workspace.wanted == Wanted::Drained.as_str() => (Tone::Caution, format!("{state},drained")),
-            _ if runs_against_a_stop(workspace) => (Tone::Caution, format!("{state},told-to-stop")),
-            _ => (tone, state),
-        };
-        let image = if workspace.adopted && workspace.image.is_empty() {
-            "(adopted)"
-        } else {
-            &workspace.image
-        };
+pub fn snapshots(snapshots: &[v1::Snapshot]) -> Table {
+    let header = [
+        "NAME",
+        "TAKEN",
+        "OCCASION",
+        "CONSISTENCY",
+        "ROOM",
+        "DISKS",
+        "NOT COVERED",
+    ];
+    let rows = snapshots.iter().map(|snapshot| {
         [
-            (&workspace.name).into(),
-            state.into(),
-            workspace.cpus.to_string().into(),
-            words::size(Some(workspace.memory_bytes)).into(),
-            image.to_owned().into(),
-            words::labels(&workspace.labels).into(),
+            (&snapshot.name).into(),
+            words::time(snapshot.create_time.as_ref()).into(),
+            (&snapshot.occasion).into(),
+            (&snapshot.consistency).into(),
+            words::size(Some(snapshot.room_bytes)).into(),
+            snapshot.disks.join(",").into(),
+            snapshot.not_covered.join(",").into(),
         ]
     });
-    Table::new(["NAME", "STATE", "CPUS", "MEMORY", "IMAGE", "LABELS"], rows)
-}
-
-/// One line for each workspace that should run and does not.
-pub fn troubles(workspaces: &[v1::Workspace]) -> Page {
-    let mut page = Page::for_stderr();
-    for workspace in workspaces.iter().filter(|workspace| !workspace.why_down.is_empty()) {
-        let lead = format!("{} should run:", workspace.name);
-        page.line(0, Tone::Bad, &lead, &workspace.why_down);
-    }
-    page
+    Table::new(header, rows)
 }
 
 pub fn artifacts(artifacts: &[v1::Artifact]) -> Table {
@@ -70,7 +56,7 @@ pub fn details(workspace: &v1::Workspace) -> Page {
     let disks = workspace.disks.iter().map(disk);
     page.section(
         "Disks",
-        &Table::new(["SERIAL", "TARGET", "KIND", "SIZE", "ALLOCATED", "PATH"], disks),
+        &Table::new(["SERIAL", "TARGET", "KIND", "SIZE", "ALLOCATED", "PATH"], disks).uncut(),
     );
     for disk in workspace
         .disks
@@ -84,21 +70,29 @@ pub fn details(workspace: &v1::Workspace) -> Page {
             &disk.device_path,
         );
     }
+    for disk in &workspace.disks {
+        let lead = format!("{} is expected to have:", disk.serial);
+        page.field(1, &lead, &expectations(workspace, disk));
+    }
     let drives = workspace
         .cdroms
         .iter()
         .map(|drive| [(&drive.target).into(), (&drive.iso).into()]);
-    page.section("CD drives", &Table::new(["TARGET", "ISO"], drives));
+    page.section("CD drives", &Table::new(["TARGET", "ISO"], drives).uncut());
     let interfaces = workspace
         .interfaces
         .iter()
         .map(|nic| [(&nic.mac).into(), (&nic.source).into(), nic.addresses.join(",").into()]);
-    page.section("Networks", &Table::new(["MAC", "SOURCE", "ADDRESSES"], interfaces));
+    page.section(
+        "Networks",
+        &Table::new(["MAC", "SOURCE", "ADDRESSES"], interfaces).uncut(),
+    );
     let roots = workspace
         .kept_roots
         .iter()
         .map(|root| [(&root.path).into(), image(root).into()]);
-    page.section("Roots kept for rollback", &Table::new(["PATH", "IMAGE"], roots));
+    page.section("Roots kept for rollback", &Table::new(["PATH", "IMAGE"], roots).uncut());
+    page.section("Snapshots", &snapshots(&workspace.snapshots));
     if !workspace.differences.is_empty() {
         page.heading("Drift and pending changes");
     }
@@ -141,9 +135,15 @@ fn summary(page: &mut Page, workspace: &v1::Workspace) {
         .map(String::as_str)
         .collect();
     let root = workspace.root.clone().unwrap_or_default();
+    let displays: Vec<String> = workspace.displays.iter().map(display).collect();
     let fields = [
         ("operation:", workspace.operation_id.clone()),
         ("addresses:", addresses.join(", ")),
+        ("display:", displays.join(", ")),
+        (
+            "uptime:",
+            words::time_since(workspace.running_since.as_ref(), jiff::Timestamp::now()),
+        ),
         ("cpus:", workspace.cpus.to_string()),
         ("memory:", words::size(Some(workspace.memory_bytes))),
         (
@@ -171,6 +171,43 @@ fn summary(page: &mut Page, workspace: &v1::Workspace) {
     for (name, value) in fields {
         page.field(1, &format!("{name:12}"), &value);
     }
+}
+
+/// As a viewer takes it, such as `vnc://127.0.0.1:5900`.
+fn display(display: &v1::Display) -> String {
+    let protocol = &display.protocol;
+    let host = if display.address.contains(':') {
+        format!("[{}]", display.address)
+    } else {
+        display.address.clone()
+    };
+    match (display.port, display.tls_port) {
+        _ if !display.socket.is_empty() => format!("{protocol}+unix://{}", display.socket),
+        (Some(port), None) => format!("{protocol}://{host}:{port}"),
+        (Some(port), Some(tls_port)) => format!("{protocol}://{host}:{port}?tls-port={tls_port}"),
+        (None, Some(tls_port)) => format!("{protocol}://{host}?tls-port={tls_port}"),
+        (None, None) => format!("{protocol}, with no port now"),
+    }
+}
+
+/// What the storage check holds a disk to: what its spec expects, and the filesystem that it was last seen with.
+fn expectations(workspace: &v1::Workspace, disk: &v1::Disk) -> String {
+    let mut declared = workspace.spec.iter().flat_map(|spec| &spec.disks);
+    let declared = declared.find(|declared| declared.serial == disk.serial);
+    let expect = declared
+        .and_then(|declared| declared.expect.clone())
+        .unwrap_or_default();
+    let known_fs_uuid = Some(disk.known_fs_uuid.clone()).filter(|uuid| !uuid.is_empty());
+    let parts = [
+        ("fs_type", expect.fs_type),
+        ("fs_uuid", expect.fs_uuid.or(known_fs_uuid)),
+        ("size", expect.size),
+        ("mount", expect.mount),
+    ];
+    let given = parts
+        .into_iter()
+        .filter_map(|(key, value)| Some(format!("{key} {}", value?)));
+    given.collect::<Vec<_>>().join(", ")
 }
 
 fn image(root: &v1::Root) -> String {

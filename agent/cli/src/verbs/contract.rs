@@ -2,7 +2,7 @@
 
 use hostler_core::problem::Invalid;
 
-use crate::args::ChangeFlags;
+use crate::args::{ChangeFlags, Targets};
 use crate::change::Request;
 
 pub trait VerbArgs {
@@ -12,6 +12,21 @@ pub trait VerbArgs {
 
     /// The request without the fields that all verbs share. Bad input fails here, before any connection.
     fn request(&self) -> Result<Self::Message, Invalid>;
+}
+
+/// A verb that takes many workspaces. Its [`VerbArgs::request`] has no name.
+pub trait ManyVerbArgs: VerbArgs<Message: Clone> {
+    /// Such as "stopped".
+    const DEED: &'static str;
+
+    fn targets(&self) -> &Targets;
+
+    fn for_workspace(request: Self::Message, name: String) -> Self::Message;
+
+    /// Whether a selector that matches nothing is a success.
+    fn may_find_none(&self) -> bool {
+        false
+    }
 }
 
 pub fn text(value: &Option<impl ToString>) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The commands that change one workspace. Each file has one verb's arguments, and the request that they make.
+//! The commands that change workspaces. Each file has one verb's arguments, and the request that they make.
 
 mod adopt;
 mod attach_disk;
@@ -7,6 +7,7 @@ mod contract;
 mod delete;
 mod detach_disk;
 mod label;
+mod many;
 mod rebuild;
 mod release;
 mod resize_disk;
@@ -19,6 +20,8 @@ mod update;
 use clap::Subcommand;
 
 use self::contract::VerbArgs;
+#[cfg(test)]
+pub use self::contract::parsed;
 use crate::args::Globals;
 use crate::change;
 use crate::failure::Failure;
@@ -43,10 +46,10 @@ pub enum Verb {
 
 pub async fn run(verb: Verb, globals: &Globals) -> Result<(), Failure> {
     match verb {
-        Verb::Start(args) => submit(args, globals).await,
+        Verb::Start(args) => many::submit(args, globals).await,
         Verb::Update(args) => submit(args, globals).await,
-        Verb::Restart(args) => submit(args, globals).await,
-        Verb::Stop(args) => submit(args, globals).await,
+        Verb::Restart(args) => many::submit(args, globals).await,
+        Verb::Stop(args) => many::submit(args, globals).await,
         Verb::Rebuild(args) => submit(args, globals).await,
         Verb::Rollback(args) => submit(args, globals).await,
         Verb::Clone(args) => submit(args, globals).await,

@@ -1,15 +1,12 @@
 //! `hostler update`.
 
-use std::path::PathBuf;
-
 use clap::Args;
 use hostler_api::{Submission, v1};
 use hostler_core::names::Name;
 use hostler_core::problem::Invalid;
 
 use super::contract::VerbArgs;
-use crate::args::{ChangeFlags, ShutdownFlags, examples};
-use crate::input::spec;
+use crate::args::{ChangeFlags, ShutdownFlags, SpecFlags, examples};
 
 /// Apply a spec, and never boot a guest that is off
 ///
@@ -18,14 +15,14 @@ use crate::input::spec;
 #[derive(Args)]
 #[command(after_help = examples(&[
     "hostler update dev --spec dev.toml --dry-run",
+    "hostler update dev --memory 8GiB",
     "hostler update dev --unset memory --unset ready",
 ]))]
 pub struct Update {
     /// The workspace
     pub name: Name,
-    /// A spec in TOML, YAML or JSON, such as .workspace.spec of `get --json`, or - for standard input
-    #[arg(long, value_name = "FILE")]
-    pub spec: Option<PathBuf>,
+    #[command(flatten)]
+    pub spec: SpecFlags,
     /// Return a top-level key of the spec to its default; may be repeated
     #[arg(long, value_name = "KEY")]
     pub unset: Vec<String>,
@@ -46,7 +43,7 @@ impl VerbArgs for Update {
         let (force, never_force, timeout) = self.shutdown.fields();
         let request = v1::UpdateRequest {
             name: self.name.to_string(),
-            spec: self.spec.as_deref().map(spec::load).transpose()?,
+            spec: self.spec.field()?,
             unset: self.unset.clone(),
             force,
             never_force,

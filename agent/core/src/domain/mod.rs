@@ -4,6 +4,7 @@
 //! No edit writes an existing element anew. It starts from a copy, and changes the attributes that it is about.
 
 mod address;
+pub mod display;
 mod drive;
 mod drive_edit;
 mod edit;

@@ -43,7 +43,7 @@ pub use self::approve::{Approved, Refused, approve};
 pub use self::context::Context;
 pub use self::course::storage::check_before_boot;
 pub use self::desired::open::not_found;
-pub use self::diff::drift::drift;
+pub use self::diff::drift::{awaiting_rebuild, drift};
 pub use self::facts::recorded_facts;
 pub use self::pipeline::plan;
 pub use self::report::{Outcome, Plan, Report, Target};

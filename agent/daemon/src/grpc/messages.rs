@@ -1,6 +1,7 @@
 //! The agent's answers as the proto's messages, without what the caller's [`Screen`] hides.
 
 use hostler_api::{timestamp, v1};
+use hostler_core::domain::display::{self, Display};
 use hostler_core::domain::{Interface, State};
 use hostler_core::names::{Name, PlainName};
 use hostler_core::observed::ObservedWorkspace;
@@ -45,6 +46,7 @@ pub fn summary(summary: &WorkspaceSummary, screen: &Screen) -> v1::Workspace {
         .filter(|_| *state != State::Running);
     let mut why_down = why_down.unwrap_or_default();
     screen.text(&mut why_down);
+    let running = power.filter(|power| power.state == State::Running && *state == State::Running);
     v1::Workspace {
         name: record.name.to_string(),
         state: v1::WorkspaceState::from(*state).into(),
@@ -59,6 +61,7 @@ pub fn summary(summary: &WorkspaceSummary, screen: &Screen) -> v1::Workspace {
         operation_id: summary.operation_id.clone().unwrap_or_default(),
         wanted: power.map(|power| power.wanted.to_string()).unwrap_or_default(),
         why_down,
+        running_since: running.map(|power| timestamp(power.since)),
         ..v1::Workspace::default()
     }
 }
@@ -71,6 +74,11 @@ pub fn details(details: &WorkspaceDetails, screen: &Screen) -> v1::Workspace {
     });
     let nics = observed.domain.iter().flat_map(|domain| &domain.current().interfaces);
     let pause = observed.domain.as_ref().and_then(|domain| domain.pause);
+    // The ports in a hibernated guest's definition were given up with its QEMU process.
+    let displays = observed.domain.iter().flat_map(|domain| {
+        let live = domain.live.as_ref().filter(|_| domain.state.is_active());
+        display::all_of(live.unwrap_or(&domain.persistent))
+    });
     let mut differences = details.differences.clone();
     for difference in &mut differences {
         screen.difference(difference);
@@ -86,7 +94,25 @@ pub fn details(details: &WorkspaceDetails, screen: &Screen) -> v1::Workspace {
         interfaces: nics.map(|nic| interface(nic, &details.addresses)).collect(),
         state_reason: pause.map(|pause| pause.to_string()).unwrap_or_default(),
         differences: differences.iter().map(Into::into).collect(),
+        addresses: addresses(&details.addresses),
+        pending: differences.iter().map(|difference| difference.key.clone()).collect(),
+        displays: displays.map(display).collect(),
+        snapshots: details.snapshots.iter().cloned().map(snapshot).collect(),
         ..summary(&details.summary, screen)
+    }
+}
+
+pub fn addresses(found: &[GuestAddress]) -> Vec<String> {
+    found.iter().map(|found| found.address.to_string()).collect()
+}
+
+fn display(display: Display) -> v1::Display {
+    v1::Display {
+        protocol: display.protocol,
+        address: display.address.unwrap_or_default(),
+        port: display.port.map(u32::from),
+        tls_port: display.tls_port.map(u32::from),
+        socket: display.socket.unwrap_or_default(),
     }
 }
 

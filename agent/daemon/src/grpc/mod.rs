@@ -9,6 +9,7 @@ mod ending;
 mod host_message;
 pub mod listen;
 mod messages;
+mod overview;
 mod reply;
 mod request_limits;
 mod service;

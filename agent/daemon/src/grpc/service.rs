@@ -1,6 +1,5 @@
 //! The calls of `hostler.v1.WorkspaceService`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hostler_api::v1::workspace_service_server::WorkspaceService;
@@ -15,7 +14,7 @@ use tonic::{Extensions, Request, Response, Status, Streaming};
 use super::callers::Callers;
 use super::ending::Ending;
 use super::reply::{Reply, Stream, error, parse_name, parse_optional_name, screened_error};
-use super::{backup, console, host_message, messages, upload, watch};
+use super::{backup, console, host_message, messages, overview, upload, watch};
 use crate::access::{Caller, Permission, Permit};
 use crate::host::Host;
 use crate::operations::backups::BackupContents;
@@ -162,14 +161,6 @@ fn check_may_upload(caller: &Caller) -> Result<(), Problem> {
         return Ok(());
     }
     caller.check(Permission::Change(Verb::ImagePut), None)
-}
-
-/// A wanted label with an empty value matches any value.
-fn has_labels(workspace: &v1::Workspace, wanted: &BTreeMap<String, String>) -> bool {
-    wanted.iter().all(|(key, value)| {
-        let held = workspace.labels.get(key);
-        held.is_some_and(|held| value.is_empty() || held == value)
-    })
 }
 
 #[tonic::async_trait]
@@ -361,12 +352,30 @@ impl WorkspaceService for Service {
 
     async fn list_workspaces(&self, request: Request<v1::ListWorkspacesRequest>) -> Reply<v1::ListWorkspacesResponse> {
         let caller = self.callers.allow(request.extensions(), Permission::List, None).await?;
-        let summaries = self.screened(&caller, self.agent.views().list().await)?;
         let screen = self.agent.screen(&caller);
-        let mut workspaces: Vec<_> = summaries.iter().map(|it| messages::summary(it, &screen)).collect();
-        workspaces.retain(|workspace| caller.may(Permission::List, Some(&workspace.name)));
-        workspaces.retain(|workspace| has_labels(workspace, &request.get_ref().labels));
-        Ok(Response::new(v1::ListWorkspacesResponse { workspaces }))
+        let listing = overview::list_workspaces(self.agent.views(), request.get_ref(), &caller, &screen).await;
+        Ok(Response::new(self.screened(&caller, listing)?))
+    }
+
+    async fn list_disks(&self, request: Request<v1::ListDisksRequest>) -> Reply<v1::ListDisksResponse> {
+        let name = parse_optional_name(&request.get_ref().name)?;
+        let caller = self
+            .callers
+            .allow(request.extensions(), Permission::ListDisks, name.as_ref())
+            .await?;
+        let disks = self.screened(&caller, self.agent.views().disks(name, &caller).await)?;
+        let screen = self.agent.screen(&caller);
+        let disks = disks.into_iter().map(|disk| overview::disk(disk, &screen)).collect();
+        Ok(Response::new(v1::ListDisksResponse { disks }))
+    }
+
+    async fn measure_load(&self, request: Request<v1::MeasureLoadRequest>) -> Reply<v1::MeasureLoadResponse> {
+        let permit = self.callers.permit(request.extensions(), Permission::Top, None).await?;
+        let interval = overview::interval(request.get_ref()).map_err(error)?;
+        let measure = self.agent.views().loads(interval, permit.caller());
+        let loads = self.screened(permit.caller(), self.ending.interrupt(&permit, measure).await?)?;
+        let workspaces = loads.into_iter().map(overview::load).collect();
+        Ok(Response::new(v1::MeasureLoadResponse { workspaces }))
     }
 
     async fn list_snapshots(&self, request: Request<v1::ListSnapshotsRequest>) -> Reply<v1::ListSnapshotsResponse> {

@@ -22,6 +22,7 @@ use hostler_core::units::Size;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use super::cloud_init::Evidence;
+use super::counters::Counters;
 use super::error::HostError;
 
 /// A host: libvirt, its guests, their files and the stores. It observes and acts, and decides nothing.
@@ -71,6 +72,9 @@ pub trait Host: Send + Sync {
 
     /// Every domain, in the order of the names.
     async fn list(&self) -> Result<Vec<ListedDomain>, HostError>;
+
+    /// What the guest has used so far. `None` if it has no QEMU process.
+    async fn counters(&self, name: &str) -> Result<Option<Counters>, HostError>;
 
     /// Whether each network is active. `None` if this libvirt has no network driver.
     async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError>;

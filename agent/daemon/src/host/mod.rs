@@ -2,6 +2,7 @@
 
 pub mod cloud_init;
 mod contract;
+pub mod counters;
 mod error;
 pub mod real;
 pub mod wait;

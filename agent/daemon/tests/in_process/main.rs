@@ -26,6 +26,7 @@ mod remedies;
 mod requests;
 mod rig;
 mod seeded;
+mod seeing;
 mod snapshots;
 mod stores;
 mod supervisor;

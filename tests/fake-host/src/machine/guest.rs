@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hostler_core::domain::{Definition, Edit, Part, Pause, State};
+use hostler_core::units::Size;
+use hostlerd::host::counters::{Counters, Traffic};
 use hostlerd::host::{HostError, SerialPort};
 use tokio::time::Instant;
 
@@ -20,6 +22,8 @@ pub struct Guest {
     pause: Option<Pause>,
     /// libvirt's id of the QEMU process.
     run: u32,
+    /// When that process began.
+    began: Instant,
     is_ready: bool,
     ready_at: Option<Instant>,
     off_at: Option<Instant>,
@@ -43,6 +47,7 @@ impl Guest {
             state: State::Running,
             pause: None,
             run,
+            began: Instant::now(),
             is_ready: false,
             ready_at: behaviour.becomes_ready.deadline(),
             off_at: None,
@@ -83,6 +88,25 @@ impl Guest {
         live.run = is_active.then_some(self.run);
         live.agent_connected = is_active && self.has_started_agent();
         live
+    }
+
+    /// It keeps a quarter of a CPU busy and holds half of its memory. In each second it reads and receives 2,000 bytes,
+    /// and writes and sends 1,000.
+    pub fn counters(&self) -> Counters {
+        let age = self.began.elapsed();
+        let millis = age.as_millis() as u64;
+        let traffic = Traffic {
+            inward: 2 * millis,
+            outward: millis,
+        };
+        let has_device_on_host = self.definition.interfaces.iter().any(|nic| nic.takes_connections());
+        Counters {
+            run: self.run,
+            cpu_time: age / 4,
+            resident_memory: Some(Size(self.definition.memory.0 / 2)),
+            disk: Some(traffic),
+            network: has_device_on_host.then_some(traffic),
+        }
     }
 
     /// Whether it has finished booting, and runs.
@@ -151,6 +175,7 @@ impl Guest {
 
     pub fn restore(&mut self, run: u32) {
         self.run = run;
+        self.began = Instant::now();
         self.enter(State::Running, None);
     }
 

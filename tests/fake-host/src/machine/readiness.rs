@@ -17,7 +17,7 @@ pub fn addresses(guest: &Guest, live: &Definition) -> Vec<GuestAddress> {
     let mut found = Vec::new();
     for nic in &live.interfaces {
         let address = match nic.source.as_str() {
-            "user" if guest.agent_answers() => Ipv4Addr::new(10, 0, 2, 15),
+            "user" if live.agent_connected && guest.agent_answers() => Ipv4Addr::new(10, 0, 2, 15),
             "user" => continue,
             _ if guest.is_up() => leased_to(&nic.mac),
             _ => continue,

@@ -12,5 +12,5 @@ mod verdicts;
 pub use self::history::record;
 pub use self::phrases::{difference, step_text};
 pub use self::plan::plan;
-pub use self::result::{step, targets};
+pub use self::result::{step, targets, took};
 pub use self::verdicts::{Detail, findings};

@@ -38,17 +38,18 @@ pub fn targets(page: &mut Page, operation: &v1::Operation) {
 /// One line for a step in its present state.
 pub fn step(page: &mut Page, operation: &v1::Operation, step: &v1::Step) {
     let (tone, state) = words::step_state(step.state());
-    let took = step
-        .duration
-        .as_ref()
-        .map(|duration| format!("({})", words::duration(duration)))
-        .unwrap_or_default();
     page.line(
         1,
         tone,
         &format!("{state:7}"),
-        &words::join(&[&step_text(operation, step), &took], " "),
+        &words::join(&[&step_text(operation, step), &took(step)], " "),
     );
+}
+
+/// Empty for a step that has not ended.
+pub fn took(step: &v1::Step) -> String {
+    let duration = step.duration.as_ref().map(words::duration);
+    duration.map(|duration| format!("({duration})")).unwrap_or_default()
 }
 
 pub fn remarks(page: &mut Page, depth: usize, operation: &v1::Operation, target: &v1::Target) {

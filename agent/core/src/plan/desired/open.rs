@@ -148,14 +148,26 @@ pub fn has_released_files(inputs: Inputs) -> bool {
     roots.any(|root| !inputs.file(&root.path).is_missing())
 }
 
+/// The image is only an example, so this is no remedy for a program to run.
+fn with_way_to_create(inputs: Inputs, mut problem: Problem) -> Problem {
+    if problem.reason == Reason::NotFound {
+        let verb = inputs.request().verb();
+        let create = CommandLine::hostler(verb.as_str(), inputs.name(), &["--image", "debian-13"]);
+        let joint = if problem.message.ends_with('?') { " To" } else { "; to" };
+        problem.message += &format!("{joint} create it, give a spec or an image, as in {create}");
+    }
+    problem
+}
+
 fn managed_record(inputs: Inputs, given: Option<&Spec>) -> Result<Record, Problem> {
     let name = inputs.name();
     let Some(given) = given else {
-        return Err(not_found(inputs.workspace, &inputs.world().known_names));
+        let problem = not_found(inputs.workspace, &inputs.world().known_names);
+        return Err(with_way_to_create(inputs, problem));
     };
     if given.image.is_none() {
         return Err(Problem::invalid(format!(
-            "there is no workspace `{name}`, and creating it needs `image` in the spec"
+            "there is no workspace `{name}`, and creating it needs `image` in the spec, or --image"
         )));
     }
     if has_released_files(inputs) {

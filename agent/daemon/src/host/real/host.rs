@@ -31,7 +31,7 @@ use super::handover::Handover;
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
 use super::layers::LayerFiles;
-use super::libvirt::{Connections, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
+use super::libvirt::{Connections, CounterReader, LibvirtEvents, Monitor, Queries, SerialPorts, Surveyor, Validator};
 use super::readiness::Readiness;
 use super::scratch::ScratchFolder;
 use super::store::{Delivery, Shelved, Store};
@@ -42,6 +42,7 @@ use crate::host::contract::{
     DescriptionFile, GuestAddress, Host, ListedDomain, LogPart, LogText, MediumChange, Moment, OpenFile, Progress,
     Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
 };
+use crate::host::counters::Counters;
 use crate::host::error::HostError;
 use crate::sync::blocking;
 
@@ -62,6 +63,7 @@ pub struct RealHost {
     queries: Queries,
     surveyor: Surveyor,
     validator: Validator,
+    counters: CounterReader,
     capabilities: Arc<CapabilityCache>,
     inventory: InventoryCache,
     domains: Domains,
@@ -125,6 +127,7 @@ impl RealHost {
             ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             validator: Validator::new(connections.clone()),
+            counters: CounterReader::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
             inspector: Inspector::new(config.clone(), calls.clone(), capabilities.clone(), probe_timeout),
             handover: Handover::new(calls.clone(), capabilities.clone(), store.clone()),
@@ -222,6 +225,10 @@ impl Host for RealHost {
 
     async fn list(&self) -> Result<Vec<ListedDomain>, HostError> {
         self.surveyor.list().await
+    }
+
+    async fn counters(&self, name: &str) -> Result<Option<Counters>, HostError> {
+        self.counters.read(name).await
     }
 
     async fn networks(&self) -> Result<Option<BTreeMap<String, bool>>, HostError> {

@@ -6,6 +6,7 @@ use hostler_core::domain::State;
 use hostler_core::plan::DomainAction::{Hibernate, Resume};
 use hostler_core::policy::Method;
 use hostler_core::spec::Ready;
+use hostler_core::units::Size;
 use hostlerd::host::cloud_init::{ConsoleStatus, NoAnswer};
 use hostlerd::host::{GuestAddress, Swap};
 
@@ -35,12 +36,15 @@ pub async fn a_guest_with_an_agent_answers_locks_its_tray_and_sleeps(scene: &Sce
     let devices = nic + &cdrom(Some(&scene.stage.iso("old")));
     scene.define(VM, System::Linux, &devices).await;
     assert!(!scene.host.agent_answers(VM).await);
+    assert_eq!(scene.host.counters(VM).await.unwrap(), None);
+    assert_eq!(scene.host.counters("absent").await.unwrap(), None);
     let error = scene.host.refresh_secrets(VM, false).await.unwrap_err();
     assert_eq!(error.to_string(), "no guest agent is connected");
     scene.boot(VM).await;
     wait_for_agent(scene).await;
 
     it_tells_its_address_and_what_is_missing(scene).await;
+    its_counters_grow_and_leave_a_user_nic_out(scene).await;
     it_takes_secrets_once_it_has_the_script(scene).await;
     it_lets_go_of_a_virtio_disk(scene).await;
     only_force_opens_its_locked_tray(scene).await;
@@ -50,6 +54,19 @@ pub async fn a_guest_with_an_agent_answers_locks_its_tray_and_sleeps(scene: &Sce
     // Whether the call succeeds depends on who is quicker, the agent's reply or the guest's end.
     let _ = scene.host.ask_to_shut_down(VM, Method::Agent).await;
     eventually("the guest is off", async || scene.state(VM).await == State::Off).await;
+}
+
+async fn its_counters_grow_and_leave_a_user_nic_out(scene: &Scene) {
+    let read = async || scene.host.counters(VM).await.unwrap().expect("the guest is active");
+    let first = read().await;
+    assert_eq!(Some(first.run), scene.live(VM).await.run);
+    assert_eq!(first.network, None);
+    eventually("the guest has used a CPU, its memory and its disk", async || {
+        let later = read().await;
+        let holds_memory = later.resident_memory.is_some_and(|memory| memory >= Size::mib(16));
+        later.cpu_time > first.cpu_time && holds_memory && later.disk.is_some_and(|disk| disk.inward > 0)
+    })
+    .await;
 }
 
 async fn it_tells_its_address_and_what_is_missing(scene: &Scene) {

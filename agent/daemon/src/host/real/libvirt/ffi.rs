@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::time::Duration;
@@ -221,6 +222,34 @@ pub fn addresses(
         free(list.cast());
     }
     Ok(found)
+}
+
+/// The 64-bit counters in these groups of the domain's statistics. While another call occupies the domain, those that
+/// only QEMU knows are left out.
+pub fn statistics(domain: &Domain, groups: u32) -> Result<BTreeMap<String, u64>, Error> {
+    let flags = sys::VIR_CONNECT_GET_ALL_DOMAINS_STATS_NOWAIT;
+    let (mut records, mut counters) = (ptr::null_mut(), BTreeMap::new());
+    // SAFETY: the list of domains ends with null, and its one domain is valid. libvirt fills `records` with `count`
+    // records of `nparams` fields each, all the caller's to free. A field's name is a C string, and its type tells which
+    // member of its value is set.
+    unsafe {
+        let mut domains = [domain.as_ptr(), ptr::null_mut()];
+        let count = checked(sys::virDomainListGetStats(
+            domains.as_mut_ptr(),
+            groups,
+            &raw mut records,
+            flags,
+        ))?;
+        for record in (0..count as usize).map(|index| &**records.add(index)) {
+            for field in (0..record.nparams as usize).map(|index| &*record.params.add(index)) {
+                if field.type_ as u32 == sys::VIR_TYPED_PARAM_ULLONG {
+                    counters.insert(text(field.field.as_ptr()), field.value.ul);
+                }
+            }
+        }
+        sys::virDomainStatsRecordListFree(records);
+    }
+    Ok(counters)
 }
 
 /// Begins to write the data of `top` into `base`. Both are files in the chain of `drive`.

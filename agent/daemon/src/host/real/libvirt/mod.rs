@@ -4,6 +4,7 @@
 mod cache;
 mod changes;
 mod connections;
+mod counters;
 mod events;
 mod failure;
 mod ffi;
@@ -25,6 +26,7 @@ mod xml;
 
 pub use self::changes::Changes;
 pub use self::connections::Connections;
+pub use self::counters::CounterReader;
 pub use self::events::LibvirtEvents;
 pub use self::folders::tpm_folder;
 pub use self::jobs::{CopyProgress, Jobs};

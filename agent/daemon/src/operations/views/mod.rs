@@ -1,8 +1,14 @@
 //! Answers to questions. They change nothing and wait for no operation.
 
-use std::collections::BTreeMap;
+mod addresses;
+mod disks;
+mod load;
+mod side_by_side;
+mod status;
+
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use hostler_core::backup::Manifest;
 use hostler_core::description;
@@ -20,15 +26,20 @@ use hostler_core::spec::{Format, Spec};
 use hostler_core::units::Size;
 use hostler_core::{plan, room};
 
+use self::addresses::AddressBook;
+pub use self::disks::{DiskState, ManagedDisk};
+pub use self::load::Load;
+use self::status::StatusReader;
+pub use self::status::WorkspaceStatus;
 use super::backups::{self, BackupContents};
 use super::descriptions::Descriptions;
 use super::host_report::{self, HostReport};
 pub use super::observer::ListedWorkspace;
 use super::observer::Observer;
 use super::registry::Registry;
-use crate::access::Caller;
+use crate::access::{Caller, Permission};
 use crate::clock::now;
-use crate::host::{GuestAddress, Host};
+use crate::host::{GuestAddress, Host, ListedDomain};
 use crate::journal::Journal;
 
 /// What `list` shows of a workspace.
@@ -50,6 +61,8 @@ pub struct WorkspaceDetails {
     pub observed: ObservedWorkspace,
     pub addresses: Vec<GuestAddress>,
     pub differences: Vec<Difference>,
+    /// Each with the room that it alone takes. Empty for a caller who may not list them.
+    pub snapshots: Vec<(Snapshot, u64)>,
 }
 
 /// A name in the image store or the ISO catalogue, or a stored image that has none.
@@ -71,6 +84,7 @@ pub struct Views {
     registry: Registry,
     observer: Observer,
     descriptions: Descriptions,
+    address_book: AddressBook,
 }
 
 impl Views {
@@ -82,6 +96,7 @@ impl Views {
         descriptions: Descriptions,
     ) -> Self {
         Self {
+            address_book: AddressBook::new(host.clone()),
             host,
             journal,
             registry,
@@ -119,6 +134,76 @@ impl Views {
         self.journal.check_in_place().await?;
         let all = self.observer.list().await?;
         Ok(all.into_iter().map(|listed| self.summary(listed)).collect())
+    }
+
+    /// Those of [`Views::list`] that the caller may list.
+    pub async fn list_for(&self, caller: &Caller) -> Result<Vec<WorkspaceSummary>, Problem> {
+        let mut summaries = self.list().await?;
+        let running = summaries
+            .iter()
+            .filter(|summary| summary.listed.state == State::Running);
+        let uuids = running.map(|summary| summary.listed.record.uuid.as_str()).collect();
+        self.address_book.forget_all_but(&uuids);
+        summaries.retain(|summary| caller.may(Permission::List, Some(&summary.listed.record.name)));
+        Ok(summaries)
+    }
+
+    /// In the order of `summaries`. It takes a few seconds at most, whatever libvirt and the guests do.
+    pub async fn statuses(&self, summaries: &[WorkspaceSummary]) -> Vec<WorkspaceStatus> {
+        let reader = StatusReader {
+            host: &*self.host,
+            address_book: &self.address_book,
+            world: self.catalogue(),
+        };
+        let workspaces: Vec<_> = summaries.iter().map(|summary| &summary.listed).collect();
+        reader.read(&workspaces).await
+    }
+
+    /// All of the world that drift depends on.
+    fn catalogue(&self) -> World {
+        World {
+            catalogue: self.journal.catalogue(),
+            ..World::default()
+        }
+    }
+
+    /// The domains that are no workspaces, as far as the caller may list their names.
+    pub async fn adoptable(&self, caller: &Caller) -> Result<Vec<ListedDomain>, Problem> {
+        let mut domains = self.host.list().await?;
+        // The plans are read first, because an operation commits its record before it lets go of its plan.
+        let mut records = self.registry.planned_records();
+        records.extend(self.journal.records());
+        let current = records.iter().filter(|record| record.is_current());
+        let taken: HashSet<&str> = current.map(|record| record.uuid.as_str()).collect();
+        domains.retain(|domain| !taken.contains(&*domain.uuid) && caller.may(Permission::List, Some(&domain.name)));
+        Ok(domains)
+    }
+
+    /// Measures for `interval` each workspace that has a QEMU process, and that the caller may watch.
+    pub async fn loads(&self, interval: Duration, caller: &Caller) -> Result<Vec<(ListedWorkspace, Load)>, Problem> {
+        self.journal.check_in_place().await?;
+        let may_watch = |workspace: &ListedWorkspace| caller.may(Permission::Top, Some(&workspace.record.name));
+        let mut workspaces = self.observer.list().await?;
+        workspaces.retain(|workspace| workspace.state.is_active() && may_watch(workspace));
+        let loads = load::measure(&*self.host, &workspaces, interval).await;
+        // The caller's rules may have narrowed meanwhile.
+        let measured = workspaces.into_iter().zip(loads);
+        Ok(measured.filter(|(workspace, _)| may_watch(workspace)).collect())
+    }
+
+    /// The disks that the caller may list, of one workspace or of all. A deleted workspace may have some.
+    pub async fn disks(&self, name: Option<Name>, caller: &Caller) -> Result<Vec<ManagedDisk>, Problem> {
+        self.journal.check_in_place().await?;
+        let mut records = self.journal.records();
+        records.retain(|record| caller.may(Permission::ListDisks, Some(&record.name)));
+        if let Some(name) = name {
+            records.retain(|record| record.name == name);
+            if records.is_empty() {
+                // This fails, unless the workspace is yet to get its record.
+                self.workspace(name, caller).await?;
+            }
+        }
+        Ok(disks::list(&*self.host, &records).await?)
     }
 
     /// The workspace's record and domain. One that is being created, or that a pattern would adopt, has a stand-in
@@ -176,11 +261,11 @@ impl Views {
             Some(live) => self.host.addresses(observed.domain_name(), live).await,
             None => Vec::new(),
         };
-        let world = World {
-            catalogue: self.journal.catalogue(),
-            ..World::default()
-        };
-        let differences = plan::drift(&record, &observed, self.host.config(), &world)?;
+        let differences = plan::drift(&record, &observed, self.host.config(), &self.catalogue())?;
+        let mut snapshots = Vec::new();
+        if !record.snapshots.is_empty() && caller.may(Permission::ListSnapshots, Some(&record.name)) {
+            snapshots = self.snapshots_with_room(&record).await?;
+        }
         let spec = self.journal.digest_key().conceal(&record.whole_spec());
         let definition = observed.domain.as_ref().map(|domain| domain.current());
         let summary = self.summary(ListedWorkspace {
@@ -196,17 +281,22 @@ impl Views {
             observed,
             addresses,
             differences,
+            snapshots,
         })
     }
 
     /// Each snapshot, with the room that it alone takes.
     pub async fn snapshots(&self, name: Name, caller: &Caller) -> Result<Vec<(Snapshot, u64)>, Problem> {
         let (record, _) = self.workspace(name, caller).await?;
+        self.snapshots_with_room(&record).await
+    }
+
+    async fn snapshots_with_room(&self, record: &Record) -> Result<Vec<(Snapshot, u64)>, Problem> {
         let tops = record.disks.iter().map(|disk| &disk.path);
         let paths = record.disposable_files().chain(tops);
         let looks = paths.map(|path| (path.clone(), Look::Plain)).collect();
         let files = self.host.inspect(&looks).await?;
-        let with_room = |snapshot: &Snapshot| (snapshot.clone(), room::taken_by(snapshot, &record, &files));
+        let with_room = |snapshot: &Snapshot| (snapshot.clone(), room::taken_by(snapshot, record, &files));
         Ok(record.snapshots.iter().map(with_room).collect())
     }
 
