@@ -24,6 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .skip_debug([
             ".hostler.v1.StartRequest",
             ".hostler.v1.ApplyRequest",
+            ".hostler.v1.ExecRequest",
             ".hostler.v1.GetBackupResponse",
             ".hostler.v1.RestoreBackupRequest",
             ".hostler.v1.CloudInitSpec",

@@ -32,7 +32,8 @@ LAB_PACKAGES=(
     # For UEFI, TPMs and XFS disks.
     ovmf swtpm swtpm-tools xfsprogs
 )
-DEBIAN_GUEST_PACKAGES=(mmdebstrap)
+# To build it, and to log in to it.
+DEBIAN_GUEST_PACKAGES=(mmdebstrap openssh-client)
 # Prometheus's own parser, for the metrics.
 PROMETHEUS_PACKAGES=(python3-prometheus-client)
 

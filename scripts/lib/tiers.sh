@@ -27,7 +27,6 @@ LONG_TESTS=(
 # Between them, these run every verb on real guests. They may need nothing but a lab and the Rust plugins.
 STANDARD_TESTS=(
     # start, stop, rebuild, rollback, attach-disk, label, delete, get, list, history and logs.
-    'e2e::getting_started::*'
     'e2e::lifecycle::*'
     'e2e::rebuild::*'
     'e2e::power::a_deaf_guest_is_forced_*'
@@ -61,6 +60,10 @@ STANDARD_TESTS=(
     'e2e::cli::ctrl_c_leaves_*'
     'e2e::cli::lists_filter_by_label_*'
     'e2e::clients::*'
+    # forward, exec and cp.
+    'e2e::inside::forward::a_guest_behind_*'
+    'e2e::inside::exec::a_program_*'
+    'e2e::inside::copy::a_file_keeps_*'
     # policy list and reload, and a plugin at each hook.
     'e2e::policy::monitor_mode_*'
     'e2e::hooks::a_plugin_decides_*'
@@ -80,10 +83,11 @@ STANDARD_TESTS=(
 NEEDS=(
     'rust-plugins plugin_host::* e2e::hooks::* e2e::host_rules::* e2e::isos::* e2e::limits::* e2e::policy::*'
     'rust-plugins e2e::released::* e2e::remote::* e2e::secrecy::* e2e::service::* e2e::provider::* e2e::examples::*'
+    'rust-plugins e2e::inside::forward::a_remote_*'
     'buf gates::released::the_proto_files_*'
     'python-plugin e2e::policy::the_python_example_*'
     'js-plugin e2e::policy::the_javascript_example_*'
-    'debian-guest e2e::debian::* e2e::examples::the_linux_template_*'
+    'debian-guest e2e::debian::* e2e::getting_started::* e2e::examples::the_linux_template_*'
     'prometheus e2e::service::prometheus_*'
     'grpcurl e2e::grpc::* e2e::examples::the_grpcurl_*'
     'tofu e2e::module::* e2e::provider::* e2e::examples::* e2e::remote::one_apply_*'

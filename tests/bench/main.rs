@@ -3,6 +3,7 @@
 //! Its arguments are the parts to run. With none it runs them all.
 
 mod agent;
+mod inside;
 mod layers;
 mod report;
 mod rig;
@@ -13,7 +14,7 @@ mod verbs;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     ("verbs", verbs::each),
     ("policy", agent::decisions),
     ("parallel", verbs::fifty_stops),
@@ -21,6 +22,7 @@ const PARTS: [(&str, fn()); 8] = [
     ("agent", agent::footprint),
     ("store", store::put),
     ("layers", layers::run),
+    ("inside", inside::run),
     ("terraform", terraform::run),
 ];
 

@@ -25,6 +25,7 @@ mod guests;
 mod hooks;
 mod host_rules;
 mod images;
+mod inside;
 mod inventory;
 mod isos;
 mod lab;

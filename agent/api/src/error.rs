@@ -16,7 +16,7 @@ pub fn code(reason: Reason) -> Code {
             Code::FailedPrecondition
         }
         NotAuthorized => Code::PermissionDenied,
-        Busy | HostUnavailable => Code::Unavailable,
+        Busy | HostUnavailable | GuestUnreachable => Code::Unavailable,
         LimitExceeded => Code::ResourceExhausted,
         StepFailed | TimedOut | Cancelled | UndoFailed => Code::Aborted,
         Internal => Code::Internal,

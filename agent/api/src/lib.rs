@@ -33,6 +33,7 @@ macro_rules! opaque_debug {
 opaque_debug!(
     StartRequest,
     ApplyRequest,
+    ExecRequest,
     GetBackupResponse,
     RestoreBackupRequest,
     CloudInitSpec,

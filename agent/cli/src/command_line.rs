@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use hostler_core::names::Name;
 use hostler_core::text::printable;
 
@@ -11,7 +11,8 @@ use crate::args::{
     Backup, Certs, Console, Disk, Globals, History, Host, Image, Iso, List, Logs, Snapshot, Top, examples, overview,
     policy,
 };
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
+use crate::guest;
 use crate::input::secrets;
 use crate::verbs::Verb;
 
@@ -29,6 +30,8 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Verb(Verb),
+    #[command(flatten)]
+    Guest(guest::Command),
     /// Capture a workspace at one instant, and return to it
     #[command(subcommand, after_help = examples(&["hostler snapshot create dev before-upgrade", "hostler snapshot ls dev"]))]
     Snapshot(Snapshot),
@@ -120,13 +123,23 @@ pub fn parse(words: Vec<OsString>) -> Result<Cli, Failure> {
         Err(error) => error,
     };
     // Help and the version also come as errors, which are meant for standard output.
-    if error.use_stderr() {
-        keep_quiet_about_secrets(&words)?;
-        if let Some(message) = escaped_message(&error, &words) {
-            return Err(Failure::usage(message));
-        }
+    if !error.use_stderr() {
+        error.exit();
     }
-    error.exit()
+    let exit = exit_for_misuse(&words);
+    keep_quiet_about_secrets(&words).map_err(|failure| failure.with_exit(exit))?;
+    if let Some(message) = escaped_message(&error, &words) {
+        return Err(Failure::new(exit, message));
+    }
+    // With nobody there to read it, the exit code still counts.
+    let _ = error.print();
+    std::process::exit(exit as i32)
+}
+
+fn exit_for_misuse(words: &[OsString]) -> Exit {
+    let understood = Cli::command().ignore_errors(true).try_get_matches_from(words);
+    let command = understood.as_ref().ok().and_then(|matches| matches.subcommand_name());
+    command.and_then(guest::exit_for_own_failures).unwrap_or(Exit::Usage)
 }
 
 /// clap quotes a word as it is, and a terminal would act on its escapes. If a word has any, this is a safe message.
@@ -169,8 +182,6 @@ fn keep_quiet_about_secrets(words: &[OsString]) -> Result<(), Failure> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     fn accepts(line: &str) -> bool {

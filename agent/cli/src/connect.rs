@@ -89,6 +89,11 @@ impl Agent {
         })
     }
 
+    /// As `--endpoint` takes it.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     pub async fn connect(&self) -> Result<Client, Failure> {
         let channel = (tokio::time::timeout(CONNECT_TIMEOUT, self.open()).await)
             .unwrap_or_else(|_| Err(format!("no answer in {}s", CONNECT_TIMEOUT.as_secs())))

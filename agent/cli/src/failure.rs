@@ -18,6 +18,10 @@ pub enum Exit {
     Unreachable = 4,
     NotFound = 5,
     Unknown = 6,
+    /// Any failure of `exec` itself, which leaves the other codes to the program in the guest.
+    ExecFailed = 125,
+    /// The same for `ssh`. It is the code of ssh's own failures.
+    SshFailed = 255,
 }
 
 impl From<Code> for Exit {
@@ -49,6 +53,11 @@ impl Failure {
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Exit::Usage, message)
+    }
+
+    #[must_use]
+    pub fn with_exit(self, exit: Exit) -> Self {
+        Self { exit, ..self }
     }
 
     /// What an operation that has ended amounts to. `None` if it succeeded.
@@ -126,7 +135,7 @@ mod tests {
             let expected = match reason {
                 StepFailed | TimedOut | Cancelled | UndoFailed | Internal => 1,
                 InvalidInput => 2,
-                Busy | LimitExceeded | HostUnavailable => 4,
+                Busy | LimitExceeded | HostUnavailable | GuestUnreachable => 4,
                 NotFound => 5,
                 _ => 3,
             };

@@ -1,7 +1,7 @@
 //! `hostler`, the client. It keeps no state: it turns a command line into calls to the agent, and their replies into
 //! text and an exit code.
 //!
-//! `command_line` parses the words, `verbs` and `commands` run them, and `change` is the one way in which a mutation is
+//! `command_line` parses the words, `verbs`, `guest` and `commands` run them, and `change` is the one way in which a mutation is
 //! sent and followed.
 
 mod advice;
@@ -13,6 +13,7 @@ mod commands;
 mod completion;
 mod connect;
 mod failure;
+mod guest;
 mod input;
 mod listing;
 mod output;

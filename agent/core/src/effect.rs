@@ -30,6 +30,8 @@ keywords! {
         CopyDisk = "copy-disk",
         /// An overlay that the record did not know becomes the top of its disk.
         TakeIn = "take-in",
+        /// A caller is let into the guest. The subject is `console`, `port`, `run`, `read` or `write`.
+        Access = "access",
     }
 }
 

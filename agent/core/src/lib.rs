@@ -22,6 +22,7 @@ pub mod request;
 pub mod roles;
 pub mod room;
 mod root;
+pub mod session;
 pub mod snapshot;
 pub mod spec;
 pub mod supervision;

@@ -43,6 +43,10 @@ keywords! {
         BackupCreate = "backup-create",
         BackupFinish = "backup-finish",
         BackupRestore = "backup-restore",
+        Console = "console",
+        Forward = "forward",
+        Exec = "exec",
+        Cp = "cp",
         /// Nobody asks for this one. It marks the entries of the history that tell what the agent has seen.
         Observe = "observe",
     }
@@ -61,9 +65,17 @@ pub struct VerbTraits {
 }
 
 impl Verb {
-    /// The verbs that a caller can ask for.
+    /// The verbs that open a [session](crate::session) in a guest.
+    pub const SESSIONS: [Self; 4] = [Self::Console, Self::Forward, Self::Exec, Self::Cp];
+
+    /// The verbs that a [`Request`] can have.
     pub fn requestable() -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|verb| *verb != Self::Observe)
+        Self::ALL.iter().copied().filter(|verb| verb.has_request())
+    }
+
+    /// The others only mark entries of the history.
+    pub fn has_request(self) -> bool {
+        self != Self::Observe && !Self::SESSIONS.contains(&self)
     }
 
     /// The verb whose work it does for one workspace. Policy is told this one, so what it says of a stop holds for a drain.
@@ -137,6 +149,7 @@ impl Verb {
             Self::BackupCreate => plain("backup begun"),
             Self::BackupFinish => plain("backup ended"),
             Self::BackupRestore => ejecting("restored"),
+            Self::Console | Self::Forward | Self::Exec | Self::Cp => plain("let in"),
             Self::Observe => plain("observed"),
         }
     }

@@ -18,14 +18,13 @@ use wildmatch::WildMatch;
 /// What a rule can allow. The settings call these verbs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Permission {
-    /// To ask for an operation.
+    /// To ask for an operation, or to open a session.
     Change(Verb),
     Get,
     List,
     History,
     Events,
     Logs,
-    Console,
     Cancel,
     ListIsos,
     ListImages,
@@ -41,6 +40,7 @@ impl Permission {
     fn all() -> impl Iterator<Item = Self> {
         let changes = Verb::requestable()
             .filter(|verb| verb.in_rules() == *verb)
+            .chain(Verb::SESSIONS)
             .map(Self::Change);
         changes.chain([
             Self::Get,
@@ -48,7 +48,6 @@ impl Permission {
             Self::History,
             Self::Events,
             Self::Logs,
-            Self::Console,
             Self::Cancel,
             Self::ListIsos,
             Self::ListImages,
@@ -69,7 +68,6 @@ impl Permission {
             Self::History => "history",
             Self::Events => "events",
             Self::Logs => "logs",
-            Self::Console => "console",
             Self::Cancel => "cancel",
             Self::ListIsos => "iso-ls",
             Self::ListImages => "image-ls",

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,10 +17,12 @@ use hostler_core::plan::{Action, DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
-use hostler_core::spec::Ready;
+use hostler_core::session::GuestCommand;
+use hostler_core::spec::{GuestOs, Ready};
 use hostler_core::units::{Size, Span};
 use hostlerd::host::cloud_init::Evidence;
 use hostlerd::host::counters::Counters;
+use hostlerd::host::inside::{ConnectError, Connection, Finished, GuestError, GuestFile, GuestWriter, NewGuestFile};
 use hostlerd::host::{
     DESCRIPTION_FILE, DescriptionFile, GuestAddress, Host, HostError, ListedDomain, LogPart, LogText, MediumChange,
     Moment, OpenFile, Progress, Scratch, Scrutiny, SerialPort, Space, StoredFile, Swap, TpmState, Usage, View, Wakeup,
@@ -32,7 +35,8 @@ use crate::controls::{Files, GuestControl, Libvirtd, Virsh};
 use crate::file::FakeFile;
 use crate::hang::{Call, Hang, Hangs};
 use crate::machine::{
-    Daemon, Guest, Machine, chains, console, description, devices, inspect, inventory, layers, readiness, volumes,
+    Daemon, Guest, Machine, chains, console, description, devices, inside, inspect, inventory, layers, readiness,
+    volumes,
 };
 use crate::shared::Shared;
 
@@ -383,6 +387,40 @@ impl Host for FakeHost {
 
     async fn read_console_log(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError> {
         Ok(self.shared.with(|machine| console::read(&machine.files, log, part)))
+    }
+
+    async fn connect(
+        &self,
+        name: &str,
+        live: &Definition,
+        port: NonZeroU16,
+    ) -> Result<Box<dyn Connection>, ConnectError> {
+        self.shared
+            .call(|machine| Ok(inside::connect(machine, name, live, port)))
+            .await?
+    }
+
+    async fn close_forgotten_ports(&self, _: &[String]) -> Result<(), HostError> {
+        // No port on this host leads to a guest.
+        Ok(())
+    }
+
+    async fn run_in_guest(&self, name: &str, _: GuestOs, command: GuestCommand) -> Result<Finished, GuestError> {
+        self.shared
+            .call(|machine| Ok(inside::run(machine, name, command)))
+            .await?
+    }
+
+    async fn open_guest_file(&self, name: &str, path: &str) -> Result<GuestFile, GuestError> {
+        self.shared
+            .call(|machine| Ok(inside::open_file(machine, name, path)))
+            .await?
+    }
+
+    async fn create_guest_file(&self, name: &str, file: &NewGuestFile) -> Result<Box<dyn GuestWriter>, GuestError> {
+        self.shared
+            .call(|machine| Ok(inside::create_file(machine, name, file)))
+            .await?
     }
 
     async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {

@@ -3,6 +3,7 @@
 //! Everything a lab writes is in its folder, and everything it starts ends when the last handle to it is dropped.
 
 mod files;
+mod isolated;
 mod keeper;
 mod libvirtd;
 mod system;
@@ -19,9 +20,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use files::Filesystem;
 use keeper::Keeper;
-use libvirtd::GuestStart;
+use libvirtd::{GuestStart, exists};
 
 use crate::process::{Outcome, run, tail};
+use crate::wait::wait_until;
 
 pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// Who runs a session lab when the tests run as root.
@@ -35,7 +37,7 @@ struct Shared {
     kind: Kind,
     dir: PathBuf,
     keeper: Mutex<Keeper>,
-    /// The process that holds a system lab's namespaces.
+    /// The process that holds the namespaces of a system lab or an isolated one.
     namespaces: OnceLock<u32>,
     libvirtd: Mutex<Option<u32>>,
     loop_devices: Mutex<Vec<File>>,
@@ -152,20 +154,43 @@ impl Lab {
 
     /// The words that put a command inside the lab. None of them forks, so the command keeps the process id.
     fn entrance(&self) -> Vec<String> {
+        let mut words = Vec::new();
         if let Some(holder) = self.0.namespaces.get() {
             // Entering a mount namespace forgets the current folder.
             let enter = format!(r#"exec nsenter --target {holder} --mount --net --wdns="$PWD" -- "$@""#);
-            vec!["sh".into(), "-c".into(), enter, "enter".into()]
-        } else if let Some(id) = self.other_user() {
-            vec![
+            words.extend(["sh".into(), "-c".into(), enter, "enter".into()]);
+        }
+        if let Some(id) = self.other_user() {
+            words.extend([
                 "setpriv".into(),
                 format!("--reuid={id}"),
                 format!("--regid={id}"),
                 "--clear-groups".into(),
-            ]
-        } else {
-            Vec::new()
+            ]);
         }
+        words
+    }
+
+    /// Has root run `script` in new mount and network namespaces. All that the lab starts from then on runs in those.
+    fn enter_namespaces(&self, script: &str) {
+        let script = self.write(self.dir().join("namespaces.sh"), script);
+        let [script, dir] = [&script, self.dir()].map(|path| path.to_str().unwrap());
+        let line = [
+            "unshare",
+            "--mount",
+            "--net",
+            "--propagation",
+            "private",
+            "sh",
+            script,
+            dir,
+        ];
+        let holder = self.0.keeper.lock().unwrap().launch(&line.map(str::to_owned));
+        wait_until("the lab's namespaces are set up", || {
+            assert!(exists(holder), "cannot set up the lab's namespaces");
+            self.dir().join("namespaces-ready").exists()
+        });
+        self.0.namespaces.set(holder).unwrap();
     }
 
     /// Starts a daemon inside the lab and returns its process id.

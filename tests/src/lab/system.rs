@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use super::libvirtd::{GuestStart, exists};
+use super::libvirtd::GuestStart;
 use super::{Kind, Lab, is_root, require};
 use crate::process::run;
 use crate::wait::wait_until;
@@ -33,23 +33,7 @@ impl Lab {
         require(&["unshare", "nsenter", "ip", "dnsmasq", "iptables"]);
         let lab = Self::empty(Kind::System);
 
-        let script = lab.write(lab.dir().join("namespaces.sh"), include_str!("namespaces.sh"));
-        let [script, dir] = [&script, lab.dir()].map(|path| path.to_str().unwrap());
-        let holder = lab.launch(&[
-            "unshare",
-            "--mount",
-            "--net",
-            "--propagation",
-            "private",
-            "sh",
-            script,
-            dir,
-        ]);
-        wait_until("the lab's namespaces are set up", || {
-            assert!(exists(holder), "cannot set up the lab's namespaces");
-            lab.dir().join("namespaces-ready").exists()
-        });
-        lab.0.namespaces.set(holder).unwrap();
+        lab.enter_namespaces(include_str!("namespaces.sh"));
 
         lab.launch(&["virtlogd"]);
         wait_until("virtlogd listens", || {

@@ -17,11 +17,12 @@ mod top;
 use crate::args::{Disk, Globals, Host};
 use crate::command_line::Command;
 use crate::failure::Failure;
-use crate::{backup, change, completion, verbs};
+use crate::{backup, change, completion, guest, verbs};
 
 pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
     match command {
         Command::Verb(verb) => verbs::run(verb, globals).await,
+        Command::Guest(command) => guest::run(command, globals).await,
         Command::Snapshot(command) => snapshots::run(command, globals).await,
         Command::Backup(command) => backup::run(command, globals).await,
         Command::Iso(command) => stores::iso(command, globals).await,

@@ -16,6 +16,7 @@ mod parse;
 mod path;
 pub mod render;
 mod requirements;
+pub mod route;
 pub mod setting;
 mod tpm_state;
 mod trial;

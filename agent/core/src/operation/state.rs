@@ -330,7 +330,7 @@ impl Operation {
         match (&self.problem, &self.targets[..]) {
             _ if self.ended.is_none() => String::new(),
             (Some(problem), _) => problem.message.clone(),
-            (None, [target]) if verb == Verb::Observe => format!("{subject}: {}", target.notes.join("; ")),
+            (None, [target]) if !verb.has_request() => format!("{subject}: {}", target.notes.join("; ")),
             _ if steps == 0 && self.targets.len() != 1 => format!("{subject}: nothing to do"),
             _ if self.dry_run => format!("dry run: {verb} of {subject} would take {steps} step(s)"),
             (None, [target]) if !matches!(verb, Verb::IsoPut | Verb::IsoRm) => sentences::success(verb, deed, target),

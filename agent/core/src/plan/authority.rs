@@ -55,6 +55,7 @@ fn needed_verb(effect: &Effect, own: Verb) -> Option<Verb> {
         | EffectKind::CreateSnapshot
         | EffectKind::DeleteSnapshot
         | EffectKind::CopyDisk
-        | EffectKind::TakeIn => None,
+        | EffectKind::TakeIn
+        | EffectKind::Access => None,
     }
 }

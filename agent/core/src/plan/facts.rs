@@ -1,5 +1,7 @@
 //! The one builder of the facts that plugins see, for every hook.
 
+use std::sync::Arc;
+
 use super::context::{Context, Inputs};
 use super::desired::Desired;
 use super::section::Section;
@@ -7,10 +9,12 @@ use crate::domain::{Definition, Drive, State};
 use crate::effect::Effect;
 use crate::facts::{self, Facts};
 use crate::names::{HostPath, Name};
+use crate::observed::HostConfig;
 use crate::policy::Purpose;
 use crate::record::{Disk, Origin, Record};
-use crate::request::{Command, Disruption, Force, Request, Task};
+use crate::request::{Command, Disruption, Force, Request, Task, Verb};
 use crate::roles;
+use crate::session::Visit;
 use crate::units::keywords;
 
 keywords!(DiskRole { Root = "root", Managed = "managed", External = "external" });
@@ -21,6 +25,16 @@ impl DiskRole {
             Self::Managed
         } else {
             Self::External
+        }
+    }
+
+    /// A drive is a data disk that is `recorded` under its serial, the root, or else somebody's external one.
+    fn of_drive<'a>(definition: &Definition, drive: &Drive, recorded: impl Fn(&str) -> Option<&'a Disk>) -> Self {
+        let root = roles::boot_disk(&definition.drives, |serial| recorded(serial).is_some());
+        match drive.serial.as_deref().and_then(recorded) {
+            Some(disk) => Self::of(disk),
+            None if root == Some(drive) => Self::Root,
+            None => Self::External,
         }
     }
 }
@@ -98,19 +112,10 @@ impl<'a> FactsBuilder<'a> {
     }
 
     fn workspace(&self, record: &Record, definition: &Definition) -> facts::Workspace {
-        let state = self.inputs.state();
         let describe = |drive| self.drive(definition, drive, facts::Disk::default());
         let mut disks: Vec<facts::Disk> = definition.disks().map(describe).collect();
         disks.extend(self.lost_disks(Some(definition)));
-        facts::Workspace {
-            cpus: Some(definition.cpus),
-            memory: Some(definition.memory.0),
-            has_acpi: Some(definition.has_acpi),
-            has_agent_channel: Some(definition.has_agent_channel),
-            agent_connected: Some(definition.agent_connected && state.is_active()),
-            disks: Some(disks),
-            ..recorded_facts(record, state)
-        }
+        defined_facts(record, self.inputs.state(), definition, disks)
     }
 
     /// The disks that the plan deletes, and that `definition` does not have.
@@ -122,30 +127,17 @@ impl<'a> FactsBuilder<'a> {
             .collect()
     }
 
-    /// A drive is the root, a data disk of the record before or after the plan, or else somebody's external one.
+    /// A data disk of the record before the plan counts, and so does one of the record after it.
     fn drive(&self, definition: &Definition, drive: &Drive, observed: facts::Disk) -> facts::Disk {
         let recorded = |serial: &str| self.desired.data_disk(self.inputs, serial);
-        let root = roles::boot_disk(&definition.drives, |serial| recorded(serial).is_some());
-        let role = match drive.serial.as_deref().and_then(recorded) {
-            Some(disk) => DiskRole::of(disk),
-            None if root == Some(drive) => DiskRole::Root,
-            None => DiskRole::External,
-        };
+        let role = DiskRole::of_drive(definition, drive, recorded);
         let is_doomed = |disk: &Disk| drive.serial.as_deref() == Some(&*disk.serial);
         let survives = match role {
             DiskRole::Root => !self.desired.ends_root() || self.desired.record.origin == Origin::Adopted,
             DiskRole::Managed => !self.desired.disks_to_delete.iter().any(is_doomed),
             DiskRole::External => true,
         };
-        facts::Disk {
-            role: Some(role.to_string()),
-            serial: Some(drive.serial.as_ref().unwrap_or(&drive.target).clone()),
-            path: drive.path.as_ref().map(HostPath::to_string),
-            format: Some(drive.format.clone()),
-            read_only: Some(drive.read_only),
-            survives: Some(survives),
-            ..self.with_history(drive.path.as_ref(), observed)
-        }
+        with_drive(self.with_history(drive.path.as_ref(), observed), drive, role, survives)
     }
 
     /// Adds when the disk was last captured. What this plan captures does not count.
@@ -177,6 +169,56 @@ impl<'a> FactsBuilder<'a> {
 
 pub fn for_admit_of_stores(context: &Context, ceiling: Disruption, section: &Section) -> Facts {
     admission(context, ceiling, None, section, None)
+}
+
+/// A session is shown as a plan with one effect and no step, which leaves the workspace as it is. `peers` are all
+/// workspaces, if they were observed.
+pub fn for_admit_of_session(visit: &Visit, host: &HostConfig, peers: Option<&[facts::Workspace]>) -> Facts {
+    let Visit { record, live, .. } = *visit;
+    let describe = |drive| {
+        let role = DiskRole::of_drive(live, drive, |serial| record.disk(serial));
+        with_drive(facts::Disk::default(), drive, role, true)
+    };
+    let workspace = defined_facts(record, visit.state, live, live.disks().map(describe).collect());
+    Facts {
+        request: Some(plain_request(visit.access.verb(), visit.caller, visit.time / 1000)),
+        host: Some(facts::Host {
+            name: Some(host.hostname.clone()),
+            workspaces: peers.map(|peers| others(peers, Some(&record.name))),
+        }),
+        plan: Some(facts::Plan {
+            disruption: Some(Disruption::None.to_string()),
+            steps: Some(Vec::new()),
+            effects: Some(vec![effect(&visit.access.effect(&record.name))]),
+            workspace: Some(workspace.clone()),
+        }),
+        workspace: Some(workspace),
+        ..Facts::default()
+    }
+}
+
+fn defined_facts(record: &Record, state: State, definition: &Definition, disks: Vec<facts::Disk>) -> facts::Workspace {
+    facts::Workspace {
+        cpus: Some(definition.cpus),
+        memory: Some(definition.memory.0),
+        has_acpi: Some(definition.has_acpi),
+        has_agent_channel: Some(definition.has_agent_channel),
+        agent_connected: Some(definition.agent_connected && state.is_active()),
+        disks: Some(disks),
+        ..recorded_facts(record, state)
+    }
+}
+
+fn with_drive(disk: facts::Disk, drive: &Drive, role: DiskRole, survives: bool) -> facts::Disk {
+    facts::Disk {
+        role: Some(role.to_string()),
+        serial: Some(drive.serial.as_ref().unwrap_or(&drive.target).clone()),
+        path: drive.path.as_ref().map(HostPath::to_string),
+        format: Some(drive.format.clone()),
+        read_only: Some(drive.read_only),
+        survives: Some(survives),
+        ..disk
+    }
 }
 
 /// A workspace as its record describes it, with no disks and nothing that only libvirt knows.
@@ -212,22 +254,35 @@ fn data_disk(disk: &Disk, survives: bool) -> facts::Disk {
     }
 }
 
+/// A request with no options.
+fn plain_request(verb: Verb, caller: &str, time: i64) -> facts::Request {
+    facts::Request {
+        verb: Some(verb.to_string()),
+        caller: Some(caller.to_owned()),
+        time: Some(time),
+        max_disruption: Some(Disruption::None.to_string()),
+        force: Some(false),
+        never_force: Some(false),
+        hibernate: Some(false),
+        timeout_ms: None,
+        eject: Some(false),
+        purpose: None,
+        undoing: Some(false),
+        recovering: Some(false),
+    }
+}
+
 fn request_and_host(context: &Context, ceiling: Disruption) -> Facts {
     let request = context.request;
     Facts {
         request: Some(facts::Request {
-            verb: Some(request.verb().acts_as().to_string()),
-            caller: Some(context.caller.to_owned()),
-            time: Some(context.now),
             max_disruption: Some(ceiling.to_string()),
             force: Some(request.force == Force::Now),
             never_force: Some(request.force == Force::Never),
             hibernate: Some(request.task().is_some_and(Task::asks_to_hibernate)),
             timeout_ms: request.timeout.map(|timeout| timeout.as_millis()),
             eject: Some(lets_eject(request)),
-            purpose: None,
-            undoing: Some(false),
-            recovering: Some(false),
+            ..plain_request(request.verb().acts_as(), context.caller, context.now)
         }),
         host: Some(facts::Host {
             name: Some(context.host.hostname.clone()),
@@ -260,10 +315,7 @@ fn admission(
 ) -> Facts {
     let mut snapshot = request_and_host(context, ceiling);
     if let (Some(host), Some(peers)) = (&mut snapshot.host, &context.world.peers) {
-        let others = peers
-            .iter()
-            .filter(|peer| peer.name.as_deref() != own.map(|name| &**name));
-        host.workspaces = Some(others.cloned().collect());
+        host.workspaces = Some(others(peers, own));
     }
     let steps = section.steps.iter().map(|step| facts::Step {
         kind: Some(step.action.kind().to_string()),
@@ -277,6 +329,11 @@ fn admission(
         workspace: planned,
     });
     snapshot
+}
+
+fn others(peers: &[facts::Workspace], own: Option<&Name>) -> Arc<[facts::Workspace]> {
+    let is_another = |peer: &&facts::Workspace| peer.name.as_deref() != own.map(|name| &**name);
+    peers.iter().filter(is_another).cloned().collect()
 }
 
 fn effect(effect: &Effect) -> facts::Effect {

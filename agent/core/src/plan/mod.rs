@@ -44,7 +44,7 @@ pub use self::context::Context;
 pub use self::course::storage::check_before_boot;
 pub use self::desired::open::not_found;
 pub use self::diff::drift::{awaiting_rebuild, drift};
-pub use self::facts::recorded_facts;
+pub use self::facts::{for_admit_of_session, recorded_facts};
 pub use self::pipeline::plan;
 pub use self::report::{Outcome, Plan, Report, Target};
 pub use self::step::{

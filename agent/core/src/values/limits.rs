@@ -31,6 +31,16 @@ pub const LAYERS: usize = 64;
 pub const LAYERS_IN_BACKUP: usize = 2 * LAYERS;
 /// NICs, CD drives and shares, each.
 pub const DEVICES: usize = 16;
+/// Consoles, connections, commands and copies that are open in one workspace.
+pub const SESSIONS: usize = 128;
+/// libvirt carries at most 4 MiB to a guest agent and back, and bytes grow by a third on the way. The next four leave
+/// room for that.
+pub const EXEC_INPUT: Size = Size::mib(2);
+/// Standard output and standard error, each.
+pub const EXEC_OUTPUT: Size = Size::mib(1);
+/// A program and its arguments.
+pub const EXEC_COMMAND: Size = Size(128 << 10);
+pub const EXEC_WORDS: usize = 10_000;
 /// Request ids and rebuild keys.
 pub const KEY_BYTES: usize = 256;
 pub const BACKUP_ID_BYTES: usize = 100;

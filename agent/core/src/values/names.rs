@@ -141,6 +141,14 @@ checked!(
 );
 
 checked!(
+    /// An account in a guest. It cannot pass for a flag or a host, and needs no quotes in a command or in SSH's settings.
+    LoginName,
+    "a login name",
+    "at most 32 letters, digits, `.`, `_` and `-`, starting with a letter or digit",
+    |text| is_word(text, 32, "._-")
+);
+
+checked!(
     Mac,
     "a unicast MAC address",
     "six pairs of hexadecimal digits, the first of them even, such as 52:54:00:12:34:56",

@@ -26,6 +26,8 @@ keywords! {
         Busy = "busy",
         LimitExceeded = "limit-exceeded",
         HostUnavailable = "host-unavailable",
+        /// The guest runs, and has not accepted a connection. It may once it has finished booting.
+        GuestUnreachable = "guest-unreachable",
         StepFailed = "step-failed",
         TimedOut = "timed-out",
         Cancelled = "cancelled",

@@ -7,14 +7,14 @@ use futures_util::{StreamExt, stream};
 use hostler_api::v1;
 use hostler_core::names::{HostPath, Name};
 use hostler_core::problem::{Invalid, Problem, Reason};
-use hostler_core::remedy::CommandLine;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Streaming;
 
 use super::reply::{Stream, error};
 use crate::access::{Caller, Permit};
 use crate::errors::with_causes;
-use crate::host::{Host, HostErrorKind, LogPart, LogText};
+use crate::host::{Host, LogPart, LogText, SerialPort};
+use crate::operations::Session;
 use crate::operations::views::Views;
 
 /// The most of a log that one message holds.
@@ -22,34 +22,16 @@ const CHUNK: usize = 256 << 10;
 /// How often a log that is followed is read again.
 const POLL: Duration = Duration::from_millis(100);
 
-/// `first` is the message that named the workspace, and `keys` are the rest.
-pub async fn join(
-    host: &dyn Host,
-    views: &Views,
-    name: Name,
+/// `first` came with the message that named the workspace, and `keys` are the rest.
+pub fn join(
+    port: SerialPort,
+    session: Session,
     permit: Permit,
-    first: v1::ConsoleRequest,
+    first: Vec<u8>,
     mut keys: Streaming<v1::ConsoleRequest>,
-) -> Result<Stream<v1::ConsoleResponse>, Problem> {
-    let (_, observed) = views.workspace(name.clone(), permit.caller()).await?;
-    let state = observed.state();
-    if !state.is_active() {
-        let logs = CommandLine::hostler("logs", &name, &[]);
-        let why = format!("`{name}` is {state}; start it first, or see {logs}");
-        return Err(Problem::wrong_state(why));
-    }
-    let opened = host.open_serial_port(observed.domain_name(), first.take_over).await;
-    let port = opened.map_err(|failure| {
-        if failure.kind() != HostErrorKind::Failed {
-            return failure.into();
-        }
-        let why = with_causes(&failure);
-        Problem::wrong_state(format!("{why}; if somebody else has the console, pass --take-over"))
-    })?;
-    tracing::info!(workspace = %name, caller = %permit.caller(), "joined the serial console");
-
+) -> Stream<v1::ConsoleResponse> {
     let pass_keys_on = async move {
-        let mut typed = first.data;
+        let mut typed = first;
         while port.input.send(typed).await.is_ok() {
             let Ok(Some(next)) = keys.message().await else {
                 return;
@@ -64,9 +46,10 @@ pub async fn join(
             _ = permit.withdrawn() => {}
             () = pass_keys_on => {}
         }
+        drop(session);
     });
     let output = ReceiverStream::new(port.output).map(|data| Ok(v1::ConsoleResponse { data }));
-    Ok(output.boxed())
+    output.boxed()
 }
 
 pub async fn read_log(

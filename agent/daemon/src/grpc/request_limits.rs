@@ -16,7 +16,7 @@ use tonic::server::NamedService;
 use super::reply::error;
 
 /// The calls that send a stream. None of their messages holds a list.
-const STREAMS: [&str; 2] = ["/Upload", "/Console"];
+const STREAMS: [&str; 4] = ["/Upload", "/Console", "/Forward", "/WriteFile"];
 /// What gRPC puts before a message.
 const PREFIX: usize = 5;
 /// No list lies deeper in any request.

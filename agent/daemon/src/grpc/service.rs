@@ -13,6 +13,7 @@ use tonic::{Extensions, Request, Response, Status, Streaming};
 
 use super::callers::Callers;
 use super::ending::Ending;
+use super::guest::GuestCalls;
 use super::reply::{Reply, Stream, error, parse_name, parse_optional_name, screened_error};
 use super::{backup, console, host_message, messages, overview, upload, watch};
 use crate::access::{Caller, Permission, Permit};
@@ -28,8 +29,9 @@ const LARGEST_PAGE_SIZE: u32 = 500;
 #[derive(Clone)]
 pub struct Service {
     agent: Arc<Agent>,
-    /// For the streams that are no operations: uploads, consoles and logs.
+    /// For the streams that are no operations: uploads and logs.
     host: Arc<dyn Host>,
+    guest: GuestCalls,
     plugins: Arc<Plugins>,
     reloader: Reloader,
     callers: Callers,
@@ -48,6 +50,7 @@ impl Service {
         ending: Ending,
     ) -> Self {
         Self {
+            guest: GuestCalls::new(agent.clone(), callers.clone(), ending.clone()),
             agent,
             host,
             plugins,
@@ -166,6 +169,8 @@ fn check_may_upload(caller: &Caller) -> Result<(), Problem> {
 #[tonic::async_trait]
 impl WorkspaceService for Service {
     type ConsoleStream = Stream<v1::ConsoleResponse>;
+    type ForwardStream = Stream<v1::ForwardResponse>;
+    type ReadFileStream = Stream<v1::ReadFileResponse>;
     type ReadBackupStream = Stream<v1::ReadBackupResponse>;
     type ReadLogsStream = Stream<v1::ReadLogsResponse>;
     type WatchOperationStream = Stream<v1::WatchOperationResponse>;
@@ -459,15 +464,27 @@ impl WorkspaceService for Service {
     }
 
     async fn console(&self, request: Request<Streaming<v1::ConsoleRequest>>) -> Reply<Self::ConsoleStream> {
-        let (_, connection, mut keys) = request.into_parts();
-        let permit = self.callers.permit(&connection, Permission::Console, None).await?;
-        let first = self.ending.interrupt(&permit, keys.message()).await??;
-        let first = first.unwrap_or_default();
-        let name = parse_name(&first.name)?;
-        let permit = Permit::to(Permission::Console, Some(&name), permit.caller().clone()).map_err(error)?;
-        let output = console::join(&*self.host, self.agent.views(), name, permit.clone(), first, keys).await;
-        let output = self.screened(permit.caller(), output)?;
-        Ok(Response::new(self.ending.interrupt_stream(permit, output)))
+        self.guest.console(request).await.map(Response::new)
+    }
+
+    async fn forward(&self, request: Request<Streaming<v1::ForwardRequest>>) -> Reply<Self::ForwardStream> {
+        self.guest.forward(request).await.map(Response::new)
+    }
+
+    async fn exec(&self, request: Request<v1::ExecRequest>) -> Reply<v1::ExecResponse> {
+        self.guest.exec(request).await.map(Response::new)
+    }
+
+    async fn write_file(&self, request: Request<Streaming<v1::WriteFileRequest>>) -> Reply<v1::WriteFileResponse> {
+        self.guest.write_file(request).await.map(Response::new)
+    }
+
+    async fn read_file(&self, request: Request<v1::ReadFileRequest>) -> Reply<Self::ReadFileStream> {
+        self.guest.read_file(request).await.map(Response::new)
+    }
+
+    async fn get_login(&self, request: Request<v1::GetLoginRequest>) -> Reply<v1::GetLoginResponse> {
+        self.guest.login(request).await.map(Response::new)
     }
 
     async fn get_operation(&self, request: Request<v1::GetOperationRequest>) -> Reply<v1::GetOperationResponse> {

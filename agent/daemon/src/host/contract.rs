@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -17,13 +18,15 @@ use hostler_core::plan::{DomainAction, FileAction};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
-use hostler_core::spec::Ready;
+use hostler_core::session::GuestCommand;
+use hostler_core::spec::{GuestOs, Ready};
 use hostler_core::units::Size;
 use tokio::sync::{broadcast, mpsc, watch};
 
 use super::cloud_init::Evidence;
 use super::counters::Counters;
 use super::error::HostError;
+use super::inside::{ConnectError, Connection, Finished, GuestError, GuestFile, GuestWriter, NewGuestFile};
 
 /// A host: libvirt, its guests, their files and the stores. It observes and acts, and decides nothing.
 ///
@@ -167,6 +170,24 @@ pub trait Host: Send + Sync {
     async fn open_serial_port(&self, name: &str, take_over: bool) -> Result<SerialPort, HostError>;
 
     async fn read_console_log(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError>;
+
+    /// Connects to a TCP port of this guest, and never of anybody else, whatever address the guest claims.
+    async fn connect(
+        &self,
+        name: &str,
+        live: &Definition,
+        port: NonZeroU16,
+    ) -> Result<Box<dyn Connection>, ConnectError>;
+
+    /// Closes the ports on the host that an agent has left open to these guests, when it was killed while connecting.
+    async fn close_forgotten_ports(&self, names: &[String]) -> Result<(), HostError>;
+
+    /// Runs a caller's program. This one wait has no limit, and dropping it ends the program.
+    async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError>;
+
+    async fn open_guest_file(&self, name: &str, path: &str) -> Result<GuestFile, GuestError>;
+
+    async fn create_guest_file(&self, name: &str, file: &NewGuestFile) -> Result<Box<dyn GuestWriter>, GuestError>;
 
     // Files.
 

@@ -4,6 +4,7 @@ pub mod cloud_init;
 mod contract;
 pub mod counters;
 mod error;
+pub mod inside;
 pub mod real;
 pub mod wait;
 

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use hostler_core::operation::Operation;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::Change;
-use hostler_core::request::Verb;
 use rusqlite::Connection;
 
 use super::error::JournalError;
@@ -85,8 +84,7 @@ impl Writer {
             }
             None => operations::insert(connection, operation)?,
         };
-        // An entry about what the agent has seen has no request.
-        if write.request.is_some() || operation.verb == Verb::Observe {
+        if write.request.is_some() || !operation.verb.has_request() {
             operations::index_targets(connection, seq, operation)?;
         }
         if let Some(request) = &write.request {

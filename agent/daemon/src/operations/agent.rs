@@ -21,6 +21,7 @@ use super::registry::Registry;
 use super::revival::Revival;
 use super::runner::Runner;
 use super::scheduler::Scheduler;
+use super::sessions::{self, Doorman};
 use super::states::States;
 use super::supervisor::Supervisor;
 use super::tasks::Tasks;
@@ -48,6 +49,7 @@ pub struct AgentParts {
 pub struct Agent {
     intake: Intake,
     drainer: Drainer,
+    doorman: Doorman,
     views: Views,
     events: Events,
     states: States,
@@ -125,7 +127,7 @@ impl Agent {
         let runner = Runner::new(
             registry.clone(),
             scheduler.clone(),
-            plugins,
+            plugins.clone(),
             planner,
             executor,
             finisher.clone(),
@@ -164,8 +166,17 @@ impl Agent {
             host.clone(),
             journal.clone(),
             registry.clone(),
-            observer,
+            observer.clone(),
             descriptions.clone(),
+        );
+        let doorman = Doorman::new(
+            host.clone(),
+            journal.clone(),
+            registry.clone(),
+            observer,
+            views.clone(),
+            plugins,
+            events.clone(),
         );
 
         host.clear_scratch(Scratch::Leftovers).await;
@@ -190,10 +201,12 @@ impl Agent {
             scheduler,
             descriptions,
         ));
+        tasks.spawn(sessions::close_forgotten_ports(host.clone(), journal.clone()));
         tasks.spawn(warm_up_inventory(host.clone(), journal));
         Ok(Self {
             intake,
             drainer,
+            doorman,
             views,
             events,
             states,
@@ -211,6 +224,10 @@ impl Agent {
 
     pub fn drainer(&self) -> &Drainer {
         &self.drainer
+    }
+
+    pub fn doorman(&self) -> &Doorman {
+        &self.doorman
     }
 
     pub fn views(&self) -> &Views {

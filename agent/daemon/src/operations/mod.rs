@@ -10,7 +10,7 @@
 //! workspaces from before it observes until it has ended. [`Agent`] puts the parts together.
 //!
 //! `witness` records what happens to guests outside of operations. `supervisor`, `timetable` and `drain`
-//! submit operations.
+//! submit operations. `sessions` lets callers into running guests.
 
 mod agent;
 mod autostart;
@@ -37,6 +37,7 @@ mod registry;
 mod revival;
 mod runner;
 mod scheduler;
+mod sessions;
 mod states;
 mod steps;
 mod supervisor;
@@ -53,3 +54,4 @@ pub use self::events::{Event, EventKind, Events, Subscription};
 pub use self::handle::Handle;
 pub use self::intake::{Found, Intake};
 pub use self::interceptor::{Direct, PendingStep, StepInterceptor};
+pub use self::sessions::{Doorman, Session};

@@ -27,6 +27,7 @@ mod requests;
 mod rig;
 mod seeded;
 mod seeing;
+mod sessions;
 mod snapshots;
 mod stores;
 mod supervisor;

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::console;
 use super::filesystem::FileSystem;
+use super::inside::CopiedFiles;
 use super::serial::Serial;
 use crate::behaviour::{Behaviour, READY};
 
@@ -34,6 +35,7 @@ pub struct Guest {
     /// The tags of the 9p shares that it has mounted.
     mounted_shares: BTreeSet<String>,
     serial: Serial,
+    pub copied_files: CopiedFiles,
     pub is_frozen: bool,
     /// Its QEMU has made the copies of disks that it was last asked for.
     pub has_copied: bool,
@@ -55,6 +57,7 @@ impl Guest {
             mounts: BTreeMap::new(),
             mounted_shares: BTreeSet::new(),
             serial: Serial::default(),
+            copied_files: CopiedFiles::default(),
             is_frozen: false,
             has_copied: false,
         }

@@ -9,6 +9,7 @@ mod domain;
 mod domains;
 mod filesystem;
 mod guest;
+pub mod inside;
 pub mod inspect;
 pub mod inventory;
 pub mod layers;

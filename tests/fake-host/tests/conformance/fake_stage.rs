@@ -132,6 +132,8 @@ impl Stage for FakeStage {
         let guest = self.host.guest(name);
         match act {
             GuestAct::InstallRefreshScript => guest.change(|behaviour| behaviour.takes_secrets = true),
+            // Every fake guest does.
+            GuestAct::ExpectCallers => {}
             GuestAct::MountCd => guest.change(|behaviour| behaviour.locks_trays = true),
             GuestAct::Sleep => guest.sleep(),
             GuestAct::Crash => guest.crash(),

@@ -37,6 +37,7 @@ on_both_hosts! {
     drives::a_disk_that_the_guest_keeps_times_out_and_stays,
     guest::a_guest_with_an_agent_answers_locks_its_tray_and_sleeps,
     guest::a_crashed_guest_only_lets_its_power_be_cut,
+    inside::a_caller_reaches_the_ports_programs_and_files_of_a_guest,
     mounts::a_guest_agent_tells_which_drives_are_mounted,
     files::files_are_made_once_and_removed_with_care,
     layers::layers_are_sealed_shared_and_merged_with_or_without_a_guest,

@@ -163,6 +163,10 @@ impl Stage for RealStage {
                 let script = "mkdir -p /etc/hostler; cd /etc/hostler; echo '#!/bin/sh' >refresh; chmod +x refresh";
                 self.lab.guest_sh(name, script);
             }
+            GuestAct::ExpectCallers => {
+                let script = "mkdir -p /tmp; nc -ll -p 7 -e cat >/dev/null 2>&1 &";
+                self.lab.guest_sh(name, script);
+            }
             GuestAct::MountCd => {
                 self.lab.guest_sh(name, "mkdir -p /cd; mount -r /dev/sr0 /cd");
             }

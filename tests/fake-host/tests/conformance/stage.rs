@@ -17,6 +17,8 @@ pub enum System {
 #[derive(Clone, Copy)]
 pub enum GuestAct {
     InstallRefreshScript,
+    /// It echoes on port 7, and has the folder `/tmp`.
+    ExpectCallers,
     MountCd,
     Sleep,
     Crash,

@@ -109,6 +109,7 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
         EffectKind::RestoreDisk => on_subject("restore disk"),
         EffectKind::CopyDisk => format!("copy disk {subject} to {transition}"),
         EffectKind::TakeIn => format!("take in the overlay on disk {subject}"),
+        EffectKind::Access => words::join(&["access to the guest:", subject, after.unwrap_or_default()], " "),
     }
 }
 
@@ -139,6 +140,7 @@ pub fn noun(effect: &v1::Effect) -> String {
     match kind {
         EffectKind::Create | EffectKind::Delete | EffectKind::Adopt | EffectKind::Release => "the workspace".to_owned(),
         EffectKind::Power => "the power state".to_owned(),
+        EffectKind::Access => "the guest".to_owned(),
         EffectKind::Set => subject.to_owned(),
         EffectKind::Label => format!("label {subject}"),
         EffectKind::ReplaceRoot | EffectKind::DropRoot => "the root".to_owned(),

@@ -68,7 +68,8 @@ fn reverse(effect: &Effect) -> Option<Effect> {
         | EffectKind::CreateSnapshot
         | EffectKind::DeleteSnapshot
         | EffectKind::CopyDisk
-        | EffectKind::TakeIn => return None,
+        | EffectKind::TakeIn
+        | EffectKind::Access => return None,
     };
     Some(Effect {
         kind,

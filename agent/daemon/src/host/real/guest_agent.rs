@@ -72,7 +72,7 @@ impl GuestAgent {
         self.send(name, "guest-ping", json!({}), PING_LIMIT).await.map(drop)
     }
 
-    async fn send(
+    pub async fn send(
         &self,
         name: &str,
         command: &'static str,
@@ -105,9 +105,16 @@ impl GuestAgent {
     }
 
     pub async fn can_freeze(&self, name: &str) -> bool {
+        self.freeze_status(name).await.is_ok_and(|status| status == "thawed")
+    }
+
+    pub async fn is_frozen(&self, name: &str) -> bool {
+        self.freeze_status(name).await.is_ok_and(|status| status == "frozen")
+    }
+
+    async fn freeze_status(&self, name: &str) -> Result<Value, HostError> {
         let command = json!({ "execute": "guest-fsfreeze-status" });
-        let status = self.monitor.guest_command(name, command, FREEZE_STATUS_LIMIT).await;
-        status.is_ok_and(|status| status == "thawed")
+        self.monitor.guest_command(name, command, FREEZE_STATUS_LIMIT).await
     }
 
     /// The error has no source, since libvirt's message quotes the guest.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
+use std::num::NonZeroU16;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +17,8 @@ use hostler_core::plan::{DomainAction, FileAction, StateSource};
 use hostler_core::policy::Method;
 use hostler_core::power::Sighting;
 use hostler_core::record::{Record, Shelf};
-use hostler_core::spec::Ready;
+use hostler_core::session::GuestCommand;
+use hostler_core::spec::{GuestOs, Ready};
 use hostler_core::units::Size;
 use tokio::sync::broadcast;
 
@@ -28,6 +30,7 @@ use super::description::DescriptionFiles;
 use super::domains::Domains;
 use super::guest_agent::GuestAgent;
 use super::handover::Handover;
+use super::inside::{GuestFiles, GuestPorts, GuestPrograms};
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
 use super::layers::LayerFiles;
@@ -44,6 +47,7 @@ use crate::host::contract::{
 };
 use crate::host::counters::Counters;
 use crate::host::error::HostError;
+use crate::host::inside::{ConnectError, Connection, Finished, GuestError, GuestFile, GuestWriter, NewGuestFile};
 use crate::sync::blocking;
 
 pub struct RealHostOptions {
@@ -68,6 +72,9 @@ pub struct RealHost {
     inventory: InventoryCache,
     domains: Domains,
     guest_agent: GuestAgent,
+    guest_ports: GuestPorts,
+    guest_programs: GuestPrograms,
+    guest_files: GuestFiles,
     readiness: Readiness,
     serial_ports: SerialPorts,
     console_logs: ConsoleLogs,
@@ -99,7 +106,9 @@ impl RealHost {
         let queries = Queries::new(connections.clone());
         let surveyor = Surveyor::new(&uri, connections.clone(), events.clone());
         let capabilities = Arc::new(CapabilityCache::new(queries.clone(), events.clone()));
-        let guest_agent = GuestAgent::new(Monitor::new(connections.clone()), queries.clone());
+        let monitor = Monitor::new(connections.clone());
+        let guest_agent = GuestAgent::new(monitor.clone(), queries.clone());
+        let guest_programs = GuestPrograms::new(guest_agent.clone());
 
         let calls = BoundedCalls::default();
         let scratch = ScratchFolder::new(&state_dir);
@@ -126,6 +135,9 @@ impl RealHost {
                 copier.clone(),
             ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
+            guest_ports: GuestPorts::new(guest_agent.clone(), queries.clone(), monitor),
+            guest_files: GuestFiles::new(guest_programs.clone()),
+            guest_programs,
             validator: Validator::new(connections.clone()),
             counters: CounterReader::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
@@ -356,6 +368,31 @@ impl Host for RealHost {
 
     async fn read_console_log(&self, log: &HostPath, part: LogPart) -> Result<LogText, HostError> {
         self.console_logs.read(log, part).await
+    }
+
+    async fn connect(
+        &self,
+        name: &str,
+        live: &Definition,
+        port: NonZeroU16,
+    ) -> Result<Box<dyn Connection>, ConnectError> {
+        Ok(Box::new(self.guest_ports.connect(name, live, port).await?))
+    }
+
+    async fn close_forgotten_ports(&self, names: &[String]) -> Result<(), HostError> {
+        self.guest_ports.close_forgotten(names).await
+    }
+
+    async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError> {
+        self.guest_programs.run(name, os, command).await
+    }
+
+    async fn open_guest_file(&self, name: &str, path: &str) -> Result<GuestFile, GuestError> {
+        self.guest_files.open(name, path).await
+    }
+
+    async fn create_guest_file(&self, name: &str, file: &NewGuestFile) -> Result<Box<dyn GuestWriter>, GuestError> {
+        self.guest_files.create(name, file).await
     }
 
     async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {

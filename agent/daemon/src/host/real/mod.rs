@@ -11,6 +11,7 @@
 //! | `chains` | Seals and merges a domain's layers, and copies its disks |
 //! | `store` | Keeps images and ISOs under their digests |
 //! | `guest_agent`, `guest_mounts`, `cloud_init`, `readiness` | Learns what goes on inside a guest |
+//! | `inside` | Connects to a guest's ports, and runs programs and copies files in it |
 //! | `console` | Reads and keeps the serial console's log |
 //! | `inspector` | Finds the facts about a path |
 //! | `inventory` | Finds what all domains and records hold |
@@ -35,6 +36,7 @@ mod guest_mounts;
 mod handover;
 mod header;
 mod host;
+mod inside;
 mod inspector;
 mod inventory;
 mod io_context;

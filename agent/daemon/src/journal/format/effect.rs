@@ -44,6 +44,7 @@ stored_enum! {
         RestoreDisk = "restore-disk",
         CopyDisk = "copy-disk",
         TakeIn = "take-in",
+        Access = "access",
     }
 }
 

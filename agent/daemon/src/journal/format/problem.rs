@@ -32,6 +32,7 @@ stored_enum! {
         Busy = "busy",
         LimitExceeded = "limit-exceeded",
         HostUnavailable = "host-unavailable",
+        GuestUnreachable = "guest-unreachable",
         StepFailed = "step-failed",
         TimedOut = "timed-out",
         Cancelled = "cancelled",

@@ -59,6 +59,10 @@ stored_enum! {
         BackupCreate = "backup-create",
         BackupFinish = "backup-finish",
         BackupRestore = "backup-restore",
+        Console = "console",
+        Forward = "forward",
+        Exec = "exec",
+        Cp = "cp",
         Observe = "observe",
     }
 }

@@ -4,6 +4,7 @@ pub mod capabilities;
 pub mod drives;
 pub mod files;
 pub mod guest;
+pub mod inside;
 pub mod layers;
 pub mod mounts;
 pub mod observing;

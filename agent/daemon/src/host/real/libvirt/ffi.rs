@@ -11,6 +11,7 @@ use hostler_core::domain::State;
 use virt::connect::Connect;
 use virt::domain::Domain;
 use virt::error::Error;
+use virt::network::Network;
 use virt::sys;
 
 pub enum Notice {
@@ -250,6 +251,26 @@ pub fn statistics(domain: &Domain, groups: u32) -> Result<BTreeMap<String, u64>,
         sys::virDomainStatsRecordListFree(records);
     }
     Ok(counters)
+}
+
+/// The MAC address and the IP address of each lease.
+pub fn leases(network: &Network) -> Result<Vec<(String, String)>, Error> {
+    let (mut list, mut found) = (ptr::null_mut(), Vec::new());
+    // SAFETY: libvirt fills `list` with `count` leases, all the caller's to free.
+    unsafe {
+        let count = checked(sys::virNetworkGetDHCPLeases(
+            network.as_ptr(),
+            ptr::null(),
+            &raw mut list,
+            0,
+        ))?;
+        for lease in (0..count as usize).map(|index| *list.add(index)) {
+            found.push((text((*lease).mac), text((*lease).ipaddr)));
+            sys::virNetworkDHCPLeaseFree(lease);
+        }
+        free(list.cast());
+    }
+    Ok(found)
 }
 
 /// Begins to write the data of `top` into `base`. Both are files in the chain of `drive`.

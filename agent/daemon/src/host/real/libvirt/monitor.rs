@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
+use virt::sys;
 
 use super::connections::{Connections, READ_LIMIT};
 use super::ffi;
@@ -54,6 +55,16 @@ impl Monitor {
         };
         self.connections
             .call_on_domain(name, "query QEMU", QUERY_LIMIT, query)
+            .await
+    }
+
+    /// A command of QEMU's monitor for people, and what it prints. The ports of a `user` NIC have no other.
+    pub async fn human_command(&self, name: &str, command: String) -> Result<String, HostError> {
+        let send = move |_: &Connect, domain: &Handle| {
+            Ok(domain.qemu_monitor_command(&command, sys::VIR_DOMAIN_QEMU_MONITOR_COMMAND_HMP)?)
+        };
+        self.connections
+            .call_on_domain(name, "reach QEMU", QUERY_LIMIT, send)
             .await
     }
 

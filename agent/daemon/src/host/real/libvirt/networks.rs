@@ -9,7 +9,8 @@ use virt::error::Error;
 use virt::network::Network as Handle;
 
 use super::failure::LibvirtError;
-use super::other_daemons;
+use super::{ffi, other_daemons};
+use crate::host::contract::GuestAddress;
 
 /// Whether each network is active. `None` if libvirt has no network driver, or cannot reach it.
 pub fn list(connection: &Connect) -> Option<BTreeMap<String, bool>> {
@@ -32,6 +33,16 @@ pub fn list(connection: &Connect) -> Option<BTreeMap<String, bool>> {
 pub fn describe(connection: &Connect, name: &str) -> Option<Network> {
     let question = |connection: &Connect| Handle::lookup_by_name(connection, name)?.get_xml_desc(0);
     parse(&other_daemons::ask(connection, question).ok()?)
+}
+
+pub fn leases(connection: &Connect, name: &str) -> Result<Vec<GuestAddress>, Error> {
+    let question = |connection: &Connect| ffi::leases(&Handle::lookup_by_name(connection, name)?);
+    let parse = |(mac, address): (String, String)| {
+        let address = address.parse().ok()?;
+        Some(GuestAddress { mac, address })
+    };
+    let leases = other_daemons::ask(connection, question)?;
+    Ok(leases.into_iter().filter_map(parse).collect())
 }
 
 fn parse(xml: &str) -> Option<Network> {

@@ -105,6 +105,13 @@ impl Queries {
             .await
     }
 
+    /// The addresses that the network's DHCP server has given out.
+    pub async fn leases(&self, network: &str) -> Result<Vec<GuestAddress>, HostError> {
+        let network = network.to_owned();
+        let list = move |connection: &Connect| Ok(networks::leases(connection, &network)?);
+        self.connections.call("list the DHCP leases", READ_LIMIT, list).await
+    }
+
     /// The folder of an active pool that has one.
     pub async fn pool_folder(&self, pool: &str) -> Result<Option<HostPath>, HostError> {
         let pool = pool.to_owned();

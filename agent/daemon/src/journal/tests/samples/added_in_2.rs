@@ -20,7 +20,7 @@ use super::facts::decision;
 use super::operations::{self, CREATED, Pending, submitted, when_queued, write};
 use super::requests::DISRUPTIONS;
 use super::words::{digest, even, nth, some, value};
-use super::{layers, plans};
+use super::{layers, plans, sessions};
 use crate::journal::Write;
 
 const EFFECT_KINDS: &str = "create delete adopt release power set label replace-root drop-root create-disk \
@@ -177,7 +177,7 @@ pub fn pending() -> Vec<Pending> {
     all
 }
 
-/// One for each kind of subject, and then what the agent has seen. The oldest first.
+/// One for each kind of subject, then what the agent has seen, and then sessions. The oldest first.
 pub fn ended() -> Vec<Operation> {
     let mut all = for_each_word(SUBJECT_KINDS, |number| Operation {
         status: Status::Refused,
@@ -195,6 +195,7 @@ pub fn ended() -> Vec<Operation> {
         value("what happened"),
         CREATED,
     ));
+    all.extend(sessions::ended());
     all
 }
 

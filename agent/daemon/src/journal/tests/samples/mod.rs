@@ -10,6 +10,7 @@ mod operations;
 mod plans;
 mod records;
 mod requests;
+mod sessions;
 mod specs;
 mod words;
 
