@@ -111,6 +111,8 @@ fn debians_real_ignition_applies_the_config_that_it_reads_through_fw_cfg() {
         cp /sbin/setfiles /sbin/usermod
         chmod +x /sbin/setfiles /sbin/usermod
         mkdir -p /sysroot/home/core
+        chmod 755 /sysroot /sysroot/home
+        chown 500:500 /sysroot/home/core
         echo core:x:500:500::/home/core:/bin/sh >/sysroot/etc/passwd
         echo core:x:500: >/sysroot/etc/group
         mount -t iso9660 -o ro /dev/sr0 /cd

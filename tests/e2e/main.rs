@@ -36,6 +36,7 @@ mod machine;
 mod module;
 mod mounted;
 mod names;
+mod neighbours;
 mod other_tools;
 mod own_bytes;
 mod pages;

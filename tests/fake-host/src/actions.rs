@@ -61,6 +61,11 @@ pub async fn apply(shared: &Shared, name: &str, action: &DomainAction, tpm: TpmS
             shared.call(replace).await
         }
         DomainAction::Unplug { target } => unplug(shared, name, target).await,
+        DomainAction::Tune(tuning) => {
+            shared
+                .call(|machine| devices::tune(&mut machine.domains, name, tuning))
+                .await
+        }
         DomainAction::Grow { path, format, size } => {
             shared
                 .call(|machine| devices::grow(&machine.domains, &mut machine.files, name, path, *format, *size))

@@ -16,5 +16,10 @@ keywords! {
         VirtiofsHibernation = "virtiofs-hibernation",
         /// A VLAN tag on a bridge of the kernel's own, as opposed to Open vSwitch.
         BridgeVlan = "bridge-vlan",
+        CpuShares = "cpu-shares",
+        NetworkLimits = "network-limits",
+        IsolatedNics = "isolated-nics",
+        /// A balloon that gives the host the memory which its guest has freed.
+        FreePageReporting = "free-page-reporting",
     }
 }

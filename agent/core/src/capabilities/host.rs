@@ -9,13 +9,16 @@ use super::firmware::Uefi;
 use super::version::Version;
 use crate::names::HostPath;
 use crate::spec::Machine;
-use crate::units::keywords;
+use crate::units::{Size, keywords};
 
 const FIRST_WITH_MAXIMUM_CPU: Version = Version::new(7, 1);
 const FIRST_WITH_VIRTIOFS_IN_A_SESSION: Version = Version::new(10, 0);
 /// No earlier libvirt saves a guest that has a virtiofs share. In a later one, virtiofsd has the last word.
 const FIRST_THAT_MAY_SAVE_VIRTIOFS: Version = Version::new(10, 5);
 const FIRST_WITH_BRIDGE_VLANS: Version = Version::new(11, 0);
+const FIRST_WITH_ISOLATED_NICS: Version = Version::new(6, 1);
+const FIRST_WITH_FREE_PAGE_REPORTING: Version = Version::new(6, 9);
+const FIRST_QEMU_WITH_FREE_PAGE_REPORTING: Version = Version::new(5, 1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Capabilities {
@@ -30,6 +33,11 @@ pub struct Capabilities {
     /// In libvirt's order of preference. `None` if libvirt has descriptors that the agent does not find.
     pub firmware: Option<Vec<Uefi>>,
     pub missing: BTreeSet<Component>,
+    /// `None` if the kernel does not say, and so for the memory.
+    pub cpus: Option<u32>,
+    pub memory: Option<Size>,
+    /// The weight of a guest that is given none. `None` if libvirt has no cgroup controller to weigh guests with.
+    pub default_cpu_shares: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +90,10 @@ pub enum Component {
     Virtiofsd,
     /// A virtiofsd that can write its state into a saved guest.
     VirtiofsdMigration,
+    /// The program with which libvirt limits a NIC.
+    Tc,
+    /// The parts of the kernel that it does that with.
+    TrafficControl,
 }
 
 impl Capabilities {
@@ -136,7 +148,34 @@ impl Capabilities {
                 "this host has no virtiofsd that can save its state",
             ),
             Feature::BridgeVlan => self.older_than(FIRST_WITH_BRIDGE_VLANS, "a VLAN on a Linux bridge"),
+            Feature::CpuShares => self.in_a_session("give a guest CPU shares").or_else(|| {
+                let cause = "libvirt has no cgroup controller `cpu`, which CPU shares need";
+                self.default_cpu_shares.is_none().then(|| cause.to_owned())
+            }),
+            Feature::NetworkLimits => self
+                .in_a_session("limit a NIC")
+                .or_else(|| self.without(Component::Tc, "`tc`, with which libvirt limits a NIC, is not installed"))
+                .or_else(|| {
+                    let cause = "this kernel lacks a part of the traffic control with which libvirt limits a NIC";
+                    self.without(Component::TrafficControl, cause)
+                }),
+            Feature::IsolatedNics => self
+                .in_a_session("isolate a NIC")
+                .or_else(|| self.older_than(FIRST_WITH_ISOLATED_NICS, "an isolated NIC")),
+            Feature::FreePageReporting => self
+                .older_than(FIRST_WITH_FREE_PAGE_REPORTING, "free page reporting")
+                .or_else(|| self.qemu_older_than(FIRST_QEMU_WITH_FREE_PAGE_REPORTING, "free page reporting")),
         }
+    }
+
+    fn in_a_session(&self, what: &str) -> Option<String> {
+        let is_session = self.system.is_none();
+        is_session.then(|| format!("libvirt in a session has no right to {what}"))
+    }
+
+    fn qemu_older_than(&self, first: Version, what: &str) -> Option<String> {
+        let qemu = self.qemu.as_ref()?.version?;
+        (qemu < first).then(|| format!("{what} needs QEMU {first}, and this is {qemu}"))
     }
 
     fn older_than(&self, first: Version, what: &str) -> Option<String> {

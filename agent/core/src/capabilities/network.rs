@@ -1,4 +1,4 @@
-//! What a libvirt network does with VLAN tags.
+//! What a libvirt network is made of, and what it does with VLAN tags.
 
 use std::collections::BTreeSet;
 
@@ -11,8 +11,10 @@ pub struct Network {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NetworkKind {
-    /// NAT, routed, isolated or macvtap. It carries no tag.
+    /// NAT, routed or isolated, on a bridge that libvirt has made. It carries no tag.
     Untagged,
+    /// It carries no tag either, and has no bridge.
+    Macvtap,
     /// A bridge of the kernel's that the host's administrator has made.
     HostBridge,
     /// Open vSwitch, or a network card that is passed through.

@@ -20,6 +20,7 @@ pub mod route;
 pub mod setting;
 mod tpm_state;
 mod trial;
+mod tuning;
 
 pub use self::address::DrivePlace;
 pub use self::drive::{Drive, DriveAddress, boot_disk};
@@ -28,6 +29,7 @@ pub use self::error::XmlError;
 pub use self::parse::{Definition, Interface, NetworkTags, Volumes};
 pub use self::path::{FollowedPaths, OddPath, WrittenPath};
 pub use self::requirements::{Attachment, TaggedNic};
+pub use self::tuning::{Tunable, Tuning};
 use crate::units::keywords;
 
 keywords! {

@@ -16,6 +16,8 @@ pub struct Platform {
     pub kvm: bool,
     pub firmware: FirmwareChoice,
     pub console_log: HostPath,
+    /// The guest tells the host of the memory that it has freed.
+    pub reports_free_pages: bool,
 }
 
 /// The parts of a managed domain that never change. Its settings, disks and CDs are added as edits.
@@ -48,7 +50,7 @@ pub fn skeleton(record: &Record, platform: &Platform) -> String {
         }))
         // A crash stays visible, and policy decides when its power is cut.
         .child(element("on_crash").text("preserve"))
-        .child(devices(record, &platform.console_log))
+        .child(devices(record, platform))
         .to_string()
 }
 
@@ -114,10 +116,10 @@ fn clock(windows: bool, kvm: bool) -> Element {
         .children((windows && kvm).then(|| timer("hypervclock").attr("present", "yes")))
 }
 
-fn devices(record: &Record, console_log: &HostPath) -> Element {
+fn devices(record: &Record, platform: &Platform) -> Element {
     let controller = |kind, model| element("controller").attr("type", kind).attr("model", model);
     let desktop = record.spec.graphics.is_some_and(|graphics| graphics != Graphics::None);
-    let log = element("log").attr("file", console_log).attr("append", "off");
+    let log = element("log").attr("file", &platform.console_log).attr("append", "off");
     let agent = element("target")
         .attr("type", "virtio")
         .attr("name", "org.qemu.guest_agent.0");
@@ -134,7 +136,11 @@ fn devices(record: &Record, console_log: &HostPath) -> Element {
                 .attr("model", "virtio")
                 .child(element("backend").attr("model", "random").text("/dev/urandom")),
         )
-        .child(element("memballoon").attr("model", "virtio"))
+        .child(
+            element("memballoon")
+                .attr("model", "virtio")
+                .attr_if("freePageReporting", platform.reports_free_pages.then_some("on")),
+        )
         .child(element("panic").attr("model", "isa"))
 }
 

@@ -51,6 +51,12 @@ impl Definition {
         features
     }
 
+    /// libvirt limits a NIC's traffic at its tap device. It takes limits for a NIC without one, and ignores them.
+    pub fn has_nic_without_tap(&self) -> bool {
+        let has_tap = |nic: &&Element| matches!(nic.get("type"), Some("network" | "bridge" | "direct" | "ethernet"));
+        !self.tree().all("devices/interface").iter().all(has_tap)
+    }
+
     pub fn tagged_nics(&self) -> Vec<TaggedNic> {
         let interfaces = self.tree().all("devices/interface");
         interfaces.into_iter().filter_map(tagged_nic).collect()

@@ -89,9 +89,15 @@ fn alternative_to(feature: Feature) -> &'static str {
         Feature::Spice => "set `graphics = \"vnc\"` in the spec",
         Feature::NineP => "give the share `driver = \"virtiofs\"` and no `read_only`",
         Feature::Virtiofs => "give the share `driver = \"9p\"`, or see `hostlerd check`",
-        Feature::Kvm | Feature::Uefi | Feature::SecureBoot | Feature::VirtiofsHibernation | Feature::BridgeVlan => {
-            "see `hostlerd check`"
-        }
+        Feature::Kvm
+        | Feature::Uefi
+        | Feature::SecureBoot
+        | Feature::VirtiofsHibernation
+        | Feature::BridgeVlan
+        | Feature::CpuShares
+        | Feature::NetworkLimits
+        | Feature::IsolatedNics
+        | Feature::FreePageReporting => "see `hostlerd check`",
     }
 }
 
@@ -121,7 +127,9 @@ fn why_untagged(inputs: Inputs, capabilities: &Capabilities, nic: &TaggedNic) ->
         Attachment::User => Some("QEMU's own NAT carries no tags".to_owned()),
         Attachment::Bridge(_) => capabilities.lack_of(Feature::BridgeVlan),
         Attachment::Network(name) => match inputs.world().vlan_networks.get(name)?.kind {
-            NetworkKind::Untagged => Some(format!("the network `{name}` is of a kind that carries no tags")),
+            NetworkKind::Untagged | NetworkKind::Macvtap => {
+                Some(format!("the network `{name}` is of a kind that carries no tags"))
+            }
             NetworkKind::HostBridge => capabilities.lack_of(Feature::BridgeVlan),
             NetworkKind::Tagging => None,
         },

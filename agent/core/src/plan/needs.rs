@@ -39,17 +39,22 @@ pub fn fresh_capabilities(request: &Request, workspace: &ObservedWorkspace) -> b
     let recorded = workspace.current_record().map(|record| record.spec.clone());
     let recorded = recorded.unwrap_or_default();
     let wanted = given.clone().over(&recorded);
-    wanted.tpm != recorded.tpm || wanted.graphics != recorded.graphics || wanted.shares != recorded.shares
+    let has_other_limits = wanted.cpu_shares != recorded.cpu_shares || wanted.network_limits != recorded.network_limits;
+    has_other_limits
+        || wanted.tpm != recorded.tpm
+        || wanted.graphics != recorded.graphics
+        || wanted.shares != recorded.shares
 }
 
-/// The networks on which the workspace has a NIC with a VLAN tag, or may get one.
+/// The networks on which the workspace has a NIC with a VLAN tag or an isolated one, or may get one.
 pub fn vlan_networks(request: &Request, workspace: &ObservedWorkspace) -> BTreeSet<String> {
     let given = given_spec(request, workspace);
     let recorded = workspace.current_record().map(|record| &record.spec);
     let mut names = BTreeSet::new();
     for spec in given.into_iter().chain(recorded) {
-        let tagged = spec.networks.iter().flatten().filter(|nic| nic.vlan.is_some());
-        names.extend(tagged.filter_map(|nic| nic.network.as_deref()).map(str::to_owned));
+        let nics = spec.networks.iter().flatten();
+        let demanding = nics.filter(|nic| nic.vlan.is_some() || nic.isolated == Some(true));
+        names.extend(demanding.filter_map(|nic| nic.network.as_deref()).map(str::to_owned));
     }
     if let Some(domain) = &workspace.domain {
         names.extend(domain.persistent.vlan_networks());

@@ -106,8 +106,26 @@ impl Spec {
             self.labels.as_ref().map_or(0, |labels| labels.len()),
             limits::LABELS,
         )?;
+        self.check_limits()?;
         self.check_devices()?;
         self.check_guest_text()
+    }
+
+    fn check_limits(&self) -> Result<(), Invalid> {
+        // Both versions of cgroups take this range.
+        let has_usable_shares = self.cpu_shares.is_none_or(|shares| (2..=10_000).contains(&shares));
+        require(has_usable_shares, "cpu_shares", "use 2 to 10000")?;
+        let bandwidth = self.disk_limits.as_ref().and_then(|limits| limits.bandwidth);
+        let has_usable_bandwidth = bandwidth.is_none_or(|rate| rate.bytes() <= 1 << 40);
+        require(has_usable_bandwidth, "disk_limits.bandwidth", "use at most 1TiB/s")?;
+        // libvirt gives `tc` one second's bytes as the burst, which has 32 bits.
+        let limits = self.network_limits.clone().unwrap_or_default();
+        let mut rates = limits.inbound.into_iter().chain(limits.outbound);
+        require(
+            rates.all(|rate| rate.bytes() < 1 << 32),
+            "network_limits",
+            "use less than 4GiB/s",
+        )
     }
 
     fn check_devices(&self) -> Result<(), Invalid> {
@@ -192,6 +210,11 @@ impl Nic {
             self.vlan.is_none_or(|vlan| (1..=4094).contains(&vlan)),
             "vlan",
             "use 1 to 4094",
+        )?;
+        require(
+            self.isolated != Some(true) || self.user != Some(true),
+            "isolated",
+            "it needs `network` or `bridge`; a `user` NIC shares no network with other guests",
         )?;
         require(self.mtu.is_none_or(|mtu| mtu >= 68), "mtu", "use 68 to 65535")
     }

@@ -47,6 +47,9 @@ spec_keys! {
     Ready: ready = "ready",
     Stop: stop = "stop",
     Snapshots: snapshots = "snapshots",
+    CpuShares: cpu_shares = "cpu_shares",
+    DiskLimits: disk_limits = "disk_limits",
+    NetworkLimits: network_limits = "network_limits",
     Networks: networks = "networks",
     Cdroms: cdroms = "cdroms",
     Shares: shares = "shares",
@@ -80,6 +83,9 @@ impl SpecKey {
             | Self::GraphicsListen
             | Self::Boot
             | Self::Labels
+            | Self::CpuShares
+            | Self::DiskLimits
+            | Self::NetworkLimits
             | Self::Networks
             | Self::Cdroms
             | Self::Shares

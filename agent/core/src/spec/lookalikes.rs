@@ -36,9 +36,15 @@ pub fn in_structure(text: &str) -> Option<String> {
     })
 }
 
-/// Names a lookalike anywhere in the line with that number, which a parser has rejected.
+/// Names what a copy has brought into the line with that number, which a parser has rejected.
 pub fn in_line(text: &str, number: usize) -> Option<String> {
-    let found = line_of(text, number)?.chars().find_map(describe)?;
+    let line = line_of(text, number)?;
+    if line.starts_with("```") {
+        return Some(format!(
+            "line {number} is the fence of a Markdown code block; remove it"
+        ));
+    }
+    let found = line.chars().find_map(describe)?;
     Some(format!("line {number} has {found}"))
 }
 

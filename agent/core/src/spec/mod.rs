@@ -5,6 +5,7 @@ mod first_boot;
 mod image;
 mod key;
 mod lookalikes;
+mod rate;
 pub mod read;
 mod secret_text;
 mod ssh_key;
@@ -14,6 +15,7 @@ mod user_data_doubts;
 
 pub use self::image::{ImageSource, Url};
 pub use self::key::{Application, SpecKey};
+pub use self::rate::Rate;
 pub use self::secret_text::DigestKey;
 pub use self::ssh_key::SshKey;
 pub use self::tables::*;

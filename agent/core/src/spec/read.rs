@@ -221,7 +221,7 @@ fn drop_nulls(value: &mut Value) {
 /// Terraform turns the values of a mixed map into strings, and YAML turns bare strings into numbers and booleans.
 fn coerce(value: &mut Value, key: &str) {
     const TOML_DATE: &str = "$__toml_private_datetime";
-    const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port", "keep"];
+    const NUMBERS: &[&str] = &["cpus", "vlan", "mtu", "tcp_port", "keep", "cpu_shares", "iops"];
     const BOOLEANS: &[&str] = &[
         "address",
         "secure_boot",
@@ -232,10 +232,21 @@ fn coerce(value: &mut Value, key: &str) {
         "cloud_init",
         "read_only",
         "discard",
+        "isolated",
         "keep_owner",
         "user",
     ];
-    const TEXTS: &[&str] = &["serial", "iso", "tag", "image", "network", "labels"];
+    const TEXTS: &[&str] = &[
+        "serial",
+        "iso",
+        "tag",
+        "image",
+        "network",
+        "labels",
+        "bandwidth",
+        "inbound",
+        "outbound",
+    ];
     let replacement = match &mut *value {
         // This is how the TOML parser hands over a bare date.
         Value::Object(table) if table.contains_key(TOML_DATE) => table.remove(TOML_DATE),

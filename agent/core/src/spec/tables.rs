@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 
 use super::image::ImageSource;
+use super::rate::Rate;
 use super::ssh_key::SshKey;
 use crate::names::{Digest, DriveName, HostPath, LabelKey, Line, Mac, PlainName, Sensitive, Serial};
 use crate::units::{Size, Span, keywords};
@@ -88,6 +89,9 @@ table! {
         ready: Ready,
         stop: Stop,
         snapshots: AutoSnapshots,
+        cpu_shares: u32,
+        disk_limits: DiskLimits,
+        network_limits: NetworkLimits,
         networks: Vec<Nic>,
         cdroms: Vec<Cdrom>,
         shares: Vec<Share>,
@@ -102,6 +106,8 @@ table!(#[derive(Default)] Storage {} { dir: HostPath, pool: Line, });
 table!(#[derive(Default)] Boot {} { order: Vec<BootDevice>, kernel: HostPath, initrd: HostPath, cmdline: Line, });
 table!(#[derive(Default)] Stop {} { timeout: Span, force: StopForce, });
 table!(#[derive(Default)] AutoSnapshots {} { before_rebuild: bool, every: Span, keep: u32, });
+table!(#[derive(Default)] DiskLimits {} { bandwidth: Rate, iops: u32, });
+table!(#[derive(Default)] NetworkLimits {} { inbound: Rate, outbound: Rate, });
 table!(#[derive(Default)] Cdrom {} { iso: PlainName, });
 table!(Share { path: HostPath, tag: PlainName, } { driver: ShareDriver, read_only: bool, });
 table!(Ignition { config: Sensitive, } { flavor: Flavor, });
@@ -122,7 +128,7 @@ table! {
 
 table! {
     #[derive(Default)]
-    Nic {} { network: Line, bridge: Line, user: bool, mac: Mac, vlan: u16, mtu: u16, model: NicModel, }
+    Nic {} { network: Line, bridge: Line, user: bool, mac: Mac, vlan: u16, mtu: u16, model: NicModel, isolated: bool, }
 }
 
 table! {

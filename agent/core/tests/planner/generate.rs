@@ -61,6 +61,7 @@ fn spec(with_image: f64) -> impl Strategy<Value = Spec> {
     let keys = vec![
         json!({"image": "base", "image_sha256": null}),
         json!({"cpus": 4}),
+        json!({"cpu_shares": 50, "disk_limits": {"iops": 500}}),
         json!({"memory": "1GiB"}),
         json!({"root_size": "1GiB"}),
         json!({"root_size": "2GiB"}),
@@ -113,6 +114,7 @@ fn task() -> impl Strategy<Value = Task> {
         SpecKey::Cdroms,
         SpecKey::CloudInit,
         SpecKey::Ignition,
+        SpecKey::DiskLimits,
         SpecKey::Labels,
         SpecKey::Ready,
     ];

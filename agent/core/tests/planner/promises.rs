@@ -135,7 +135,7 @@ fn has_an_honest_class(sim: &Simulation, step: &Step) {
         }
         Action::Domain(D::PowerOff(_)) if state_for(sim, step) == State::Crashed => Disruption::Live,
         Action::ShutDown { .. } | Action::Domain(D::PowerOff(_) | D::Hibernate) => Disruption::Shutdown,
-        Action::Domain(D::Boot { .. } | D::Resume | D::Plug { .. } | D::Unplug { .. }) => Disruption::Live,
+        Action::Domain(D::Boot { .. } | D::Resume | D::Plug { .. } | D::Unplug { .. } | D::Tune(_)) => Disruption::Live,
         Action::ChangeMedium { .. } | Action::DeliverSecrets { .. } => Disruption::Live,
         Action::Domain(D::Grow { path, .. }) => {
             let open = sim

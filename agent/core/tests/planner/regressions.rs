@@ -309,8 +309,8 @@ fn a_seed_that_would_change_an_adopted_guests_instance_id_comes_with_a_warning()
         .warnings
         .clone()
     };
-    assert!(warnings(json!({"user_data": "a"}))[0].contains("instance-id"));
-    assert!(warnings(json!({"user_data": "a", "meta_data": "instance-id: i-1"})).is_empty());
+    assert!(warnings(json!({"user_data": "#cloud-config"}))[0].contains("instance-id"));
+    assert!(warnings(json!({"user_data": "#cloud-config", "meta_data": "instance-id: i-1"})).is_empty());
 }
 
 #[test]

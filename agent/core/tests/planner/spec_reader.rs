@@ -246,6 +246,7 @@ fn a_no_break_space_and_a_tab_in_yaml_are_named_with_their_line() {
         assert!(error(text).contains("line 2 is indented with a tab"), "{}", error(text));
     }
     assert!(error("image = \u{201c}debian\u{201d}").contains("line 1 has a typographic quotation mark"));
+    assert!(error("```toml\ncpus = 2\n```").contains("line 1 is the fence of a Markdown code block"));
     assert!(!error("labels.a = 'b\u{a0}c'\nmemroy = 1").contains("no-break"));
     assert!(read("labels.a = 'b\u{a0}c'\n\ttpm = true").is_ok());
 }

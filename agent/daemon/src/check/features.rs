@@ -48,7 +48,11 @@ fn package_for(capabilities: &Capabilities, feature: Feature) -> Option<Package>
         | Feature::NineP
         | Feature::Virtiofs
         | Feature::VirtiofsHibernation
-        | Feature::BridgeVlan => None,
+        | Feature::BridgeVlan
+        | Feature::CpuShares
+        | Feature::NetworkLimits
+        | Feature::IsolatedNics
+        | Feature::FreePageReporting => None,
     }
 }
 

@@ -110,6 +110,7 @@ fn written_by(action: &DomainAction) -> Option<Definition> {
         | DomainAction::PowerOff(_)
         | DomainAction::Plug { .. }
         | DomainAction::Unplug { .. }
+        | DomainAction::Tune(_)
         | DomainAction::Grow { .. }
         | DomainAction::BeginCopies(_)
         | DomainAction::AbortCopies

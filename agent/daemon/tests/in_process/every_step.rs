@@ -55,6 +55,7 @@ fn story() -> Vec<Request> {
             eject: true,
         }),
         label("dev", "team", "data"),
+        update("dev", json!({ "disk_limits": { "iops": 500 } })),
         start_with_secrets("dev", Value::Null, token),
         update(
             "dev",

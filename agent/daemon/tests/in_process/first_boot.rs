@@ -1,5 +1,6 @@
 //! What a root gets at its first boot: SSH keys, and user-data as people save it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hostler_core::operation::{Operation, Status};
 use hostler_core::request::{Disruption, Task};
 use hostler_core::spec::SshKey;
@@ -19,7 +20,13 @@ fn seed(rig: &Rig, name: &str) -> Option<String> {
     let target = rig.record(name).seed.clone()?.target;
     let domain = rig.host.virsh().domain(name)?;
     let path = domain.current().drive(&target)?.path.clone()?;
-    Some(rig.host.files().get(&path)?.text())
+    // After its label, the fake host's CD has a line for each file: its name, and its content in base64.
+    let listing = rig.host.files().get(&path)?.text();
+    let files = listing.lines().filter_map(|line| line.split_once(' '));
+    let bytes: Vec<u8> = files
+        .flat_map(|(_, content)| BASE64_STANDARD.decode(content).unwrap())
+        .collect();
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn pending(operation: &Operation) -> Vec<&str> {

@@ -18,6 +18,7 @@ mod host_changes;
 mod host_info;
 mod lost_state;
 mod names;
+mod neighbours;
 mod own_bytes;
 mod queues;
 mod readiness;

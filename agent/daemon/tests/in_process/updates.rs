@@ -29,6 +29,7 @@ async fn full_spec(rig: &Rig) -> Value {
         "disk_bus": "virtio", "cdrom_bus": "scsi", "autostart": true, "restart": "on-crash", "storage": { "dir": "/srv/pool" },
         "boot": { "order": ["cdrom", "disk"] }, "labels": { "team": "data", "tier": "gold" },
         "ready": { "agent": true }, "stop": { "timeout": "1m" }, "networks": [{ "user": true }, { "user": true }],
+        "cpu_shares": 50, "disk_limits": { "iops": 9 }, "network_limits": { "inbound": "0" },
         "snapshots": { "before_rebuild": true }, "ssh_keys": [crate::first_boot::MINE],
         "cdroms": [{ "iso": "tools" }], "shares": [{ "path": "/srv/shared", "tag": "shared" }],
         "cloud_init": { "user_data_base64": "I2Nsb3VkLWNvbmZpZw==", "meta_data": "a: b" },
@@ -88,6 +89,7 @@ async fn each_key_that_is_unset_returns_to_what_a_new_workspace_has() {
     for all in [&mut settings, &mut defaults] {
         all.remove(&parsed("networks"));
         all.remove(&parsed("boot"));
+        all.remove(&parsed("cpu_shares"));
     }
     assert_eq!(settings, defaults);
     assert_eq!(dev.persistent.interfaces.len(), plain.persistent.interfaces.len());

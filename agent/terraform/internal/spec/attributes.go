@@ -85,6 +85,19 @@ func Attributes() map[string]schema.Attribute {
 			"every":          arguments.Text("Such as `24h`."),
 			"keep":           arguments.Number("How many of each kind stay."),
 		}),
+		"cpu_shares": schema.NumberAttribute{
+			Optional:            true,
+			Computed:            true,
+			MarkdownDescription: "The guest's weight against others while the CPUs are all busy.",
+		},
+		"disk_limits": tableKey("The limits of each disk. A running guest gets them at once.", attributes{
+			"bandwidth": arguments.Text("Reads and writes together, such as `100MiB/s`."),
+			"iops":      arguments.Number("Requests in a second."),
+		}),
+		"network_limits": tableKey("The limits of each NIC. A running guest gets them at once.", attributes{
+			"inbound":  arguments.Text("What the guest receives, such as `12MiB/s`."),
+			"outbound": arguments.Text("What it sends."),
+		}),
 		"cloud_init": tableKey("A NoCloud seed. Its first-boot steps run again only on a new root.", attributes{
 			"user_data":        arguments.Text("The text itself. It is in the state, so keep secrets out of it."),
 			"user_data_base64": arguments.Text("For user-data that is not text."),
@@ -96,13 +109,14 @@ func Attributes() map[string]schema.Attribute {
 			"flavor": arguments.Text("`flatcar` or `coreos`."),
 		}),
 		"networks": listKey("The NICs. `[]` is none, and leaving it out is the host's default.", attributes{
-			"network": arguments.Text("A libvirt network."),
-			"bridge":  arguments.Text("A bridge of the host."),
-			"user":    arguments.Flag("QEMU's own NAT."),
-			"mac":     arguments.Text("By default one that no domain has."),
-			"vlan":    arguments.Number("A VLAN tag."),
-			"mtu":     arguments.Number("The largest packet."),
-			"model":   arguments.Text("`virtio`, `e1000e`, `e1000` or `rtl8139`."),
+			"network":  arguments.Text("A libvirt network."),
+			"bridge":   arguments.Text("A bridge of the host."),
+			"user":     arguments.Flag("QEMU's own NAT."),
+			"mac":      arguments.Text("By default one that no domain has."),
+			"vlan":     arguments.Number("A VLAN tag."),
+			"mtu":      arguments.Number("The largest packet."),
+			"model":    arguments.Text("`virtio`, `e1000e`, `e1000` or `rtl8139`."),
+			"isolated": arguments.Flag("It exchanges no frames with other isolated NICs on its bridge."),
 		}),
 		"cdroms": listKey("The CD drives.", attributes{
 			"iso": arguments.Text("A name in the ISO catalogue. Without one, the drive is empty."),

@@ -61,6 +61,12 @@ impl<'a> Virsh<'a> {
         self.must(|machine| devices::attach_to_both(&mut machine.domains, &machine.files, name, element));
     }
 
+    /// Changes a running guest's limits alone, as `blkdeviotune --live` does.
+    #[track_caller]
+    pub fn tune(&self, name: &str, tuning: &hostler_core::domain::Tuning) {
+        self.must(|machine| devices::tune(&mut machine.domains, name, tuning));
+    }
+
     /// A domain whose guest is active becomes transient, and vanishes when that guest ends.
     #[track_caller]
     pub fn undefine(&self, name: &str) {

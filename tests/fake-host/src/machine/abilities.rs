@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hostler_core::capabilities::{Capabilities, Kvm, Qemu, SecurityDriver, SystemDaemon, Uefi, Version};
 use hostler_core::names::HostPath;
 use hostler_core::spec::{Format, Machine};
+use hostler_core::units::Size;
 
 #[derive(Clone)]
 pub struct Abilities {
@@ -47,6 +48,9 @@ impl Default for Abilities {
             agent_uid: 0,
             firmware: Some(vec![uefi("secure", true), uefi("plain", false)]),
             missing: BTreeSet::new(),
+            cpus: Some(16),
+            memory: Some(Size::mib(64 << 10)),
+            default_cpu_shares: Some(100),
         };
         Self {
             actual,

@@ -1,6 +1,6 @@
-//! Changes to the drives of a guest. Each looks first, so it is safe to repeat.
+//! Changes to the drives and the limits of a guest. Each looks first, so it is safe to repeat.
 
-use hostler_core::domain::{Definition, Drive, Edit, Part};
+use hostler_core::domain::{Definition, Drive, Edit, Part, Tuning};
 use hostler_core::names::HostPath;
 use hostler_core::spec::Format;
 use hostler_core::units::Size;
@@ -105,6 +105,15 @@ pub fn change_medium(
     guest.edit(Edit::new(Part::drive(change.drive), [change.element]))?;
     domains.announce_detail(name);
     Ok(Swap::Done)
+}
+
+/// With no guest, or without the device, there is nothing to do.
+pub fn tune(domains: &mut Domains, name: &str, tuning: &Tuning) -> Result<(), HostError> {
+    let guest = domains.active_guest(name);
+    match guest.and_then(|guest| guest.definition().edit_for(tuning)) {
+        Some(edit) => domains.active_guest_mut(name)?.edit(edit),
+        None => Ok(()),
+    }
 }
 
 pub fn grow(

@@ -1,4 +1,4 @@
-//! The keys of a spec that a cold boot can change.
+//! The keys of a spec that are settings of the domain. Most take a cold boot, and the limits apply to a running guest.
 //!
 //! Each key has a module with two functions. `apply` changes a copy of the domain: the attributes that the key is about,
 //! and those of its neighbours that libvirt wants in step with them. `summary` reads the key's value in words. The edits
@@ -9,9 +9,12 @@
 
 mod boot;
 mod cpu_mode;
+mod cpu_shares;
 mod cpus;
+mod disk_limits;
 mod graphics;
 mod memory;
+mod network_limits;
 mod networks;
 mod shares;
 mod support;
@@ -22,9 +25,10 @@ mod tpm;
 use std::collections::BTreeMap;
 
 use super::edit::{Edit, Part};
-use super::element::Element;
+use super::element::{Element, element};
 use super::error::XmlError;
 use super::parse::Definition;
+use super::tuning::Tuning;
 use crate::spec::{CpuMode, Spec};
 use crate::units::keywords;
 
@@ -38,6 +42,9 @@ keywords! {
         Boot = "boot",
         Networks = "networks",
         Shares = "shares",
+        CpuShares = "cpu_shares",
+        DiskLimits = "disk_limits",
+        NetworkLimits = "network_limits",
     }
 }
 
@@ -61,6 +68,37 @@ impl Setting {
         Ok(self.summary(edited.tree()))
     }
 
+    /// Whether a running guest can take a new value.
+    pub fn applies_live(self) -> bool {
+        match self {
+            Self::CpuShares | Self::DiskLimits | Self::NetworkLimits => true,
+            Self::Cpus
+            | Self::Memory
+            | Self::CpuMode
+            | Self::Graphics
+            | Self::Tpm
+            | Self::Boot
+            | Self::Networks
+            | Self::Shares => false,
+        }
+    }
+
+    /// Whether it is a limit that the spec leaves to other tools, which may change it at any time.
+    pub fn is_left_to_others(self, spec: &Spec) -> bool {
+        self.applies_live() && self.applied(spec, element("domain")).is_none()
+    }
+
+    /// The tunings that give `definition` the spec's value. None if it has that, or the setting takes a cold boot.
+    pub fn tunings(self, spec: &Spec, definition: &Definition) -> Result<Vec<Tuning>, XmlError> {
+        if !self.applies_live() || self.is_left_to_others(spec) {
+            return Ok(Vec::new());
+        }
+        let present = definition.tunings();
+        let mut wanted = definition.edited(&self.edits(spec, definition)?)?.tunings();
+        wanted.retain(|tuning| !present.contains(tuning));
+        Ok(wanted)
+    }
+
     /// `None` if the spec has no value for it.
     fn applied(self, spec: &Spec, mut domain: Element) -> Option<Element> {
         match self {
@@ -73,6 +111,9 @@ impl Setting {
             Self::Boot => boot::apply(&mut domain, spec.boot.as_ref()?),
             Self::Networks => networks::apply(&mut domain, spec.networks.as_ref()?, spec),
             Self::Shares => shares::apply(&mut domain, spec.shares.as_ref()?, spec),
+            Self::CpuShares => cpu_shares::apply(&mut domain, spec.cpu_shares?),
+            Self::DiskLimits => disk_limits::apply(&mut domain, spec.disk_limits.as_ref()?, spec),
+            Self::NetworkLimits => network_limits::apply(&mut domain, spec.network_limits.as_ref()?, spec),
         }
         Some(domain)
     }
@@ -87,6 +128,9 @@ impl Setting {
             Self::Boot => boot::summary(domain),
             Self::Networks => networks::summary(domain),
             Self::Shares => shares::summary(domain),
+            Self::CpuShares => cpu_shares::summary(domain),
+            Self::DiskLimits => disk_limits::summary(domain),
+            Self::NetworkLimits => network_limits::summary(domain),
         }
     }
 
@@ -99,11 +143,23 @@ impl Setting {
             Self::Graphics => "devices/graphics",
             Self::Tpm => "devices/tpm",
             Self::Boot => return boot::summarised_parts(domain),
-            Self::Networks => "devices/interface",
+            Self::Networks | Self::NetworkLimits => "devices/interface",
             Self::Shares => "devices/filesystem",
+            Self::CpuShares => "cputune",
+            Self::DiskLimits => return disk_limits::summarised_parts(domain),
         };
         vec![Part::all(path)]
     }
+}
+
+/// A new drive's element, with the spec's `disk_limits`.
+pub fn with_disk_limits(drive: String, spec: &Spec) -> Result<String, XmlError> {
+    let Some(limits) = &spec.disk_limits else {
+        return Ok(drive);
+    };
+    let mut drive = Element::parse(&drive)?;
+    disk_limits::apply_to_drive(&mut drive, limits, spec);
+    Ok(drive.to_string())
 }
 
 /// The value of every setting, in words.

@@ -1,4 +1,4 @@
-//! `networks`. A NIC that stays keeps its PCI address, boot order, filter, bandwidth and all else that a spec cannot say.
+//! `networks`. A NIC that stays keeps its PCI address, boot order, filter, limits and all else that a spec cannot say.
 
 use super::support::{counterparts, has_defaults, list, lists, words};
 use crate::domain::element::{Element, element};
@@ -23,17 +23,42 @@ pub fn summary(domain: &Element) -> String {
     list(domain, "devices/interface", summary_of)
 }
 
-/// libvirt shows a network's own tag on a running guest's NIC. It is left out where `persistent` has that NIC with none.
+/// Each NIC of a running guest, in the words that `persistent` has for it if those can mean the same.
 pub fn live_summary(domain: &Element, network_tags: &NetworkTags, persistent: &str) -> String {
     list(domain, "devices/interface", |interface| {
-        let mut untagged = interface.clone();
-        untagged.remove(&["vlan"]);
-        let untagged = summary_of(&untagged);
-        if has_tag_of_its_network(interface, network_tags) && lists(persistent, &untagged) {
-            return untagged;
-        }
-        summary_of(interface)
+        let mut summaries = possible_definitions(interface, network_tags)
+            .into_iter()
+            .map(|it| summary_of(&it));
+        let listed = summaries.find(|summary| lists(persistent, summary));
+        listed.unwrap_or_else(|| summary_of(interface))
     })
+}
+
+/// How a NIC that runs like this may be defined. libvirt shows a network's own tag and isolation on each of its NICs.
+fn possible_definitions(interface: &Element, network_tags: &NetworkTags) -> Vec<Element> {
+    let without = |interface: &Element, child: &str| {
+        let mut copy = interface.clone();
+        copy.remove(&[child]);
+        copy
+    };
+    let mut forms = vec![interface.clone()];
+    let is_isolated = isolation(interface) == Some(true);
+    if !is_isolated || interface.value("source", "network").is_some() {
+        forms.push(without(interface, "port"));
+    }
+    if !is_isolated {
+        forms.push(without(interface, "port").child(element("port").attr("isolated", "no")));
+    }
+    if has_tag_of_its_network(interface, network_tags) {
+        let untagged: Vec<Element> = forms.iter().map(|form| without(form, "vlan")).collect();
+        forms.extend(untagged);
+    }
+    forms
+}
+
+/// `None` leaves it to the NIC's network.
+fn isolation(interface: &Element) -> Option<bool> {
+    interface.value("port", "isolated").map(|word| word == "yes")
 }
 
 fn has_tag_of_its_network(interface: &Element, network_tags: &NetworkTags) -> bool {
@@ -55,7 +80,8 @@ fn summary_of(interface: &Element) -> String {
     let vlan = interface.value("vlan/tag", "id").map(|id| format!("vlan {id}"));
     let mtu = interface.value("mtu", "size").map(|size| format!("mtu {size}"));
     let model = interface.value("model", "type");
-    words([source, mac.as_deref(), model, vlan.as_deref(), mtu.as_deref()])
+    let isolated = isolation(interface).map(|is_isolated| if is_isolated { "isolated" } else { "not isolated" });
+    words([source, mac.as_deref(), model, vlan.as_deref(), mtu.as_deref(), isolated])
 }
 
 pub fn apply(domain: &mut Element, nics: &[Nic], spec: &Spec) {
@@ -84,6 +110,11 @@ pub fn apply(domain: &mut Element, nics: &[Nic], spec: &Spec) {
         match nic.mtu {
             Some(size) => interface.ensure("mtu").set("size", size),
             None => interface.remove(&["mtu"]),
+        }
+        if let Some(is_isolated) = nic.isolated.filter(|_| nic.user != Some(true)) {
+            interface
+                .ensure("port")
+                .set("isolated", if is_isolated { "yes" } else { "no" });
         }
         devices.push(interface);
     }

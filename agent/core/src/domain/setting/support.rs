@@ -1,5 +1,7 @@
 //! What the settings have in common.
 
+use std::collections::BTreeSet;
+
 use crate::domain::element::Element;
 use crate::spec::Spec;
 
@@ -21,6 +23,26 @@ pub fn list(domain: &Element, path: &str, summary: impl Fn(&Element) -> String) 
 /// Whether `item` is among those of a summary that [`list`] has made.
 pub fn lists(summary: &str, item: &str) -> bool {
     summary.split(SEPARATOR).any(|listed| listed == item)
+}
+
+/// The limits that all of these devices have, however many they are. If they differ, each set of limits once.
+pub fn each_alike(devices: impl Iterator<Item = Vec<String>>) -> String {
+    let in_words = |limits: Vec<String>| {
+        if limits.is_empty() {
+            return "none".to_owned();
+        }
+        limits.join(SEPARATOR)
+    };
+    let different: BTreeSet<String> = devices.map(in_words).collect();
+    if different.is_empty() {
+        return "none".to_owned();
+    }
+    Vec::from_iter(different).join(" or ")
+}
+
+/// The limit to set, where 0 is none. `None` leaves it as it is, which an omitted key means for an adopted domain.
+pub fn wanted_limit(given: Option<u64>, has_defaults: bool) -> Option<u64> {
+    given.or(has_defaults.then_some(0))
 }
 
 /// The number that the element at `path` holds.

@@ -320,3 +320,50 @@ fn a_share_keeps_its_options_until_its_driver_changes() {
             + "<memoryBacking><hugepages/><access mode='shared'/></memoryBacking>"),
     );
 }
+
+#[test]
+fn a_disk_limit_replaces_the_limits_and_bursts_of_its_kind_and_no_others() {
+    let with = |limits: &str| {
+        devices(&format!(
+            "<disk device='disk'><target dev='vda'/>{limits}</disk><disk device='cdrom'><target dev='sda'/></disk>"
+        ))
+    };
+    let iops =
+        "<total_iops_sec>9</total_iops_sec><total_iops_sec_max>20</total_iops_sec_max><group_name>a</group_name>";
+    let bytes = "<read_bytes_sec>5</read_bytes_sec><read_bytes_sec_max>7</read_bytes_sec_max>";
+    let before = with(&format!("<iotune>{bytes}{iops}</iotune>"));
+    let after = with(&format!(
+        "<iotune><total_bytes_sec>1024</total_bytes_sec>{iops}</iotune>"
+    ));
+    assert_applies(json!({"disk_limits": {"bandwidth": "1KiB/s"}}), &before, &after);
+    assert_applies(json!({"disk_limits": {"iops": 9}}), &before, &before);
+    assert_applies(json!({"disk_limits": {"bandwidth": 0, "iops": 0}}), &before, &with(""));
+}
+
+#[test]
+fn a_network_limit_leaves_the_other_direction_and_cpu_shares_leave_the_pins() {
+    let with = |shares: u32, inbound: &str| {
+        let limits = format!("<bandwidth>{inbound}<outbound average='5' peak='6'/></bandwidth>");
+        let nic = devices(&format!("<interface type='network'>{limits}</interface>"));
+        format!("<cputune><shares>{shares}</shares><vcpupin vcpu='0' cpuset='5'/></cputune>{nic}")
+    };
+    let before = with(9, "<inbound average='1' peak='2'/>");
+    let spec = json!({"cpu_shares": 50, "network_limits": {"inbound": "1MiB/s"}});
+    assert_applies(spec, &before, &with(50, "<inbound average='1024'/>"));
+    assert_applies(json!({"network_limits": {"inbound": 0}}), &before, &with(9, ""));
+}
+
+#[test]
+fn the_isolation_that_a_network_gives_to_a_running_guests_nic_is_no_difference() {
+    let with = |port: &str| {
+        domain(&devices(&format!(
+            "<interface type='network'><source network='n'/>{port}</interface>"
+        )))
+    };
+    let (yes, no) = ("<port isolated='yes'/>", "<port isolated='no'/>");
+    for (persistent, live, is_same) in [("", yes, true), (no, "", true), (no, yes, false), (yes, "", false)] {
+        let settings = with(persistent).settings().unwrap();
+        let of_guest = with(live).live_settings(&settings).unwrap();
+        assert_eq!(of_guest == settings, is_same, "{persistent} {live}");
+    }
+}

@@ -1,6 +1,6 @@
 //! The changes that a guest takes while it runs.
 
-use crate::domain::{Definition, Drive, Edit, Part};
+use crate::domain::{Definition, Drive, Edit, Part, Tuning};
 use crate::names::{HostPath, Serial};
 use crate::plan::step::{Loads, Tray};
 use crate::problem::Problem;
@@ -27,6 +27,11 @@ pub enum HotChange {
         file: Option<HostPath>,
         /// The drive as the guest has it.
         element: String,
+    },
+    Tune {
+        to: Tuning,
+        from: Tuning,
+        edit: Edit,
     },
 }
 
@@ -67,6 +72,7 @@ impl HotChange {
             Self::Swap { drive, to, .. } => Edit::new(Part::drive(drive), [&to.element]),
             Self::Plug { drive, element, .. } => Edit::new(Part::drive(drive), [element]),
             Self::Unplug { drive, .. } => Edit::remove(Part::drive(drive)),
+            Self::Tune { edit, .. } => edit.clone(),
         }
     }
 }

@@ -10,6 +10,7 @@ mod power;
 mod ready;
 mod running;
 pub mod storage;
+mod tuning;
 
 pub use self::decide::{Course, Fallback, PowerUp, decide};
 pub use self::growth::Growth;

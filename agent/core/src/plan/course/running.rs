@@ -2,6 +2,7 @@
 
 use super::hot::{self, HotChange, HotChanges, Restart};
 use super::isos::{self, Allowance};
+use super::tuning;
 use crate::domain::{Definition, Drive, Part, State};
 use crate::names::Serial;
 use crate::plan::context::Inputs;
@@ -60,11 +61,15 @@ fn converge(
     allowance: Allowance,
     mut hot: HotChanges,
 ) -> Result<HotChanges, Problem> {
-    let mut awaits_boot = false;
+    let tunings = tuning::changes(inputs, desired, live)?;
+    let mut awaits_boot = !tunings.is_empty() && !allowance.may_change;
+    if allowance.may_change {
+        hot.changes.extend(tunings);
+    }
     let mut lacking = Vec::new();
     for delta in deltas(inputs, desired, live)? {
         match &delta.item {
-            Item::Setting(_) => awaits_boot = true,
+            Item::Setting(setting) => awaits_boot |= !setting.applies_live(),
             Item::Medium(drive) => match (own_medium_in(desired, drive), hot::cd_drive(live, drive)) {
                 // These drives are Hostler's, so their trays are forced. The guest's own reboot then finds the new CD too.
                 (Some(medium), Some(drive)) if allowance.may_change => {
@@ -108,7 +113,7 @@ fn converge(
     let is_lacking = |disk: &&Disk| lacking.iter().any(|serial| **serial == *disk.serial);
     for disk in desired.record.attached_disks().filter(is_lacking) {
         if allowance.may_change && obstacle_to_plug(live, disk, &hot.changes).is_none() {
-            hot.changes.push(plug(inputs, desired, disk));
+            hot.changes.push(plug(inputs, desired, disk)?);
         } else {
             awaits_boot = true;
         }
@@ -144,7 +149,7 @@ fn own_medium_in(desired: &Desired, drive: &str) -> Option<OwnMedium> {
 fn obstacle_to_plug(live: &Definition, disk: &Disk, earlier: &[HotChange]) -> Option<&'static str> {
     let takes_a_slot = |change: &&HotChange| match change {
         HotChange::Plug { bus, .. } => *bus == Bus::Virtio,
-        HotChange::Swap { .. } | HotChange::Unplug { .. } => false,
+        HotChange::Swap { .. } | HotChange::Unplug { .. } | HotChange::Tune { .. } => false,
     };
     let slots_taken = earlier.iter().filter(takes_a_slot).count();
     match disk.bus {
@@ -192,15 +197,15 @@ fn unplug(live: &Definition, serial: &Serial, drive: &Drive) -> Result<HotChange
     })
 }
 
-fn plug(inputs: Inputs, desired: &Desired, disk: &Disk) -> HotChange {
+fn plug(inputs: Inputs, desired: &Desired, disk: &Disk) -> Result<HotChange, Problem> {
     let defined = roles::drive_with_serial(desired.persistent(), &disk.serial);
-    HotChange::Plug {
+    Ok(HotChange::Plug {
         serial: disk.serial.clone(),
         drive: disk.target.to_string(),
         file: disk.path.clone(),
         bus: disk.bus,
-        element: disks::element(inputs, disk, defined.and_then(|drive| drive.address)),
-    }
+        element: disks::element(inputs, desired, disk, defined.and_then(|drive| drive.address))?,
+    })
 }
 
 fn at_next_boot() -> [Choice; 1] {
@@ -238,7 +243,7 @@ fn attach(
     if let Some(obstacle) = obstacle_to_plug(live, disk, &[]) {
         return Err(Problem::wrong_state(obstacle).retry_with(at_next_boot()));
     }
-    hot.changes.push(plug(inputs, desired, disk));
+    hot.changes.push(plug(inputs, desired, disk)?);
     Ok(hot)
 }
 

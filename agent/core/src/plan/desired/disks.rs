@@ -2,7 +2,7 @@
 
 use super::state::{Desired, NewFile};
 use super::{folder, slots};
-use crate::domain::{Drive, DriveAddress, Edit, Part, render};
+use crate::domain::{Drive, DriveAddress, Edit, Part, render, setting};
 use crate::limits;
 use crate::names::{DriveName, Serial};
 use crate::observed::FileKind;
@@ -211,8 +211,14 @@ fn free_name(inputs: Inputs, desired: &Desired, bus: Bus) -> Result<DriveName, P
     slots::free_name(inputs, desired, bus, root.map_or("", |root| &root.target))
 }
 
-pub fn element(inputs: Inputs, disk: &Disk, address: Option<DriveAddress>) -> String {
-    render::disk(disk, inputs.file(&disk.path).is_kind(FileKind::Block), address)
+pub fn element(
+    inputs: Inputs,
+    desired: &Desired,
+    disk: &Disk,
+    address: Option<DriveAddress>,
+) -> Result<String, Problem> {
+    let drive = render::disk(disk, inputs.file(&disk.path).is_kind(FileKind::Block), address);
+    Ok(setting::with_disk_limits(drive, &desired.record.spec)?)
 }
 
 /// The drive whose file a snapshot has put on top of `disk`. That file holds all that the guest has written since.
@@ -281,7 +287,7 @@ fn add_drive(inputs: Inputs, desired: Desired, index: usize) -> Result<Desired, 
         .live()
         .and_then(|live| roles::drive_with_serial(live, &disk.serial));
     let address = plugged.and_then(|drive| drive.address).or(free);
-    let edit = Edit::new(Part::drive(&disk.target), [element(inputs, &disk, address)]);
+    let edit = Edit::new(Part::drive(&disk.target), [element(inputs, &desired, &disk, address)?]);
     let purpose = format!("disk `{}` as {}", disk.serial, disk.target);
     desired.record.disks[index] = disk;
     desired.edited(purpose, vec![edit])
@@ -291,7 +297,7 @@ fn apply_options(inputs: Inputs, desired: Desired, disk: &Disk, drive: &Drive) -
     if DiskOptions::of_drive(drive) == DiskOptions::of_disk(disk) {
         return Ok(desired);
     }
-    let wanted = element(inputs, disk, drive.address);
+    let wanted = element(inputs, &desired, disk, drive.address)?;
     let element = desired.persistent().drive_in_place_of(&drive.target, &wanted)?;
     let edit = Edit::new(Part::drive(&drive.target), [element]);
     desired.edited(format!("options of disk `{}`", disk.serial), vec![edit])

@@ -21,6 +21,7 @@ mod rewrite;
 pub mod root;
 pub mod seed;
 pub mod settings;
+mod sharing;
 mod slots;
 pub mod snapshots;
 pub mod spec;

@@ -60,6 +60,7 @@ pub fn define_for(inputs: Inputs, mut desired: Desired, variables: Option<Format
         kvm: capabilities.uses_kvm(accelerator),
         firmware: firmware(capabilities, &desired.record, variables)?,
         console_log: console_log(capabilities, &desired.record),
+        reports_free_pages: capabilities.lack_of(Feature::FreePageReporting).is_none(),
     };
     let skeleton = Definition::parse(&render::skeleton(&desired.record, &platform))?;
     Ok(Desired {

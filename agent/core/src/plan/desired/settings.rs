@@ -1,14 +1,16 @@
 //! The keys of the spec that are settings of the domain, such as its memory and its shares.
 
+use super::sharing;
 use super::state::Desired;
 use crate::observed::FileKind;
 use crate::plan::context::Inputs;
 use crate::plan::rules;
 use crate::problem::{Problem, SubjectKind};
-use crate::record::Record;
+use crate::record::{Origin, Record};
 
 /// Edits each setting of the persistent definition that is not as declared.
 pub fn apply(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
+    end_omitted_isolation(inputs, &mut desired.record);
     for (setting, now) in desired.persistent().settings()? {
         let edits = setting.edits(&desired.record.spec, desired.persistent())?;
         if edits.is_empty() {
@@ -20,7 +22,26 @@ pub fn apply(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         }
     }
     check_paths(inputs, &desired.record)?;
-    Ok(desired)
+    sharing::check(inputs, desired)
+}
+
+/// A NIC with no `isolated` keeps what its definition says, since another tool may have isolated it. If an earlier spec
+/// gave the key, leaving it out means `false`, and the record says so.
+fn end_omitted_isolation(inputs: Inputs, record: &mut Record) {
+    let Some(old) = inputs.old_record().filter(|_| record.origin == Origin::Managed) else {
+        return;
+    };
+    for nic in record.spec.networks.iter_mut().flatten() {
+        let earlier = old
+            .spec
+            .networks
+            .iter()
+            .flatten()
+            .find(|earlier| earlier.mac == nic.mac);
+        if earlier.is_some_and(|earlier| earlier.isolated.is_some()) {
+            nic.isolated.get_or_insert(false);
+        }
+    }
 }
 
 /// The host rules for the shares and boot files that the spec declares.

@@ -176,7 +176,7 @@ fn of_hardware(
             None if !is_same(persistent.get(&item), wanted) => {
                 remedy_for_definition(record, &item, persistent.get(&item), wanted)
             }
-            None if live_differs => NEXT_BOOT.to_owned(),
+            None if live_differs => remedy_for_guest(sides, &item)?,
             None => continue,
         };
         let (key, disk) = match &item {
@@ -195,6 +195,19 @@ fn of_hardware(
         });
     }
     Ok(found)
+}
+
+fn remedy_for_guest(sides: &Sides, item: &Item) -> Result<String, Problem> {
+    let record = sides.record;
+    if let (Item::Setting(setting), Some(live)) = (item, sides.live)
+        && !setting.tunings(&record.spec, live)?.is_empty()
+    {
+        return Ok(format!(
+            "{} applies it",
+            CommandLine::hostler("start", &record.name, &[])
+        ));
+    }
+    Ok(NEXT_BOOT.to_owned())
 }
 
 /// An empty CD drive is as good as none.

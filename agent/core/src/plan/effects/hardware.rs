@@ -34,7 +34,7 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec
     let guest_after = course.live.as_ref().map(guest).transpose()?;
 
     let mut effects = BTreeMap::new();
-    let is_told = |delta: &Delta| !is_only_another_layer(desired, delta);
+    let is_told = |delta: &Delta| !is_only_another_layer(desired, delta) && !is_left_to_others(inputs, desired, delta);
     let defined = Hardware::of(desired.definition.original(), &is_data)?;
     for delta in defined.deltas_to(&wanted).into_iter().filter(is_told) {
         let is_pending = guest_after
@@ -62,6 +62,15 @@ pub fn changes(inputs: Inputs, desired: &Desired, course: &Course) -> Result<Vec
         }
     }
     Ok(effects.into_values().collect())
+}
+
+/// The limits that no spec has given come and go with their disks and NICs, which have effects of their own.
+fn is_left_to_others(inputs: Inputs, desired: &Desired, delta: &Delta) -> bool {
+    let Item::Setting(setting) = &delta.item else {
+        return false;
+    };
+    let mut records = inputs.old_record().into_iter().chain([&desired.record]);
+    records.all(|record| setting.is_left_to_others(&record.spec))
 }
 
 /// Whether a drive only moves to a new overlay. The effect of the snapshot or of the restore tells of that.

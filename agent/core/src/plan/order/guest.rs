@@ -1,7 +1,7 @@
 //! The steps that act on a guest: its power, its drives and its secrets.
 
 use super::guards;
-use crate::domain::State;
+use crate::domain::{State, Tunable};
 use crate::plan::context::Inputs;
 use crate::plan::course::{Course, Fallback, HotChange, Means, PowerDown, PowerUp};
 use crate::plan::desired::Desired;
@@ -184,6 +184,23 @@ pub fn hot_change(inputs: Inputs, change: &HotChange) -> Step {
             Step::new(Disruption::Live, format!("unplug the disk `{serial}`"), action)
                 .undone_by(undo)
                 .guarded_by(guard)
+        }
+        HotChange::Tune { to, from, edit: _ } => {
+            let guard = match &to.subject {
+                Tunable::Disk(target) => {
+                    let drive = inputs.live().and_then(|live| live.drive(target));
+                    let file = drive.and_then(|drive| drive.path.as_ref());
+                    file.map(|file| guards::drive(Side::Live, target, [file]))
+                }
+                Tunable::Cpu | Tunable::Nic(_) => None,
+            };
+            Step::new(
+                Disruption::Live,
+                format!("set {}", to.subject),
+                DomainAction::Tune(to.clone()),
+            )
+            .undone_by(DomainAction::Tune(from.clone()))
+            .guarded_by(guard)
         }
     }
 }

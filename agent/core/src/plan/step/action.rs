@@ -2,8 +2,8 @@
 //! result has been observed. The journal stores them, so that another run of the agent can finish the plan.
 
 use super::kind::StepKind;
-use crate::domain::Edit;
 use crate::domain::jobs::DiskCopy;
+use crate::domain::{Edit, Tuning};
 use crate::facts::Facts;
 use crate::layers::Layer;
 use crate::names::{Digest, HostPath, PlainName, Sensitive};
@@ -162,6 +162,7 @@ pub enum DomainAction {
     },
     /// Starts a guest that is off, or restores one that is saved. It must then run on `root`, if one is given.
     /// A guest that runs is left alone, and one that is paused or asleep is resumed.
+    /// A restored guest has its clock set, if its guest agent can do that.
     Boot {
         root: Option<HostPath>,
     },
@@ -177,6 +178,8 @@ pub enum DomainAction {
     Unplug {
         target: String,
     },
+    /// Gives a running guest its CPU shares, or one of its disks or NICs its limits. With no guest it does nothing.
+    Tune(Tuning),
     /// Grows the file, through QEMU if a guest has it open.
     Grow {
         path: HostPath,
@@ -229,6 +232,7 @@ impl Action {
             Self::Domain(D::PowerOff(_)) => StepKind::PowerOff,
             Self::Domain(D::Plug { .. }) => StepKind::PlugDisk,
             Self::Domain(D::Unplug { .. }) => StepKind::UnplugDisk,
+            Self::Domain(D::Tune(_)) => StepKind::Tune,
             Self::Domain(D::Grow { .. }) => StepKind::GrowDisk,
             Self::ShutDown { .. } | Self::StopNewRoot { .. } => StepKind::ShutDown,
             Self::AwaitOff { .. } => StepKind::AwaitOff,

@@ -42,6 +42,7 @@ keywords! {
         ReplaceState = "replace-state",
         MergeLayers = "merge-layers",
         Publish = "publish",
+        Tune = "tune",
     }
 }
 
@@ -88,6 +89,7 @@ impl StepKind {
             | Self::Resume
             | Self::PowerOff
             | Self::PlugDisk
+            | Self::Tune
             | Self::GrowDisk
             | Self::ChangeMedium
             | Self::Record
@@ -123,6 +125,7 @@ impl StepKind {
             | Self::RemoveFile
             | Self::Redefine
             | Self::PlugDisk
+            | Self::Tune
             | Self::UnplugDisk
             | Self::GrowDisk
             | Self::ChangeMedium
@@ -169,6 +172,7 @@ impl StepKind {
             | Self::PowerOff
             | Self::AwaitOff
             | Self::PlugDisk
+            | Self::Tune
             | Self::UnplugDisk
             | Self::GrowDisk
             | Self::ChangeMedium

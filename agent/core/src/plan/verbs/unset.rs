@@ -3,12 +3,13 @@
 use std::net::Ipv4Addr;
 
 use crate::difference::{Difference, NONE};
+use crate::domain::{Edit, Part};
 use crate::plan::context::Inputs;
 use crate::plan::desired::{Desired, platform, root, seed, spec};
 use crate::problem::Problem;
 use crate::record::Origin;
 use crate::remedy::CommandLine;
-use crate::spec::{Application, Boot, Labels, Spec, SpecKey};
+use crate::spec::{Application, Boot, DiskLimits, Labels, NetworkLimits, Spec, SpecKey};
 
 pub fn keys(inputs: Inputs, mut desired: Desired, keys: &[SpecKey]) -> Result<Desired, Problem> {
     // A new workspace has the default of every key that its spec leaves out.
@@ -37,6 +38,7 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
         }
         SpecKey::CloudInit => desired = seed::without_text(inputs, desired)?,
         SpecKey::Ignition => desired = root::without_ignition(desired)?,
+        SpecKey::CpuShares => desired = without_unusable_shares(inputs, desired)?,
         _ => {}
     }
     let recorded = desired.record.spec.clone();
@@ -53,6 +55,15 @@ fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, 
         desired.record.spec = key.copied(&default, recorded);
     }
     Ok(desired)
+}
+
+/// A host that has lost its cgroup controller has no default to return to, and boots no guest that has shares.
+fn without_unusable_shares(inputs: Inputs, desired: Desired) -> Result<Desired, Problem> {
+    let is_declared = desired.record.origin == Origin::Managed && desired.record.spec.cpu_shares.is_some();
+    if !is_declared || inputs.capabilities()?.default_cpu_shares.is_some() {
+        return Ok(desired);
+    }
+    desired.edited("no CPU shares", vec![Edit::remove(Part::all("cputune/shares"))])
 }
 
 /// A key that the record lacks leaves the definition alone, so a list or table that Hostler has filled in is unset by
@@ -72,6 +83,9 @@ fn defaults(inputs: Inputs, desired: &Desired) -> Result<Spec, Problem> {
         graphics_listen: Some(Ipv4Addr::LOCALHOST.into()),
         boot: Some(Boot::default()),
         shares: Some(Vec::new()),
+        cpu_shares: inputs.capabilities()?.default_cpu_shares,
+        disk_limits: Some(DiskLimits::default()),
+        network_limits: Some(NetworkLimits::default()),
         ..emptied
     };
     platform::with_defaults(inputs, managed)

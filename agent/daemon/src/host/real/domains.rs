@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hostler_core::domain::{Definition, Domain, Part, Pause, State};
+use hostler_core::domain::{Definition, Domain, Part, Pause, State, Tuning};
 use hostler_core::names::HostPath;
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{ForcePermit, Method};
@@ -33,6 +33,8 @@ const SETTLE_LIMIT: Duration = Duration::from_secs(30);
 const SAVE_JOB_LIMIT: Duration = Duration::from_secs(600);
 /// How soon after a resume QEMU pauses again if the cause of an I/O error is still there.
 const RELAPSE_TIME: Duration = Duration::from_secs(2);
+/// How soon a restored QEMU tells libvirt that the guest agent is connected, if it was when the guest was saved.
+const RECONNECT_TIME: Duration = Duration::from_secs(1);
 
 pub struct Domains {
     queries: Queries,
@@ -93,6 +95,7 @@ impl Domains {
             DomainAction::PowerOff(permit) => self.power_off(name, permit).await,
             DomainAction::Plug { target, element } => self.plug(name, target, element).await,
             DomainAction::Unplug { target } => self.unplug(name, target).await,
+            DomainAction::Tune(tuning) => self.tune(name, tuning).await,
             DomainAction::Grow { path, format, size } => self.grow(name, path, *format, *size).await,
             DomainAction::BeginCopies(copies) => self.chains.begin_copies(name, copies).await,
             DomainAction::AbortCopies => self.chains.abort_copies(name).await,
@@ -165,12 +168,30 @@ impl Domains {
             self.start_qemu(name, &domain).await?;
         }
         self.resume(name).await?;
+        if domain.state == State::Saved && domain.current().has_agent_channel {
+            self.set_clock(name).await?;
+        }
         match (root, self.queries.running(name).await?) {
             (Some(root), Some(live)) if !live.refers_to(root) => {
                 Err(HostError::failed(format!("the guest runs, and not on its root {root}")))
             }
             _ => Ok(()),
         }
+    }
+
+    /// A restored guest's clock goes on from the moment at which it was saved. One that cannot be set fails no boot.
+    async fn set_clock(&self, name: &str) -> Result<(), HostError> {
+        let is_connected = || async {
+            let live = self.queries.running(name).await?;
+            Ok(live.is_some_and(|live| live.agent_connected))
+        };
+        let deadline = Instant::now() + RECONNECT_TIME;
+        let has_agent = wait::until(self.events.wakeups(), name, deadline, is_connected).await?;
+        // libvirt's message quotes the guest, so it is not logged.
+        if has_agent && self.changes.set_clock(name).await.is_err() {
+            tracing::warn!("the guest agent of `{name}` did not set its clock after the wake");
+        }
+        Ok(())
     }
 
     async fn start_qemu(&self, name: &str, domain: &Domain) -> Result<(), HostError> {
@@ -297,6 +318,30 @@ impl Domains {
             "the guest did not let go of {target} within {UNPLUG_LIMIT}, and may still do so; \
              unmount it and try again"
         )))
+    }
+
+    async fn tune(&self, name: &str, wanted: &Tuning) -> Result<(), HostError> {
+        let Some(present) = self.other_tuning(name, wanted).await? else {
+            return Ok(());
+        };
+        self.monitor.check_responsive(name).await?;
+        let subject = &wanted.subject;
+        self.changes
+            .tune(name, subject, wanted.parameters_from(&present))
+            .await?;
+        if self.other_tuning(name, wanted).await?.is_some() {
+            return Err(HostError::failed(format!(
+                "libvirt accepted {subject}, and the guest has others"
+            )));
+        }
+        Ok(())
+    }
+
+    /// What the guest has in place of `wanted`. `None` too if it has stopped meanwhile, or no longer has the device.
+    async fn other_tuning(&self, name: &str, wanted: &Tuning) -> Result<Option<Tuning>, HostError> {
+        let live = self.queries.running(name).await?;
+        let present = live.and_then(|live| live.tuning_of(&wanted.subject));
+        Ok(present.filter(|present| present != wanted))
     }
 
     async fn grow(&self, name: &str, path: &HostPath, format: Format, size: Size) -> Result<(), HostError> {

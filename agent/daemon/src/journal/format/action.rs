@@ -1,5 +1,7 @@
 //! The stored actions of a plan's steps.
 
+use std::collections::BTreeMap;
+
 use hostler_core::{domain, plan};
 
 use super::convert::{Stored, declare_struct, stored_enum, stored_struct};
@@ -72,6 +74,22 @@ stored_enum! {
         BeginCopies(copies: Vec<DiskCopy>) = "begin-copies",
         AbortCopies = "abort-copies",
         ReplaceState { path: HostPath, source: StateSource } = "replace-state",
+        Tune(tuning: Tuning) = "tune",
+    }
+}
+
+stored_struct! {
+    Tuning for domain::Tuning {
+        subject: Tunable,
+        values: BTreeMap<String, u64>,
+    }
+}
+
+stored_enum! {
+    Tunable for domain::Tunable {
+        Cpu = "cpu",
+        Disk(target: String) = "disk",
+        Nic(mac: String) = "nic",
     }
 }
 

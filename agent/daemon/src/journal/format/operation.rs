@@ -152,6 +152,7 @@ stored_enum! {
         AwaitOff = "await-off",
         PlugDisk = "plug-disk",
         UnplugDisk = "unplug-disk",
+        Tune = "tune",
         GrowDisk = "grow-disk",
         ChangeMedium = "change-medium",
         DeliverSecrets = "deliver-secrets",

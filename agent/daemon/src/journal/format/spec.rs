@@ -10,7 +10,7 @@ use hostler_core::spec;
 
 use super::convert::{stored_enum, stored_struct};
 use super::values::{
-    Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, PlainName, Sensitive, Serial, Size, Span, SshKey,
+    Digest, DriveName, HostPath, ImageSource, Labels, Line, Mac, PlainName, Rate, Sensitive, Serial, Size, Span, SshKey,
 };
 
 stored_enum! { CloneMode for spec::CloneMode { Linked = "linked", Full = "full" } }
@@ -88,6 +88,9 @@ stored_struct! {
         restart: RestartPolicy,
         snapshots: AutoSnapshots,
         ssh_keys: Vec<SshKey>,
+        cpu_shares: u32,
+        disk_limits: DiskLimits,
+        network_limits: NetworkLimits,
     }
 }
 
@@ -135,6 +138,20 @@ stored_struct! {
 }
 
 stored_struct! {
+    DiskLimits for spec::DiskLimits {} if_set {
+        bandwidth: Rate,
+        iops: u32,
+    }
+}
+
+stored_struct! {
+    NetworkLimits for spec::NetworkLimits {} if_set {
+        inbound: Rate,
+        outbound: Rate,
+    }
+}
+
+stored_struct! {
     Cdrom for spec::Cdrom {} if_set {
         iso: PlainName,
     }
@@ -176,6 +193,7 @@ stored_struct! {
         vlan: u16,
         mtu: u16,
         model: NicModel,
+        isolated: bool,
     }
 }
 

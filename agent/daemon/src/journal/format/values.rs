@@ -58,6 +58,7 @@ stored_text!(Mac for names::Mac, ToString::to_string, checked);
 stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);
 stored_text!(SshKey for spec::SshKey, ToString::to_string, checked);
+stored_text!(Rate for spec::Rate, write_rate, read_rate);
 stored_text!(SpecKey for spec::SpecKey, ToString::to_string, checked);
 stored_text!(Setting for domain::setting::Setting, ToString::to_string, checked);
 // A manifest has a stored format of its own.
@@ -134,6 +135,14 @@ fn write_size(size: &units::Size) -> String {
 
 fn read_size(text: &str) -> Option<units::Size> {
     read_quantity(text, BYTES).map(units::Size)
+}
+
+fn write_rate(rate: &spec::Rate) -> String {
+    write_size(&rate.0)
+}
+
+fn read_rate(text: &str) -> Option<spec::Rate> {
+    read_size(text).map(spec::Rate)
 }
 
 fn write_span(span: &units::Span) -> String {

@@ -1,6 +1,6 @@
 //! Changes to a domain, with the checks that come before a boot and before a cut of the power.
 
-use hostler_core::domain::{Pause, State};
+use hostler_core::domain::{Definition, Pause, State};
 use hostler_core::facts::{Attempt, Facts};
 use hostler_core::plan::DomainAction;
 use hostler_core::policy::{Answer, Decision, ForcePermit, Hook};
@@ -33,6 +33,11 @@ pub async fn change_domain(step: &StepContext<'_>, action: &DomainAction) -> Res
                 _ => problem,
             })?;
             guards::check_is_in_saved_guest(step, |saved| saved.drive(target).is_none()).await
+        }
+        DomainAction::Tune(tuning) => {
+            apply(step, action).await?;
+            let has_it = |saved: &Definition| saved.tuning_of(&tuning.subject).is_none_or(|its| its == *tuning);
+            guards::check_is_in_saved_guest(step, has_it).await
         }
         DomainAction::Define { .. }
         | DomainAction::Redefine(_)

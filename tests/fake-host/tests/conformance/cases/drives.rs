@@ -1,6 +1,6 @@
-//! Plugging, unplugging and growing disks, and changing media, in each state.
+//! Plugging, unplugging, limiting and growing disks, and changing media, in each state.
 
-use hostler_core::domain::State;
+use hostler_core::domain::{State, Tunable, Tuning};
 use hostler_core::names::HostPath;
 use hostler_core::observed::Look;
 use hostler_core::plan::{DomainAction, FileAction};
@@ -45,6 +45,16 @@ fn grow(path: &HostPath, mib: u64) -> DomainAction {
     }
 }
 
+fn limits(target: &str, values: &[(&str, u64)]) -> Tuning {
+    Tuning {
+        subject: Tunable::Disk(target.to_owned()),
+        values: values
+            .iter()
+            .map(|(name, value)| ((*name).to_owned(), *value))
+            .collect(),
+    }
+}
+
 async fn size_of(scene: &Scene, path: &HostPath) -> Option<Size> {
     scene.look(path, Look::Disk(Format::Qcow2)).await.size()
 }
@@ -71,6 +81,9 @@ async fn without_a_qemu_process(scene: &Scene, label: &str) {
     let data = new_disk(scene, label).await;
     scene.accepts(VM, plug("sdb", "scsi", &data)).await;
     scene.accepts(VM, unplug("vda")).await;
+    scene
+        .accepts(VM, DomainAction::Tune(limits("vda", &[("total_iops_sec", 9)])))
+        .await;
     let iso = scene.path("missing.iso");
     assert_eq!(scene.swap(VM, Some(&iso), false).await.unwrap(), Swap::Done);
 
@@ -89,6 +102,18 @@ async fn with_a_qemu_process(scene: &Scene, label: &str) {
     scene.accepts(VM, grow(&data, 2)).await;
     assert_eq!(size_of(scene, &data).await, Some(Size::mib(2)));
     scene.refuses("another", grow(&data, 3)).await;
+
+    let with_burst = [
+        ("read_bytes_sec", 4096),
+        ("read_bytes_sec_max", 8192),
+        ("total_iops_sec", 9),
+    ];
+    for values in [&with_burst[..], &[("total_bytes_sec", 1024)], &with_burst, &[]] {
+        let tuning = limits("sdb", values);
+        scene.accepts(VM, DomainAction::Tune(tuning.clone())).await;
+        assert_eq!(scene.live(VM).await.tuning_of(&tuning.subject), Some(tuning));
+    }
+    scene.accepts(VM, DomainAction::Tune(limits("sdz", &with_burst))).await;
 
     // A SCSI disk leaves without the guest's consent.
     scene.accepts(VM, unplug("sdb")).await;

@@ -1,6 +1,7 @@
 //! Reads what this host can do, and remembers it for as long as the connection to libvirt lasts.
 
 mod descriptors;
+mod kernel;
 mod programs;
 mod reader;
 mod xml;

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use hostler_core::capabilities::{Capabilities, Component, Kvm, Qemu, SystemDaemon, Uefi};
 use hostler_core::names::HostPath;
-use hostler_core::units::Span;
+use hostler_core::units::{Size, Span};
+use procfs::{Current, CurrentSI, KernelStats, Meminfo};
 
 use super::descriptors::Descriptors;
+use super::kernel;
 use super::programs::Programs;
 use super::xml::{DomainSupport, HostSummary};
 use crate::host::error::HostError;
 use crate::host::real::libvirt::Queries;
 use crate::host::real::qemu_user::QemuUser;
+use crate::host::real::tool::find_tool;
 use crate::sync::blocking;
 
 /// Accounts may come from a directory service that does not answer.
@@ -38,6 +41,11 @@ struct FromFiles {
     has_cpu_flag: bool,
     firmware: Vec<Uefi>,
     virtiofsd: Option<HostPath>,
+    cpus: Option<u32>,
+    memory: Option<Size>,
+    default_cpu_shares: Option<u32>,
+    has_tc: bool,
+    can_limit_traffic: Option<bool>,
 }
 
 impl Reader {
@@ -59,7 +67,7 @@ impl Reader {
             HostError::timed_out(format!("QEMU's user and its firmware were not found within {limit}"))
         })?;
 
-        let missing = self.missing(&summary, &support, files.virtiofsd.as_ref()).await;
+        let missing = self.missing(&summary, &support, &files).await;
         let kvm = match (summary.offers_kvm, files.has_cpu_flag) {
             (true, true) => Kvm::Usable,
             (true, false) => Kvm::WithoutCpuFlag,
@@ -79,6 +87,9 @@ impl Reader {
             agent_uid: rustix::process::geteuid().as_raw(),
             firmware: (!are_descriptors_elsewhere).then_some(files.firmware),
             missing,
+            cpus: files.cpus,
+            memory: files.memory,
+            default_cpu_shares: files.default_cpu_shares,
         };
         Ok(Reading {
             capabilities: Arc::new(capabilities),
@@ -86,18 +97,13 @@ impl Reader {
         })
     }
 
-    async fn missing(
-        &self,
-        summary: &HostSummary,
-        support: &DomainSupport,
-        virtiofsd: Option<&HostPath>,
-    ) -> BTreeSet<Component> {
+    async fn missing(&self, summary: &HostSummary, support: &DomainSupport, files: &FromFiles) -> BTreeSet<Component> {
         let has_9p = match &summary.emulator {
             Some(emulator) => self.programs.qemu_has_9p(emulator).await,
             None => None,
         };
         // A libvirt that is installed elsewhere has its descriptors elsewhere too.
-        let (has_virtiofsd, migrates) = match virtiofsd {
+        let (has_virtiofsd, migrates) = match &files.virtiofsd {
             Some(program) => (Some(true), self.programs.virtiofsd_migrates(program).await),
             None if summary.is_installed_in_usr() => (Some(false), Some(false)),
             None => (None, None),
@@ -108,6 +114,8 @@ impl Reader {
             (Component::NineP, has_9p),
             (Component::Virtiofsd, has_virtiofsd),
             (Component::VirtiofsdMigration, migrates),
+            (Component::Tc, Some(files.has_tc)),
+            (Component::TrafficControl, files.can_limit_traffic),
         ];
         let absent = findings.into_iter().filter(|(_, is_there)| *is_there == Some(false));
         absent.map(|(component, _)| component).collect()
@@ -117,10 +125,11 @@ impl Reader {
 impl FromFiles {
     /// Blocks.
     fn read(qemu_ids: Option<(u32, u32)>) -> Self {
+        let qemu_conf = std::fs::read_to_string(QEMU_CONF).unwrap_or_default();
         let system = qemu_ids.map(|(qemu_uid, qemu_gid)| SystemDaemon {
             qemu_uid,
             qemu_gid,
-            has_dynamic_ownership: has_dynamic_ownership(&std::fs::read_to_string(QEMU_CONF).unwrap_or_default()),
+            has_dynamic_ownership: has_dynamic_ownership(&qemu_conf),
         });
         // Only root can act as another user to see what that one may open.
         let qemu_user = match system {
@@ -138,6 +147,12 @@ impl FromFiles {
             has_cpu_flag: cpus.split_whitespace().any(|word| matches!(word, "vmx" | "svm")),
             firmware: descriptors.firmware(),
             virtiofsd: descriptors.virtiofsd(),
+            cpus: KernelStats::current().ok().map(|stats| stats.cpu_time.len() as u32),
+            memory: Meminfo::current().ok().map(|memory| Size(memory.mem_total)),
+            default_cpu_shares: kernel::default_cpu_shares()
+                .filter(|_| system.is_some() && uses_cpu_controller(&qemu_conf)),
+            has_tc: find_tool("tc").is_some(),
+            can_limit_traffic: kernel::can_limit_traffic(),
         }
     }
 }
@@ -151,9 +166,27 @@ fn has_dynamic_ownership(qemu_conf: &str) -> bool {
     setting.is_none_or(|(_, value)| value.trim() != "0")
 }
 
+/// libvirt uses every controller, unless qemu.conf lists some. The list may run over several lines.
+fn uses_cpu_controller(qemu_conf: &str) -> bool {
+    let settings: String = qemu_conf.lines().filter_map(|line| line.split('#').next()).collect();
+    let list = settings
+        .split_once("cgroup_controllers")
+        .and_then(|(_, rest)| rest.split_once(']'));
+    list.is_none_or(|(list, _)| list.split(['"', '\'']).any(|name| name == "cpu"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_cpu_controller_is_used_unless_a_list_leaves_it_out() {
+        assert!(uses_cpu_controller("#cgroup_controllers = []"));
+        assert!(uses_cpu_controller("cgroup_controllers = [\n \"devices\",\n \"cpu\" ]"));
+        assert!(!uses_cpu_controller(
+            "cgroup_controllers = [ \"cpuset\" ]\nuser = \"cpu\""
+        ));
+    }
 
     #[test]
     fn dynamic_ownership_is_off_only_by_a_line_that_is_no_comment() {

@@ -3,9 +3,10 @@
 //! A call that libvirt does not answer cannot be cancelled. A change that timed out keeps its domain's turn until it
 //! really ends, so that it cannot land in the middle of a later one. Only cutting the power goes ahead regardless.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use hostler_core::domain::{Definition, Edit};
+use hostler_core::domain::{Definition, Edit, Tunable};
 use hostler_core::policy::{ForcePermit, Method};
 use virt::connect::Connect;
 use virt::domain::Domain as Handle;
@@ -16,7 +17,7 @@ use virt::sys;
 use super::connections::{Connections, READ_LIMIT};
 use super::failure::Failure;
 use super::folders::{Folders, Kept};
-use super::{read, undefine};
+use super::{read, tuning, undefine};
 use crate::host::contract::TpmState;
 use crate::host::error::HostError;
 use crate::keyed::{KeyedLocks, Turn};
@@ -26,6 +27,9 @@ pub(super) const CHANGE_LIMIT: Duration = Duration::from_secs(60);
 const BOOT_LIMIT: Duration = Duration::from_secs(300);
 /// Saving or restoring takes as long as the guest's memory takes to write, and a guest may be as slow to shut down.
 const LONG_LIMIT: Duration = Duration::from_secs(3600);
+
+/// libvirt gives a guest agent 5 s to show that it listens.
+const CLOCK_LIMIT: Duration = Duration::from_secs(8);
 
 /// Whose turn a lock stands for. A domain that Hostler does not manage may have any name.
 #[derive(PartialEq, Eq, Hash)]
@@ -251,6 +255,29 @@ impl Changes {
         }
         let update = move |domain: &Handle| domain.update_device_flags(&xml, flags);
         self.change(name, "change the medium", CHANGE_LIMIT, update).await
+    }
+
+    pub async fn tune(
+        &self,
+        name: &str,
+        subject: &Tunable,
+        parameters: BTreeMap<String, u64>,
+    ) -> Result<(), HostError> {
+        let subject = subject.clone();
+        let tune = move |domain: &Handle| tuning::set(domain, &subject, &parameters);
+        self.change(name, "change the guest's limits", CHANGE_LIMIT, tune).await
+    }
+
+    /// Has the guest agent set the guest's clock to the host's. It takes no turn, since a guest may never answer.
+    pub async fn set_clock(&self, name: &str) -> Result<(), HostError> {
+        let set = |_: &Connect, domain: &Handle| {
+            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            domain.set_time(now.as_secs() as i64, now.subsec_nanos() as i32, 0)?;
+            Ok(())
+        };
+        self.connections
+            .call_on_domain(name, "set the guest's clock", CLOCK_LIMIT, set)
+            .await
     }
 
     pub async fn resize(&self, name: &str, drive: &str, bytes: u64) -> Result<(), HostError> {

@@ -20,6 +20,7 @@ mod read;
 mod serial;
 mod storage;
 mod surveyor;
+mod tuning;
 mod undefine;
 mod validator;
 mod xml;

@@ -53,8 +53,9 @@ fn parse(xml: &str) -> Option<Network> {
     let kind = match mode {
         Some("hostdev" | "passthrough") => NetworkKind::Tagging,
         Some("bridge") if is_open_vswitch => NetworkKind::Tagging,
-        // With no bridge to name, this mode means macvtap.
         Some("bridge") if all("bridge").next().is_some() => NetworkKind::HostBridge,
+        // With no bridge to name, the mode `bridge` means macvtap too.
+        Some("bridge" | "private" | "vepa") => NetworkKind::Macvtap,
         _ => NetworkKind::Untagged,
     };
     let id_of = |tag: Node| tag.attribute("id")?.parse().ok();
@@ -77,7 +78,7 @@ mod tests {
             ("<forward mode='nat'/><bridge name='virbr0'/>", NetworkKind::Untagged),
             (
                 "<forward mode='bridge'><interface dev='eth0'/></forward>",
-                NetworkKind::Untagged,
+                NetworkKind::Macvtap,
             ),
             (bridge, NetworkKind::HostBridge),
             (

@@ -30,7 +30,7 @@ const STEP_KINDS: &str = "store unstore make-folder remove-folder create-root cr
                           define redefine undefine boot resume hibernate shut-down power-off await-off plug-disk \
                           unplug-disk grow-disk change-medium deliver-secrets await-ready record \
                           create-layer copy-file protect freeze thaw seal begin-copy await-copy abort-copy \
-                          replace-state merge-layers publish";
+                          replace-state merge-layers publish tune";
 const STATES: &str = "absent off saved running paused suspended crashed shutting-down";
 const SUBJECT_KINDS: &str = "workspace disk iso image network path snapshot";
 const REQUEST_FIELDS: &str =
@@ -47,6 +47,7 @@ pub fn writes() -> Vec<Write> {
         power: power_records(),
         ..Write::default()
     }];
+    writes.extend(super::limits::writes());
     for pending in pending() {
         writes.push(write(when_queued(&pending.operation), &pending.request, None));
         writes.push(write(pending.operation, &pending.request, pending.plan));
@@ -279,6 +280,11 @@ fn plan() -> Plan {
     };
     steps.push(plans::step(2, store.into(), None));
     steps.extend(layers::actions().into_iter().map(|action| plans::step(3, action, None)));
+    steps.extend(
+        super::limits::actions()
+            .into_iter()
+            .map(|action| plans::step(4, action, None)),
+    );
     plans::plan(steps, 2)
 }
 

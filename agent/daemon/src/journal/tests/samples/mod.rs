@@ -6,6 +6,7 @@
 pub mod added_in_2;
 mod facts;
 mod layers;
+mod limits;
 mod operations;
 mod plans;
 mod records;

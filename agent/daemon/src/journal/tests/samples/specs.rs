@@ -18,6 +18,9 @@ pub fn full(number: usize) -> Spec {
     Spec {
         snapshots: None,
         ssh_keys: None,
+        cpu_shares: None,
+        disk_limits: None,
+        network_limits: None,
         image: Some(nth(IMAGES, number)),
         image_sha256: Some(digest("image")),
         cpus: Some(4),
@@ -60,6 +63,7 @@ pub fn full(number: usize) -> Spec {
             vlan: Some(7),
             mtu: Some(9000),
             model: Some(nth("virtio e1000e e1000 rtl8139", number)),
+            isolated: None,
         }]),
         cdroms: Some(vec![Cdrom { iso: some("tools") }]),
         shares: Some(vec![Share {
