@@ -25,7 +25,7 @@ fn a_program_gets_its_arguments_and_its_input_and_gives_its_output_and_its_code(
     let echoed = exec(&[&["printf", "[%s]"], &awkward[..]].concat()).ok();
     assert_eq!(echoed.stdout, awkward.map(|word| format!("[{word}]")).concat());
 
-    let both = exec(&["sh", "-c", "printf out; printf err >/dev/stderr; exit 42"]).exits(42);
+    let both = exec(&["sh", "-c", "printf out; printf err >/proc/self/fd/2; exit 42"]).exits(42);
     assert_eq!((&*both.stdout, &*both.stderr), ("out", "err"));
     let killed = exec(&["sh", "-c", "kill -KILL $$"]).exits(137);
     assert_eq!(killed.stderr, "");
@@ -42,6 +42,13 @@ fn a_program_gets_its_arguments_and_its_input_and_gives_its_output_and_its_code(
         host.agent.endpoint()
     ))
     .ok();
+    wait_until("the input is gone", || {
+        !host.guest_sh("dev", "ls -A /run").contains(".part")
+    });
+    assert_eq!(feed(&host, &["exec", "dev", "cat"], "short").ok().stdout, "short");
+    let longest = "x".repeat(60_000);
+    assert_eq!(exec(&["printf", "%s", &longest]).ok().stdout, longest);
+    exec(&["true", &"\x01".repeat(60_000)]).exits(125).says("too long");
     assert_eq!(feed(&host, &["exec", "dev", "-n", "cat"], "unread").ok().stdout, "");
     feed(&host, &["exec", "dev", "cat"], vec![0; 2 * MIB as usize + 1])
         .exits(125)

@@ -21,7 +21,8 @@ use crate::failure::{Exit, Failure};
 use crate::output::meter::Meter;
 use crate::output::{self, words};
 
-const PIECE: u64 = 256 << 10;
+/// The agent passes on so much at a time.
+const PIECE: u64 = 96 << 10;
 const PERMISSIONS: u32 = 0o777;
 
 /// Copy a file into a guest or out of it, through its guest agent

@@ -33,13 +33,12 @@ pub const LAYERS_IN_BACKUP: usize = 2 * LAYERS;
 pub const DEVICES: usize = 16;
 /// Consoles, connections, commands and copies that are open in one workspace.
 pub const SESSIONS: usize = 128;
-/// libvirt carries at most 4 MiB to a guest agent and back, and bytes grow by a third on the way. The next four leave
-/// room for that.
+/// The standard input of a program in a guest. It is held in the guest's memory.
 pub const EXEC_INPUT: Size = Size::mib(2);
-/// Standard output and standard error, each.
+/// Its standard output and standard error, each. libvirt carries at most 4 MiB back, and bytes grow by a third on the way.
 pub const EXEC_OUTPUT: Size = Size::mib(1);
-/// A program and its arguments.
-pub const EXEC_COMMAND: Size = Size(128 << 10);
+/// The program and its arguments, which must fit into one request to the guest agent.
+pub const EXEC_COMMAND: Size = Size(64 << 10);
 pub const EXEC_WORDS: usize = 10_000;
 /// Request ids and rebuild keys.
 pub const KEY_BYTES: usize = 256;

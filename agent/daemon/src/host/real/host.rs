@@ -30,7 +30,7 @@ use super::description::DescriptionFiles;
 use super::domains::Domains;
 use super::guest_agent::GuestAgent;
 use super::handover::Handover;
-use super::inside::{GuestFiles, GuestPorts, GuestPrograms};
+use super::inside::{self, Channel, GuestPorts};
 use super::inspector::Inspector;
 use super::inventory::InventoryCache;
 use super::layers::LayerFiles;
@@ -73,8 +73,6 @@ pub struct RealHost {
     domains: Domains,
     guest_agent: GuestAgent,
     guest_ports: GuestPorts,
-    guest_programs: GuestPrograms,
-    guest_files: GuestFiles,
     readiness: Readiness,
     serial_ports: SerialPorts,
     console_logs: ConsoleLogs,
@@ -108,7 +106,6 @@ impl RealHost {
         let capabilities = Arc::new(CapabilityCache::new(queries.clone(), events.clone()));
         let monitor = Monitor::new(connections.clone());
         let guest_agent = GuestAgent::new(monitor.clone(), queries.clone());
-        let guest_programs = GuestPrograms::new(guest_agent.clone());
 
         let calls = BoundedCalls::default();
         let scratch = ScratchFolder::new(&state_dir);
@@ -136,8 +133,6 @@ impl RealHost {
             ),
             readiness: Readiness::new(guest_agent.clone(), console_logs.clone()),
             guest_ports: GuestPorts::new(guest_agent.clone(), queries.clone(), monitor),
-            guest_files: GuestFiles::new(guest_programs.clone()),
-            guest_programs,
             validator: Validator::new(connections.clone()),
             counters: CounterReader::new(connections.clone()),
             serial_ports: SerialPorts::new(connections),
@@ -158,6 +153,10 @@ impl RealHost {
             store,
             scratch,
         }
+    }
+
+    fn channel_to(&self, name: &str) -> Channel {
+        Channel::new(self.guest_agent.clone(), name)
     }
 
     fn is_tpm_state(&self, path: &HostPath) -> bool {
@@ -384,15 +383,15 @@ impl Host for RealHost {
     }
 
     async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError> {
-        self.guest_programs.run(name, os, command).await
+        inside::programs::run(self.channel_to(name), os, command).await
     }
 
     async fn open_guest_file(&self, name: &str, path: &str) -> Result<GuestFile, GuestError> {
-        self.guest_files.open(name, path).await
+        inside::files::open(self.channel_to(name), path).await
     }
 
     async fn create_guest_file(&self, name: &str, file: &NewGuestFile) -> Result<Box<dyn GuestWriter>, GuestError> {
-        self.guest_files.create(name, file).await
+        inside::files::create(self.channel_to(name), file).await
     }
 
     async fn inspect(&self, wanted: &BTreeMap<HostPath, Look>) -> Result<BTreeMap<HostPath, File>, HostError> {

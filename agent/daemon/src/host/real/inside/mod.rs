@@ -2,11 +2,11 @@
 //! agent.
 
 mod bridge;
-mod files;
+mod channel;
+pub mod files;
 mod ports;
-mod programs;
+pub mod programs;
 mod user_nat;
 
-pub use self::files::GuestFiles;
+pub use self::channel::Channel;
 pub use self::ports::GuestPorts;
-pub use self::programs::GuestPrograms;
