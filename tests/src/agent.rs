@@ -94,6 +94,10 @@ impl Agent {
 
             [storage]
             allowed_paths = [files]
+
+            // No test may reach a publisher. One that pulls has a mirror.
+            [images]
+            disabled = ["*"]
         };
         self.lab.write(self.config_path(), settings::merged(defaults, extra));
     }

@@ -8,6 +8,7 @@ mod domain;
 mod guest;
 mod http;
 mod lab;
+mod mirror;
 mod process;
 mod settings;
 mod wait;
@@ -17,6 +18,7 @@ pub use domain::Domain;
 pub use guest::{BootSector, CLEAN_SHUTDOWN, Guest, POWER_BUTTON, READY, TinyLinux};
 pub use http::HttpServer;
 pub use lab::{Filesystem, Lab};
+pub use mirror::Mirror;
 pub use process::{Outcome, Running, run, spawn};
 pub use wait::{wait_until, wait_until_within};
 

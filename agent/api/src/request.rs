@@ -5,11 +5,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use hostler_core::backup::Manifest;
+use hostler_core::download::{ImageOrigin, Proof};
 use hostler_core::names::{Name, PlainName, Sensitive, Serial};
 use hostler_core::problem::Invalid;
 use hostler_core::record::Secrets;
 use hostler_core::request::{Command, Disposal, Disruption, FinalPower, Force, Request, Task};
-use hostler_core::spec::{Spec, SpecKey};
+use hostler_core::spec::{DiskSpec, Spec, SpecKey};
 use hostler_core::units::Span;
 use hostler_core::{limits, text};
 
@@ -194,6 +195,84 @@ fn clone(request: &v1::CloneWorkspaceRequest) -> Result<Task, Invalid> {
     })
 }
 
+fn attach_disk(request: &v1::AttachDiskRequest) -> Result<Task, Invalid> {
+    let given = request
+        .disk
+        .as_ref()
+        .ok_or_else(|| Invalid::new("`disk` is required"))?;
+    let next_boot = request.next_boot;
+    let Some(source) = optional("source", &request.source)? else {
+        let disk = given.try_into()?;
+        return Ok(Task::AttachDisk { disk, next_boot });
+    };
+    if request.source == request.name {
+        return Err(Invalid::new(
+            "a disk is moved from another workspace; one of this workspace's own returns with its serial and size",
+        ));
+    }
+    if given.size.is_some() || given.path.is_some() || given.format.is_some() {
+        return Err(Invalid::new(
+            "a disk that is moved keeps its size and format, and has no `path`",
+        ));
+    }
+    // Its options follow the rules for any managed disk, which is known by having a size.
+    let as_managed = v1::DiskSpec {
+        size: Some("1MiB".to_owned()),
+        ..given.clone()
+    };
+    let disk = DiskSpec {
+        size: None,
+        ..DiskSpec::try_from(&as_managed)?
+    };
+    Ok(Task::MoveDisk {
+        source,
+        disk,
+        next_boot,
+    })
+}
+
+fn put_image(request: &v1::PutImageRequest) -> Result<Command, Invalid> {
+    let name = parse("name", &request.name)?;
+    let url = optional("url", &request.url)?;
+    let format = optional("format", &request.format)?;
+    let user = optional("user", &request.user)?;
+    let sha512 = optional("sha512", &request.sha512)?.map(Proof::Sha512);
+    let list = optional("checksums", &request.checksums)?.map(Proof::List);
+    let ways = [
+        !request.sha256.is_empty(),
+        sha512.is_some(),
+        list.is_some(),
+        request.pull,
+    ];
+    if ways.iter().filter(|given| **given).count() > 1 {
+        return Err(Invalid::new(
+            "give only one of `sha256`, `sha512`, `checksums` and `pull`",
+        ));
+    }
+    let origin = match (url, sha512.or(list)) {
+        (Some(url), Some(proof)) => Some(ImageOrigin { url, proof }),
+        (None, Some(_)) => return Err(Invalid::new("`sha512` and `checksums` need `url`")),
+        (Some(_), None) if request.pull => return Err(Invalid::new("give only one of `url` and `pull`")),
+        (None, None) if request.pull => None,
+        (url, None) => {
+            let digest = parse("sha256", &request.sha256)?;
+            return Ok(Command::PutImage {
+                name,
+                digest,
+                url,
+                format,
+                user,
+            });
+        }
+    };
+    Ok(Command::PullImage {
+        name,
+        origin,
+        format,
+        user,
+    })
+}
+
 fn backup_id(text: &str) -> Result<PlainName, Invalid> {
     limits::count("the bytes of id", text.len(), limits::BACKUP_ID_BYTES)?;
     parse("id", text)
@@ -335,10 +414,7 @@ submissions! {
     };
     RebuildRequest shutdown => |it| task(&it.name, Task::Rebuild { spec: spec(&it.spec)? })?;
     RollbackRequest shutdown => |it| task(&it.name, Task::Rollback)?;
-    AttachDiskRequest => |it| task(&it.name, Task::AttachDisk {
-        disk: it.disk.as_ref().ok_or_else(|| Invalid::new("`disk` is required"))?.try_into()?,
-        next_boot: it.next_boot,
-    })?;
+    AttachDiskRequest => |it| task(&it.name, attach_disk(it)?)?;
     DetachDiskRequest unplug => |it| task(&it.name, Task::DetachDisk {
         serial: parse("serial", &it.serial)?,
         next_boot: it.next_boot,
@@ -373,12 +449,7 @@ submissions! {
         url: optional("url", &it.url)?,
     };
     RemoveIsoRequest shutdown => |it| Command::RemoveIso { name: parse("name", &it.name)?, eject: it.eject };
-    PutImageRequest => |it| Command::PutImage {
-        name: parse("name", &it.name)?,
-        digest: parse("sha256", &it.sha256)?,
-        url: optional("url", &it.url)?,
-        format: optional("format", &it.format)?,
-    };
+    PutImageRequest => |it| put_image(it)?;
     RemoveImageRequest => |it| Command::RemoveImage { name: parse("name", &it.name)? };
     PruneImagesRequest => |it| Command::PruneImages { all: it.all };
     CreateSnapshotRequest => |it| {
@@ -467,6 +538,24 @@ mod tests {
         assert_eq!(expecting(&digest).unwrap().expect_plan.as_deref(), Some(&*digest));
         assert_eq!(expecting("").unwrap().expect_plan, None);
         assert!(expecting("abab").unwrap_err().starts_with("expect_plan: "));
+    }
+
+    #[test]
+    fn an_image_is_verified_in_exactly_one_way() {
+        let (url, sha256, sha512) = ("https://example.org/a", "ab".repeat(32), "ab".repeat(64));
+        for (mut message, expected) in [
+            (json!({}), "sha256: "),
+            (json!({ "url": url }), "sha256: "),
+            (json!({ "url": url, "sha512": sha256 }), "128 hexadecimal digits"),
+            (json!({ "url": url, "sha256": sha256, "sha512": sha512 }), "only one of"),
+            (json!({ "url": url, "pull": true }), "only one of"),
+            (json!({ "checksums": url }), "need `url`"),
+            (json!({ "pull": true, "user": "-oProxyCommand=x" }), "not a login name"),
+        ] {
+            message["name"] = json!("base");
+            let error = parsed::<v1::PutImageRequest>(message).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
     }
 
     #[test]

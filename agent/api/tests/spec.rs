@@ -24,7 +24,10 @@ fn every_key() -> Value {
 fn the_sample_has_every_key_of_a_spec() {
     let error = read::from_value(json!({"?": 1})).unwrap_err().to_string();
     let (_, keys) = error.split_once("the keys here are ").unwrap();
-    let sample = every_key();
+    let mut sample = every_key();
+    // These exclude `image_sha256`, and have a test of their own.
+    sample["image_sha512"] = json!("");
+    sample["image_checksums"] = json!("");
     assert_eq!(
         Vec::from_iter(keys.split(", ").filter(|key| sample.get(key).is_none())),
         [""; 0]
@@ -36,6 +39,13 @@ fn a_spec_with_every_key_round_trips() {
     assert_round_trips(every_key());
     // These two exclude keys of the sample.
     assert_round_trips(json!({"storage": {"pool": "default"}, "cloud_init": {"user_data_base64": "H4sI"}}));
+}
+
+#[test]
+fn each_way_to_verify_an_image_round_trips() {
+    let image = "https://example.org/base.qcow2";
+    assert_round_trips(json!({"image": image, "image_sha512": "ab".repeat(64)}));
+    assert_round_trips(json!({"image": image, "image_checksums": "https://example.org/SHA512SUMS"}));
 }
 
 #[test]

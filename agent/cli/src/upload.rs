@@ -1,5 +1,5 @@
 //! Gives files of this machine to the agent, which knows them by their digests from then on. A file is read a chunk at
-//! a time. The agent hashes what it receives, so the client does that only for a dry run and for `--sha256`.
+//! a time. The agent hashes what it receives, so the client does that only for a dry run and to verify.
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use hostler_api::v1;
-use hostler_core::names::Digest;
+use hostler_core::checksum_list;
+use hostler_core::names::{Checksum, Digest, Sha512};
 use hostler_core::spec::Url;
 use sha2::{Digest as _, Sha256};
 
@@ -58,6 +59,57 @@ pub async fn stage(source: &Source, dry_run: bool, globals: &Globals) -> Result<
         sha256: digest.to_string(),
         url: String::new(),
     })
+}
+
+/// For the source of `image put`, which a SHA-512 or a checksum list may vouch for. Gives the fields that name the file.
+pub async fn stage_image(
+    source: &Source,
+    sha512: Option<&Sha512>,
+    list: Option<&str>,
+    dry_run: bool,
+    globals: &Globals,
+) -> Result<v1::PutImageRequest, Failure> {
+    let is_url = source.location.contains("://");
+    if list.is_some_and(|list| list.contains("://") != is_url) {
+        return Err(Failure::usage(
+            "the image and its --checksums must both be URLs, or both be files on this machine",
+        ));
+    }
+    if is_url && source.sha256.is_none() {
+        let url: Url = source.location.parse()?;
+        if sha512.is_none() && list.is_none() {
+            return Err(Failure::usage("a URL needs --sha256, --sha512 or --checksums"));
+        }
+        return Ok(v1::PutImageRequest {
+            url: url.to_string(),
+            sha512: sha512.map(ToString::to_string).unwrap_or_default(),
+            checksums: list.unwrap_or_default().to_owned(),
+            ..Default::default()
+        });
+    }
+    let path = Path::new(&source.location);
+    let listed = list.map(|list| listed_checksum(Path::new(list), path)).transpose()?;
+    let sha256 = match listed.or(sha512.cloned().map(Checksum::Sha512)) {
+        Some(Checksum::Sha256(digest)) => Some(digest),
+        Some(Checksum::Sha512(sha512)) => Some(LocalFile::open(path)?.digest_if_it_has(&sha512)?),
+        None => source.sha256.clone(),
+    };
+    let location = source.location.clone();
+    let Staged { sha256, url } = stage(&Source { location, sha256 }, dry_run, globals).await?;
+    Ok(v1::PutImageRequest {
+        sha256,
+        url,
+        ..Default::default()
+    })
+}
+
+fn listed_checksum(list: &Path, file: &Path) -> Result<Checksum, Failure> {
+    let name = list.display().to_string();
+    let mut bytes = Vec::new();
+    let read = File::open(list).and_then(|list| list.take(checksum_list::LARGEST.0 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| unreadable(&name, &error))?;
+    let found = checksum_list::find(&bytes, &file.file_name().unwrap_or_default().to_string_lossy());
+    found.map_err(|invalid| Failure::usage(format!("cannot use the checksum list {name}: {invalid}")))
 }
 
 /// Fails unless the file has this digest.
@@ -141,6 +193,24 @@ impl LocalFile {
             ))),
             None => Ok(digest),
         }
+    }
+
+    /// Both digests come from one reading, so the SHA-256 is that of the very bytes which have the SHA-512.
+    fn digest_if_it_has(&self, expected: &Sha512) -> Result<Digest, Failure> {
+        let (mut sha256, mut sha512) = (Sha256::new(), sha2::Sha512::new());
+        for chunk in self.chunks("verifying")? {
+            let chunk = chunk.map_err(|error| unreadable(&self.name, &error))?;
+            sha256.update(&chunk);
+            sha512.update(&chunk);
+        }
+        let found = Sha512::from_bytes(&sha512.finalize().into());
+        if found != *expected {
+            return Err(Failure::usage(format!(
+                "{} has the SHA-512 {found}, not {expected}",
+                self.name
+            )));
+        }
+        Ok(Digest::from_bytes(&sha256.finalize().into()))
     }
 
     /// Gives the digest. `None` if the agent does not take the file so, as version 0.1.0 does not.

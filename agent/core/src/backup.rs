@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::limits;
-use crate::names::{Digest, Line, Name, PlainName, Serial};
+use crate::names::{Digest, Line, LoginName, Name, PlainName, Serial, Sha512};
 use crate::problem::Invalid;
 use crate::snapshot::Consistency;
 use crate::spec::{DiskSpec, Format, ImageSource, Spec, read};
@@ -47,6 +47,11 @@ pub struct BackupRoot {
     pub image: Option<ImageSource>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_sha256: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_sha512: Option<Sha512>,
+    /// The image's default user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<LoginName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance_id: Option<Line>,
     /// The stored image that the first layer is built on, if it is built on one.

@@ -2,9 +2,11 @@
 
 pub mod backup;
 pub mod capabilities;
+pub mod checksum_list;
 pub mod description;
 pub mod difference;
 pub mod domain;
+pub mod download;
 pub mod effect;
 pub mod facts;
 pub mod folder_name;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use crate::capabilities::{Accelerator, Capabilities, Network};
 use crate::domain::{Definition, Domain, State};
+use crate::download::Download;
 use crate::facts;
 use crate::folder_name::FolderName;
 use crate::names::{Digest, HostPath, Name, PlainName};
 use crate::power::PowerRecord;
+use crate::problem::{Problem, Reason};
 use crate::record::{Entry, Record, Shelf};
 use crate::spec::{Format, Nic, Spec};
 use crate::units::{Size, keywords};
@@ -444,6 +446,8 @@ pub struct World {
     pub stored_format: Option<Format>,
     /// The stored images that a root, a domain or an operation in flight needs.
     pub images_in_use: BTreeSet<Digest>,
+    /// What the agent has found out about the image that [`crate::plan::needs::image_lookup`] names.
+    pub download: Option<Result<Download, Problem>>,
     /// The upload that the request names has arrived.
     pub uploaded: bool,
     /// The files of the request's backup that have arrived.
@@ -466,6 +470,14 @@ pub struct World {
 impl World {
     pub fn workspace(&self, name: &Name) -> Option<&ObservedWorkspace> {
         self.workspaces.iter().find(|workspace| workspace.name == *name)
+    }
+
+    /// The image that was looked up, or why there is none.
+    pub fn download(&self) -> Result<&Download, Problem> {
+        match &self.download {
+            Some(found) => found.as_ref().map_err(Problem::clone),
+            None => Err(Problem::new(Reason::Internal, "the image was not looked up")),
+        }
     }
 
     pub fn integrity_of(&self, shelf: Shelf, digest: &Digest) -> Option<Integrity> {

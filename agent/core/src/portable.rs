@@ -21,6 +21,8 @@ pub fn hardware_of(spec: &Spec) -> Spec {
     Spec {
         image: spec.image.clone(),
         image_sha256: spec.image_sha256.clone(),
+        image_sha512: spec.image_sha512.clone(),
+        image_checksums: spec.image_checksums.clone(),
         root_size: spec.root_size,
         clone: spec.clone,
         cpus: spec.cpus,

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::layers::Layers;
-use crate::names::{Digest, DriveName, HostPath, Name, PlainName, SecretName, Sensitive, Serial};
+use crate::names::{
+    Checksum, Digest, DriveName, HostPath, LoginName, Name, PlainName, SecretName, Sensitive, Serial, Sha512,
+};
 use crate::problem::{Problem, Reason};
 pub use crate::root::{IgnitionFile, Image, Root};
 use crate::snapshot::Snapshot;
@@ -109,6 +111,17 @@ pub struct Entry {
     pub source: String,
     /// Seconds since the Unix epoch.
     pub created: i64,
+    /// If the file was verified by this, and not by its SHA-256.
+    pub sha512: Option<Sha512>,
+    /// The account that an image's guests are logged in to.
+    pub user: Option<LoginName>,
+}
+
+impl Entry {
+    /// What plans call its content.
+    pub fn checksum(&self) -> Checksum {
+        Checksum::of_file(&self.digest, self.sha512.as_ref())
+    }
 }
 
 /// One change to what the agent remembers.
@@ -166,6 +179,11 @@ impl Record {
 
     pub fn roots(&self) -> impl Iterator<Item = &Root> {
         self.root.iter().chain(&self.kept_roots)
+    }
+
+    /// The default user of the image that its present root was made from, if that is known.
+    pub fn user(&self) -> Option<&LoginName> {
+        self.root.as_ref()?.image.as_ref()?.user.as_ref()
     }
 
     /// The stored images that its roots were made from, those in its snapshots too.

@@ -1,7 +1,8 @@
 //! What a caller asks for.
 
 use crate::backup::Manifest;
-use crate::names::{Digest, DriveName, LabelKey, Line, Name, PlainName, Serial};
+use crate::download::ImageOrigin;
+use crate::names::{Digest, DriveName, LabelKey, Line, LoginName, Name, PlainName, Serial};
 use crate::record::Secrets;
 use crate::spec::{DiskSpec, Format, Labels, Spec, SpecKey, Url};
 use crate::units::{Size, Span, keywords};
@@ -203,6 +204,15 @@ pub enum Command {
         url: Option<Url>,
         /// Without one, it is detected.
         format: Option<Format>,
+        user: Option<LoginName>,
+    },
+    /// A PutImage of a download whose SHA-256 the caller does not give.
+    PullImage {
+        name: PlainName,
+        /// Without one, the name is a well-known one.
+        origin: Option<ImageOrigin>,
+        format: Option<Format>,
+        user: Option<LoginName>,
     },
     RemoveImage {
         name: PlainName,
@@ -244,6 +254,12 @@ pub enum Task {
     },
     Rollback,
     AttachDisk {
+        disk: DiskSpec,
+        next_boot: bool,
+    },
+    /// An AttachDisk of the managed disk that `source` has with that serial. `disk` has no size, path or format.
+    MoveDisk {
+        source: Name,
         disk: DiskSpec,
         next_boot: bool,
     },
@@ -333,7 +349,7 @@ impl Task {
             Self::Stop { .. } => Verb::Stop,
             Self::Rebuild { .. } => Verb::Rebuild,
             Self::Rollback => Verb::Rollback,
-            Self::AttachDisk { .. } => Verb::AttachDisk,
+            Self::AttachDisk { .. } | Self::MoveDisk { .. } => Verb::AttachDisk,
             Self::DetachDisk { .. } => Verb::DetachDisk,
             Self::ResizeDisk { .. } => Verb::ResizeDisk,
             Self::Delete { .. } => Verb::Delete,
@@ -396,7 +412,7 @@ impl Task {
     /// The data disks that it declares.
     pub fn disks(&self) -> &[DiskSpec] {
         match self {
-            Self::AttachDisk { disk, .. } => std::slice::from_ref(disk),
+            Self::AttachDisk { disk, .. } | Self::MoveDisk { disk, .. } => std::slice::from_ref(disk),
             _ => self.spec().and_then(|spec| spec.disks.as_deref()).unwrap_or_default(),
         }
     }
@@ -435,10 +451,10 @@ impl Request {
         }
     }
 
-    /// The workspace that it makes a clone of.
+    /// The workspace that it makes a clone of, or takes a disk from.
     pub fn source(&self) -> Option<&Name> {
         match self.task()? {
-            Task::Clone { source, .. } => Some(source),
+            Task::Clone { source, .. } | Task::MoveDisk { source, .. } => Some(source),
             _ => None,
         }
     }
@@ -464,7 +480,7 @@ impl Request {
         match &self.command {
             Command::PutIso { .. } => Verb::IsoPut,
             Command::RemoveIso { .. } => Verb::IsoRm,
-            Command::PutImage { .. } => Verb::ImagePut,
+            Command::PutImage { .. } | Command::PullImage { .. } => Verb::ImagePut,
             Command::RemoveImage { .. } => Verb::ImageRm,
             Command::PruneImages { .. } => Verb::ImagePrune,
             Command::Workspace(_, task) => task.verb(),
@@ -478,6 +494,7 @@ impl Request {
             Command::PutIso { name, .. }
             | Command::RemoveIso { name, .. }
             | Command::PutImage { name, .. }
+            | Command::PullImage { name, .. }
             | Command::RemoveImage { name } => Some(name.clone().into()),
             Command::PruneImages { .. } => None,
         }

@@ -1,6 +1,6 @@
 //! A root disk, as a workspace's record and its snapshots know it.
 
-use crate::names::{Digest, HostPath};
+use crate::names::{Checksum, Digest, HostPath, LoginName, Sha512};
 use crate::spec::{Format, ImageSource, SshKey};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +25,17 @@ pub struct Root {
 pub struct Image {
     pub source: ImageSource,
     pub digest: Digest,
+    /// If it was verified by this, and not by its SHA-256.
+    pub sha512: Option<Sha512>,
+    /// The account that the image's guests are logged in to.
+    pub user: Option<LoginName>,
+}
+
+impl Image {
+    /// What plans call its content. Unlike `digest`, this is known before the image has been downloaded.
+    pub fn checksum(&self) -> Checksum {
+        Checksum::of_file(&self.digest, self.sha512.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,6 +17,7 @@ pub mod hiding;
 pub mod host;
 pub mod journal;
 mod keyed;
+pub mod known_images;
 mod logging;
 mod manual;
 mod memory;

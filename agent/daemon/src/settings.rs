@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use crate::access::ClientRule;
 use crate::host::real::RealHostOptions;
 use crate::journal::Retention;
+use crate::known_images::ImageSettings;
 
 /// Every mistake that was found.
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +33,7 @@ pub struct Settings {
     pub tls: Option<Tls>,
     pub clients: Vec<ClientRule>,
     pub storage: Storage,
+    pub images: ImageSettings,
     pub history: History,
     pub limits: Limits,
     pub supervisor: Supervision,
@@ -229,6 +231,7 @@ impl Settings {
             .try_parsing(true)
             .list_separator(",")
             .with_list_parse_key("adopt")
+            .with_list_parse_key("images.disabled")
             .with_list_parse_key("storage.allowed_paths");
         let file = config::File::from_str(
             &text.replace("\r\n", "\n").replace('\r', "\n"),
@@ -308,6 +311,7 @@ impl Settings {
             .filter(|(broken, _)| *broken)
             .map(|(_, message)| message.to_owned());
         broken
+            .chain(self.images.mistakes())
             .chain(self.clients.iter().flat_map(ClientRule::mistakes))
             .collect()
     }

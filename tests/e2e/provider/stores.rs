@@ -2,10 +2,37 @@
 
 use hostler_tests::Guest;
 use serde_json::json;
+use sha2::{Digest, Sha512};
 
 use super::{DEV, Dev};
-use crate::support::{Host, media, word};
-use crate::tofu::assert_fails_with;
+use crate::support::{Host, media, sha256, word};
+use crate::tofu::{Tofu, assert_fails_with};
+
+#[test]
+fn an_image_is_verified_by_a_sha512_or_a_list_and_put_back_if_somebody_replaces_it() {
+    let host = Host::session();
+    let server = host.http_server();
+    let tofu = Tofu::provider(&host, &host.agent, "root");
+    let sha512 = |text: &str| hex::encode(Sha512::digest(text));
+    let converge_to = |text: &str| {
+        tofu.plan();
+        tofu.apply_saved().ok();
+        tofu.plans_no_change();
+        assert_eq!(
+            host.run("image ls --json").ok().json()["images"][0]["sha256"],
+            sha256(text)
+        );
+    };
+    let list = server.serve("SHA512SUMS", format!("{}  two\n", sha512("two")));
+    for (text, key, value) in [("one", "sha512", sha512("one")), ("two", "checksums", list)] {
+        let image = json!({ "name": "base", "url": server.serve(text, text), key: value });
+        tofu.configure(json!({ "resource": { "hostler_image": { "base": image } } }));
+        converge_to(text);
+    }
+    host.write("theirs", "theirs");
+    host.run("image put base theirs").ok();
+    converge_to("two");
+}
 
 #[test]
 fn a_workspace_follows_its_image_and_its_iso_from_their_creation_to_their_removal() {

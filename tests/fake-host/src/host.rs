@@ -518,6 +518,10 @@ impl Host for FakeHost {
             .with(|machine| machine.store.digest_of(&machine.files, path))
     }
 
+    async fn download_checksum_list(&self, url: &hostler_core::spec::Url) -> Result<Vec<u8>, HostError> {
+        self.shared.with(|machine| machine.store.download_checksum_list(url))
+    }
+
     async fn receive_upload(
         &self,
         expected: Option<Digest>,

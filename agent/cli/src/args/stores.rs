@@ -1,7 +1,7 @@
 //! The arguments of the commands for the ISO catalogue and the image store.
 
 use clap::{Args, Subcommand};
-use hostler_core::names::{Digest, DriveName, Name, PlainName};
+use hostler_core::names::{Digest, DriveName, LoginName, Name, PlainName, Sha512};
 use hostler_core::spec::Format;
 
 use super::flags::{ChangeFlags, ShutdownFlags, keyword};
@@ -76,16 +76,36 @@ pub enum Iso {
 pub enum Image {
     /// Add an image to the store under a name
     ///
-    /// The image is raw or qcow2, and may be compressed with gzip, xz, bzip2 or zstd. No existing workspace changes.
-    #[command(after_help = examples(&["hostler image put debian-12 ./debian-12-genericcloud-amd64.qcow2"]))]
+    /// The image is raw or qcow2. VMDK, VHDX, VHD and VDI files are converted, and so is the disk in a tar archive, an
+    /// OVA or a Vagrant box. Each may be compressed with gzip, xz, bzip2 or zstd. No existing workspace changes.
+    #[command(after_help = examples(&[
+        "hostler image put debian-12 ./debian-12-genericcloud-amd64.qcow2",
+        "hostler image put app https://example.org/app.ova --checksums https://example.org/SHA512SUMS --user admin",
+    ]))]
     Put {
         /// The name in the store
         image: PlainName,
         #[command(flatten)]
         source: Source,
+        #[command(flatten)]
+        proof: Proof,
+        /// The account that its guests are logged in to
+        #[arg(long)]
+        user: Option<LoginName>,
         /// raw takes the bytes as they are, and does not decompress them; qcow2 refuses anything else [default: detect]
         #[arg(long, ignore_case = true, value_parser = keyword(Format::ALL, Format::as_str))]
         format: Option<Format>,
+        #[command(flatten)]
+        change: ChangeFlags,
+    },
+    /// Download a well-known image from its publisher, or bring it up to date
+    ///
+    /// It is verified against the publisher's checksum list. `hostler image ls --known` lists the names. No existing
+    /// workspace changes.
+    #[command(after_help = examples(&["hostler image pull debian-13", "hostler image pull ubuntu-24.04 --dry-run"]))]
+    Pull {
+        /// The well-known name, which is also its name in the store
+        image: PlainName,
         #[command(flatten)]
         change: ChangeFlags,
     },
@@ -107,8 +127,12 @@ pub enum Image {
     },
 
     /// List the images and the workspaces that use them
-    #[command(visible_alias = "list", after_help = examples(&["hostler image ls"]))]
-    Ls,
+    #[command(visible_alias = "list", after_help = examples(&["hostler image ls", "hostler image ls --known"]))]
+    Ls {
+        /// List the names that can be pulled instead
+        #[arg(long)]
+        known: bool,
+    },
     /// Remove a name from the image store
     ///
     /// Its file goes too, unless a workspace or another name needs it. No workspace changes.
@@ -130,12 +154,23 @@ pub enum Image {
     },
 }
 
+/// The other ways to verify an image.
+#[derive(Args)]
+pub struct Proof {
+    /// The file's SHA-512, in place of --sha256
+    #[arg(long, value_name = "HEX", conflicts_with_all = ["sha256", "checksums"])]
+    pub sha512: Option<Sha512>,
+    /// A checksum list that names the file, in place of --sha256; a URL's list is a URL, and a file's list is a file
+    #[arg(long, value_name = "FILE|URL", conflicts_with = "sha256", value_hint = clap::ValueHint::FilePath)]
+    pub checksums: Option<String>,
+}
+
 #[derive(Args)]
 pub struct Source {
     /// A file on this machine to upload, or an http(s) URL for the agent to fetch
     #[arg(value_name = "FILE|URL", value_hint = clap::ValueHint::FilePath)]
     pub location: String,
-    /// The file's digest; required with a URL
+    /// The file's digest; a URL needs one
     #[arg(long, value_name = "HEX")]
     pub sha256: Option<Digest>,
 }

@@ -7,11 +7,25 @@ use crate::args::{Globals, Image, Iso};
 use crate::change::submit;
 use crate::connect::connect;
 use crate::failure::Failure;
+use crate::output::table::Table;
 use crate::output::{self, workspace::artifacts};
 use crate::upload::{self, Staged};
 
 fn drive(target: Option<DriveName>) -> String {
     target.map(|target| target.to_string()).unwrap_or_default()
+}
+
+fn known_images(reply: &v1::ListImagesResponse) -> Table {
+    let rows = reply.known.iter().map(|known| {
+        let is_stored = reply.images.iter().any(|image| image.name == known.name);
+        [
+            (&known.name).into(),
+            (&known.user).into(),
+            if is_stored { "yes" } else { "no" }.to_owned().into(),
+            (&known.url).into(),
+        ]
+    });
+    Table::new(["NAME", "USER", "STORED", "URL"], rows)
 }
 
 pub async fn iso(command: Iso, globals: &Globals) -> Result<(), Failure> {
@@ -109,15 +123,24 @@ pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
         Image::Put {
             image,
             source,
+            proof,
+            user,
             format,
             change,
         } => {
-            let Staged { sha256, url } = upload::stage(&source, change.dry_run, globals).await?;
+            let (sha512, list) = (proof.sha512.as_ref(), proof.checksums.as_deref());
             let request = v1::PutImageRequest {
                 name: image.to_string(),
-                sha256,
-                url,
                 format: format.map(|format| format.to_string()).unwrap_or_default(),
+                user: user.as_deref().unwrap_or_default().to_owned(),
+                ..upload::stage_image(&source, sha512, list, change.dry_run, globals).await?
+            };
+            submit(request.into(), &change, globals).await
+        }
+        Image::Pull { image, change } => {
+            let request = v1::PutImageRequest {
+                name: image.to_string(),
+                pull: true,
                 ..Default::default()
             };
             submit(request.into(), &change, globals).await
@@ -155,14 +178,16 @@ pub async fn image(command: Image, globals: &Globals) -> Result<(), Failure> {
             )
             .await
         }
-        Image::Ls => {
+        Image::Ls { known } => {
             let reply = connect(globals)
                 .await?
-                .list_images(v1::ListImagesRequest {})
+                .list_images(v1::ListImagesRequest { include_known: known })
                 .await?
                 .into_inner();
             if globals.json {
                 output::json(&reply)
+            } else if known {
+                output::print(known_images(&reply).render(0))
             } else {
                 output::print(artifacts(&reply.images).render(0))
             }

@@ -13,12 +13,13 @@ use crate::args::{ChangeFlags, examples, keyword};
 /// Hot-plug a data disk and save it in the workspace's definition
 ///
 /// With --size Hostler creates the disk. With --path it is external: Hostler never creates, formats, resizes or
-/// deletes it, and checks the expectations before every boot.
+/// deletes it, and checks the expectations before every boot. With --from it moves here from another workspace.
 #[derive(Args)]
 #[command(group = ArgGroup::new("source").required(true))]
 #[command(after_help = examples(&[
     "hostler attach-disk dev --serial home --size 50GiB",
     "hostler attach-disk k3s --serial db --path /mnt/ssd/db.raw --format raw --expect-fs-type xfs",
+    "hostler attach-disk dev --serial home --from old-dev",
 ]))]
 pub struct AttachDisk {
     /// The workspace
@@ -32,6 +33,10 @@ pub struct AttachDisk {
     /// A file or block device on the host
     #[arg(long, group = "source", requires = "format")]
     pub path: Option<HostPath>,
+    /// The workspace that has the managed disk with this serial detached, or that kept it when it was deleted
+    #[arg(long, value_name = "OTHER", group = "source")]
+    #[arg(conflicts_with_all = ["format", "keep_owner", "expect_fs_uuid", "expect_fs_type", "expect_size", "expect_mount"])]
+    pub from: Option<Name>,
     /// The disk's format; it is never guessed
     #[arg(long, ignore_case = true, value_parser = keyword(Format::ALL, Format::as_str))]
     pub format: Option<Format>,
@@ -100,12 +105,15 @@ impl VerbArgs for AttachDisk {
             keep_owner: self.keep_owner.then_some(true),
             expect: Some(expect).filter(|expect| *expect != Default::default()),
         };
-        DiskSpec::try_from(&disk)?;
+        if self.from.is_none() {
+            DiskSpec::try_from(&disk)?;
+        }
         let name = self.name.to_string();
         Ok(v1::AttachDiskRequest {
             name,
             disk: Some(disk),
             next_boot: self.next_boot,
+            source: text(&self.from).unwrap_or_default(),
             ..Default::default()
         })
     }

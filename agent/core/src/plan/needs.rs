@@ -6,12 +6,13 @@ use super::desired::{folder, image};
 use super::verbs;
 pub use super::verbs::{Filesystems, Needs};
 use crate::domain::Definition;
+use crate::download::{ImageOrigin, Proof};
 use crate::names::{HostPath, PlainName};
 use crate::observed::{HostConfig, Look, ObservedWorkspace};
 use crate::record::{Origin, Record};
-use crate::request::{Request, Task};
+use crate::request::{Command, Request, Task};
 use crate::roles;
-use crate::spec::{Firmware, Format, Spec};
+use crate::spec::{Firmware, Format, ImageSource, Spec};
 
 /// What the request needs to know. With no workspace, it is what the request needs of the stores.
 pub fn of(request: &Request, workspace: Option<&ObservedWorkspace>) -> Needs {
@@ -25,6 +26,43 @@ pub fn image_file(request: &Request, workspace: &ObservedWorkspace) -> Option<Ho
         return None;
     }
     image::file(request.task().and_then(Task::spec), workspace)
+}
+
+/// An image that the agent must look up, since the request does not give its SHA-256.
+pub enum ImageLookup {
+    At(ImageOrigin),
+    /// A well-known name that the caller asks to pull.
+    Pull(PlainName),
+    /// The name that a new workspace's root is made from. It is pulled if it is well known and not stored.
+    ForCreation(PlainName),
+    /// The name that a later root is made from. It is never pulled.
+    ForRebuild(PlainName),
+}
+
+pub fn image_lookup(request: &Request, workspace: Option<&ObservedWorkspace>) -> Option<ImageLookup> {
+    if let Command::PullImage { name, origin, .. } = &request.command {
+        return Some(
+            origin
+                .clone()
+                .map_or_else(|| ImageLookup::Pull(name.clone()), ImageLookup::At),
+        );
+    }
+    let workspace = workspace.filter(|workspace| of(request, Some(workspace)).image)?;
+    let given = request.task().and_then(Task::spec).filter(|spec| spec.image.is_some());
+    let record = workspace.current_record();
+    let spec = given.or(record.map(|record| &record.spec))?;
+    match spec.image.clone()? {
+        ImageSource::Path(_) => None,
+        ImageSource::Stored(name) if record.is_none() && workspace.domain.is_none() => {
+            Some(ImageLookup::ForCreation(name))
+        }
+        ImageSource::Stored(name) => Some(ImageLookup::ForRebuild(name)),
+        ImageSource::Url(url) => {
+            let sha512 = spec.image_sha512.clone().map(Proof::Sha512);
+            let proof = sha512.or(spec.image_checksums.clone().map(Proof::List))?;
+            Some(ImageLookup::At(ImageOrigin { url, proof }))
+        }
+    }
 }
 
 /// Whether the host's capabilities must be read anew, since the request may ask for something that has only just come:
@@ -204,6 +242,9 @@ impl Looks {
 
     /// A new managed disk goes into one of `folders`, where a file of its name may be left from before.
     fn add_task(&mut self, task: &Task, record: Option<&Record>, folders: &[HostPath]) {
+        if matches!(task, Task::MoveDisk { .. }) {
+            return;
+        }
         for disk in task.disks() {
             let format = disk.format.unwrap_or(Format::Qcow2);
             if let Some(path) = &disk.path {

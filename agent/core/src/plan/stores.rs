@@ -1,12 +1,13 @@
 //! The steps and effects of a change to the image store or the ISO catalogue.
 
 use super::context::Context;
+use super::effects::of_listing;
 use super::facts;
 use super::intent::{Fetch, StoreIntent};
 use super::section::Section;
 use super::step::{Action, FileAction, Source, Step};
 use crate::effect::{Effect, EffectKind, When};
-use crate::names::Digest;
+use crate::names::{Checksum, Digest};
 use crate::observed::Integrity;
 use crate::record::{Change, Shelf};
 use crate::request::Disruption;
@@ -34,7 +35,7 @@ fn fetch_step(context: &Context, fetch: Fetch) -> Step {
         format,
     } = fetch;
     let how = match &source {
-        Source::Url(url) => format!("download {}", url.public()),
+        Source::Url(url) | Source::UrlWithSha512(url, _) => format!("download {}", url.public()),
         Source::Upload | Source::Path(_) => format!("store the uploaded {shelf}"),
     };
     let summary = match context.world.integrity_of(shelf, &digest) {
@@ -62,19 +63,20 @@ fn release_step((shelf, digest): (Shelf, Digest)) -> Step {
 
 /// A name's effect has the name as its subject, and a file's has its digest.
 fn effects(context: &Context, intent: &StoreIntent) -> Vec<Effect> {
-    let listed = |shelf, name| context.world.entry(shelf, name).map(|entry| entry.digest.to_string());
-    let unstore = |digest: &Digest| Effect {
-        before: Some(digest.to_string()),
-        ..Effect::new(EffectKind::Unstore, digest)
+    let listed = |shelf, name| {
+        context
+            .world
+            .entry(shelf, name)
+            .map(|entry| entry.checksum().to_string())
+    };
+    let unstore = |checksum: Checksum| Effect {
+        before: Some(checksum.to_string()),
+        ..Effect::new(EffectKind::Unstore, checksum)
     };
     let mut effects = Vec::new();
     for change in &intent.changes {
         match change {
-            Change::List(entry) => effects.push(Effect {
-                before: listed(entry.shelf, &entry.name),
-                after: Some(entry.digest.to_string()),
-                ..Effect::new(EffectKind::Store, &entry.name)
-            }),
+            Change::List(entry) => effects.extend(of_listing(context.world.entry(entry.shelf, &entry.name), entry)),
             Change::Unlist(shelf, name) => effects.push(Effect {
                 before: listed(*shelf, name),
                 ..Effect::new(EffectKind::Unstore, name)
@@ -82,19 +84,28 @@ fn effects(context: &Context, intent: &StoreIntent) -> Vec<Effect> {
             Change::Save(_) | Change::Forget(_) => {}
         }
     }
-    if let Some(Fetch { digest, .. }) = &intent.fetch {
+    if let Some(Fetch { digest, source, .. }) = &intent.fetch {
+        let checksum = match source {
+            Source::UrlWithSha512(_, sha512) => Checksum::Sha512(sha512.clone()),
+            Source::Url(_) | Source::Upload | Source::Path(_) => Checksum::Sha256(digest.clone()),
+        };
         // A file that was lost or damaged is stored again under the name that it still has.
         if effects.is_empty() {
             effects.push(Effect {
-                after: Some(digest.to_string()),
-                ..Effect::new(EffectKind::Store, digest)
+                after: Some(checksum.to_string()),
+                ..Effect::new(EffectKind::Store, &checksum)
             });
         }
         effects.push(Effect {
             when: When::Undo,
-            ..unstore(digest)
+            ..unstore(checksum)
         });
     }
-    effects.extend(intent.release.iter().map(|(_, digest)| unstore(digest)));
+    effects.extend(
+        intent
+            .release
+            .iter()
+            .map(|(_, digest)| unstore(Checksum::Sha256(digest.clone()))),
+    );
     effects
 }

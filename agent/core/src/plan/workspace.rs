@@ -106,6 +106,6 @@ fn contents(inputs: Inputs, desired: &Desired) -> Vec<Digest> {
         .record
         .isos()
         .filter_map(|(_, iso)| inputs.world().entry(Shelf::Isos, iso?));
-    let digests = image.map(|image| &image.digest).chain(isos.map(|entry| &entry.digest));
-    digests.chain(&desired.chosen).cloned().collect()
+    let others = isos.map(|entry| &entry.digest).chain(&desired.chosen).cloned();
+    image.map(|image| image.checksum().as_digest()).chain(others).collect()
 }

@@ -28,17 +28,7 @@ fn distinct<T: Ord + Display>(key: &str, what: &str, values: impl IntoIterator<I
 
 impl Spec {
     pub fn check(&self) -> Result<(), Invalid> {
-        let from_url = matches!(self.image, Some(ImageSource::Url(_)));
-        require(
-            !from_url || self.image_sha256.is_some(),
-            "image",
-            "a URL needs `image_sha256`",
-        )?;
-        require(
-            self.image_sha256.is_none() || self.image.is_some(),
-            "image_sha256",
-            "it needs `image`",
-        )?;
+        self.check_image()?;
         require(
             self.cpus.is_none_or(|cpus| (1..=1024).contains(&cpus)),
             "cpus",
@@ -125,6 +115,38 @@ impl Spec {
             rates.all(|rate| rate.bytes() < 1 << 32),
             "network_limits",
             "use less than 4GiB/s",
+        )
+    }
+
+    fn check_image(&self) -> Result<(), Invalid> {
+        let from_url = matches!(self.image, Some(ImageSource::Url(_)));
+        let proofs = [
+            self.image_sha256.is_some(),
+            self.image_sha512.is_some(),
+            self.image_checksums.is_some(),
+        ];
+        let count = proofs.iter().filter(|given| **given).count();
+        let keys = "`image_sha256`, `image_sha512` or `image_checksums`";
+        require(!from_url || count > 0, "image", &format!("a URL needs {keys}"))?;
+        require(count <= 1, "image", &format!("give only one of {keys}"))?;
+        require(
+            self.image_sha256.is_none() || self.image.is_some(),
+            "image_sha256",
+            "it needs `image`",
+        )?;
+        let only_for_url = "it needs an `image` that is a URL";
+        require(self.image_sha512.is_none() || from_url, "image_sha512", only_for_url)?;
+        require(
+            self.image_checksums.is_none() || from_url,
+            "image_checksums",
+            only_for_url,
+        )?;
+        require(
+            self.image_checksums
+                .as_ref()
+                .is_none_or(|list| list.public() == list.to_string()),
+            "image_checksums",
+            "it is shown and kept as it is, so it cannot have a user, a password or a query; give the digest instead",
         )
     }
 

@@ -24,6 +24,16 @@ impl Url {
         public.expect("the stand-in is a URL")
     }
 
+    /// The last part of its path, by which a checksum list knows the file.
+    pub fn file_name(&self) -> String {
+        let path = self.0.split(['?', '#']).next().unwrap_or_default();
+        let encoded = path.rsplit('/').next().unwrap_or_default();
+        // In a path these three stand for themselves, and in a form they do not.
+        let as_in_a_form = encoded.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+        let decoded = url::form_urlencoded::parse(as_in_a_form.as_bytes()).next();
+        decoded.map(|(name, _)| name.into_owned()).unwrap_or_default()
+    }
+
     /// Without the user, password, query and fragment, which often are credentials.
     pub fn public(&self) -> String {
         let may_hold_credentials = self.0.contains(['@', '?', '#']);
@@ -81,6 +91,9 @@ pub enum ImageSource {
 }
 
 impl ImageSource {
+    /// The name that stands for an empty root, unless the store has an image of that name.
+    pub const BLANK: &str = "blank";
+
     /// The same source as it may be shown or kept outside the database.
     #[must_use]
     pub fn without_credentials(&self) -> Self {
@@ -169,6 +182,12 @@ mod tests {
             assert_eq!(url.to_string(), text);
             assert_eq!(url.public(), text);
         }
+    }
+
+    #[test]
+    fn a_file_name_is_decoded_and_has_no_query() {
+        let url: Url = "https://example.org/a/os%2013+1.img?next=/b".parse().unwrap();
+        assert_eq!(url.file_name(), "os 13+1.img");
     }
 
     #[test]

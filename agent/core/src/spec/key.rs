@@ -25,6 +25,8 @@ macro_rules! spec_keys {
 spec_keys! {
     Image: image = "image",
     ImageSha256: image_sha256 = "image_sha256",
+    ImageSha512: image_sha512 = "image_sha512",
+    ImageChecksums: image_checksums = "image_checksums",
     Cpus: cpus = "cpus",
     Memory: memory = "memory",
     RootSize: root_size = "root_size",
@@ -90,7 +92,13 @@ impl SpecKey {
             | Self::Cdroms
             | Self::Shares
             | Self::Disks => Application::Devices,
-            Self::Image | Self::ImageSha256 | Self::Clone | Self::SshKeys | Self::Ignition => Application::Rebuild,
+            Self::Image
+            | Self::ImageSha256
+            | Self::ImageSha512
+            | Self::ImageChecksums
+            | Self::Clone
+            | Self::SshKeys
+            | Self::Ignition => Application::Rebuild,
             Self::RootSize
             | Self::Autostart
             | Self::Restart
@@ -103,6 +111,14 @@ impl SpecKey {
                 Application::Fixed
             }
         }
+    }
+
+    /// Whether it says which image a root is made from, or how that is verified.
+    pub fn is_about_image(self) -> bool {
+        matches!(
+            self,
+            Self::Image | Self::ImageSha256 | Self::ImageSha512 | Self::ImageChecksums
+        )
     }
 
     /// The key's value as a spec writes it, a table as JSON. It may hold secret text.

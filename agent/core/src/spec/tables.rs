@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::image::ImageSource;
+use super::image::{ImageSource, Url};
 use super::rate::Rate;
 use super::ssh_key::SshKey;
 use crate::names::{Digest, DriveName, HostPath, LabelKey, Line, Mac, PlainName, Sensitive, Serial};
@@ -67,6 +67,8 @@ table! {
     Spec {} {
         image: ImageSource,
         image_sha256: Digest,
+        image_sha512: crate::names::Sha512,
+        image_checksums: Url,
         cpus: u32,
         memory: Size,
         root_size: Size,

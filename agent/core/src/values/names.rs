@@ -141,6 +141,18 @@ checked!(
 );
 
 checked!(
+    Sha512,
+    "a SHA-512 digest",
+    "128 hexadecimal digits",
+    |text: &str| text.len() == 128 && text.bytes().all(|byte| byte.is_ascii_hexdigit()),
+    |text: &str| text
+        .trim()
+        .to_ascii_lowercase()
+        .trim_start_matches("sha512:")
+        .to_owned()
+);
+
+checked!(
     /// An account in a guest. It cannot pass for a flag or a host, and needs no quotes in a command or in SSH's settings.
     LoginName,
     "a login name",
@@ -277,8 +289,80 @@ impl Digest {
         Self::from_bytes(&<sha2::Sha256 as sha2::Digest>::digest(data).into())
     }
 
+    /// That of an empty file, which the store never holds. A root that is made from it is blank.
+    pub fn of_blank() -> Self {
+        Self::of([])
+    }
+
     pub fn short(&self) -> &str {
         &self.0[..12]
+    }
+}
+
+impl Sha512 {
+    pub fn from_bytes(bytes: &[u8; 64]) -> Self {
+        Self(hex::encode(bytes).into())
+    }
+
+    pub fn of(data: impl AsRef<[u8]>) -> Self {
+        Self::from_bytes(&<sha2::Sha512 as sha2::Digest>::digest(data).into())
+    }
+
+    /// Its first half, which takes the place of a file's SHA-256 in a plan until the file has been downloaded. Nobody can
+    /// make a file that has this SHA-256, so the store never seems to hold it.
+    pub fn stand_in(&self) -> Digest {
+        Digest(self.0[..64].into())
+    }
+}
+
+/// What a file is verified by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Checksum {
+    Sha256(Digest),
+    Sha512(Sha512),
+}
+
+impl Checksum {
+    /// The SHA-512 if there is one, since the SHA-256 beside it may be a stand-in.
+    pub fn of_file(digest: &Digest, sha512: Option<&Sha512>) -> Self {
+        match sha512 {
+            Some(sha512) => Self::Sha512(sha512.clone()),
+            None => Self::Sha256(digest.clone()),
+        }
+    }
+
+    /// The SHA-256, or its stand-in.
+    pub fn as_digest(&self) -> Digest {
+        match self {
+            Self::Sha256(digest) => digest.clone(),
+            Self::Sha512(sha512) => sha512.stand_in(),
+        }
+    }
+
+    pub fn short(&self) -> String {
+        match self {
+            Self::Sha256(digest) => digest.short().to_owned(),
+            Self::Sha512(sha512) => format!("sha512:{}", sha512.stand_in().short()),
+        }
+    }
+}
+
+impl FromStr for Checksum {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        text.parse()
+            .map(Self::Sha512)
+            .or_else(|_| text.parse().map(Self::Sha256))
+    }
+}
+
+impl fmt::Display for Checksum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sha256(digest) => digest.fmt(f),
+            Self::Sha512(sha512) => write!(f, "sha512:{sha512}"),
+        }
     }
 }
 

@@ -152,7 +152,7 @@ fn command() -> impl Strategy<Value = Command> {
         41 => (workspace(), task()).prop_map(|(name, task)| Command::Workspace(parsed(name), task.into())),
         4 => (iso(), digest()).prop_map(|(name, digest)| Command::PutIso { name, digest, url: None }),
         1 => (iso(), any::<bool>()).prop_map(|(name, eject)| Command::RemoveIso { name, eject }),
-        1 => digest().prop_map(|digest| Command::PutImage { name: parsed("base"), digest, url: None, format: None }),
+        1 => digest().prop_map(|digest| Command::PutImage { name: parsed("base"), digest, url: None, format: None, user: None }),
         1 => Just(Command::RemoveImage { name: parsed("base") }),
         1 => any::<bool>().prop_map(|all| Command::PruneImages { all }),
     ]

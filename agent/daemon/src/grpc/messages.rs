@@ -174,6 +174,16 @@ pub fn artifact(artifact: Artifact) -> v1::Artifact {
         size_bytes: artifact.size.map_or(0, |size| size.0),
         create_time: artifact.created.map(|seconds| timestamp(seconds * 1000)),
         used_by: artifact.used_by.iter().map(Name::to_string).collect(),
+        user: artifact.user.as_deref().unwrap_or_default().to_owned(),
+    }
+}
+
+pub fn known_image(image: &crate::known_images::KnownImage) -> v1::KnownImage {
+    v1::KnownImage {
+        name: image.name.to_string(),
+        url: image.url.public(),
+        checksums: image.checksums.public(),
+        user: image.user.as_deref().unwrap_or_default().to_owned(),
     }
 }
 

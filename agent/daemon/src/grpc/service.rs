@@ -438,7 +438,11 @@ impl WorkspaceService for Service {
 
     async fn list_images(&self, request: Request<v1::ListImagesRequest>) -> Reply<v1::ListImagesResponse> {
         let images = self.artifacts(request.extensions(), Shelf::Images).await?;
-        Ok(Response::new(v1::ListImagesResponse { images }))
+        let mut known = Vec::new();
+        if request.get_ref().include_known {
+            known.extend(self.agent.known_images().iter().map(messages::known_image));
+        }
+        Ok(Response::new(v1::ListImagesResponse { images, known }))
     }
 
     async fn get_host(&self, request: Request<v1::GetHostRequest>) -> Reply<v1::GetHostResponse> {

@@ -233,6 +233,9 @@ pub trait Host: Send + Sync {
     /// The digest of an image at `path`. For one that is built on others, it covers them all.
     async fn digest_of(&self, path: &HostPath) -> Result<Digest, HostError>;
 
+    /// Downloads a checksum list. One that is over the limit for those, or that takes long, is an error.
+    async fn download_checksum_list(&self, url: &hostler_core::spec::Url) -> Result<Vec<u8>, HostError>;
+
     /// Keeps what `content` yields as an upload and gives its digest, unless another was expected. `content` may block.
     async fn receive_upload(
         &self,
@@ -391,6 +394,8 @@ pub struct StoredFile {
     /// The size that a guest sees.
     pub size: Size,
     pub created: SystemTime,
+    /// Of what was supplied, if a download of it has been verified by this.
+    pub sha512: Option<hostler_core::names::Sha512>,
 }
 
 /// How closely to check a stored file.

@@ -67,7 +67,7 @@ impl PreparedWrite {
 pub fn frees_room(request: &Request) -> bool {
     match &request.command {
         Command::RemoveIso { .. } | Command::RemoveImage { .. } | Command::PruneImages { .. } => true,
-        Command::PutIso { .. } | Command::PutImage { .. } => false,
+        Command::PutIso { .. } | Command::PutImage { .. } | Command::PullImage { .. } => false,
         Command::Workspace(_, task) => matches!(
             **task,
             // After the loss of the database, a workspace must be adopted before it can be deleted.

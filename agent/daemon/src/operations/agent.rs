@@ -7,6 +7,7 @@ use hostler_core::names::HostPath;
 use super::autostart::Autostart;
 use super::collector::Collector;
 use super::descriptions::Descriptions;
+use super::downloads::Downloads;
 use super::drain::Drainer;
 use super::events::Events;
 use super::execution::StepTools;
@@ -32,6 +33,7 @@ use crate::access::{Caller, Rules};
 use crate::hiding::Screen;
 use crate::host::{Host, Scratch};
 use crate::journal::{Journal, JournalError};
+use crate::known_images::KnownImage;
 use crate::metrics::Metrics;
 use crate::policy::Plugins;
 use crate::settings::Settings;
@@ -54,6 +56,7 @@ pub struct Agent {
     events: Events,
     states: States,
     rules: Rules,
+    known_images: Arc<[KnownImage]>,
     state_dir: HostPath,
     host: Arc<dyn Host>,
     registry: Registry,
@@ -93,6 +96,12 @@ impl Agent {
         rules.replace(settings.clients.clone());
         let descriptions = Descriptions::new(host.clone(), journal.clone());
         let collector = Collector::new(host.clone(), journal.clone(), registry.clone(), descriptions.clone());
+        let known_images: Arc<[KnownImage]> = settings.images.known().into();
+        let downloads = Downloads {
+            host: host.clone(),
+            journal: journal.clone(),
+            known: known_images.clone(),
+        };
         let observer = Observer::new(
             host.clone(),
             journal.clone(),
@@ -107,6 +116,7 @@ impl Agent {
             observer.clone(),
             collector.clone(),
             witness.clone(),
+            downloads,
         );
         let tools = StepTools {
             host: host.clone(),
@@ -211,6 +221,7 @@ impl Agent {
             events,
             states,
             rules,
+            known_images,
             state_dir,
             host,
             registry,
@@ -220,6 +231,11 @@ impl Agent {
 
     pub fn intake(&self) -> &Intake {
         &self.intake
+    }
+
+    /// The names that can be pulled.
+    pub fn known_images(&self) -> &[KnownImage] {
+        &self.known_images
     }
 
     pub fn drainer(&self) -> &Drainer {

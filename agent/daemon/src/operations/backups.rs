@@ -160,6 +160,8 @@ impl Opener<'_> {
         let instance_id = held.root.as_ref().and_then(|root| root.instance_id.as_ref());
         Ok(BackupRoot {
             image_sha256: image.as_ref().map(|image| image.digest.clone()),
+            image_sha512: image.as_ref().and_then(|image| image.sha512.clone()),
+            user: image.as_ref().and_then(|image| image.user.clone()),
             image: image.map(|image| image.source),
             instance_id: instance_id.and_then(|id| id.parse().ok()),
             base,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use hostler_core::download::Download;
 use hostler_core::names::Name;
 use hostler_core::operation::Operation;
 use hostler_core::policy::Decision;
@@ -28,6 +29,8 @@ pub struct Handle {
     filesystems: Mutex<Filesystems>,
     forced_stops: Mutex<BTreeMap<Name, ForcedStop>>,
     pins: Mutex<Arc<Pins>>,
+    /// The image that was looked up for its first plan.
+    download: Mutex<Option<Download>>,
 }
 
 /// A forced Stop that has overtaken the operation, and wants a workspace to stay off.
@@ -59,6 +62,7 @@ impl Handle {
             filesystems: Mutex::new(Filesystems::Unknown),
             forced_stops: Mutex::default(),
             pins: Mutex::default(),
+            download: Mutex::default(),
         })
     }
 
@@ -200,6 +204,14 @@ impl Handle {
 
     pub(super) fn note_filesystems(&self, filesystems: Filesystems) {
         *lock(&self.filesystems) = filesystems;
+    }
+
+    pub(super) fn download(&self) -> Option<Download> {
+        lock(&self.download).clone()
+    }
+
+    pub(super) fn keep_download(&self, download: Download) {
+        *lock(&self.download) = Some(download);
     }
 
     pub(super) fn pins(&self) -> Arc<Pins> {

@@ -15,12 +15,13 @@ use crate::host::{Host, Scrutiny};
 
 /// Adds what is known of the file that the request puts, if that is stored already.
 pub async fn add_file_to_put(host: &dyn Host, handle: &Handle, world: &mut World) -> Result<(), Problem> {
-    let (shelf, digest) = match &handle.request().command {
-        Command::PutIso { digest, .. } => (Shelf::Isos, digest),
-        Command::PutImage { digest, .. } => (Shelf::Images, digest),
+    let (shelf, digest) = match (&handle.request().command, &world.download) {
+        (Command::PutIso { digest, .. }, _) => (Shelf::Isos, digest),
+        (Command::PutImage { digest, .. }, _) => (Shelf::Images, digest),
+        (Command::PullImage { .. }, Some(Ok(download))) => (Shelf::Images, &download.digest),
         _ => return Ok(()),
     };
-    // An ISO is planned a second time, when it has just been stored.
+    // After a transfer comes a second plan, when the file has just been stored.
     let is_first_plan = handle.read(|operation| operation.steps.is_empty());
     let scrutiny = if is_first_plan { Scrutiny::Full } else { Scrutiny::Quick };
     let Some(integrity) = host.check_stored(shelf, digest, scrutiny).await? else {

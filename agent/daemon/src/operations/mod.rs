@@ -17,6 +17,7 @@ mod autostart;
 pub mod backups;
 mod collector;
 mod descriptions;
+mod downloads;
 mod drain;
 mod events;
 mod execution;

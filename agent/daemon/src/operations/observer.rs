@@ -151,7 +151,8 @@ impl Observer {
         } else {
             self.host.capabilities().await?
         };
-        let source = request.source().filter(|source| **source != workspace.name);
+        let is_clone = request.verb() == Verb::Clone;
+        let source = request.source().filter(|source| is_clone && **source != workspace.name);
         let source = source.and_then(|source| self.journal.record(source));
         workspace.inherited_spec = source.map(|source| needs::inherited_spec(request, &source));
         let spec = needs::given_spec(request, &workspace);
@@ -190,7 +191,9 @@ impl Observer {
     async fn folder_entries(&self, request: &Request, workspace: &ObservedWorkspace) -> Result<Vec<HostPath>, Problem> {
         let given = needs::given_spec(request, workspace);
         let mut entries = Vec::new();
-        for folder in needs::possible_folders(self.host.config(), given, workspace) {
+        let mut folders = needs::possible_folders(self.host.config(), given, workspace);
+        folders.extend(workspace.current_record().map(|record| record.folder.clone()));
+        for folder in folders {
             entries.extend(self.host.list_folder(&folder).await?);
         }
         Ok(entries)

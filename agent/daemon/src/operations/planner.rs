@@ -10,10 +10,11 @@ use hostler_core::plan::{self, Approved, Context, Plan, Refused, needs};
 use hostler_core::policy::Hook;
 use hostler_core::problem::Problem;
 use hostler_core::record::{Record, Shelf};
-use hostler_core::request::{Command, Disruption, Verb};
+use hostler_core::request::{Command, Disruption, Task, Verb};
 use hostler_policy::PluginSet;
 
 use super::collector::Collector;
+use super::downloads::Downloads;
 use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
@@ -55,6 +56,7 @@ pub struct Planner {
     observer: Observer,
     collector: Collector,
     witness: Witness,
+    downloads: Downloads,
 }
 
 impl Planner {
@@ -65,6 +67,7 @@ impl Planner {
         observer: Observer,
         collector: Collector,
         witness: Witness,
+        downloads: Downloads,
     ) -> Self {
         Self {
             host,
@@ -73,6 +76,7 @@ impl Planner {
             observer,
             collector,
             witness,
+            downloads,
         }
     }
 
@@ -81,7 +85,8 @@ impl Planner {
         let (handle, plugins) = (asked.handle.clone(), asked.plugins.clone());
         let caller = asked.caller.clone();
         let mut world = self.observe(asked, turns).await?;
-
+        let workspace = handle.request().workspace().and_then(|name| world.workspace(name));
+        world.download = self.downloads.look_up(&handle, &caller, workspace).await;
         integrity::add_file_to_put(&*self.host, &handle, &mut world).await?;
 
         let _no_removals = self.collector.stores.pause().await;
@@ -169,13 +174,13 @@ impl Planner {
         match &handle.request().command {
             Command::PutIso { digest, .. } | Command::PutImage { digest, .. } => {
                 world.uploaded = self.host.has_upload(digest).await;
-                transfer::hide_fetched_file(handle, world);
             }
             Command::RemoveImage { .. } | Command::PruneImages { .. } => {
                 world.images_in_use = self.collector.stores.images_in_use(world, handle).await
             }
-            Command::Workspace(..) | Command::RemoveIso { .. } => {}
+            Command::Workspace(..) | Command::RemoveIso { .. } | Command::PullImage { .. } => {}
         }
+        transfer::hide_fetched_file(handle, world);
     }
 
     /// Checks the disks of `record` as they are now, and adds the decisions to the operation. `amend` brings the facts
@@ -191,8 +196,15 @@ impl Planner {
         workspace.record = Some(record.clone());
         let looks = needs::files(self.host.config(), None, &workspace);
         workspace.files = self.observer.files(&looks).await?;
+        let mut records = self.journal.records();
+        // Until the commit, the workspace that gives a disk away has the same file on record, and in none of its drives.
+        if let Some(Task::MoveDisk { source, disk, .. }) = handle.request().task()
+            && let Some(giver) = records.iter_mut().find(|record| record.name == *source)
+        {
+            Arc::make_mut(giver).disks.retain(|kept| kept.serial != disk.serial);
+        }
         let world = World {
-            inventory: self.host.inventory(self.journal.records()).await?,
+            inventory: self.host.inventory(records).await?,
             ..World::default()
         };
         let (planner, handle, plugins) = (self.clone(), handle.clone(), plugins.clone());

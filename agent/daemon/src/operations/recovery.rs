@@ -79,8 +79,19 @@ impl Recovery {
 
     /// All that follows a transfer is planned from what holds then, so even an old copy of the database does no harm.
     async fn take_up_transfer(&self, handle: &Arc<Handle>, plan: Approved) {
-        handle.update(|operation| operation.targets.clear());
-        let turns = self.scheduler.requeue_for_store(handle).await;
+        if handle.read(transfer::needs_secrets) {
+            let mut operation = handle.current();
+            let message =
+                "the agent restarted while it downloaded the image, and has not kept the secrets; run it again";
+            operation.abandon(Problem::new(Reason::Cancelled, message), now());
+            return self.finisher.finish_unexecuted(handle, operation).await;
+        }
+        let turns = if transfer::keeps_turn(handle.request()) {
+            self.scheduler.requeue(handle).await
+        } else {
+            handle.update(|operation| operation.targets.clear());
+            self.scheduler.requeue_for_store(handle).await
+        };
         let caller = handle.read(|operation| Caller::of_operation(operation, &self.rules));
         handle.span().in_scope(|| tracing::info!("recovering"));
         self.runner.resume_transfer(handle, plan, turns, caller);

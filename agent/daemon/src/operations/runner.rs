@@ -133,7 +133,11 @@ impl Runner {
                 operation.status = Status::Running;
             });
             handle.set_pins(handle.pins().without_records());
-            turns.keep_only_store();
+            if transfer::keeps_turn(handle.request()) {
+                turns.keep_workspaces();
+            } else {
+                turns.keep_only_store();
+            }
             let transfer = Prepared::new(plan, plugins.clone());
             return self.transfer_and_go_on(handle, caller, transfer, turns).await;
         }
@@ -149,6 +153,13 @@ impl Runner {
         }
         handle.update(|operation| operation.status = Status::Queued);
         let mut prepared = self.prepare_unless_stopped(handle, caller, &mut turns).await;
+        if prepared
+            .as_ref()
+            .is_ok_and(|prepared| transfer::has_stand_in(&prepared.plan))
+        {
+            let message = "the image was removed, or published anew, just after it was downloaded; run it again";
+            prepared = Err(Problem::new(Reason::Busy, message).into());
+        }
         if let Ok(prepared) = &mut prepared {
             prepared.fetched = handle.read(|operation| operation.steps.first().cloned());
         } else {

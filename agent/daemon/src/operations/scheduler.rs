@@ -54,12 +54,20 @@ pub struct Turns {
     /// Of the image store, or of a name in the ISO catalogue.
     store: Option<Turn>,
     others: Vec<Turn>,
+    /// Of the disks and addresses that a workspace is about to get.
+    devices: Vec<Turn>,
 }
 
 impl Turns {
     /// Lets go of everything that an operation on a workspace could wait for.
     pub fn keep_only_store(&mut self) {
         self.others.clear();
+        self.devices.clear();
+    }
+
+    /// Lets go of what the next plan claims again.
+    pub fn keep_workspaces(&mut self) {
+        self.devices.clear();
     }
 }
 
@@ -110,6 +118,10 @@ impl Scheduler {
             && let Some(key) = store_key(request)
         {
             turns.store = Some(self.wait_in_line(handle, key, Sharing::Exclusive).await);
+        }
+        // It has kept its workspace through a transfer.
+        if !turns.others.is_empty() {
+            return self.targets(request);
         }
         // It holds no workspace while it waits for another, or one that is stuck would delay them all.
         let mut awaited = None;
@@ -212,7 +224,7 @@ impl Scheduler {
     /// Two operations that want one disk or address take turns, so that the second finds the first in the inventory.
     pub async fn claim_devices(&self, request: &Request, workspace: &ObservedWorkspace, turns: &mut Turns) {
         for (key, sharing) in new_devices(request, workspace) {
-            turns.others.push(self.lock(key, sharing).await);
+            turns.devices.push(self.lock(key, sharing).await);
         }
     }
 }
@@ -222,7 +234,10 @@ fn store_key(request: &Request) -> Option<LockKey> {
         // A prune must not come between the storing of a published image and its listing.
         Command::Workspace(_, task) => (task.verb() == Verb::ImagePublish).then_some(LockKey::Images),
         Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => Some(LockKey::Iso(name.clone())),
-        Command::PutImage { .. } | Command::RemoveImage { .. } | Command::PruneImages { .. } => Some(LockKey::Images),
+        Command::PutImage { .. }
+        | Command::PullImage { .. }
+        | Command::RemoveImage { .. }
+        | Command::PruneImages { .. } => Some(LockKey::Images),
     }
 }
 
@@ -241,7 +256,7 @@ fn changed_use(request: &Request) -> Option<LockKey> {
         Command::PutIso { name, .. } | Command::RemoveIso { name, .. } => Some(LockKey::IsoUse(name.clone())),
         Command::RemoveImage { .. } | Command::PruneImages { .. } => Some(LockKey::ImageUse),
         // A root keeps the image that it was made from, whatever that name stands for later.
-        Command::Workspace(..) | Command::PutImage { .. } => None,
+        Command::Workspace(..) | Command::PutImage { .. } | Command::PullImage { .. } => None,
     }
 }
 

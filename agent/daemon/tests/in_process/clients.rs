@@ -167,6 +167,7 @@ async fn clients_share_a_request_id_on_a_workspace_that_both_see_but_not_on_the_
             digest: rig.host.files().put_upload(FakeFile::image(name)),
             url: None,
             format: None,
+            user: None,
         });
         assert_ended(&run(&rig, name, put, Some("image")).await, Status::Succeeded, name);
     }

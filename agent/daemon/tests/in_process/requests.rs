@@ -74,6 +74,7 @@ pub fn put_image(name: &str, digest: Digest) -> Request {
         digest,
         url: None,
         format: None,
+        user: None,
     })
 }
 

@@ -118,6 +118,7 @@ async fn of_a_prune_and_a_creation_from_one_image_the_later_gives_way() {
             digest: rig.host.files().put_upload(FakeFile::image("base")),
             url: None,
             format: None,
+            user: None,
         })
     };
     let create = || start_with("dev", json!({ "image": "base" }));
@@ -236,6 +237,7 @@ fn put_base(digest: Digest) -> Request {
         digest,
         url: None,
         format: None,
+        user: None,
     })
 }
 

@@ -53,7 +53,9 @@ async fn the_spec_that_get_gives_plans_nothing_when_it_is_sent_back() {
     ))
     .await;
     let shown = shown_spec(&rig, "dev").await;
-    assert!(SpecKey::ALL.iter().all(|key| key.value_in(&shown).is_some()));
+    // An image is verified in only one way.
+    let mut keys = SpecKey::ALL.iter().filter(|key| !key.is_about_image());
+    assert!(keys.all(|key| key.value_in(&shown).is_some()) && shown.image_sha256.is_some());
     let sent = serde_json::to_value(&shown).unwrap();
     assert!(!sent.to_string().contains("password") && !sent.to_string().contains("3.3.0"));
 
@@ -74,12 +76,11 @@ async fn each_key_that_is_unset_returns_to_what_a_new_workspace_has() {
     let rig = Rig::new().await;
     rig.must(update("dev", full_spec(&rig).await)).await;
     rig.must(update("plain", json!({ "image": HEALTHY }))).await;
-    let stays = [SpecKey::Image, SpecKey::ImageSha256, SpecKey::Disks];
     for key in SpecKey::ALL {
         let operation = rig.run(unset("dev", key.as_str())).await;
         assert_eq!(
             operation.status == Status::Refused,
-            stays.contains(key),
+            key.is_about_image() || *key == SpecKey::Disks,
             "{key}: {}",
             operation.summary()
         );

@@ -24,7 +24,9 @@ var Fixed = []string{"guest_os", "machine", "firmware", "secure_boot", "disk_bus
 func Attributes() map[string]schema.Attribute {
 	return attributes{
 		"image":           textKey("A name in the image store, a path on the host, or a URL. It is needed to create a workspace."),
-		"image_sha256":    textKey("The image's digest. A URL needs it."),
+		"image_sha256":    textKey("The image's digest. A URL needs it, or one of the next two."),
+		"image_sha512":    textKey("The SHA-512 of an image at a URL."),
+		"image_checksums": textKey("The URL of a checksum list that names the file of an image at a URL."),
 		"clone":           textKey("`linked` or `full`."),
 		"root_size":       textKey("Such as `40GiB`. It grows, and never shrinks."),
 		"cpus":            schema.NumberAttribute{Optional: true, Computed: true, MarkdownDescription: "The number of vCPUs."},

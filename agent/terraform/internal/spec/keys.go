@@ -25,10 +25,12 @@ func Of(object values.Object) Keys {
 			keys[name] = value
 		}
 	}
-	// The agent would reject one of these two without the other.
-	if len(object.Unknown("image", "image_sha256")) > 0 {
-		delete(keys, "image")
-		delete(keys, "image_sha256")
+	// The agent would reject a URL without its digest, and a digest without its image.
+	imageKeys := []string{"image", "image_sha256", "image_sha512", "image_checksums"}
+	if len(object.Unknown(imageKeys...)) > 0 {
+		for _, key := range imageKeys {
+			delete(keys, key)
+		}
 	}
 	return keys
 }

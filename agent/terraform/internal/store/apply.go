@@ -33,7 +33,8 @@ func create(ctx context.Context, r revision, diagnostics *diag.Diagnostics) (may
 		return true, nil
 	}
 	stored, lookErr := find(context.WithoutCancel(ctx), client, r.shelf, name)
-	return lookErr != nil || strings.EqualFold(stored.GetSha256(), r.planned.Text("sha256")), err
+	isOurs := stored != nil && (r.hasOtherProof() || strings.EqualFold(stored.Sha256, r.planned.Text("sha256")))
+	return lookErr != nil || isOurs, err
 }
 
 // replaceFile does what the plan with that digest has shown, or nothing.
@@ -72,6 +73,17 @@ func put(ctx context.Context, r revision, plan *v1.Operation, diagnostics *diag.
 		diagnostics.AddWarning(words.RemarksOn(string(r.shelf.kind()), r.key().Name), strings.Join(remarks, "\n\n"))
 	}
 	return nil
+}
+
+// learnDigest fills in the sha256 that the plan could not know. If the look fails, the next refresh does that.
+func learnDigest(ctx context.Context, r revision) {
+	if r.planned.IsKnown("sha256") {
+		return
+	}
+	r.planned.Set("sha256", nil)
+	if entry, _ := find(context.WithoutCancel(ctx), r.shared.Agent, r.shelf, r.key().Name); entry != nil {
+		r.planned.Set("sha256", entry.Sha256)
+	}
 }
 
 // remove leaves a name alone that somebody has given another file since the plan.

@@ -33,6 +33,10 @@ func (isos) arguments() map[string]schema.Attribute {
 	}
 }
 
+func (isos) proofs() []string {
+	return nil
+}
+
 func (isos) list(ctx context.Context, client *agent.Client) ([]*v1.Artifact, error) {
 	reply, err := client.ListIsos(ctx, &v1.ListIsosRequest{})
 	return reply.GetIsos(), err

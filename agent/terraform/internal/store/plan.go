@@ -44,12 +44,24 @@ func (r revision) hasNewFile() bool {
 	return !r.planned.IsKnown("sha256") || !strings.EqualFold(r.planned.Text("sha256"), r.prior.Text("sha256"))
 }
 
+// hasOtherProof tells whether something else than sha256 vouches for the file, which only the apply learns the digest of.
+func (r revision) hasOtherProof() bool {
+	return slices.ContainsFunc(r.shelf.proofs(), func(name string) bool { return !r.planned.IsNull(name) })
+}
+
+func (r revision) hasSameOrigin() bool {
+	differs := func(name string) bool { return r.planned.Differs(r.prior, name) }
+	return !r.prior.IsNull("sha256") && !slices.ContainsFunc(append(r.shelf.proofs(), "url"), differs)
+}
+
 // planFile sets the digest, which is all that tells one file from another.
 func planFile(r revision) error {
 	switch {
 	case !r.config.IsNull("sha256"):
 		r.planned.Copy(r.config, "sha256")
-	case !r.config.IsKnown("file"):
+	case r.hasOtherProof() && r.hasSameOrigin():
+		r.planned.Copy(r.prior, "sha256")
+	case r.hasOtherProof() || !r.config.IsKnown("file"):
 		r.planned.SetUnknown("sha256")
 	default:
 		digest, err := digestOf(r.config.Text("file"))
@@ -64,6 +76,9 @@ func planFile(r revision) error {
 // whyPartial says why a dry run now would not show what the apply does. It is empty if one would.
 func whyPartial(r revision) []string {
 	inputs := append([]string{"name", "url", "sha256"}, slices.Sorted(maps.Keys(r.shelf.arguments()))...)
+	if r.hasOtherProof() {
+		inputs = slices.DeleteFunc(inputs, func(name string) bool { return name == "sha256" })
+	}
 	return r.shared.WhatIsUnknown(r.planned.Unknown(inputs...))
 }
 

@@ -50,7 +50,11 @@ func (s Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 	file := arguments.Text("A file where Terraform runs, which is uploaded. Give this or `url`.")
 	file.Validators = []validator.String{stringvalidator.ExactlyOneOf(path.MatchRoot("url"))}
 	url := arguments.Text("An http or https URL, which the agent downloads.")
-	url.Validators = []validator.String{stringvalidator.AlsoRequires(path.MatchRoot("sha256"))}
+	var proofs []validator.String
+	for _, name := range append([]string{"sha256"}, s.shelf.proofs()...) {
+		proofs = append(proofs, stringvalidator.AlsoRequires(path.MatchRoot(name)))
+	}
+	url.Validators = []validator.String{stringvalidator.Any(proofs...)}
 	maps.Copy(attributes, map[string]schema.Attribute{
 		"name": arguments.RequiredText("The name by which workspaces refer to it."),
 		"file": file,
@@ -58,7 +62,7 @@ func (s Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *re
 		"sha256": schema.StringAttribute{
 			Optional:            true,
 			Computed:            true,
-			MarkdownDescription: "The file's digest. `url` needs it. Without it, every plan reads all of `file`.",
+			MarkdownDescription: "The file's digest. `url` needs a digest. Without it, every plan reads all of `file`.",
 		},
 	})
 	resp.Schema = schema.Schema{
@@ -96,6 +100,10 @@ func (s Resource) Read(ctx context.Context, req resource.ReadRequest, resp *reso
 		state.Set("sha256", nil)
 	case !strings.EqualFold(entry.Sha256, state.Text("sha256")):
 		state.Set("sha256", entry.Sha256)
+		// They vouched for another file, so the next apply stores theirs again.
+		for _, name := range s.shelf.proofs() {
+			state.Set(name, nil)
+		}
 	}
 	reached, err := reach(ctx, s.shared.Agent, s.shelf, entry, state)
 	if s.failed(&resp.Diagnostics, "read", name, err) {
@@ -143,7 +151,8 @@ func (s Resource) Create(ctx context.Context, req resource.CreateRequest, resp *
 	mayExist, err := create(ctx, r, &resp.Diagnostics)
 	s.failed(&resp.Diagnostics, "store", r.key().Name, err)
 	if mayExist {
-		resp.State.Raw = req.Plan.Raw
+		learnDigest(ctx, r)
+		resp.State.Raw = r.planned.Raw()
 	}
 }
 
@@ -157,7 +166,8 @@ func (s Resource) Update(ctx context.Context, req resource.UpdateRequest, resp *
 			return
 		}
 	}
-	resp.State.Raw = req.Plan.Raw
+	learnDigest(ctx, r)
+	resp.State.Raw = r.planned.Raw()
 }
 
 func (s Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {

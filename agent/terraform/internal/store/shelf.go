@@ -17,6 +17,8 @@ type shelf interface {
 	description() string
 	// arguments are those that the other resource lacks.
 	arguments() map[string]schema.Attribute
+	// proofs are those of the arguments that can vouch for a URL in place of sha256.
+	proofs() []string
 	// setDefaults gives an imported resource the defaults of those.
 	setDefaults(state values.Object)
 	list(ctx context.Context, client *agent.Client) ([]*v1.Artifact, error)

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hostler_core::names::{Digest, HostPath};
+use hostler_core::names::{Digest, HostPath, Sha512};
 use hostler_core::observed::{HostConfig, Integrity};
 use hostler_core::plan::Source;
 use hostler_core::record::Shelf;
-use hostler_core::spec::Format;
+use hostler_core::spec::{Format, Url};
 use hostlerd::host::{HostError, Scratch, Scrutiny, StoredFile};
 use tokio::time::Instant;
 
@@ -24,6 +24,8 @@ pub struct Store {
     served: BTreeMap<String, FakeFile>,
     /// The digest of what each file held when it was stored.
     checksums: BTreeMap<HostPath, Digest>,
+    /// Of the downloads that were verified by their SHA-512.
+    sha512s: BTreeMap<Digest, Sha512>,
     /// Each of these has one upload that the next replaces.
     spares: BTreeSet<Digest>,
     last_arrival: Option<Instant>,
@@ -35,6 +37,7 @@ impl Store {
             config,
             served: BTreeMap::new(),
             checksums: BTreeMap::new(),
+            sha512s: BTreeMap::new(),
             spares: BTreeSet::new(),
             last_arrival: None,
         }
@@ -132,12 +135,13 @@ impl Store {
         for shelf in Shelf::ALL {
             for (path, node) in files.below(&self.config.shelf(*shelf)) {
                 let stem = path.as_path().file_stem().and_then(|stem| stem.to_str());
-                let Some(digest) = stem.and_then(|stem| stem.parse().ok()) else {
+                let Some(digest) = stem.and_then(|stem| stem.parse::<Digest>().ok()) else {
                     continue;
                 };
                 let stored = StoredFile {
                     size: node.file.size(),
                     created: node.created,
+                    sha512: self.sha512s.get(&digest).cloned(),
                 };
                 all.insert((*shelf, digest), stored);
             }
@@ -163,19 +167,29 @@ impl Store {
         source: &Source,
         format: Option<Format>,
     ) -> Result<u64, HostError> {
-        if self.check(files, shelf, digest, Scrutiny::Full) == Some(Integrity::Intact) {
+        let known = match source {
+            Source::UrlWithSha512(_, sha512) => self.sha512s.iter().find(|(_, known)| *known == sha512),
+            Source::Url(_) | Source::Upload | Source::Path(_) => None,
+        };
+        let mut digest = known.map_or(digest, |(digest, _)| digest).clone();
+        if self.check(files, shelf, &digest, Scrutiny::Full) == Some(Integrity::Intact) {
             return Ok(0);
         }
         let (fetched, what) = match source {
-            Source::Path(path) => (self.flatten(files, path, digest), format!("store {path}")),
-            Source::Upload => (self.uploaded(files, digest), "store the upload".to_owned()),
-            Source::Url(url) => (
-                self.download(&url.public(), digest),
+            Source::Path(path) => (self.flatten(files, path, &digest), format!("store {path}")),
+            Source::Upload => (self.uploaded(files, &digest), "store the upload".to_owned()),
+            Source::Url(url) => (self.download(url, &digest), format!("download {}", url.public())),
+            Source::UrlWithSha512(url, sha512) => (
+                self.download_by_sha512(url, sha512),
                 format!("download {}", url.public()),
             ),
         };
         let in_context = |cause: HostError| HostError::failed(format!("cannot {what}")).caused_by(cause);
         let file = fetched.map_err(in_context)?;
+        if let Source::UrlWithSha512(_, sha512) = source {
+            digest = file.digest();
+            self.sha512s.insert(digest.clone(), sha512.clone());
+        }
         let size = file.size().0;
         if shelf == Shelf::Images && size == 0 {
             return Err(in_context(HostError::failed("it is empty")));
@@ -184,7 +198,7 @@ impl Store {
             return Err(in_context(HostError::failed("it has no valid qcow2 header")));
         }
         let format = format.unwrap_or(file.format());
-        let path = self.path(shelf, digest, format);
+        let path = self.path(shelf, &digest, format);
         let checksum = file.digest();
         files
             .write(&path, file.with_format(format).in_role(Role::Stored))
@@ -207,11 +221,32 @@ impl Store {
         Ok(base.with_format(top.format()).with_size(top.size()))
     }
 
-    fn download(&self, url: &str, digest: &Digest) -> Result<FakeFile, HostError> {
-        let file = self.served.get(url);
-        let file = file.ok_or_else(|| HostError::failed("http status: 404"))?;
+    fn served_at(&self, url: &Url) -> Result<&FakeFile, HostError> {
+        let file = self.served.get(&url.public());
+        file.ok_or_else(|| HostError::failed("http status: 404"))
+    }
+
+    fn download(&self, url: &Url, digest: &Digest) -> Result<FakeFile, HostError> {
+        let file = self.served_at(url)?;
         check_digest(&file.digest(), digest)?;
         Ok(file.clone())
+    }
+
+    fn download_by_sha512(&self, url: &Url, expected: &Sha512) -> Result<FakeFile, HostError> {
+        let file = self.served_at(url)?;
+        let found = Sha512::of(file.bytes());
+        if found != *expected {
+            return Err(HostError::failed(format!(
+                "its SHA-512 is {found}, and {expected} was expected"
+            )));
+        }
+        Ok(file.clone())
+    }
+
+    pub fn download_checksum_list(&self, url: &Url) -> Result<Vec<u8>, HostError> {
+        let failure = HostError::failed(format!("cannot download the checksum list {}", url.public()));
+        let list = self.served_at(url).map_err(|cause| failure.caused_by(cause))?;
+        Ok(list.bytes().to_vec())
     }
 
     fn path(&self, shelf: Shelf, digest: &Digest, format: Format) -> HostPath {

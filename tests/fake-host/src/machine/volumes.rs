@@ -105,6 +105,9 @@ fn root_from(
     size: Option<Size>,
     clone: CloneMode,
 ) -> Result<FakeFile, HostError> {
+    if let Some(size) = size.filter(|_| *image == Digest::of_blank()) {
+        return Ok(FakeFile::blank_disk(Format::Qcow2, size));
+    }
     let Some(path) = store.find(files, Shelf::Images, image) else {
         let image = image.short();
         return Err(HostError::failed(format!("the image {image} has left the store")));

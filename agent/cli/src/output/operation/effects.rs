@@ -4,7 +4,7 @@ use hostler_api::v1;
 use hostler_core::difference::SECRETS;
 use hostler_core::domain::State;
 use hostler_core::effect::{EffectKind, FORCED_OFF, When};
-use hostler_core::names::Digest;
+use hostler_core::names::Checksum;
 use hostler_core::spec::SpecKey;
 
 use super::phrases::{disruption_tone, unless_obvious};
@@ -97,7 +97,7 @@ fn change(effect: &v1::Effect, verbose: bool) -> String {
         EffectKind::Medium => setting(&format!("CD drive {subject}"), before, after),
         EffectKind::Store if verbose => on_subject("store"),
         EffectKind::Store if before.is_some() => format!("replace the stored {subject}"),
-        EffectKind::Store if effect.subject.parse::<Digest>().is_ok() => {
+        EffectKind::Store if effect.subject.parse::<Checksum>().is_ok() => {
             format!("add the image {subject} to the store")
         }
         EffectKind::Store => format!("store {subject}"),
@@ -190,8 +190,11 @@ fn is_shown_as_digests(key: &str) -> bool {
 /// A stored file that has no name goes by its digest.
 fn subject(effect: &v1::Effect, verbose: bool) -> &str {
     let is_stored = matches!(kind(effect), Some(EffectKind::Store | EffectKind::Unstore));
-    if is_stored && !verbose && effect.subject.parse::<Digest>().is_ok() {
-        return words::short_digest(&effect.subject);
+    if is_stored
+        && !verbose
+        && let Ok(checksum) = effect.subject.parse::<Checksum>()
+    {
+        return &effect.subject[..checksum.short().len()];
     }
     &effect.subject
 }

@@ -21,6 +21,8 @@ pub struct Cleanup {
     pub leftovers: Vec<HostPath>,
     /// The folder goes too, with the console's logs and the NVRAM.
     pub removes_folder: bool,
+    /// What a deleted workspace had kept has all moved away, so its folder goes once the records have changed.
+    pub vacates_folder: bool,
     /// The layers that the plan seals.
     pub newly_sealed: Vec<HostPath>,
     pub notes: Vec<String>,
@@ -34,6 +36,9 @@ pub fn of(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Clean
     };
     let save = || Change::Save(Box::new(desired.record.clone()));
     match desired.disposition {
+        Disposition::Lives if desired.disk_given_away.is_some() && desired.definition.base() == Base::None => {
+            of_giver_without_domain(inputs, desired)
+        }
         Disposition::Lives => of_living(inputs, desired, live),
         Disposition::TakenBack => only(vec![save()]),
         Disposition::Moved => {
@@ -59,6 +64,7 @@ fn garbage(inputs: Inputs, desired: &Desired, record: &Record) -> Vec<HostPath> 
     let dropped = old
         .disposable_files()
         .chain(&old.garbage)
+        .chain(desired.disk_given_away.iter().map(|disk| &disk.path))
         .chain(interim.flat_map(Record::disposable_files))
         .filter(|path| !kept.contains(path));
     let present: BTreeSet<&HostPath> = dropped.filter(|path| !inputs.file(path).is_missing()).collect();
@@ -105,10 +111,34 @@ fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cl
         .filter(is_unprotected)
         .cloned()
         .collect();
+    let mut changes = Vec::from_iter((!is_unchanged).then(|| Change::Save(Box::new(record))));
+    changes.extend(desired.pulled.clone().map(Change::List));
     Cleanup {
         newly_sealed,
-        changes: Vec::from_iter((!is_unchanged).then(|| Change::Save(Box::new(record)))),
+        changes,
         leftovers,
+        ..Cleanup::default()
+    }
+}
+
+/// A deleted workspace, or one whose domain is lost, that gives a disk away.
+fn of_giver_without_domain(inputs: Inputs, desired: &Desired) -> Cleanup {
+    let mut record = desired.record.clone();
+    record.forget_unneeded_layers();
+    let mut backups = std::mem::take(&mut record.backups);
+    backups.retain(|(path, _)| record.holds(path));
+    record.backups = backups;
+    record.garbage = garbage(inputs, desired, &record);
+    let keeps_files = !record.disks.is_empty() || record.disposable_files().next().is_some();
+    let vacates_folder = !record.is_current() && !keeps_files && !inputs.has_domain();
+    Cleanup {
+        leftovers: record.garbage.clone(),
+        changes: vec![if vacates_folder {
+            Change::Forget(record.name)
+        } else {
+            Change::Save(Box::new(record))
+        }],
+        vacates_folder,
         ..Cleanup::default()
     }
 }
@@ -166,6 +196,7 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
         ),
         leftovers: garbage(inputs, desired, &left),
         newly_sealed: Vec::new(),
+        vacates_folder: false,
         removes_folder: had_files || !desired.disks_to_delete.is_empty() || old.is_current(),
         notes: left
             .disks

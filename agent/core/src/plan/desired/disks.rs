@@ -342,7 +342,7 @@ pub fn mark_for_deletion(inputs: Inputs, mut desired: Desired, disk: Disk) -> Re
 }
 
 /// A disk's layers are part of each snapshot that has the disk.
-fn check_no_snapshot_has(record: &Record, serial: &str) -> Result<(), Problem> {
+pub fn check_no_snapshot_has(record: &Record, serial: &str) -> Result<(), Problem> {
     let Some(snapshot) = record.snapshots.iter().find(|snapshot| snapshot.disk(serial).is_some()) else {
         return Ok(());
     };

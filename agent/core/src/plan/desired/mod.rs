@@ -12,6 +12,7 @@ pub mod folder;
 pub mod image;
 pub mod isos;
 pub mod media;
+pub mod moving;
 pub mod offspring;
 pub mod open;
 pub mod original;

@@ -206,6 +206,7 @@ pub fn make(inputs: Inputs, mut desired: Desired) -> Result<Desired, Problem> {
         )));
     }
     desired.record.spec.image = Some(found.image.source.clone());
+    desired.pulled = found.pulled;
     if let Some(source) = found.fetch {
         let image = found.image.clone();
         // It comes first, so that a download can run ahead of the rest.
@@ -310,7 +311,10 @@ pub fn return_to_previous(inputs: Inputs, desired: Desired) -> Result<Desired, P
     let image = root.image.as_ref();
     let downloaded = image.filter(|image| matches!(image.source, ImageSource::Url(_)));
     record.spec.image = image.map(|image| image.source.clone());
-    record.spec.image_sha256 = downloaded.map(|image| image.digest.clone());
+    let by_sha256 = downloaded.filter(|image| image.sha512.is_none());
+    record.spec.image_sha256 = by_sha256.map(|image| image.digest.clone());
+    record.spec.image_sha512 = downloaded.and_then(|image| image.sha512.clone());
+    record.spec.image_checksums = None;
     record.root = Some(root).filter(|root| root.image.is_some());
     Ok(desired)
 }

@@ -29,6 +29,8 @@ pub fn lay_over(inputs: Inputs, mut desired: Desired, given: Option<&Spec>) -> R
     let mut spec = given.clone().over(&old);
     if given.image.is_some() {
         spec.image_sha256.clone_from(&given.image_sha256);
+        spec.image_sha512.clone_from(&given.image_sha512);
+        spec.image_checksums.clone_from(&given.image_checksums);
     }
     for key in SpecKey::ALL
         .iter()

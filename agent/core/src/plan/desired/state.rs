@@ -9,7 +9,7 @@ use crate::names::{Digest, DriveName, HostPath, PlainName, Sensitive, Serial};
 use crate::plan::context::Inputs;
 use crate::plan::step::{Backing, Source, StateSource};
 use crate::problem::Problem;
-use crate::record::{Disk, Image, Record};
+use crate::record::{Disk, Entry, Image, Record};
 use crate::roles;
 use crate::spec::{CloneMode, Format};
 use crate::units::{Size, keywords};
@@ -26,6 +26,10 @@ pub struct Desired {
     pub disks_to_delete: Vec<Disk>,
     /// The disks that leave the workspace along with other changes. A guest that can let go of one does so at once.
     pub disks_to_unplug: Vec<Serial>,
+    /// The managed disk that passes to another workspace. The record no longer has it.
+    pub disk_given_away: Option<Disk>,
+    /// The well-known name that a creation adds to the image store.
+    pub pulled: Option<Entry>,
     /// The drives that are left empty, which policy must allow.
     pub missing_isos: Vec<MissingIso>,
     pub taken_in: Option<TakenIn>,
@@ -221,6 +225,8 @@ impl Desired {
             new_files: Vec::new(),
             disks_to_delete: Vec::new(),
             disks_to_unplug: Vec::new(),
+            disk_given_away: None,
+            pulled: None,
             missing_isos: Vec::new(),
             taken_in: None,
             capture: None,

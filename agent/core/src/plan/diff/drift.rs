@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::hardware::{Hardware, Item, Value};
 use crate::difference::{Difference, NONE, SECRETS};
 use crate::domain::{Definition, Drive};
-use crate::names::{Digest, HostPath};
+use crate::names::{Checksum, Digest, HostPath};
 use crate::observed::{HostConfig, ObservedWorkspace, World};
 use crate::plan::remedies;
 use crate::problem::Problem;
@@ -99,18 +99,28 @@ pub fn awaiting_rebuild(record: &Record, world: &World) -> Vec<Difference> {
     let remedy = format!("{} applies it", CommandLine::hostler("rebuild", &record.name, &[]));
     let mut found = Vec::new();
     if let Some(source) = &record.spec.image {
-        let digest = match source {
-            ImageSource::Stored(name) => world.entry(Shelf::Images, name).map(|entry| &entry.digest),
-            ImageSource::Path(_) | ImageSource::Url(_) => record.spec.image_sha256.as_ref(),
+        let listed = match source {
+            ImageSource::Stored(name) => world.entry(Shelf::Images, name),
+            ImageSource::Path(_) | ImageSource::Url(_) => None,
         };
+        let digest = match source {
+            ImageSource::Stored(_) => listed.map(|entry| entry.digest.clone()),
+            ImageSource::Path(_) | ImageSource::Url(_) => record.spec.image_sha256.clone(),
+        };
+        let sha512 = record.spec.image_sha512.clone();
+        let wanted = digest.map(Checksum::Sha256).or(sha512.map(Checksum::Sha512));
         let in_use = record.root.as_ref().and_then(|root| root.image.as_ref());
-        let is_in_use = in_use.is_some_and(|image| match digest {
-            Some(digest) => image.digest == *digest,
+        let is_in_use = in_use.is_some_and(|image| match &wanted {
+            Some(Checksum::Sha256(digest)) => image.digest == *digest,
+            Some(Checksum::Sha512(sha512)) => image.sha512.as_ref() == Some(sha512),
             None => image.source == *source,
         });
         if !is_in_use {
-            let saved = in_use.map_or(NONE.to_owned(), |image| image_words(&image.source, Some(&image.digest)));
-            found.push(Difference::new("image", image_words(source, digest), saved, &remedy));
+            let saved = in_use.map_or(NONE.to_owned(), |image| {
+                image_words(&image.source, Some(image.checksum()))
+            });
+            let declared = image_words(source, listed.map(|entry| entry.checksum()).or(wanted));
+            found.push(Difference::new("image", declared, saved, &remedy));
         }
     }
     if let Some(ignition) = &record.spec.ignition {
@@ -131,7 +141,7 @@ pub fn awaiting_rebuild(record: &Record, world: &World) -> Vec<Difference> {
     found
 }
 
-pub fn image_words(source: &ImageSource, digest: Option<&Digest>) -> String {
+pub fn image_words(source: &ImageSource, digest: Option<Checksum>) -> String {
     match digest {
         Some(digest) => format!("{} ({})", source.public(), digest.short()),
         None => source.public(),

@@ -34,6 +34,7 @@ pub fn of_workspace(
     effects.extend(record::changes(inputs, desired, course, cleanup));
     effects.extend(layers::changes(inputs, desired));
     effects.extend(new_disks);
+    effects.extend(files::disk_given_away(inputs, desired));
     effects.extend(devices);
     effects.extend(files::growth(course));
     effects.extend(power::changes(inputs, course));

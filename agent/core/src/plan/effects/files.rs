@@ -7,13 +7,13 @@ use crate::plan::course::{Course, Growth};
 use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::{Desired, Disposition, NewFile};
 use crate::plan::diff::drift::image_words;
-use crate::record::{Record, Root};
+use crate::record::{Entry, Record, Root};
 use crate::request::Disruption;
 
 /// A root is named by its image, and one that Hostler did not make by its path.
 pub fn root_words(root: &Root) -> String {
     match &root.image {
-        Some(image) => image_words(&image.source, Some(&image.digest)),
+        Some(image) => image_words(&image.source, Some(image.checksum())),
         None => root.path.to_string(),
     }
 }
@@ -21,12 +21,41 @@ pub fn root_words(root: &Root) -> String {
 pub fn stored_images(desired: &Desired) -> Vec<Effect> {
     let effects = desired.new_files.iter().filter_map(|file| match file {
         NewFile::Image { image, .. } => Some(Effect {
-            after: Some(image.digest.to_string()),
-            ..Effect::new(EffectKind::Store, &image.digest)
+            after: Some(image.checksum().to_string()),
+            ..Effect::new(EffectKind::Store, image.checksum())
         }),
         _ => None,
     });
-    effects.collect()
+    let pulled = desired.pulled.iter().flat_map(|entry| of_listing(None, entry));
+    effects.chain(pulled).collect()
+}
+
+/// The effects of putting `new` in the place of `old`.
+pub fn of_listing(old: Option<&Entry>, new: &Entry) -> Vec<Effect> {
+    let mut effects = vec![Effect {
+        before: old.map(|old| old.checksum().to_string()),
+        after: Some(new.checksum().to_string()),
+        ..Effect::new(EffectKind::Store, &new.name)
+    }];
+    let old_user = old.and_then(|old| old.user.as_ref());
+    if old_user != new.user.as_ref() {
+        effects.push(Effect {
+            before: old_user.map(ToString::to_string),
+            after: new.user.as_ref().map(ToString::to_string),
+            ..Effect::new(EffectKind::Set, format!("images.{}.user", new.name))
+        });
+    }
+    effects
+}
+
+/// The workspace that receives the disk has the effect of attaching it.
+pub fn disk_given_away(inputs: Inputs, desired: &Desired) -> Option<Effect> {
+    let disk = desired.disk_given_away.as_ref()?;
+    Some(Effect {
+        before: Some(inputs.name().to_string()),
+        after: inputs.request().workspace().map(ToString::to_string),
+        ..Effect::new(EffectKind::Set, format!("disks.{}.workspace", disk.serial))
+    })
 }
 
 pub fn new_disks(desired: &Desired) -> Vec<Effect> {

@@ -10,3 +10,4 @@ mod record;
 
 pub use self::all::of_workspace;
 pub use self::digest::digest;
+pub use self::files::of_listing;

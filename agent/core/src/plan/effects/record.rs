@@ -99,7 +99,7 @@ fn spec_keys(inputs: Inputs, desired: &Desired) -> Vec<Effect> {
         let when = match key.application() {
             Application::Devices => continue,
             // The effect on the root names its image.
-            Application::Rebuild if has_other_root && matches!(key, SpecKey::Image | SpecKey::ImageSha256) => continue,
+            Application::Rebuild if has_other_root && key.is_about_image() => continue,
             Application::Rebuild if !makes_root => When::Rebuild,
             // Hostler never resizes an adopted domain's own root.
             Application::Record if *key == SpecKey::RootSize && desired.record.root.is_none() => When::Rebuild,

@@ -1,14 +1,15 @@
 //! The steps that make and remove files.
 
 use super::guards;
-use crate::names::HostPath;
+use crate::names::{Digest, HostPath};
 use crate::plan::context::Inputs;
 use crate::plan::desired::cleanup::Cleanup;
 use crate::plan::desired::media::SEED_LABEL;
 use crate::plan::desired::{Desired, Disposition, NewFile, OwnMedium};
-use crate::plan::step::{Action, FileAction, Step};
+use crate::plan::step::{Action, FileAction, Source, Step};
 use crate::record::{Record, Shelf};
 use crate::request::Disruption;
+use crate::spec::ImageSource;
 use crate::units::Size;
 
 /// The volume label by which a guest finds its secrets.
@@ -47,16 +48,25 @@ fn creation(inputs: Inputs, file: &NewFile) -> Step {
     let step = |summary: String, action: FileAction| Step::new(Disruption::None, summary, action);
     match file {
         // It stays after a failure, for the next attempt.
-        NewFile::Image { image, source, format } => {
+        NewFile::Image {
+            image,
+            source: origin,
+            format,
+        } => {
             let action = FileAction::Store {
                 shelf: Shelf::Images,
                 digest: image.digest.clone(),
-                source: source.clone(),
+                source: origin.clone(),
                 format: *format,
             };
             let source = image.source.public();
             if inputs.world().is_damaged(Shelf::Images, &image.digest) {
                 return step(format!("mend the damaged copy of {source} in the image store"), action);
+            }
+            if let Source::Url(url) | Source::UrlWithSha512(url, _) = origin
+                && matches!(image.source, ImageSource::Stored(_))
+            {
+                return step(format!("pull {source} from {}", url.public()), action);
             }
             step(format!("copy {source} into the image store"), action)
         }
@@ -73,12 +83,12 @@ fn creation(inputs: Inputs, file: &NewFile) -> Step {
                 size: *size,
                 clone: *clone,
             };
-            let (source, digest) = (image.source.public(), image.digest.short());
-            step(
-                format!("make a {clone} clone of {source} ({digest}) as the root"),
-                action,
-            )
-            .undone_by(Action::Remove(path.clone()))
+            let (source, checksum) = (image.source.public(), image.checksum().short());
+            let summary = match size {
+                Some(size) if image.digest == Digest::of_blank() => format!("make a blank root of {size}"),
+                _ => format!("make a {clone} clone of {source} ({checksum}) as the root"),
+            };
+            step(summary, action).undone_by(Action::Remove(path.clone()))
         }
         NewFile::Ignition { path, config } => {
             let action = FileAction::WriteFile {
@@ -160,7 +170,17 @@ pub fn removals_of_leftovers(inputs: Inputs, desired: &Desired, cleanup: &Cleanu
             _ => Step::new(Disruption::None, summary, Action::Remove(path.clone())),
         }
     };
-    cleanup.leftovers.iter().map(remove).collect()
+    let mut steps: Vec<Step> = cleanup.leftovers.iter().map(remove).collect();
+    if cleanup.vacates_folder {
+        let folder = &desired.record.folder;
+        let action = FileAction::RemoveFolder(folder.clone());
+        steps.push(Step::new(
+            Disruption::None,
+            format!("remove the folder {folder}"),
+            action,
+        ));
+    }
+    steps
 }
 
 pub fn deletions_of_disks(inputs: Inputs, desired: &Desired) -> Vec<Step> {

@@ -201,6 +201,8 @@ pub enum Source {
     Path(HostPath),
     Url(Url),
     Upload,
+    /// A download that is verified by its SHA-512. It is stored under the SHA-256 that it turns out to have.
+    UrlWithSha512(Url, crate::names::Sha512),
 }
 
 /// What to do if the guest does not open its tray.

@@ -18,8 +18,10 @@ mod identity;
 mod insert_iso;
 mod label;
 mod listed;
+mod move_disk;
 mod prune_images;
 mod publish_image;
+mod pull_image;
 mod put;
 mod rebuild;
 mod release;
@@ -54,18 +56,34 @@ pub fn of(request: &Request) -> Box<dyn VerbPlanner + '_> {
             digest,
             url: url.as_ref(),
             format: None,
+            sha512: None,
+            user: None,
         }),
         Command::PutImage {
             name,
             digest,
             url,
             format,
+            user,
         } => Box::new(put::Put {
             shelf: Shelf::Images,
             name,
             digest,
             url: url.as_ref(),
             format: *format,
+            sha512: None,
+            user: user.as_ref(),
+        }),
+        // The agent has looked the origin up.
+        Command::PullImage {
+            name,
+            origin: _,
+            format,
+            user,
+        } => Box::new(pull_image::PullImage {
+            name,
+            format: *format,
+            user: user.as_ref(),
         }),
         Command::RemoveIso { name, eject: _ } => Box::new(remove_iso::RemoveIso { name }),
         Command::RemoveImage { name } => Box::new(remove_image::RemoveImage { name }),
@@ -115,6 +133,15 @@ fn of_task<'a>(request: &'a Request, task: &'a Task) -> Box<dyn VerbPlanner + 'a
         Task::Rebuild { spec } => Box::new(rebuild::Rebuild { spec: spec.as_ref() }),
         Task::Rollback => Box::new(rollback::Rollback),
         Task::AttachDisk { disk, next_boot } => Box::new(attach_disk::AttachDisk {
+            disk,
+            next_boot: *next_boot,
+        }),
+        Task::MoveDisk {
+            source,
+            disk,
+            next_boot,
+        } => Box::new(move_disk::MoveDisk {
+            source,
             disk,
             next_boot: *next_boot,
         }),

@@ -1,10 +1,10 @@
 //! PutIso and PutImage: store a file under a name. A new version of an ISO goes to every workspace that uses it.
 
 use super::contract::{Needs, VerbPlanner};
-use crate::names::{Digest, PlainName};
+use crate::names::{Digest, LoginName, PlainName, Sha512};
 use crate::observed::{Integrity, ObservedWorkspace, World};
 use crate::plan::context::{Context, Inputs};
-use crate::plan::desired::{isos, open};
+use crate::plan::desired::{image, isos, open};
 use crate::plan::intent::{Fetch, Intent, Power, Scope, StoreIntent};
 use crate::plan::step::Source;
 use crate::problem::Problem;
@@ -19,6 +19,9 @@ pub struct Put<'a> {
     /// Without one, the file is the upload with that digest.
     pub url: Option<&'a Url>,
     pub format: Option<Format>,
+    /// If the download is verified by this.
+    pub sha512: Option<&'a Sha512>,
+    pub user: Option<&'a LoginName>,
 }
 
 impl Put<'_> {
@@ -53,7 +56,9 @@ impl Put<'_> {
         Ok(Some(Fetch {
             shelf,
             digest: digest.clone(),
-            source: self.url.cloned().map_or(Source::Upload, Source::Url),
+            source: self
+                .url
+                .map_or(Source::Upload, |url| image::download_from(url, self.sha512)),
             format: self.format,
         }))
     }
@@ -85,7 +90,11 @@ impl VerbPlanner for Put<'_> {
             ..StoreIntent::default()
         };
         let old = context.world.entry(shelf, self.name);
-        if old.is_some_and(|old| old.digest == *digest) {
+        // A name keeps what is known of its file for as long as it has that file.
+        let same_file = old.filter(|old| old.digest == *digest);
+        let sha512 = self.sha512.or(same_file.and_then(|old| old.sha512.as_ref())).cloned();
+        let user = self.user.or(same_file.and_then(|old| old.user.as_ref())).cloned();
+        if same_file.is_some_and(|old| old.sha512 == sha512 && old.user == user) {
             return Ok(intent);
         }
         intent.changes.push(Change::List(Entry {
@@ -94,6 +103,8 @@ impl VerbPlanner for Put<'_> {
             digest: digest.clone(),
             source: self.url.map_or("upload".to_owned(), Url::public),
             created: context.now,
+            sha512,
+            user,
         }));
         // An old image stays until it is pruned, since roots are built on it.
         if let (Some(old), Shelf::Isos) = (old, shelf) {

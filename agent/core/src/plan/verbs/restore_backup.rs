@@ -117,7 +117,12 @@ impl RestoreBackup<'_> {
             None => ImageSource::Stored("unknown".parse()?),
         };
         let digest = digest.clone();
-        Ok(Image { source, digest })
+        Ok(Image {
+            source,
+            digest,
+            sha512: root.image_sha512.clone(),
+            user: root.user.clone(),
+        })
     }
 
     fn spec_with(&self, image: &Image) -> Spec {

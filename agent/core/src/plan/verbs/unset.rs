@@ -25,7 +25,7 @@ pub fn keys(inputs: Inputs, mut desired: Desired, keys: &[SpecKey]) -> Result<De
 fn unset(inputs: Inputs, mut desired: Desired, key: SpecKey) -> Result<Desired, Problem> {
     let name = inputs.name();
     match key {
-        SpecKey::Image | SpecKey::ImageSha256 => {
+        _ if key.is_about_image() => {
             return Err(Problem::invalid(format!(
                 "`{key}` has no default; give another image instead"
             )));

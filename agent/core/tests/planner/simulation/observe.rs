@@ -40,7 +40,10 @@ fn observe(sim: &Simulation, request: &Request) -> World {
             let users = sim.records.values().filter(|record| record.uses_iso(name));
             users.map(|record| &record.name).collect()
         }
-        Command::PutImage { .. } | Command::RemoveImage { .. } | Command::PruneImages { .. } => Vec::new(),
+        Command::PutImage { .. }
+        | Command::PullImage { .. }
+        | Command::RemoveImage { .. }
+        | Command::PruneImages { .. } => Vec::new(),
     };
     let workspaces: Vec<_> = names
         .into_iter()
@@ -49,6 +52,7 @@ fn observe(sim: &Simulation, request: &Request) -> World {
     let needs_inventory = workspaces.iter().any(|seen| needs::of(request, Some(seen)).inventory);
     let stored = block_on(sim.host.stored());
     World {
+        download: None,
         is_uuid_taken: false,
         uploaded_files: Default::default(),
         workspaces,

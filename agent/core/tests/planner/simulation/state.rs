@@ -80,6 +80,8 @@ impl Simulation {
             name: parsed("tools"),
             digest: iso.digest(),
             source: "upload".into(),
+            sha512: None,
+            user: None,
             created: 0,
         };
         files.put(&host.config().iso_file(&entry.digest), iso);

@@ -488,6 +488,10 @@ impl Host for RealHost {
         self.store.digest_of(path).await
     }
 
+    async fn download_checksum_list(&self, url: &hostler_core::spec::Url) -> Result<Vec<u8>, HostError> {
+        self.store.download_checksum_list(url).await
+    }
+
     async fn receive_upload(
         &self,
         expected: Option<Digest>,

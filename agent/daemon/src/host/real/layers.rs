@@ -51,7 +51,13 @@ impl LayerFiles {
     pub async fn link(&self, path: &HostPath, from: &HostPath) -> Result<(), HostError> {
         let partial = files::partial(path.as_path());
         let write = async {
-            let backing = self.header(from).await?.backing_file;
+            // A guest can write any header into a raw disk, which is known by its extension.
+            let is_raw = from.as_path().extension() == Some(Format::Raw.as_str().as_ref());
+            let backing = if is_raw {
+                None
+            } else {
+                self.header(from).await?.backing_file
+            };
             let whole_path = backing.and_then(|name| name.parse::<HostPath>().ok());
             let sibling = whole_path.filter(|base| base.parent() == from.parent());
             if let Some(base) = sibling {

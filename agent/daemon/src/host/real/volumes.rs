@@ -77,10 +77,7 @@ impl Volumes {
                     let create = move |_: &Path| fs::File::create_new(partial)?.set_len(size.0);
                     self.calls.on_file("create", path, create).await?;
                 }
-                Format::Qcow2 => {
-                    let create = Tool::new("qemu-img").args(["create", "-q", "-f", "qcow2"]);
-                    create.arg(partial).arg(size.0.to_string()).run(FILE_LIMIT).await?;
-                }
+                Format::Qcow2 => create_qcow2(&partial, size).await?,
             }
             Ok(())
         };
@@ -146,6 +143,9 @@ impl Volumes {
         size: Option<Size>,
         mode: CloneMode,
     ) -> Result<(), HostError> {
+        if let Some(size) = size.filter(|_| *image == Digest::of_blank()) {
+            return create_qcow2(to, size).await;
+        }
         let Some((base, format)) = self.store.image(image).await else {
             return Err(HostError::failed(format!(
                 "the image {} has left the store",
@@ -187,6 +187,12 @@ impl Volumes {
         written?;
         Ok(())
     }
+}
+
+async fn create_qcow2(path: &Path, size: Size) -> Result<(), HostError> {
+    let create = Tool::new("qemu-img").args(["create", "-q", "-f", "qcow2"]);
+    create.arg(path).arg(size.0.to_string()).run(FILE_LIMIT).await?;
+    Ok(())
 }
 
 async fn resize(path: &Path, format: Format, size: Size) -> Result<(), HostError> {

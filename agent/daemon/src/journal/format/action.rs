@@ -121,6 +121,7 @@ stored_enum! {
     Source for plan::Source {
         Path(path: HostPath) = "path",
         Url(url: Url) = "url",
+        UrlWithSha512(url: Url, sha512: super::values::Sha512) = "url-with-sha512",
         Upload = "upload",
     }
 }

@@ -7,7 +7,8 @@ use hostler_core::{layers, record, snapshot};
 use super::convert::{stored_enum, stored_struct};
 use super::spec::{Bus, Cache, DiskSpec, Expect, Format, Spec};
 use super::values::{
-    Digest, DriveName, HostPath, ImageSource, Labels, Name, PlainName, SecretName, Sensitive, Serial, Size, SshKey,
+    Digest, DriveName, HostPath, ImageSource, Labels, LoginName, Name, PlainName, SecretName, Sensitive, Serial,
+    Sha512, Size, SshKey,
 };
 
 stored_enum! {
@@ -86,6 +87,9 @@ stored_struct! {
     Image for record::Image {
         source: ImageSource,
         digest: Digest,
+    } if_set {
+        sha512: Sha512,
+        user: LoginName,
     }
 }
 
@@ -196,6 +200,9 @@ stored_struct! {
         digest: Digest,
         source: String,
         created: i64,
+    } if_set {
+        sha512: Sha512,
+        user: LoginName,
     }
 }
 

@@ -3,13 +3,14 @@
 //! The order of the fields is part of the format. A field that is added must be optional and left out when unset, or
 //! every request id from before the upgrade would seem to have been used for another request.
 
-use hostler_core::{names, record, request};
+use hostler_core::{download, names, record, request};
 
 use super::convert::{NotStored, stored_enum, stored_struct};
 use super::json::encode;
 use super::spec::{DiskSpec, Format, Spec};
 use super::values::{
-    Digest, DriveName, LabelKey, Labels, Line, Manifest, Name, PlainName, Serial, Size, Span, SpecKey, Url,
+    Digest, DriveName, LabelKey, Labels, Line, LoginName, Manifest, Name, PlainName, Serial, Sha512, Size, Span,
+    SpecKey, Url,
 };
 
 /// Equal for two requests that ask the same, secrets aside, whichever version of the agent received them.
@@ -102,6 +103,20 @@ stored_struct! {
     }
 }
 
+stored_struct! {
+    ImageOrigin for download::ImageOrigin {
+        url: Url,
+        proof: Proof,
+    }
+}
+
+stored_enum! {
+    Proof for download::Proof {
+        Sha512(sha512: Sha512) = "sha512",
+        List(url: Url) = "list",
+    }
+}
+
 stored_enum! {
     Command for request::Command {
         Workspace(name: Name, task: Box<Task>) = "workspace",
@@ -113,7 +128,15 @@ stored_enum! {
             url: Option<Url>,
             #[serde(skip_serializing_if = "Option::is_none")]
             format: Option<Format>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            user: Option<LoginName>,
         } = "put-image",
+        PullImage {
+            name: PlainName,
+            origin: Option<ImageOrigin>,
+            format: Option<Format>,
+            user: Option<LoginName>,
+        } = "pull-image",
         RemoveImage { name: PlainName } = "remove-image",
         PruneImages { all: bool } = "prune-images",
     }
@@ -142,6 +165,7 @@ stored_enum! {
         Rebuild { spec: Option<Spec> } = "rebuild",
         Rollback = "rollback",
         AttachDisk { disk: DiskSpec, next_boot: bool } = "attach-disk",
+        MoveDisk { source: Name, disk: DiskSpec, next_boot: bool } = "move-disk",
         DetachDisk { serial: Serial, next_boot: bool, delete: bool } = "detach-disk",
         ResizeDisk { serial: Serial, size: Size } = "resize-disk",
         Delete { disks: Option<Disposal> } = "delete",

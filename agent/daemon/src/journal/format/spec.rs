@@ -59,6 +59,8 @@ stored_struct! {
     Spec for spec::Spec {} if_set {
         image: ImageSource,
         image_sha256: Digest,
+        image_sha512: super::values::Sha512,
+        image_checksums: super::values::Url,
         cpus: u32,
         memory: Size,
         root_size: Size,

@@ -54,6 +54,8 @@ stored_text!(PlainName for names::PlainName, ToString::to_string, checked);
 stored_text!(Serial for names::Serial, ToString::to_string, checked);
 stored_text!(DriveName for names::DriveName, ToString::to_string, checked);
 stored_text!(Digest for names::Digest, ToString::to_string, checked);
+stored_text!(Sha512 for names::Sha512, ToString::to_string, checked);
+stored_text!(LoginName for names::LoginName, ToString::to_string, checked);
 stored_text!(Mac for names::Mac, ToString::to_string, checked);
 stored_text!(Line for names::Line, ToString::to_string, checked);
 stored_text!(Url for spec::Url, ToString::to_string, checked);

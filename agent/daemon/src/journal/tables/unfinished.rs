@@ -1,7 +1,7 @@
 //! The requests and plans of the operations that have not ended.
 
 use hostler_core::plan::{Approved, Plan};
-use hostler_core::request::{Request, Verb};
+use hostler_core::request::Request;
 use rusqlite::{Connection, Row, params};
 
 use super::operations;
@@ -51,11 +51,10 @@ pub fn contains(connection: &Connection, id: &str) -> rusqlite::Result<bool> {
     query.exists([id])
 }
 
-/// Stores the request and the plan. Neither changes, except that an `iso put` is planned again once it has its file.
+/// Stores the request and the plan. Neither changes, except that an operation is planned again after a transfer.
 pub fn keep(connection: &Connection, seq: i64, request: &Request, plan: Option<&Plan>) -> rusqlite::Result<()> {
-    let may_be_a_new_plan = request.verb() == Verb::IsoPut && plan.is_some();
     let mut has_plan = connection.prepare_cached("SELECT 1 FROM unfinished WHERE seq = ? AND plan IS NOT NULL")?;
-    if !may_be_a_new_plan && has_plan.exists([seq])? {
+    if plan.is_none() && has_plan.exists([seq])? {
         return Ok(());
     }
     let request = encode::<format::Request>(request);

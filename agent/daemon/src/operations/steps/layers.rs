@@ -1,6 +1,6 @@
 //! The long steps on sealed layers: merging them, and flattening one into an image.
 
-use hostler_core::names::{Digest, HostPath, PlainName};
+use hostler_core::names::{Digest, HostPath, LoginName, PlainName};
 use hostler_core::plan::{FileAction, Source};
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::record::{Change, Entry, Shelf};
@@ -63,6 +63,15 @@ pub async fn publish(step: &StepContext<'_>, image: &PlainName, layer: &HostPath
     result
 }
 
+fn user_of_published_root(step: &StepContext<'_>) -> Option<LoginName> {
+    let record = step.journal().record(step.workspace())?;
+    let root = match step.handle().request().task()?.snapshot_to_read() {
+        Some(name) => &record.snapshot(name)?.root,
+        None => &record.root,
+    };
+    root.as_ref()?.image.as_ref()?.user.clone()
+}
+
 async fn store_and_list(step: &StepContext<'_>, image: &PlainName, digest: &Digest) -> Result<(), Problem> {
     let store = FileAction::Store {
         shelf: Shelf::Images,
@@ -77,6 +86,8 @@ async fn store_and_list(step: &StepContext<'_>, image: &PlainName, digest: &Dige
         digest: digest.clone(),
         source: "published".to_owned(),
         created: now() / 1000,
+        sha512: None,
+        user: user_of_published_root(step),
     };
     let write = Write {
         changes: vec![Change::List(entry)],

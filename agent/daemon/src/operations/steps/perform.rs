@@ -48,12 +48,26 @@ pub async fn perform(step: &StepContext<'_>) -> Result<(), Problem> {
     }
 }
 
+/// A creation that pulls an image holds no turn of the store. If somebody has stored that name meanwhile, theirs stays.
+fn takes_stored_name(step: &StepContext<'_>, change: &Change) -> bool {
+    let Change::List(new) = change else {
+        return false;
+    };
+    let catalogue = step.journal().catalogue();
+    catalogue
+        .iter()
+        .any(|entry| entry.shelf == new.shelf && entry.name == new.name)
+}
+
 /// The records change together with the mark that says so.
 async fn commit(step: &StepContext<'_>, changes: &[Change]) -> Result<(), Problem> {
     let handle = step.handle();
     let mut operation = handle.current();
     operation.steps[step.index()].status = StepStatus::Done;
     let mut changes = changes.to_vec();
+    if handle.request().workspace().is_some() {
+        changes.retain(|change| !takes_stored_name(step, change));
+    }
     for change in &mut changes {
         if let Change::Save(record) = change {
             capture::add_findings(step, record);

@@ -67,6 +67,7 @@ pub struct WorkspaceDetails {
 
 /// A name in the image store or the ISO catalogue, or a stored image that has none.
 pub struct Artifact {
+    pub user: Option<hostler_core::names::LoginName>,
     pub name: Option<PlainName>,
     pub digest: Digest,
     pub source: Option<String>,
@@ -342,6 +343,7 @@ impl Views {
             artifacts.push(Artifact {
                 size: stored.get(&(shelf, entry.digest.clone())).map(|file| file.size),
                 name: Some(entry.name),
+                user: entry.user,
                 digest: entry.digest,
                 source: Some(entry.source),
                 created: Some(entry.created),
@@ -358,6 +360,7 @@ impl Views {
             let age = file.created.duration_since(SystemTime::UNIX_EPOCH);
             artifacts.push(Artifact {
                 name: None,
+                user: None,
                 source: source_of(&records, &digest),
                 size: Some(file.size),
                 created: age.ok().map(|age| age.as_secs() as i64),

@@ -1,6 +1,6 @@
 //! The image store, the ISO shelf and uploads.
 
-use hostler_core::names::Digest;
+use hostler_core::names::{Digest, Sha512};
 use hostler_core::observed::{Integrity, Look};
 use hostler_core::plan::{FileAction, Source};
 use hostler_core::record::Shelf;
@@ -16,6 +16,7 @@ pub async fn the_store_keeps_only_what_has_its_digest(scene: &Scene) {
     an_upload_is_kept_until_it_is_discarded(scene).await;
     each_upload_is_a_file_of_its_own(scene).await;
     each_source_fills_each_shelf(scene).await;
+    a_download_by_sha512_is_stored_under_its_sha256(scene).await;
     a_damaged_file_is_found_and_mended(scene).await;
     a_file_with_no_checksum_is_judged_by_its_name(scene).await;
     a_declared_format_is_held_to(scene).await;
@@ -33,6 +34,36 @@ fn store(shelf: Shelf, text: &str, source: Source) -> FileAction {
 
 async fn upload(scene: &Scene, digest: Digest, text: &'static str) -> Result<Digest, HostError> {
     scene.host.receive_upload(Some(digest), Box::new(text.as_bytes())).await
+}
+
+async fn a_download_by_sha512_is_stored_under_its_sha256(scene: &Scene) {
+    const TEXT: &str = "published";
+    let url = scene.stage.serve("published", TEXT);
+    let gone = format!("{url}-gone");
+    assert_eq!(
+        scene.host.download_checksum_list(&parsed(&url)).await.unwrap(),
+        TEXT.as_bytes()
+    );
+    assert_fails(scene.host.download_checksum_list(&parsed(&gone)).await);
+
+    let download = |url: &str, text: &str| FileAction::Store {
+        shelf: Shelf::Images,
+        digest: Sha512::of(text).stand_in(),
+        source: Source::UrlWithSha512(parsed(url), Sha512::of(text)),
+        format: None,
+    };
+    scene.files_refuse(download(&url, "other bytes")).await;
+    // A file that is stored already gains its SHA-512.
+    scene
+        .files_change(store(Shelf::Images, TEXT, Source::Url(parsed(&url))))
+        .await;
+    scene.files_change(download(&url, TEXT)).await;
+    scene.files_change(download(&gone, TEXT)).await;
+    let stored = scene.host.stored().await;
+    let found = Vec::from_iter(stored.into_iter().map(|((_, digest), file)| (digest, file.sha512)));
+    assert_eq!(found, [(Digest::of(TEXT), Some(Sha512::of(TEXT)))]);
+    let place = scene.host.config().image_file(&Digest::of(TEXT), Format::Raw);
+    scene.host.remove_file(&place).await.unwrap();
 }
 
 async fn an_upload_is_kept_until_it_is_discarded(scene: &Scene) {

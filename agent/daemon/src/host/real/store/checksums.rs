@@ -7,12 +7,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use hostler_core::names::{Digest, HostPath};
+use hostler_core::names::{Digest, HostPath, Sha512};
 use serde::{Deserialize, Serialize};
 
 use crate::host::real::files;
 
 const FOLDER_MODE: u32 = 0o700;
+const JSON: &str = ".json";
+const SHA512: &str = ".sha512";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checksum {
@@ -53,7 +55,7 @@ impl Checksum {
     }
 }
 
-/// The state folder's `checksums`, with one small file for each stored one.
+/// The state folder's `checksums`, with one or two small files for each stored one.
 #[derive(Clone)]
 pub struct Checksums {
     folder: HostPath,
@@ -68,24 +70,37 @@ impl Checksums {
 
     /// `None` for a file that version 0.1.0 stored, and for one whose checksum cannot be read.
     pub fn read(&self, stored: &Path) -> Option<Checksum> {
-        let json = fs::read(self.path_for(stored)).ok()?;
+        let json = fs::read(self.path_for(stored, JSON)).ok()?;
         serde_json::from_slice(&json).ok()
     }
 
     pub fn write(&self, stored: &Path, checksum: &Checksum) -> io::Result<()> {
+        self.write_file(&self.path_for(stored, JSON), &serde_json::to_vec(checksum)?)
+    }
+
+    /// The SHA-512 of what was supplied, if a download of it has been verified by that.
+    pub fn read_sha512(&self, stored: &Path) -> Option<Sha512> {
+        fs::read_to_string(self.path_for(stored, SHA512)).ok()?.parse().ok()
+    }
+
+    pub fn write_sha512(&self, stored: &Path, sha512: &Sha512) -> io::Result<()> {
+        self.write_file(&self.path_for(stored, SHA512), sha512.as_bytes())
+    }
+
+    fn write_file(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         files::make_folder(self.folder.as_path(), FOLDER_MODE)?;
-        let path = self.path_for(stored);
-        let partial = files::partial(&path);
-        fs::File::create(&partial)?.write_all(&serde_json::to_vec(checksum)?)?;
-        files::publish(&partial, &path)
+        let partial = files::partial(path);
+        fs::File::create(&partial)?.write_all(bytes)?;
+        files::publish(&partial, path)
     }
 
     pub fn remove(&self, stored: &Path) -> io::Result<()> {
-        files::remove_with_partial(&self.path_for(stored))
+        files::remove_with_partial(&self.path_for(stored, SHA512))?;
+        files::remove_with_partial(&self.path_for(stored, JSON))
     }
 
-    fn path_for(&self, stored: &Path) -> PathBuf {
+    fn path_for(&self, stored: &Path, suffix: &str) -> PathBuf {
         let same_name = self.folder.as_path().join(stored.file_name().unwrap_or_default());
-        files::with_suffix(&same_name, ".json")
+        files::with_suffix(&same_name, suffix)
     }
 }

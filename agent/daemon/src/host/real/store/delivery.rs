@@ -39,7 +39,7 @@ impl Delivery {
         match &self.source {
             Source::Path(path) => format!("store {path}"),
             Source::Upload => "store the upload".to_owned(),
-            Source::Url(url) => format!("download {}", url.public()),
+            Source::Url(url) | Source::UrlWithSha512(url, _) => format!("download {}", url.public()),
         }
     }
 
@@ -58,6 +58,8 @@ pub struct Incoming {
     pub file: Temporary,
     /// Of its content.
     pub sha256: Digest,
+    /// Of what was supplied. It is stored under this.
+    pub supplied: Digest,
 }
 
 #[derive(Clone)]
@@ -75,6 +77,9 @@ impl Carrier {
             Source::Upload => self.bring_upload(delivery, transfer),
             Source::Path(path) => self.bring_file(path, delivery, transfer),
             Source::Url(url) => self.write(download::open(url, transfer)?, delivery),
+            Source::UrlWithSha512(url, sha512) => {
+                self.write(download::open(url, transfer)?.expecting(sha512), delivery)
+            }
         }
     }
 
@@ -86,6 +91,7 @@ impl Carrier {
             transfer.report(length, length)?;
             return Ok(Incoming {
                 file: Temporary::file(link),
+                supplied: delivery.digest.clone(),
                 sha256: delivery.digest.clone(),
             });
         }
@@ -120,6 +126,7 @@ impl Carrier {
         }
         Ok(Some(Incoming {
             file: Temporary::file(copy.into_temp_path()),
+            supplied: delivery.digest.clone(),
             sha256: delivery.digest.clone(),
         }))
     }
@@ -128,21 +135,25 @@ impl Carrier {
         let file = self.shelves.new_file(delivery.shelf)?;
         let start = header::first_bytes(&mut source)?;
         let whole = start.as_slice().chain(&mut source);
-        let sha256 = match delivery.compression(&start) {
+        let of_unpacked = match delivery.compression(&start) {
             Some(compression) => {
                 let mut unpacked = HashingReader::new(compression.decoder(whole)?);
                 content::write_sparse(&mut unpacked, file.as_file(), self.largest_file)?;
-                unpacked.digest()
+                Some(unpacked.digest())
             }
             None => {
                 content::write_sparse(whole, file.as_file(), self.largest_file)?;
-                delivery.digest.clone()
+                None
             }
         };
-        content::check_digest(&source.finish()?, &delivery.digest)?;
+        let supplied = source.finish()?;
+        if !matches!(delivery.source, Source::UrlWithSha512(..)) {
+            content::check_digest(&supplied, &delivery.digest)?;
+        }
         Ok(Incoming {
             file: Temporary::file(file.into_temp_path()),
-            sha256,
+            sha256: of_unpacked.unwrap_or_else(|| supplied.clone()),
+            supplied,
         })
     }
 }

@@ -1,13 +1,23 @@
 //! Opens a URL. All of this blocks.
 
-use std::io;
+use std::io::{self, Read};
 use std::time::Duration;
 
+use hostler_core::checksum_list;
 use hostler_core::spec::Url;
 
 use super::transfer::{MeteredReader, Transfer};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
+
+/// A checksum list, or as much of it as shows that it is over the limit.
+pub fn checksum_list(url: &Url, transfer: &Transfer) -> io::Result<Vec<u8>> {
+    let mut list = Vec::new();
+    open(url, transfer)?
+        .take(checksum_list::LARGEST.0 + 1)
+        .read_to_end(&mut list)?;
+    Ok(list)
+}
 
 pub fn open(url: &Url, transfer: &Transfer) -> io::Result<MeteredReader> {
     let tls = ureq::tls::TlsConfig::builder()

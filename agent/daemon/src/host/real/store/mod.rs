@@ -1,8 +1,8 @@
 //! The files of the image store and the ISO catalogue, each named by the SHA-256 of what was supplied.
 //!
 //! ```text
-//! bring the bytes ──> judge an image ──> record the checksum, name the file
-//! delivery            suitability        shelves
+//! bring the bytes ──> convert an image ──> judge it ──> record the checksum, name the file
+//! delivery            conversion           suitability  shelves
 //! ```
 //!
 //! A file gets its name only once its digest has been checked, so an interrupted transfer leaves nothing usable. From
@@ -11,8 +11,10 @@
 //! A look at the shelves has no time limit. They lie beside the database, so nothing works while they hang, and an
 //! answer that was cut short would pass for an empty shelf.
 
+mod archive;
 mod checksums;
 mod content;
+mod conversion;
 mod delivery;
 mod digests;
 mod download;
@@ -21,18 +23,21 @@ mod shelves;
 mod suitability;
 mod transfer;
 mod unpack;
+mod vmdk;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::{HostConfig, Integrity, Link};
 use hostler_core::plan::Source;
 use hostler_core::record::Shelf;
-use hostler_core::spec::Format;
-use hostler_core::units::Size;
+use hostler_core::spec::{Format, Url};
+use hostler_core::units::{Size, Span};
 
+use self::conversion::Converter;
 pub use self::delivery::Delivery;
 use self::delivery::{Carrier, Incoming};
 use self::digests::Digests;
@@ -46,7 +51,11 @@ use super::scratch::{ScratchFolder, Temporary};
 use super::tool::{COPY_LIMIT, Tool};
 use crate::host::contract::{Progress, Scrutiny, StoredFile};
 use crate::host::error::HostError;
+use crate::keyed::KeyedLocks;
 use crate::sync::blocking;
+
+/// A plan waits for a checksum list.
+const LIST_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Store {
@@ -55,6 +64,8 @@ pub struct Store {
     scratch: ScratchFolder,
     calls: BoundedCalls,
     digests: Digests,
+    /// Workspaces that are created side by side download their image once.
+    downloads: Arc<KeyedLocks<(Digest, String)>>,
     /// Of an upload or a download, and of an image once it is decompressed.
     largest_file: Size,
 }
@@ -67,6 +78,7 @@ impl Store {
             scratch,
             calls,
             digests: Digests::default(),
+            downloads: Arc::default(),
             largest_file,
         }
     }
@@ -192,8 +204,35 @@ impl Store {
         transfer::run(Progress::default(), work).await.cannot("keep the image")
     }
 
+    pub async fn download_checksum_list(&self, url: &Url) -> Result<Vec<u8>, HostError> {
+        let own_url = url.clone();
+        let work = move |transfer: Transfer| download::checksum_list(&own_url, &transfer);
+        let list = tokio::time::timeout(LIST_TIME_LIMIT, transfer::run(Progress::default(), work)).await;
+        let too_slow = |_| {
+            Err(io::Error::other(format!(
+                "it did not arrive within {}",
+                Span(LIST_TIME_LIMIT)
+            )))
+        };
+        list.unwrap_or_else(too_slow)
+            .cannot(format_args!("download the checksum list {}", url.public()))
+    }
+
     /// Puts a file on its shelf, unless it is there and intact.
     pub async fn put(&self, mut delivery: Delivery, progress: Progress) -> Result<(), HostError> {
+        let mut _turn = None;
+        if let Source::Url(url) | Source::UrlWithSha512(url, _) = &delivery.source {
+            _turn = Some(
+                self.downloads
+                    .exclusive((delivery.digest.clone(), url.to_string()))
+                    .await,
+            );
+        }
+        if let Source::UrlWithSha512(_, sha512) = delivery.source.clone() {
+            let shelves = self.shelves.clone();
+            let stored = blocking(move || shelves.find_by_sha512(&sha512)).await;
+            delivery.digest = stored.unwrap_or_else(|| delivery.digest.clone());
+        }
         let mut integrity = self.check(delivery.shelf, &delivery.digest, Scrutiny::Quick).await?;
         if integrity == Some(Integrity::Unknown) {
             integrity = self.check(delivery.shelf, &delivery.digest, Scrutiny::Full).await?;
@@ -203,10 +242,27 @@ impl Store {
             Some(Integrity::Damaged | Integrity::Unknown) => delivery.format = self.format_for_mending(&delivery).await,
             None => {}
         }
-        let incoming = self.bring(&delivery, progress).await?;
-        let placed = self.place(&incoming, &delivery).await;
+        let incoming = self.bring(&delivery, progress.clone()).await?;
+        let placed = self.convert_and_place(&incoming, &delivery, progress).await;
         incoming.file.remove().await;
         placed.cannot(delivery.action())
+    }
+
+    /// An image whose format the caller has declared is never converted.
+    async fn convert_and_place(&self, incoming: &Incoming, delivery: &Delivery, progress: Progress) -> io::Result<()> {
+        let converter = Converter {
+            shelves: self.shelves.clone(),
+            largest_file: self.largest_file,
+        };
+        if delivery.shelf == Shelf::Images
+            && delivery.format.is_none()
+            && let Some(converted) = converter.convert(incoming, progress).await?
+        {
+            let placed = self.place(&converted, delivery).await;
+            converted.file.remove().await;
+            return placed;
+        }
+        self.place(incoming, delivery).await
     }
 
     /// Roots are built on the stored file, so its replacement must be made as it was, whatever the request says.
@@ -259,25 +315,37 @@ impl Store {
         let hash = move |transfer: Transfer| content::digest_of_file(&path, &transfer);
         let sha256 = transfer::run(Progress::default(), hash).await;
         let sha256 = sha256.cannot(delivery.action())?;
-        Ok(Incoming { file, sha256 })
+        Ok(Incoming {
+            file,
+            sha256,
+            supplied: found,
+        })
     }
 
     async fn place(&self, incoming: &Incoming, delivery: &Delivery) -> io::Result<()> {
         let temporary = incoming.file.path().to_owned();
         let path = match delivery.shelf {
-            Shelf::Isos => self.config.iso_file(&delivery.digest),
+            Shelf::Isos => self.config.iso_file(&incoming.supplied),
             Shelf::Images => {
                 let format = suitability::format_of(&temporary, delivery.format).await?;
-                self.config.image_file(&delivery.digest, format)
+                self.config.image_file(&incoming.supplied, format)
             }
         };
         let file = Shelved {
             shelf: delivery.shelf,
-            digest: delivery.digest.clone(),
+            digest: incoming.supplied.clone(),
             path,
         };
         let shelves = self.shelves.clone();
         let sha256 = incoming.sha256.clone();
-        blocking(move || shelves.place(&temporary, sha256, &file)).await
+        let source = delivery.source.clone();
+        blocking(move || {
+            shelves.place(&temporary, sha256, &file)?;
+            match source {
+                Source::UrlWithSha512(_, sha512) => shelves.record_sha512(&file.path, &sha512),
+                Source::Url(_) | Source::Upload | Source::Path(_) => Ok(()),
+            }
+        })
+        .await
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use hostler_core::names::{Digest, HostPath};
+use hostler_core::names::{Digest, HostPath, Sha512};
 use hostler_core::observed::HostConfig;
 use hostler_core::record::Shelf;
 use hostler_core::spec::Format;
@@ -48,7 +48,8 @@ impl Shelves {
     /// The stored files whose sizes can be read.
     pub fn list(&self) -> BTreeMap<(Shelf, Digest), StoredFile> {
         let described = |file: Shelved| {
-            let stored = describe(file.path.as_path())?;
+            let sha512 = self.checksums.read_sha512(file.path.as_path());
+            let stored = describe(file.path.as_path(), sha512)?;
             Some(((file.shelf, file.digest), stored))
         };
         self.all().into_iter().filter_map(described).collect()
@@ -85,6 +86,17 @@ impl Shelves {
             }
         }
         None
+    }
+
+    /// The digest of the image whose download was verified by this SHA-512.
+    pub fn find_by_sha512(&self, sha512: &Sha512) -> Option<Digest> {
+        let has_it = |file: &Shelved| self.checksums.read_sha512(file.path.as_path()).as_ref() == Some(sha512);
+        self.all().into_iter().find(has_it).map(|file| file.digest)
+    }
+
+    pub fn record_sha512(&self, path: &HostPath, sha512: &Sha512) -> io::Result<()> {
+        let _changing = lock(&self.changing);
+        self.checksums.write_sha512(path.as_path(), sha512)
     }
 
     pub fn checksum(&self, path: &HostPath) -> Option<Checksum> {
@@ -187,12 +199,13 @@ fn shelved(shelf: Shelf, path: &Path) -> Option<Shelved> {
 }
 
 /// `None` for a file that cannot be read.
-fn describe(path: &Path) -> Option<StoredFile> {
+fn describe(path: &Path, sha512: Option<Sha512>) -> Option<StoredFile> {
     // An image's extension is its format, and an ISO is raw.
     let format = path.extension()?.to_str()?.parse().unwrap_or(Format::Raw);
     Some(StoredFile {
         size: Size(disk::size_of(path, format).ok()?),
         created: fs::metadata(path).ok()?.modified().ok()?,
+        sha512,
     })
 }
 

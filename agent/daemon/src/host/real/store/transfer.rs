@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
-use hostler_core::names::Digest;
+use hostler_core::names::{Digest, Sha512};
 use sha2::{Digest as _, Sha256};
 use tokio_util::sync::CancellationToken;
 
@@ -26,6 +26,7 @@ impl Transfer {
     pub fn meter(&self, source: Box<dyn Read>, total: u64) -> MeteredReader {
         MeteredReader {
             source: HashingReader::new(source),
+            sha512: None,
             done: 0,
             total,
             transfer: self.clone(),
@@ -87,16 +88,34 @@ pub async fn run<T: Send + 'static>(
 /// Hashes and counts what passes through.
 pub struct MeteredReader {
     source: HashingReader<Box<dyn Read>>,
+    /// With the digest that it must come to.
+    sha512: Option<(sha2::Sha512, Sha512)>,
     done: u64,
     total: u64,
     transfer: Transfer,
 }
 
 impl MeteredReader {
+    /// Has [`Self::finish`] fail unless all that is read has this SHA-512.
+    pub fn expecting(self, sha512: &Sha512) -> Self {
+        Self {
+            sha512: Some((sha2::Sha512::new(), sha512.clone())),
+            ..self
+        }
+    }
+
     /// Reads what is left, and gives the digest of all of it.
     pub fn finish(mut self) -> io::Result<Digest> {
         let mut rest = io::BufReader::with_capacity(BUFFER_BYTES, &mut self);
         io::copy(&mut rest, &mut io::sink())?;
+        if let Some((hash, expected)) = self.sha512 {
+            let found = Sha512::from_bytes(&hash.finalize().into());
+            if found != expected {
+                return Err(io::Error::other(format!(
+                    "its SHA-512 is {found}, and {expected} was expected"
+                )));
+            }
+        }
         Ok(self.source.digest())
     }
 }
@@ -104,6 +123,9 @@ impl MeteredReader {
 impl Read for MeteredReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
+        if let Some((hash, _)) = &mut self.sha512 {
+            hash.update(&buffer[..count]);
+        }
         self.done += count as u64;
         self.transfer.report(self.done, self.total)?;
         Ok(count)

@@ -153,6 +153,7 @@ pub fn pending() -> Vec<Pending> {
                 digest: digest("base"),
                 url: None,
                 format: some("raw"),
+                user: None,
             },
             ..restart()
         },
@@ -175,6 +176,7 @@ pub fn pending() -> Vec<Pending> {
     running.operation.effects = for_each_word(EFFECT_KINDS, effect);
     running.operation.steps = for_each_word(STEP_KINDS, step);
     running.operation.decisions = vec![admission()];
+    all.extend(super::images::pending());
     all
 }
 

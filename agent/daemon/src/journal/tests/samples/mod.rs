@@ -5,6 +5,7 @@
 
 pub mod added_in_2;
 mod facts;
+mod images;
 mod layers;
 mod limits;
 mod operations;

@@ -18,6 +18,8 @@ pub fn entries() -> Vec<Entry> {
         digest: digest(name),
         source: source.to_owned(),
         created: 1_790_000_001,
+        sha512: None,
+        user: None,
     };
     vec![
         entry(Shelf::Isos, "tools", "upload"),
@@ -88,6 +90,8 @@ fn root(folder: &HostPath, number: usize) -> Root {
         image: Some(Image {
             source: nth(IMAGES, number),
             digest: digest("image"),
+            sha512: None,
+            user: None,
         }),
         instance_id: Some(format!("instance-{number}")),
         ignition: Some(IgnitionFile {

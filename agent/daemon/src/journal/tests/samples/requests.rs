@@ -94,6 +94,7 @@ fn store_commands() -> Vec<Command> {
                 digest: digest("base"),
                 url: flag.then(|| value("https://example.org/base.qcow2")),
                 format: None,
+                user: None,
             },
             Command::PruneImages { all: flag },
         ]);

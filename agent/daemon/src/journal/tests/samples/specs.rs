@@ -23,6 +23,8 @@ pub fn full(number: usize) -> Spec {
         network_limits: None,
         image: Some(nth(IMAGES, number)),
         image_sha256: Some(digest("image")),
+        image_sha512: None,
+        image_checksums: None,
         cpus: Some(4),
         memory: Some(nth("8GiB 1536MiB 3KiB 1000B 0B", number)),
         root_size: Some(nth("2TiB 1PiB 1024PiB", number)),
