@@ -2,9 +2,10 @@
 
 use std::net::TcpStream;
 
-use hostler_tests::{Guest, Outcome, run, spawn, wait_until};
+use hostler_tests::{Guest, Lab, Outcome, run, spawn, wait_until};
 use serde_json::Value;
 
+use crate::remote::{endpoint, settings};
 use crate::support::{Host, UUID, assert_has, column, item};
 
 /// The words of the line in a table that begins with `name`.
@@ -189,6 +190,37 @@ fn many_stops_run_side_by_side_and_outlive_ctrl_c_and_the_agent() {
     again.wait_for_output("a: stopped");
     host.run("cancel night/b").ok();
     again.wait().exits(1).says("not stopped: absent, b");
+}
+
+#[test]
+fn a_remote_client_needs_each_verb_and_reaches_only_its_own_workspaces() {
+    let lab = Lab::session();
+    lab.install("hostler");
+    lab.sh("hostler certs pki --host 127.0.0.1 --client red --client blue")
+        .ok();
+    let rules = "{ name = 'red', verbs = ['list', 'top', 'disk-ls', 'stop'], workspaces = ['red-*'] }, \
+                 { name = 'blue', verbs = ['get', 'stop'], workspaces = ['*'] }";
+    let settings = settings(&lab, rules);
+    let host = Host::new(lab, &settings);
+    host.create("red-1", Guest::Deaf, "");
+    host.create("secret", Guest::Deaf, "");
+    host.define(host.domain("secret-domain", Guest::Deaf));
+    let run_as = |client: &str, line: &str| {
+        let files = format!("--tls-ca pki/ca.pem --tls-cert pki/client-{client}.pem --tls-key pki/client-{client}.key");
+        host.run(&format!("{line} --endpoint {} {files}", endpoint(&host.agent)))
+    };
+
+    for (line, verb) in [
+        ("list --adoptable", "list"),
+        ("top --interval 100ms", "top"),
+        ("disk ls", "disk-ls"),
+        ("stop --all --force", "list"),
+    ] {
+        run_as("blue", line).exits(3).says(&format!("may not use `{verb}`"));
+        run_as("red", line).ok().says("red-1").never_says("secret");
+    }
+    run_as("red", "disk ls secret").exits(3);
+    assert_eq!([host.state("red-1"), host.state("secret")], ["shut off", "running"]);
 }
 
 #[test]

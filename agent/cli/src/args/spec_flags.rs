@@ -2,16 +2,17 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use hostler_api::v1;
-use hostler_core::names::Digest;
+use hostler_core::names::{Digest, Sha512};
 use hostler_core::problem::Invalid;
-use hostler_core::spec::{ImageSource, Spec, SshKey};
+use hostler_core::spec::{ImageSource, Spec, SshKey, Url};
 use hostler_core::units::Size;
 
 use crate::input::{spec, ssh_keys};
 
 #[derive(Args)]
+#[command(group = ArgGroup::new("image_proof").requires("image"))]
 pub struct SpecFlags {
     /// A spec in TOML, YAML or JSON, or - for standard input; a flag below takes the place of its key
     #[arg(long, value_name = "FILE")]
@@ -19,9 +20,15 @@ pub struct SpecFlags {
     /// The root's image: a name such as debian-13, a path on the host or an http(s) URL
     #[arg(long)]
     image: Option<ImageSource>,
-    /// The image's digest; required with a URL
-    #[arg(long, value_name = "HEX", requires = "image")]
+    /// The image's digest; a URL needs this or one of the next two
+    #[arg(long, value_name = "HEX", group = "image_proof")]
     image_sha256: Option<Digest>,
+    /// The SHA-512 of the file at the URL
+    #[arg(long, value_name = "HEX", group = "image_proof")]
+    image_sha512: Option<Sha512>,
+    /// The publisher's checksum list, which names the file at the URL
+    #[arg(long, value_name = "URL", group = "image_proof")]
+    image_checksums: Option<Url>,
     /// How many CPUs the guest has
     #[arg(long, value_name = "COUNT")]
     cpus: Option<u32>,
@@ -46,8 +53,10 @@ impl SpecFlags {
         }
         let mut below = of_file.as_ref().map(Spec::try_from).transpose()?.unwrap_or_default();
         if of_flags.image.is_some() {
-            // The file's digest is that of the file's image.
+            // The file's digest or checksum list is that of the file's image.
             below.image_sha256 = None;
+            below.image_sha512 = None;
+            below.image_checksums = None;
         }
         let whole = of_flags.over(&below);
         whole.check()?;
@@ -55,12 +64,17 @@ impl SpecFlags {
     }
 
     fn keys(&self) -> Result<Spec, Invalid> {
-        if matches!(self.image, Some(ImageSource::Url(_))) && self.image_sha256.is_none() {
-            return Err(Invalid::new("a URL needs --image-sha256"));
+        let has_proof = self.image_sha256.is_some() || self.image_sha512.is_some() || self.image_checksums.is_some();
+        if matches!(self.image, Some(ImageSource::Url(_))) && !has_proof {
+            return Err(Invalid::new(
+                "a URL needs --image-sha256, --image-sha512 or --image-checksums",
+            ));
         }
         Ok(Spec {
             image: self.image.clone(),
             image_sha256: self.image_sha256.clone(),
+            image_sha512: self.image_sha512.clone(),
+            image_checksums: self.image_checksums.clone(),
             cpus: self.cpus,
             memory: self.memory,
             root_size: self.root_size,
@@ -124,6 +138,29 @@ mod tests {
     }
 
     #[test]
+    fn an_image_takes_the_place_of_a_url_whatever_vouches_for_that() {
+        let list = "https://example.com/SHA512SUMS";
+        let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+        let over_file = format!("--spec {} --image https://example.com/b.img", file.path().display());
+        for proof in [
+            format!("image_sha512 = '{}'", "a".repeat(128)),
+            "image_checksums = 'https://example.com/older'".to_owned(),
+        ] {
+            std::fs::write(&file, format!("image = 'https://example.com/a.img'\n{proof}")).unwrap();
+            let by_list = spec_of(&format!("{over_file} --image-checksums {list}")).unwrap();
+            assert_eq!(
+                (by_list.image_sha512, by_list.image_checksums.as_deref()),
+                (None, Some(list))
+            );
+            let by_digest = spec_of(&format!("{over_file} --image-sha512 {}", "b".repeat(128))).unwrap();
+            assert_eq!(
+                (by_digest.image_sha512, by_digest.image_checksums),
+                (Some("b".repeat(128)), None)
+            );
+        }
+    }
+
+    #[test]
     fn the_keys_of_all_files_are_given_in_order() {
         let folder = tempfile::tempdir().unwrap();
         let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGMNhvKVoHg3MQv4F+WKyRh2v7RXmfz2QLD36fjjCI4j";
@@ -142,7 +179,10 @@ mod tests {
         for (line, cause) in [
             ("--cpus 0", "cpus: use 1 to 1024"),
             ("--memory 4K", "memory: use at least 16MiB"),
-            ("--image https://example.com/a.img", "a URL needs --image-sha256"),
+            (
+                "--image https://example.com/a.img",
+                "a URL needs --image-sha256, --image-sha512 or --image-checksums",
+            ),
         ] {
             assert_eq!(spec_of(line).unwrap_err().to_string(), cause);
         }
