@@ -1,39 +1,68 @@
-//! The commands of docs/getting-started.md, as they are printed, with a small Linux guest for the reader's image.
+//! The commands of the README's first screen and of docs/getting-started.md, as they are printed. The user is
+//! unprivileged, and the agent has no settings file.
 
-use hostler_tests::{Guest, Lab, READY, spawn};
+use std::fs::File;
 
-use crate::pages::blocks;
-use crate::support::{drive, media};
+use hostler_tests::{Guest, Lab, Outcome, run, spawn};
+
+use crate::pages::{README, blocks, text_of};
+use crate::support::between;
 
 const PAGE: &str = "getting-started.md";
 
+/// Runs a block of the page. `typed` is what the reader types in a shell that it opens.
+#[track_caller]
+fn follow(lab: &Lab, block: &str, typed: &str) -> Outcome {
+    let (commands, last) = block.trim_end().rsplit_once('\n').unwrap();
+    let before = lab.sh(commands).ok();
+    let typed = File::open(lab.write("typed", typed)).unwrap();
+    let mut outcome = run(lab.command("sh").args(["-ec", last]).stdin(typed)).ok();
+    outcome.stdout.insert_str(0, &before.stdout);
+    outcome.stderr.insert_str(0, &before.stderr);
+    outcome
+}
+
 #[test]
-fn the_page_leads_from_an_image_to_a_rebuilt_workspace_and_back_to_nothing() {
-    let lab = Lab::session();
+fn two_commands_give_a_shell_in_debian_and_the_page_leads_on_through_a_rebuild() {
+    let lab = Lab::isolated_session();
+    let mirror = lab.mirror(Guest::Debian);
+    let (variable, address) = mirror.environment();
     lab.install("hostler");
-    let mut agent = spawn(&mut lab.command(lab.install("hostlerd")));
+    let mut agent = spawn(lab.command(lab.install("hostlerd")).env(variable, address));
     agent.wait_for_output("listening");
-    lab.copy_in(lab.image(Guest::linux("one")), "debian-12-genericcloud-amd64.qcow2");
-    lab.write("user-data.yaml", &blocks(PAGE, "yaml")[0]);
-    // The lab's guest is small, has no cloud-init, and must not have a way out of the lab.
-    let spec = blocks(PAGE, "toml")[0].replace("\"2GiB\"", "\"256MiB\"");
-    let spec = spec.replace("cloud_init = true", &format!("cloud_init = false, console = '{READY}'"));
-    lab.write("dev.toml", format!("networks = []\n{spec}"));
-    let [store, start, attach, rebuild, history, delete] = blocks(PAGE, "sh").try_into().unwrap();
+    lab.sh("mkdir -m 700 ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519")
+        .ok();
+    let [start, attach, copy, rebuild, look] = blocks(PAGE, "sh").try_into().unwrap();
+    assert_eq!(blocks(README, "sh")[0], start);
+    let (who, host_key) = ("echo $(id -un)@$(hostname)", "cat /etc/ssh/ssh_host_ed25519_key.pub");
 
-    lab.sh(&store).ok();
-    lab.sh(&start).ok().says("running").says(READY);
-    let first = lab.xml("dev");
-    assert_eq!(media(&first).len(), 1, "the seed");
+    follow(&lab, &start, who).says("debian@dev").says("waiting up to 5m");
+    assert_eq!(mirror.downloads(), 1);
+    lab.sh("hostler ssh dev -- exit 7").exits(7);
+    lab.sh("hostler ssh absent").exits(255);
+    let first_key = lab.sh(&format!("hostler ssh dev -- {host_key}")).ok().text();
 
-    lab.sh(&attach).ok().says("/dev/disk/by-id/virtio-home");
-    lab.guest_sh("dev", "echo kept >$(find-disk home); sync");
+    lab.sh(&attach).ok();
+    lab.sh(&copy).ok();
+    lab.sh("hostler exec dev -- cat /mnt/notes.txt").ok().says("kept");
+
+    // On the same root, another key is an alarm.
+    let new_key = "cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -t ed25519 -N \"\" -f ssh_host_ed25519_key";
+    lab.sh(&format!("hostler exec dev -- sh -c '{new_key}'")).ok();
+    for line in ["hostler ssh dev -- true", "ssh dev true"] {
+        lab.sh(line).exits(255).says("HOST IDENTIFICATION HAS CHANGED");
+    }
+
     lab.sh(&rebuild).ok().says("reimage");
-    assert_ne!(drive(&lab.xml("dev"), "root"), drive(&first, "root"));
-    assert_eq!(lab.guest_sh("dev", "head -c 4 $(find-disk home)"), "kept");
+    let inside = follow(&lab, &look, &format!("{who}; {host_key}"));
+    let inside = inside.says("kept through every rebuild").says("debian@dev");
+    inside.says("ssh-ed25519").never_says(&first_key).never_says("CHANGED");
+    lab.sh("scp dev:/mnt/notes.txt back; cmp notes.txt back").ok();
 
-    lab.sh(&history).ok().says("graceful");
-    assert_eq!(lab.state("dev"), "shut off");
-    lab.sh(&delete).ok();
+    let page = text_of(PAGE);
+    let (_, further) = page.split_once("## From here").unwrap();
+    for command in between(further, "| `hostler ", "` |") {
+        lab.sh(&format!("hostler {command}")).ok().says("dev");
+    }
     assert!(lab.domains().is_empty());
 }

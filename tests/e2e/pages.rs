@@ -6,10 +6,16 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
 }
 
+pub const README: &str = "../README.md";
+
+pub fn text_of(page: &str) -> String {
+    std::fs::read_to_string(repository().join("docs").join(page)).unwrap()
+}
+
 /// The text of each block that is fenced as `language`, in order.
 #[track_caller]
 pub fn blocks(page: &str, language: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
+    let text = text_of(page);
     let fenced = text
         .split("```")
         .skip(1)

@@ -3,6 +3,7 @@
 mod failures;
 mod ownership;
 mod plans;
+mod readme;
 mod stores;
 
 use hostler_tests::{Guest, READY};
