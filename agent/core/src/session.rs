@@ -123,6 +123,13 @@ pub fn live_guest<'a>(
         let why = format!("the domain `{name}` is not the one that Hostler made");
         return Err(Problem::wrong_state(why).about(SubjectKind::Workspace, name));
     }
+    // A pattern that adopts the new name must not open the guest of the workspace that had the old one.
+    if observed.former_record().is_some() {
+        let problem = Problem::wrong_state(format!("the domain `{name}` is a workspace that has been renamed"));
+        return Err(problem.advise(CommandLine::hostler("adopt", name, &[]), |adopt| {
+            format!("{adopt} moves it to this name")
+        }));
+    }
     Ok(live)
 }
 

@@ -40,7 +40,7 @@ fn a_remote_client_reaches_its_own_guest_and_nobody_else_whatever_the_guest_clai
     let with_rules = |verbs: &str| {
         let rules = format!(
             "{{ name = 'ci', verbs = [{verbs}], workspaces = ['own'] }}, \
-             {{ name = 'stranger', verbs = ['get', 'start'], workspaces = ['*'] }}"
+             {{ name = 'stranger', verbs = ['get', 'list', 'start'], workspaces = ['*'] }}"
         );
         settings(&lab, &rules) + &scripted_plugin(&lab, "{}")
     };
@@ -77,6 +77,8 @@ fn a_remote_client_reaches_its_own_guest_and_nobody_else_whatever_the_guest_clai
         }
     };
     assert_is_kept_out("stranger", "may not use", &others);
+    let nothing = host.run(&format!("ssh-config {}", as_client("stranger")));
+    assert_eq!(nothing.ok().stdout, "");
 
     let (_forward, address) = listen(&host, &format!("forward own 0:7 {}", as_client("ci")));
     let mut open = connect(&host, &address);
@@ -111,6 +113,21 @@ fn a_remote_client_reaches_its_own_guest_and_nobody_else_whatever_the_guest_clai
     host.guest_sh("own", "echo 0 >/proc/sys/net/ipv4/conf/eth0/arp_ignore");
     assert_eq!(visits("other"), "0");
     assert_eq!(hosts_server.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+
+    // A machine that is no guest has the MAC address which a spec gives to a silent guest.
+    let machine = "ip link add outside type veth peer name inside; ip link set outside master virbr0 up
+        ip netns add machine; ip link set inside address 52:54:00:00:00:77 netns machine up
+        ip -n machine address add 192.168.122.252/24 dev inside
+        ip netns exec machine bash -c 'echo >/dev/udp/192.168.122.1/9'";
+    host.sh(machine).ok();
+    wait_until("the host knows the machine", || {
+        host.sh("ip neighbour").stdout.contains("52:54:00:00:00:77")
+    });
+    let nic = "networks = [{ network = 'default', mac = '52:54:00:00:00:77' }]";
+    host.create("twin", Guest::Deaf, &format!("{nic}\nboot = {{ order = ['disk'] }}"));
+    host.run("forward twin 80 --stdio")
+        .exits(4)
+        .says("knows no IPv4 address");
 
     // An address that the guest has given itself counts once it has answered for it.
     claim("192.168.122.250");

@@ -20,6 +20,9 @@ fn the_readmes_configuration_plans_what_the_readme_shows() {
     let plan = tofu.run("plan").ok();
     let mut printed = plan.stdout.lines();
     for shown in blocks(README, "text")[0].lines() {
-        assert!(printed.any(|line| line == shown), "{shown:?} is not in its place in\n{plan:?}");
+        assert!(
+            printed.any(|line| line == shown),
+            "{shown:?} is not in its place in\n{plan:?}"
+        );
     }
 }

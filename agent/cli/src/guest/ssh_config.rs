@@ -10,7 +10,7 @@ use super::ssh::LoginFlags;
 use super::ssh_options::SshOptions;
 use crate::args::{Globals, examples};
 use crate::connect::{Client, connect};
-use crate::failure::Failure;
+use crate::failure::{Exit, Failure};
 use crate::output;
 
 /// Print blocks for ~/.ssh/config, so that ssh, scp, rsync and editors reach workspaces by their names
@@ -19,7 +19,7 @@ use crate::output;
 #[derive(Args)]
 #[command(after_help = examples(&["hostler ssh-config dev >> ~/.ssh/config", "hostler ssh-config > ~/.ssh/hostler.conf"]))]
 pub struct SshConfig {
-    /// The workspaces [default: all]
+    /// The workspaces [default: all that you may reach]
     #[arg(value_name = "NAME")]
     names: Vec<Name>,
     #[command(flatten)]
@@ -29,14 +29,20 @@ pub struct SshConfig {
 impl SshConfig {
     pub async fn run(self, globals: &Globals) -> Result<(), Failure> {
         let mut client = connect(globals).await?;
-        let mut names = self.names;
-        if names.is_empty() {
-            names = all_names(&mut client).await?;
-        }
+        let wants_all = self.names.is_empty();
+        let names = if wants_all {
+            all_names(&mut client).await?
+        } else {
+            self.names
+        };
         let mut blocks = BTreeMap::new();
         for name in names {
             let user = self.login.user.clone();
-            let options = SshOptions::of(&name, user, self.login.wait, &mut client, globals).await?;
+            let options = match SshOptions::of(&name, user, self.login.wait, &mut client, globals).await {
+                // A client may list more workspaces than it may enter.
+                Err(failure) if wants_all && matches!(failure.exit, Exit::Refused | Exit::NotFound) => continue,
+                options => options?,
+            };
             // ssh would read other names as patterns.
             blocks.insert(name.to_plain().to_string(), BTreeMap::from_iter(options.pairs()));
         }

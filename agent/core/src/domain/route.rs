@@ -17,6 +17,8 @@ pub enum Route {
 pub struct BridgedNic {
     pub mac: String,
     pub bridge: String,
+    /// The host's end of the NIC.
+    pub tap: String,
     /// The libvirt network that the bridge belongs to.
     pub network: Option<String>,
 }
@@ -38,6 +40,7 @@ fn route(nic: Node) -> Option<Route> {
     Some(Route::Bridge(BridgedNic {
         mac: nic.value("mac", "address")?.to_ascii_lowercase(),
         bridge: nic.value("source", "bridge")?.to_owned(),
+        tap: nic.value("target", "dev")?.to_owned(),
         network: nic.value("source", "network").map(str::to_owned),
     }))
 }
@@ -53,7 +56,7 @@ mod tests {
             <interface type='user'><backend type='passt'/><alias name='net1'/></interface>
             <interface type='user'><alias name='ua-nat'/></interface>
             <interface type='network'>
-              <mac address='52:54:00:AB:00:04'/><source network='default' bridge='virbr0'/>
+              <mac address='52:54:00:AB:00:04'/><source network='default' bridge='virbr0'/><target dev='vnet0'/>
             </interface>
         </devices></domain>";
         let user = Route::User {
@@ -62,6 +65,7 @@ mod tests {
         let bridged = Route::Bridge(BridgedNic {
             mac: "52:54:00:ab:00:04".to_owned(),
             bridge: "virbr0".to_owned(),
+            tap: "vnet0".to_owned(),
             network: Some("default".to_owned()),
         });
         assert_eq!(routes(&Definition::parse(xml).unwrap()), [user, bridged]);

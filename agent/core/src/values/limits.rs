@@ -31,7 +31,7 @@ pub const LAYERS: usize = 64;
 pub const LAYERS_IN_BACKUP: usize = 2 * LAYERS;
 /// NICs, CD drives and shares, each.
 pub const DEVICES: usize = 16;
-/// Consoles, connections, commands and copies that are open in one workspace.
+/// Connections, commands and copies that are open in one workspace.
 pub const SESSIONS: usize = 128;
 /// The standard input of a program in a guest. It is held in the guest's memory.
 pub const EXEC_INPUT: Size = Size::mib(2);

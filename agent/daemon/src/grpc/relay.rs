@@ -55,7 +55,10 @@ async fn relay(
     outbox: &Outbox,
 ) {
     // A guest that takes no more may have answered, and its answer is still passed on.
-    let inward = async { Ok(inward.await.is_ok()) };
+    let inward = async {
+        let _ = inward.await;
+        Ok(())
+    };
     if let Err(cause) = tokio::try_join!(outward, inward) {
         let message = format!("the connection to the guest broke: {cause}");
         let _ = outbox.send(Err(error(Problem::new(Reason::StepFailed, message)))).await;

@@ -3,10 +3,11 @@
 use std::num::NonZeroU16;
 
 use hostler_core::limits;
+use hostler_core::observed::HostConfig;
 use hostler_core::problem::{Problem, Reason};
 use hostler_core::request::Task;
 use hostler_core::session::{Access, root_id};
-use hostler_fake_host::{Behaviour, Call, Delay, FakeFile};
+use hostler_fake_host::{Behaviour, Call, Delay, FakeFile, FakeHost};
 use hostlerd::operations::Session;
 use serde_json::json;
 
@@ -60,7 +61,8 @@ async fn a_workspace_at_its_limit_of_sessions_refuses_one_more_and_keeps_nobody_
     for _ in 0..limits::SESSIONS {
         open.push(enter(&rig, "full", &SSH).await.unwrap());
     }
-    assert_eq!(refusal(&rig, "full", &Access::Console).await, Reason::LimitExceeded);
+    assert_eq!(refusal(&rig, "full", &SSH).await, Reason::LimitExceeded);
+    enter(&rig, "full", &Access::Console).await.unwrap();
     enter(&rig, "other", &SSH).await.unwrap();
     open.pop();
     enter(&rig, "full", &SSH).await.unwrap();
@@ -108,4 +110,18 @@ async fn the_id_of_a_root_follows_the_guest_that_runs_through_a_rebuild_and_a_ro
 
     rig.must(task("dev", Task::Rollback)).await;
     assert_eq!(seen().await, first);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pattern_that_adopts_does_not_open_the_guest_of_a_renamed_workspace() {
+    let config = HostConfig {
+        adopt: vec!["ci-*".to_owned()],
+        ..FakeHost::default_config()
+    };
+    let rig = Rig::on(config, "").await;
+    rig.create_stopped("prod").await;
+    rig.host.virsh().domrename("prod", "ci-old");
+    rig.host.virsh().start("ci-old");
+    assert_eq!(refusal(&rig, "ci-old", &SSH).await, Reason::WrongState);
+    enter(&rig, "prod", &SSH).await.unwrap();
 }

@@ -23,8 +23,13 @@ struct RealStage {
     server: HttpServer,
 }
 
-pub fn run(case: impl AsyncFnOnce(&Scene)) {
+/// As on a real host, the case shares its network with QEMU.
+pub fn run(case: impl AsyncFnOnce(&Scene) + Send) {
     let lab = Lab::system();
+    lab.in_network(|| run_in(&lab, case));
+}
+
+fn run_in(lab: &Lab, case: impl AsyncFnOnce(&Scene)) {
     let state_dir = lab.dir().join("state");
     for folder in ["workspaces", "images", "isos", "tmp"] {
         lab.mkdir(state_dir.join(folder));

@@ -15,7 +15,7 @@ use hostler_core::request::Verb;
 use hostler_core::session::{self, Access, Visit};
 use tokio::time::Instant;
 
-use super::seats::Seats;
+use super::seats::{Seat, Seats};
 use super::session::Session;
 use crate::access::{Caller, Permission};
 use crate::clock::now;
@@ -84,7 +84,11 @@ impl Doorman {
         let (record, observed) = self.workspace(name, caller).await?;
         let live = session::live_guest(access, &record, &observed);
         let live = live.map_err(|problem| self.unless_about_to_run(access, &record.name, problem))?;
-        let seat = self.seats.take(&record.name)?;
+        let seat = match access {
+            // A console has one user anyway, and must stay open to whoever has to find out what is wrong.
+            Access::Console => Seat::default(),
+            _ => self.seats.take(&record.name)?,
+        };
 
         let caller = caller.to_string();
         let visit = Visit {

@@ -12,7 +12,7 @@ use crate::sync::lock;
 #[derive(Default)]
 pub struct Seats(Mutex<HashMap<Name, Seat>>);
 
-/// Counts for as long as it is held.
+/// Counts for as long as it is held. The default one counts nowhere.
 #[derive(Default)]
 pub struct Seat(Arc<()>);
 

@@ -4,7 +4,10 @@
 //!
 //! - it lies in one of the bridge's own subnets, and is none of the host's;
 //! - libvirt has not leased it to another NIC;
-//! - the host's neighbour table has it on that bridge under this NIC's MAC address, before and after the handshake.
+//! - the host's neighbour table has it on that bridge under this NIC's MAC address;
+//! - the bridge sends that MAC address's frames to this NIC.
+//!
+//! The last two are checked again after the handshake.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -20,6 +23,7 @@ use procfs::net::ARPEntry;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 
+use super::switching;
 use crate::host::contract::GuestAddress;
 use crate::host::error::HostError;
 use crate::host::inside::ConnectError;
@@ -57,16 +61,16 @@ impl Bridges {
                 None => Vec::new(),
             },
         };
-        let known = link.own_addresses(&neighbours().await?);
+        let known = link.proven_addresses().await?;
         let failure = match link.dial_any(&known, port).await {
             Ok(stream) => return Ok(stream),
             Err(failure) => failure,
         };
-        // The table may lack the address that the guest has now, if the host has not spoken to it lately.
-        let hints = self.agent.addresses(name, live).await;
-        let hints = link.worth_looking_up(&hints);
+        // The tables may lack the guest, if the host has not spoken to it lately.
+        let mut hints = link.worth_looking_up(&self.agent.addresses(name, live).await);
+        hints.extend(link.own_addresses(&neighbours().await?).iter().take(MOST_TRIED));
         join_all(hints.difference(&known).map(|hint| look_up(&nic.bridge, *hint))).await;
-        let learned = &link.own_addresses(&neighbours().await?) - &known;
+        let learned = &link.proven_addresses().await? - &known;
         if learned.is_empty() {
             return Err(failure);
         }
@@ -106,6 +110,20 @@ impl Link<'_> {
         addresses.filter(|address| self.could_be_own(*address)).collect()
     }
 
+    /// The addresses that lead to this NIC at this moment.
+    async fn proven_addresses(&self) -> Result<BTreeSet<Ipv4Addr>, ConnectError> {
+        let nic = self.nic.clone();
+        match blocking(move || switching::leads_to(&nic)).await {
+            Ok(true) => Ok(self.own_addresses(&neighbours().await?)),
+            Ok(false) => Ok(BTreeSet::new()),
+            // It is no Linux bridge, or the guest has just stopped.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(ConnectError::NoRoute),
+            Err(error) => Err(HostError::failed("cannot read the bridge's table")
+                .caused_by(error)
+                .into()),
+        }
+    }
+
     fn worth_looking_up(&self, hints: &[GuestAddress]) -> BTreeSet<Ipv4Addr> {
         let of_this_nic = hints.iter().chain(&self.leases).filter(|hint| hint.mac == self.nic.mac);
         let addresses = of_this_nic.filter_map(|hint| match hint.address {
@@ -121,7 +139,7 @@ impl Link<'_> {
             let socket = socket_on(&self.nic.bridge)?;
             let target = SocketAddr::from((*address, port.get()));
             failure = match timeout(CONNECT_LIMIT, socket.connect(target)).await {
-                Ok(Ok(stream)) if self.own_addresses(&neighbours().await?).contains(address) => return Ok(stream),
+                Ok(Ok(stream)) if self.proven_addresses().await?.contains(address) => return Ok(stream),
                 Ok(Ok(_)) => ConnectError::NoAddress,
                 Ok(Err(error)) if error.kind() == io::ErrorKind::ConnectionRefused => ConnectError::Refused,
                 Ok(Err(_)) | Err(_) => ConnectError::NoAnswer,
@@ -196,6 +214,7 @@ mod tests {
             nic: &BridgedNic {
                 mac: "52:54:00:ab:00:01".to_owned(),
                 bridge: "virbr0".to_owned(),
+                tap: "vnet0".to_owned(),
                 network: None,
             },
             host: vec![host("virbr0", "192.0.2.1"), host("eth0", "198.51.100.1")],

@@ -6,6 +6,7 @@ mod channel;
 pub mod files;
 mod ports;
 pub mod programs;
+mod switching;
 mod user_nat;
 
 pub use self::channel::Channel;
