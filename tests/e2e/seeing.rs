@@ -52,11 +52,11 @@ fn list_get_top_and_disk_ls_tell_of_a_guest_at_work() {
     let address = host.get("dev")["addresses"][0].as_str().unwrap().to_owned();
     assert_has(&host.guest_sh("dev", "ip address"), &address);
     let listed = row(&host.run("list").ok().never_says("theirs"), "dev");
-    assert_eq!((&*listed[1], &listed[6]), ("running", &address));
-    assert!(listed[5].ends_with('s'), "{listed:?}");
+    assert_eq!((&*listed[1], &listed[7]), ("running", &address));
+    assert!(listed[6].ends_with('s'), "{listed:?}");
     host.run("update dev --memory 300MiB").ok();
     let listing = host.run("list --adoptable").ok();
-    assert_eq!(row(&listing, "dev")[1], "running,pending");
+    assert_eq!(row(&listing, "dev")[8], "memory");
     assert_eq!(row(&listing, "theirs")[1], "off");
 
     let work = format!(

@@ -165,6 +165,16 @@ fn escaped_message(error: &clap::Error, words: &[OsString]) -> Option<String> {
 fn keep_quiet_about_secrets(words: &[OsString]) -> Result<(), Failure> {
     let mut words = words.iter().map(|word| word.to_string_lossy()).peekable();
     while let Some(word) = words.next() {
+        let ssh_key = if word == "--ssh-key" {
+            words.peek().map(|next| &**next)
+        } else {
+            word.strip_prefix("--ssh-key=")
+        };
+        if ssh_key.is_some_and(|value| value.contains("PRIVATE KEY-----")) {
+            return Err(Failure::usage(
+                "--ssh-key takes the path of a public key's file, such as ~/.ssh/id_ed25519.pub, and never a private key",
+            ));
+        }
         if word.contains("PRIVATE KEY-----") {
             return Err(Failure::usage(
                 "every user can read a command line; put the key itself in HOSTLER_TLS_KEY",
@@ -253,6 +263,17 @@ mod tests {
         ] {
             assert!(!accepts(&format!("hostler {line}")), "{line}");
         }
+    }
+
+    #[test]
+    fn a_private_key_after_ssh_key_is_not_taken_for_a_tls_key() {
+        let key = "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2";
+        let words = ["hostler", "start", "dev", "--ssh-key", key].map(OsString::from);
+        let message = parse(words.to_vec()).err().unwrap().message;
+        assert!(
+            message.contains("id_ed25519.pub") && !message.contains("hunter2"),
+            "{message}"
+        );
     }
 
     #[test]

@@ -11,22 +11,24 @@ use super::words;
 use super::workspace::runs_against_a_stop;
 
 pub fn table(workspaces: &[v1::Workspace], now: Timestamp) -> Table {
+    // Scripts count on the places of the first six.
     let header = [
         "NAME",
         "STATE",
         "CPUS",
         "MEMORY",
         "IMAGE",
+        "LABELS",
         "UPTIME",
         "ADDRESSES",
-        "LABELS",
+        "PENDING",
     ];
     Table::new(header, workspaces.iter().map(|workspace| row(workspace, now)))
         .never_cutting(&["STATE", "ADDRESSES"])
         .dropping_if_narrow(&["IMAGE", "CPUS", "MEMORY"])
 }
 
-fn row(workspace: &v1::Workspace, now: Timestamp) -> [Cell; 8] {
+fn row(workspace: &v1::Workspace, now: Timestamp) -> [Cell; 9] {
     let image = if workspace.adopted && workspace.image.is_empty() {
         "(adopted)"
     } else {
@@ -38,26 +40,31 @@ fn row(workspace: &v1::Workspace, now: Timestamp) -> [Cell; 8] {
         workspace.cpus.to_string().into(),
         words::size(Some(workspace.memory_bytes)).into(),
         image.to_owned().into(),
+        words::labels(&workspace.labels).into(),
         words::time_since(workspace.running_since.as_ref(), now).into(),
         addresses(workspace).into(),
-        words::labels(&workspace.labels).into(),
+        pending(workspace).into(),
     ]
 }
 
 fn marked_state(workspace: &v1::Workspace) -> (Tone, String) {
     let (tone, state) = words::workspace_state(workspace.state());
-    let pending = if workspace.pending.is_empty() { "" } else { "pending" };
-    let (tone, mark) = match workspace {
-        _ if !workspace.needs_repair.is_empty() => (Tone::Bad, "needs-repair"),
-        // In the middle of an operation, the record and the domain differ as a matter of course.
-        _ if !workspace.operation_id.is_empty() => return (Tone::Caution, format!("{state},busy")),
-        _ if !workspace.why_down.is_empty() => (Tone::Bad, "should-run"),
-        _ if workspace.wanted == Wanted::Drained.as_str() => (Tone::Caution, "drained"),
-        _ if runs_against_a_stop(workspace) => (Tone::Caution, "told-to-stop"),
-        _ if !pending.is_empty() && tone != Tone::Bad => (Tone::Caution, ""),
-        _ => (tone, ""),
-    };
-    (tone, words::join(&[&state, mark, pending], ","))
+    match workspace {
+        _ if !workspace.needs_repair.is_empty() => (Tone::Bad, format!("{state},needs-repair")),
+        _ if !workspace.operation_id.is_empty() => (Tone::Caution, format!("{state},busy")),
+        _ if !workspace.why_down.is_empty() => (Tone::Bad, format!("{state},should-run")),
+        _ if workspace.wanted == Wanted::Drained.as_str() => (Tone::Caution, format!("{state},drained")),
+        _ if runs_against_a_stop(workspace) => (Tone::Caution, format!("{state},told-to-stop")),
+        _ => (tone, state),
+    }
+}
+
+/// In the middle of an operation, the record and the domain differ as a matter of course.
+fn pending(workspace: &v1::Workspace) -> (Tone, String) {
+    if workspace.pending.is_empty() || !workspace.operation_id.is_empty() {
+        return (Tone::Plain, String::new());
+    }
+    (Tone::Caution, workspace.pending.join(","))
 }
 
 /// IPv6 addresses are long, so they are shown only for a guest that has no other.
@@ -120,22 +127,22 @@ mod tests {
         let text = table(&[workspace], now).render_within(0, None);
         let plain = console::strip_ansi_codes(&text);
         let cells: Vec<&str> = plain.lines().nth(1).unwrap().split_whitespace().collect();
-        [cells[1], cells[5], cells[6]].join(" ")
+        [cells[1], cells[6], cells[7], cells[8]].join(" ")
     }
 
     #[test]
     fn a_row_has_the_marks_the_uptime_and_the_shorter_addresses() {
-        assert_eq!(words_of(|_| ()), "running 1d2h -");
-        assert_eq!(words_of(|it| it.unanswered = true), "running 1d2h ?");
+        assert_eq!(words_of(|_| ()), "running 1d2h - -");
+        assert_eq!(words_of(|it| it.unanswered = true), "running 1d2h ? -");
         assert_eq!(
             words_of(|it| it.addresses = vec!["fd00::2".into()]),
-            "running 1d2h fd00::2"
+            "running 1d2h fd00::2 -"
         );
         let troubled = words_of(|it| {
             it.addresses = vec!["fd00::2".into(), "192.0.2.2".into()];
             it.pending = vec!["memory".into()];
             it.needs_repair = "why".into();
         });
-        assert_eq!(troubled, "running,needs-repair,pending 1d2h 192.0.2.2");
+        assert_eq!(troubled, "running,needs-repair 1d2h 192.0.2.2 memory");
     }
 }

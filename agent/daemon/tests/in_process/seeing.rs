@@ -167,6 +167,23 @@ async fn top_gives_rates_for_the_running_workspaces_that_the_caller_may_watch() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_renamed_domain_is_asked_and_measured_under_its_new_name() {
+    let rig = Rig::new().await;
+    rig.create("dev", HEALTHY, json!({"memory": "1GiB"})).await;
+    rig.must(stop("dev")).await;
+    let virsh = rig.host.virsh();
+    virsh.domrename("dev", "renamed");
+    virsh.start("renamed");
+    rig.host.files().put("/srv/theirs.qcow2", FakeFile::overlay(HEALTHY));
+    virsh.define(&foreign_domain("dev", "/srv/theirs.qcow2"));
+
+    let status = statuses(&rig).await.remove(0);
+    assert_eq!((status.addresses.len(), status.is_unanswered), (1, false));
+    let loads = rig.agent().views().loads(Duration::from_secs(1), &caller()).await;
+    assert_eq!(loads.unwrap()[0].1.resident_memory, Some(Size::mib(512)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn every_managed_disk_is_listed_with_why_it_is_there() {
     use DiskState::*;
     let rig = Rig::with_settings(RULES).await;

@@ -1,5 +1,6 @@
 //! What `top` shows: the difference between two readings of each guest's counters.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use hostler_core::units::Size;
@@ -7,8 +8,8 @@ use tokio::time::{Instant, sleep};
 
 use super::ListedWorkspace;
 use super::side_by_side::until_deadline;
-use crate::host::Host;
 use crate::host::counters::{Counters, Traffic};
+use crate::host::{Host, HostError};
 
 /// For one reading of all guests.
 const READING_LIMIT: Duration = Duration::from_secs(10);
@@ -31,25 +32,42 @@ struct Reading {
 }
 
 /// In the order of `workspaces`.
-pub(super) async fn measure(host: &dyn Host, workspaces: &[ListedWorkspace], interval: Duration) -> Vec<Load> {
+pub(super) async fn measure(
+    host: &dyn Host,
+    workspaces: &[ListedWorkspace],
+    interval: Duration,
+) -> Result<Vec<Load>, HostError> {
     if workspaces.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    let first = read_all(host, workspaces).await;
+    let names = domain_names(host, workspaces).await?;
+    let first = read_all(host, &names).await;
     sleep(interval).await;
-    let second = read_all(host, workspaces).await;
+    let second = read_all(host, &names).await;
     let pairs = first.into_iter().zip(second);
-    pairs.map(|(first, second)| load_between(first, second)).collect()
+    Ok(pairs.map(|(first, second)| load_between(first, second)).collect())
 }
 
-async fn read_all(host: &dyn Host, workspaces: &[ListedWorkspace]) -> Vec<Option<Reading>> {
-    let calls = workspaces.iter().map(|workspace| read(host, workspace)).collect();
+/// Another tool may have renamed a workspace's domain, and given its name to another.
+async fn domain_names(host: &dyn Host, workspaces: &[ListedWorkspace]) -> Result<Vec<String>, HostError> {
+    let domains = host.list().await?;
+    let by_uuid: HashMap<&str, &str> = domains.iter().map(|domain| (&*domain.uuid, &*domain.name)).collect();
+    let mut names = Vec::new();
+    for ListedWorkspace { record, .. } in workspaces {
+        let name: &str = by_uuid.get(record.uuid.as_str()).copied().unwrap_or(&*record.name);
+        names.push(name.to_owned());
+    }
+    Ok(names)
+}
+
+async fn read_all(host: &dyn Host, names: &[String]) -> Vec<Option<Reading>> {
+    let calls = names.iter().map(|name| read(host, name)).collect();
     let readings = until_deadline(READING_LIMIT, calls).await;
     readings.into_iter().map(Option::flatten).collect()
 }
 
-async fn read(host: &dyn Host, workspace: &ListedWorkspace) -> Option<Reading> {
-    let counters = host.counters(&workspace.record.name).await.ok()??;
+async fn read(host: &dyn Host, name: &str) -> Option<Reading> {
+    let counters = host.counters(name).await.ok()??;
     let time = Instant::now();
     Some(Reading { time, counters })
 }

@@ -153,6 +153,7 @@ impl Views {
     pub async fn statuses(&self, summaries: &[WorkspaceSummary]) -> Vec<WorkspaceStatus> {
         let reader = StatusReader {
             host: &*self.host,
+            observer: &self.observer,
             address_book: &self.address_book,
             world: self.catalogue(),
         };
@@ -186,7 +187,7 @@ impl Views {
         let may_watch = |workspace: &ListedWorkspace| caller.may(Permission::Top, Some(&workspace.record.name));
         let mut workspaces = self.observer.list().await?;
         workspaces.retain(|workspace| workspace.state.is_active() && may_watch(workspace));
-        let loads = load::measure(&*self.host, &workspaces, interval).await;
+        let loads = load::measure(&*self.host, &workspaces, interval).await?;
         // The caller's rules may have narrowed meanwhile.
         let measured = workspaces.into_iter().zip(loads);
         Ok(measured.filter(|(workspace, _)| may_watch(workspace)).collect())

@@ -8,15 +8,16 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hostler_core::difference::Difference;
 use hostler_core::domain::{Definition, State};
-use hostler_core::observed::{ObservedWorkspace, World};
+use hostler_core::names::Name;
+use hostler_core::observed::World;
 use hostler_core::plan;
-use hostler_core::record::Record;
 use tokio::time::timeout;
 
 use super::ListedWorkspace;
 use super::addresses::{AddressBook, Question};
 use super::side_by_side::until_deadline;
 use crate::host::{GuestAddress, Host};
+use crate::operations::observer::Observer;
 
 /// For libvirt to describe all guests.
 const DOMAINS_LIMIT: Duration = Duration::from_secs(3);
@@ -40,12 +41,15 @@ struct Description {
 }
 
 struct AskedGuest {
+    /// Another tool may have renamed the workspace's domain.
+    domain_name: Name,
     live: Definition,
     question: Question,
 }
 
 pub(super) struct StatusReader<'a> {
     pub host: &'a dyn Host,
+    pub observer: &'a Observer,
     pub address_book: &'a AddressBook,
     /// It has the catalogue, and nothing else.
     pub world: World,
@@ -66,9 +70,9 @@ impl StatusReader<'_> {
         let _ = timeout(ADDRESSES_LIMIT, join_all(answers)).await;
 
         let mut looking = Vec::new();
-        for (workspace, description) in workspaces.iter().zip(&descriptions) {
+        for description in &descriptions {
             let guest = description.as_ref().and_then(|it| it.guest.as_ref());
-            looking.push(self.addresses_from_host(&workspace.record, guest));
+            looking.push(self.addresses_from_host(guest));
         }
         let from_host = until_deadline(ADDRESSES_LIMIT, looking).await;
 
@@ -85,25 +89,24 @@ impl StatusReader<'_> {
             return None;
         }
         let record = &*workspace.record;
-        let domain = self.host.domain(&record.name).await.ok()??;
-        // After a renaming, the name may be another domain's.
-        if domain.persistent.uuid != record.uuid {
-            return None;
-        }
-        let running = domain.live.clone().filter(|_| domain.state == State::Running);
+        let observed = self.observer.record_and_domain(record.name.clone()).await.ok()?;
+        let domain_name = observed.domain_name();
+        let running = observed.live().filter(|_| observed.state() == State::Running);
         let guest = running.map(|live| AskedGuest {
-            question: self.address_book.ask(&record.name, &live),
-            live,
+            question: self.address_book.ask(domain_name, live),
+            domain_name: domain_name.clone(),
+            live: live.clone(),
         });
-        let observed = ObservedWorkspace::new(record.name.clone(), Some(record.clone()), Some(domain));
-        let differences = plan::drift(record, &observed, self.host.config(), &self.world).ok()?;
+        // A definition that cannot be compared is `get`'s to report. The record still tells what waits for a rebuild.
+        let drift = plan::drift(record, &observed, self.host.config(), &self.world);
+        let differences = drift.unwrap_or_else(|_| plan::awaiting_rebuild(record, &self.world));
         Some(Description { differences, guest })
     }
 
     /// Only for a guest that has never answered.
-    async fn addresses_from_host(&self, record: &Record, guest: Option<&AskedGuest>) -> Vec<GuestAddress> {
+    async fn addresses_from_host(&self, guest: Option<&AskedGuest>) -> Vec<GuestAddress> {
         match guest.filter(|guest| guest.question.latest_answer().is_none()) {
-            Some(guest) => self.address_book.known_to_host(&record.name, &guest.live).await,
+            Some(guest) => self.address_book.known_to_host(&guest.domain_name, &guest.live).await,
             None => Vec::new(),
         }
     }
