@@ -69,6 +69,23 @@ fn each_published_form_is_stored_as_the_disk_that_it_holds_and_boots() {
 }
 
 #[test]
+fn the_raw_image_below_a_backup_is_never_converted() {
+    let host = host_with_disk("");
+    publish(&host, "as vmdk $out");
+    host.run("image put base published --format raw").ok();
+    host.write("dev.toml", "image = 'base'\nnetworks = []");
+    for line in [
+        "update dev --spec dev.toml",
+        "backup create dev backups",
+        "delete dev --delete-disks",
+        "image prune --all",
+    ] {
+        host.run(line).ok();
+    }
+    host.run("backup restore backups dev").exits(1).says("it is vmdk");
+}
+
+#[test]
 fn what_leads_out_of_the_file_or_is_not_one_whole_disk_is_refused_and_leaves_nothing() {
     let host = host_with_disk("limits.file_size = '64MiB'");
     for (script, message) in [

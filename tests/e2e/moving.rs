@@ -32,6 +32,7 @@ fn disks_move_with_their_data_into_a_running_guest_also_from_a_clone_and_from_a_
     host.run("delete twin --keep-disks").ok();
     host.run("attach-disk dev --serial home --from twin").ok();
     assert_eq!(read("home"), "hhh");
+    host.run("delete twin").ok();
     assert_eq!(host.state_files("workspaces", ""), ["dev", "old"]);
 
     // The layer that was shared has stayed as it was for the workspace that it came from.

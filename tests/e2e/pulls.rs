@@ -143,3 +143,26 @@ fn an_image_whose_publisher_gives_only_a_sha512_is_verified_by_that_or_by_its_li
     }
     assert_eq!(host.state_files("images", "").len(), 2);
 }
+
+#[test]
+fn a_sha512_neither_passes_for_a_stored_sha256_nor_puts_other_bytes_in_the_place_of_a_stored_file() {
+    let host = Host::session();
+    host.sh("seq 1000 >disk; gzip -k disk").ok();
+    let packed = std::fs::read(host.reach("disk.gz")).unwrap();
+    let (server, digest) = (host.http_server(), sha256(&packed));
+    let url = server.serve("disk.gz", &packed);
+    host.run("image put base disk.gz").ok();
+    host.run(&format!("image put other {url} --sha512 {digest}{}", "0".repeat(64)))
+        .exits(1)
+        .says("its SHA-512 is");
+
+    // A file that has been touched is no longer known to be as it was stored.
+    let stored = host.agent.state_dir().join(format!("images/{digest}.raw"));
+    host.sh(&format!("touch -d yesterday {}", stored.display())).ok();
+    host.run(&format!(
+        "image put other {url} --sha512 {} --format raw",
+        sha512(&packed)
+    ))
+    .ok();
+    assert_eq!(host.sha256(&stored), host.sha256("disk"));
+}

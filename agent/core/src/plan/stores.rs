@@ -36,7 +36,7 @@ fn fetch_step(context: &Context, fetch: Fetch) -> Step {
     } = fetch;
     let how = match &source {
         Source::Url(url) | Source::UrlWithSha512(url, _) => format!("download {}", url.public()),
-        Source::Upload | Source::Path(_) => format!("store the uploaded {shelf}"),
+        Source::Upload | Source::BaseOfBackup | Source::Path(_) => format!("store the uploaded {shelf}"),
     };
     let summary = match context.world.integrity_of(shelf, &digest) {
         Some(Integrity::Damaged) => format!("{how}, to mend the damaged file"),
@@ -87,7 +87,9 @@ fn effects(context: &Context, intent: &StoreIntent) -> Vec<Effect> {
     if let Some(Fetch { digest, source, .. }) = &intent.fetch {
         let checksum = match source {
             Source::UrlWithSha512(_, sha512) => Checksum::Sha512(sha512.clone()),
-            Source::Url(_) | Source::Upload | Source::Path(_) => Checksum::Sha256(digest.clone()),
+            Source::Url(_) | Source::Upload | Source::BaseOfBackup | Source::Path(_) => {
+                Checksum::Sha256(digest.clone())
+            }
         };
         // A file that was lost or damaged is stored again under the name that it still has.
         if effects.is_empty() {

@@ -308,10 +308,10 @@ impl Sha512 {
         Self::from_bytes(&<sha2::Sha512 as sha2::Digest>::digest(data).into())
     }
 
-    /// Its first half, which takes the place of a file's SHA-256 in a plan until the file has been downloaded. Nobody can
-    /// make a file that has this SHA-256, so the store never seems to hold it.
+    /// What takes the place of a file's SHA-256 in a plan until the file has been downloaded. It is half of another
+    /// SHA-512, so nobody can choose it or make a file that has it, and the store never seems to hold it.
     pub fn stand_in(&self) -> Digest {
-        Digest(self.0[..64].into())
+        Digest(Self::of(&*self.0).0[..64].into())
     }
 }
 
@@ -342,7 +342,7 @@ impl Checksum {
     pub fn short(&self) -> String {
         match self {
             Self::Sha256(digest) => digest.short().to_owned(),
-            Self::Sha512(sha512) => format!("sha512:{}", sha512.stand_in().short()),
+            Self::Sha512(sha512) => format!("sha512:{}", &sha512[..12]),
         }
     }
 }

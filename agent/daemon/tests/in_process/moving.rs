@@ -57,10 +57,9 @@ async fn assert_has_moved(rig: &Rig) {
     assert_sound(rig, "dev").await;
     let left = rig.host.files().below("/state/workspaces/old");
     assert!(!left.iter().any(|path| path.contains("disk-home")), "{left:?}");
-    match rig.journal().record("old") {
-        Some(old) => assert!(old.is_current() && old.disks.is_empty()),
-        None => assert!(!rig.host.files().exists("/state/workspaces/old")),
-    }
+    assert_eq!(rig.record("old").disks, []);
+    rig.must(delete("old", Disposal::Delete)).await;
+    assert!(rig.journal().record("old").is_none() && !rig.host.files().exists("/state/workspaces/old"));
     if rig.journal().record("twin").is_some() {
         rig.write("dev", "home", " and more");
         assert_eq!(rig.read("twin", "home"), "precious");
@@ -101,6 +100,23 @@ async fn a_failure_up_to_the_commit_leaves_the_disk_where_it_was() {
         rig.must(move_disk("home", "old")).await;
         assert_has_moved(&rig).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_name_that_could_not_be_removed_never_passes_for_a_kept_disk() {
+    let rig = prepared(vec![delete("old", Disposal::Keep)]).await;
+    rig.faults.set([(At::Kind("remove-file"), Fault::FailBefore)]);
+    rig.run(move_disk("home", "old")).await;
+    assert!(rig.host.files().exists("/state/workspaces/old/disk-home.qcow2"));
+
+    rig.create(
+        "old",
+        HEALTHY,
+        json!({ "disks": [{ "serial": "home", "size": "1MiB" }] }),
+    )
+    .await;
+    assert_eq!([rig.read("old", "home"), rig.read("dev", "home")], ["", "precious"]);
+    assert!(!rig.host.files().exists("/state/workspaces/old/disk-home.qcow2"));
 }
 
 #[tokio::test(start_paused = true)]

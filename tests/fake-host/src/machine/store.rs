@@ -169,7 +169,7 @@ impl Store {
     ) -> Result<u64, HostError> {
         let known = match source {
             Source::UrlWithSha512(_, sha512) => self.sha512s.iter().find(|(_, known)| *known == sha512),
-            Source::Url(_) | Source::Upload | Source::Path(_) => None,
+            Source::Url(_) | Source::Upload | Source::BaseOfBackup | Source::Path(_) => None,
         };
         let mut digest = known.map_or(digest, |(digest, _)| digest).clone();
         if self.check(files, shelf, &digest, Scrutiny::Full) == Some(Integrity::Intact) {
@@ -177,7 +177,7 @@ impl Store {
         }
         let (fetched, what) = match source {
             Source::Path(path) => (self.flatten(files, path, &digest), format!("store {path}")),
-            Source::Upload => (self.uploaded(files, &digest), "store the upload".to_owned()),
+            Source::Upload | Source::BaseOfBackup => (self.uploaded(files, &digest), "store the upload".to_owned()),
             Source::Url(url) => (self.download(url, &digest), format!("download {}", url.public())),
             Source::UrlWithSha512(url, sha512) => (
                 self.download_by_sha512(url, sha512),

@@ -21,8 +21,6 @@ pub struct Cleanup {
     pub leftovers: Vec<HostPath>,
     /// The folder goes too, with the console's logs and the NVRAM.
     pub removes_folder: bool,
-    /// What a deleted workspace had kept has all moved away, so its folder goes once the records have changed.
-    pub vacates_folder: bool,
     /// The layers that the plan seals.
     pub newly_sealed: Vec<HostPath>,
     pub notes: Vec<String>,
@@ -121,7 +119,8 @@ fn of_living(inputs: Inputs, desired: &Desired, live: Option<&Definition>) -> Cl
     }
 }
 
-/// A deleted workspace, or one whose domain is lost, that gives a disk away.
+/// A deleted workspace, or one whose domain is lost, that gives a disk away. Its record stays even if it has nothing
+/// left, to account for the disk's old names until they are seen to be gone.
 fn of_giver_without_domain(inputs: Inputs, desired: &Desired) -> Cleanup {
     let mut record = desired.record.clone();
     record.forget_unneeded_layers();
@@ -129,16 +128,9 @@ fn of_giver_without_domain(inputs: Inputs, desired: &Desired) -> Cleanup {
     backups.retain(|(path, _)| record.holds(path));
     record.backups = backups;
     record.garbage = garbage(inputs, desired, &record);
-    let keeps_files = !record.disks.is_empty() || record.disposable_files().next().is_some();
-    let vacates_folder = !record.is_current() && !keeps_files && !inputs.has_domain();
     Cleanup {
         leftovers: record.garbage.clone(),
-        changes: vec![if vacates_folder {
-            Change::Forget(record.name)
-        } else {
-            Change::Save(Box::new(record))
-        }],
-        vacates_folder,
+        changes: vec![Change::Save(Box::new(record))],
         ..Cleanup::default()
     }
 }
@@ -196,7 +188,6 @@ fn of_destroyed(inputs: Inputs, desired: &Desired) -> Cleanup {
         ),
         leftovers: garbage(inputs, desired, &left),
         newly_sealed: Vec::new(),
-        vacates_folder: false,
         removes_folder: had_files || !desired.disks_to_delete.is_empty() || old.is_current(),
         notes: left
             .disks

@@ -170,17 +170,7 @@ pub fn removals_of_leftovers(inputs: Inputs, desired: &Desired, cleanup: &Cleanu
             _ => Step::new(Disruption::None, summary, Action::Remove(path.clone())),
         }
     };
-    let mut steps: Vec<Step> = cleanup.leftovers.iter().map(remove).collect();
-    if cleanup.vacates_folder {
-        let folder = &desired.record.folder;
-        let action = FileAction::RemoveFolder(folder.clone());
-        steps.push(Step::new(
-            Disruption::None,
-            format!("remove the folder {folder}"),
-            action,
-        ));
-    }
-    steps
+    cleanup.leftovers.iter().map(remove).collect()
 }
 
 pub fn deletions_of_disks(inputs: Inputs, desired: &Desired) -> Vec<Step> {

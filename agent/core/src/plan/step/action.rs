@@ -201,6 +201,8 @@ pub enum Source {
     Path(HostPath),
     Url(Url),
     Upload,
+    /// An upload that a backup's layers are built on, so it is never converted.
+    BaseOfBackup,
     /// A download that is verified by its SHA-512. It is stored under the SHA-256 that it turns out to have.
     UrlWithSha512(Url, crate::names::Sha512),
 }

@@ -48,7 +48,7 @@ impl VerbPlanner for RestoreBackup<'_> {
                 upload_of(inputs, &base.file)?;
                 desired.new_files.push(NewFile::Image {
                     image: image.clone(),
-                    source: Source::Upload,
+                    source: Source::BaseOfBackup,
                     // A raw file is stored whatever it holds, so that claim could spoil a digest for everybody.
                     format: Some(base.format).filter(|format| *format != Format::Raw),
                 });

@@ -177,6 +177,8 @@ fn hardware(desired: &Desired, snapshot: &Snapshot) -> Spec {
     Spec {
         image: None,
         image_sha256: None,
+        image_sha512: None,
+        image_checksums: None,
         root_size: None,
         clone: None,
         ..spec

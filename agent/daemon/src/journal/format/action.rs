@@ -123,6 +123,7 @@ stored_enum! {
         Url(url: Url) = "url",
         UrlWithSha512(url: Url, sha512: super::values::Sha512) = "url-with-sha512",
         Upload = "upload",
+        BaseOfBackup = "base-of-backup",
     }
 }
 

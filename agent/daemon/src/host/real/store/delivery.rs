@@ -38,7 +38,7 @@ impl Delivery {
     pub fn action(&self) -> String {
         match &self.source {
             Source::Path(path) => format!("store {path}"),
-            Source::Upload => "store the upload".to_owned(),
+            Source::Upload | Source::BaseOfBackup => "store the upload".to_owned(),
             Source::Url(url) | Source::UrlWithSha512(url, _) => format!("download {}", url.public()),
         }
     }
@@ -74,7 +74,7 @@ pub struct Carrier {
 impl Carrier {
     pub fn bring(&self, delivery: &Delivery, transfer: &Transfer) -> io::Result<Incoming> {
         match &delivery.source {
-            Source::Upload => self.bring_upload(delivery, transfer),
+            Source::Upload | Source::BaseOfBackup => self.bring_upload(delivery, transfer),
             Source::Path(path) => self.bring_file(path, delivery, transfer),
             Source::Url(url) => self.write(download::open(url, transfer)?, delivery),
             Source::UrlWithSha512(url, sha512) => {

@@ -250,12 +250,22 @@ impl Store {
 
     /// An image whose format the caller has declared is never converted.
     async fn convert_and_place(&self, incoming: &Incoming, delivery: &Delivery, progress: Progress) -> io::Result<()> {
+        // Until now only a stand-in was known, so nothing has checked this delivery against the stored file. That file
+        // stays as it is, and the next plan judges it as for any put.
+        if let Source::UrlWithSha512(_, sha512) = delivery.source.clone()
+            && incoming.supplied != delivery.digest
+            && let Some((path, _)) = self.image(&incoming.supplied).await
+        {
+            let shelves = self.shelves.clone();
+            return blocking(move || shelves.record_sha512(&path, &sha512)).await;
+        }
         let converter = Converter {
             shelves: self.shelves.clone(),
             largest_file: self.largest_file,
         };
         if delivery.shelf == Shelf::Images
             && delivery.format.is_none()
+            && delivery.source != Source::BaseOfBackup
             && let Some(converted) = converter.convert(incoming, progress).await?
         {
             let placed = self.place(&converted, delivery).await;
@@ -343,7 +353,7 @@ impl Store {
             shelves.place(&temporary, sha256, &file)?;
             match source {
                 Source::UrlWithSha512(_, sha512) => shelves.record_sha512(&file.path, &sha512),
-                Source::Url(_) | Source::Upload | Source::Path(_) => Ok(()),
+                Source::Url(_) | Source::Upload | Source::BaseOfBackup | Source::Path(_) => Ok(()),
             }
         })
         .await

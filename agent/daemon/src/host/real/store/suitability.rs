@@ -54,7 +54,7 @@ fn detect(start: &[u8]) -> io::Result<Format> {
     content.disk_format().ok_or_else(|| {
         let name = content.name();
         io::Error::other(format!(
-            "it is {name}, which Hostler does not convert; unpack it, or use `qemu-img convert`"
+            "it is {name}, not a raw or qcow2 disk; unpack it, or use `qemu-img convert`"
         ))
     })
 }

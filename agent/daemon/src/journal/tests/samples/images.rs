@@ -57,12 +57,13 @@ fn requests() -> Vec<(Request, Option<Plan>)> {
 }
 
 fn plan() -> Plan {
-    let store = FileAction::Store {
+    let store = |source| FileAction::Store {
         shelf: Shelf::Images,
         digest: digest("base"),
-        source: Source::UrlWithSha512(value(URL), Sha512::of("base")),
+        source,
         format: None,
     };
+    let download = store(Source::UrlWithSha512(value(URL), Sha512::of("base")));
     let entry = Entry {
         sha512: Some(Sha512::of("base")),
         user: some("admin"),
@@ -70,7 +71,10 @@ fn plan() -> Plan {
     };
     let commit = Action::Commit(vec![Change::List(entry), Change::Save(Box::new(record()))]);
     plans::plan(
-        vec![plans::step(0, store.into(), None), plans::step(1, commit, None)],
+        vec![
+            plans::step(0, download.into(), Some(store(Source::BaseOfBackup).into())),
+            plans::step(1, commit, None),
+        ],
         2,
     )
 }
