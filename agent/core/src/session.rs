@@ -9,13 +9,10 @@ use crate::effect::{Effect, EffectKind};
 use crate::limits;
 use crate::names::{Digest, Line, LoginName, Name};
 use crate::observed::ObservedWorkspace;
-use crate::operation::{Operation, Status};
-use crate::plan::{Outcome, Target};
-use crate::policy::{Answer, Decision};
 use crate::problem::{Invalid, Problem, SubjectKind};
 use crate::record::{Origin, Record};
 use crate::remedy::CommandLine;
-use crate::request::{Disruption, Verb};
+use crate::request::Verb;
 
 /// What a caller wants of a guest.
 #[derive(Clone, Debug, PartialEq)]
@@ -166,45 +163,6 @@ pub struct Visit<'a> {
     pub caller: &'a str,
     /// Milliseconds since the Unix epoch.
     pub time: i64,
-}
-
-impl Visit<'_> {
-    /// Its line in the history. That has a problem if `admit` has refused the visit.
-    pub fn history_entry(&self, id: String, admission: Decision) -> Operation {
-        let name = &self.record.name;
-        let problem = (admission.verdict != Answer::Allow).then(|| admission.refusal());
-        let (status, outcome) = match problem {
-            Some(_) => (Status::Refused, Outcome::Refused),
-            None => (Status::Succeeded, Outcome::Unchanged),
-        };
-        let target = Target {
-            outcome: Some(outcome),
-            state: Some(self.state),
-            notes: Vec::from_iter(problem.is_none().then(|| format!("let in to {}", self.access))),
-            ..Target::new(name.clone(), Some(self.state))
-        };
-        Operation {
-            id,
-            request_id: None,
-            verb: self.access.verb(),
-            subject: Some(name.clone()),
-            caller: self.caller.to_owned(),
-            status,
-            dry_run: false,
-            disruption: Some(Disruption::None),
-            ceiling: None,
-            created: self.time,
-            ended: Some(self.time),
-            targets: vec![target],
-            effects: vec![self.access.effect(name)],
-            plan_digest: None,
-            steps: Vec::new(),
-            decisions: vec![admission],
-            warnings: Vec::new(),
-            problem,
-            recovered: false,
-        }
-    }
 }
 
 #[cfg(test)]

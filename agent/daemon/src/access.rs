@@ -290,6 +290,11 @@ impl Permit {
         &self.caller
     }
 
+    /// `None` while the rules allow the call.
+    pub fn refusal(&self) -> Option<Problem> {
+        (self.check)(&self.caller).err()
+    }
+
     /// Waits until the rules no longer allow the call, and gives the refusal.
     pub async fn withdrawn(&self) -> Problem {
         let Caller::Remote { rules, .. } = &self.caller else {
@@ -297,7 +302,7 @@ impl Permit {
         };
         let mut changes = rules.0.subscribe();
         loop {
-            if let Err(refusal) = (self.check)(&self.caller) {
+            if let Some(refusal) = self.refusal() {
                 return refusal;
             }
             changes.changed().await.expect("the caller holds the sender");

@@ -30,6 +30,7 @@ fn a_program_gets_its_arguments_and_its_input_and_gives_its_output_and_its_code(
     let killed = exec(&["sh", "-c", "kill -KILL $$"]).exits(137);
     assert_eq!(killed.stderr, "");
     exec(&["no-such-program"]).exits(127).says("not found");
+    exec(&["ls -l"]).exits(127).says("put `sh -c` before it");
     let reply = host.run("exec dev --json -- false").exits(1).json();
     assert_eq!(reply["exitCode"], 1);
 
@@ -75,9 +76,11 @@ fn a_program_gets_its_arguments_and_its_input_and_gives_its_output_and_its_code(
     wait_until("the program runs", || sleepers() != "0");
     sleeping.interrupt();
     wait_until("the program has ended with its caller", || sleepers() == "0");
-    host.run("exec dev --timeout 1s -- sleep 777")
+    // This one's parent has gone.
+    host.agent
+        .hostler(&["exec", "dev", "--timeout=3s", "--", "sh", "-c", "sleep 777 &"])
         .exits(125)
-        .says("within 1s");
+        .says("within 3s");
     wait_until("the program has ended at its timeout", || sleepers() == "0");
 
     host.run("exec dev").exits(125);

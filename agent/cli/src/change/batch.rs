@@ -48,7 +48,7 @@ impl Batch {
             let request_id = format!("{batch_id}/{}", name.to_plain());
             let what = format!("the bytes of the request id for `{name}`");
             limits::count(&what, request_id.len(), limits::KEY_BYTES)?;
-            super::prepare(&mut request, flags, &request_id)?;
+            request.prepare(flags, &request_id)?;
             let is_fresh = chosen_id.is_none();
             let follower = Follower::sending(client.clone(), request, &request_id, is_fresh, flags.returns_early())?;
             following.push(async move {

@@ -8,7 +8,6 @@ mod state;
 mod step_lines;
 
 use hostler_api::v1::{self, OperationState};
-use hostler_core::limits;
 use tonic::Status;
 
 pub use self::batch::Batch;
@@ -26,21 +25,12 @@ pub async fn perform(mut request: Request, flags: &ChangeFlags, globals: &Global
     let chosen = flags.chosen_request_id();
     let fresh = chosen.is_none();
     let request_id = chosen.map_or_else(|| crate::random::uuid().to_string(), str::to_owned);
-    prepare(&mut request, flags, &request_id)?;
+    request.prepare(flags, &request_id)?;
 
     let agent = Agent::find(globals)?;
     Follower::sending(agent, request, &request_id, fresh, flags.returns_early())?
         .run()
         .await
-}
-
-fn prepare(request: &mut Request, flags: &ChangeFlags, request_id: &str) -> Result<(), Failure> {
-    request.stamp(flags, request_id);
-    Ok(limits::size(
-        "the request",
-        request.encoded_len() as u64,
-        limits::MESSAGE,
-    )?)
 }
 
 pub async fn submit(request: Request, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {

@@ -1,11 +1,13 @@
 //! The requests that change something, behind one type, since they all share five fields and one kind of reply.
 
 use hostler_api::v1;
+use hostler_core::limits;
 use prost::Message;
 use tonic::Status;
 
 use crate::args::ChangeFlags;
 use crate::connect::Client;
+use crate::failure::Failure;
 
 macro_rules! requests {
     ($($variant:ident($message:ident) => $call:ident,)*) => {
@@ -78,4 +80,13 @@ requests! {
     BeginBackup(BeginBackupRequest) => begin_backup,
     FinishBackup(FinishBackupRequest) => finish_backup,
     RestoreBackup(RestoreBackupRequest) => restore_backup,
+}
+
+impl Request {
+    /// Adds the flags and the id, and fails if the agent would not take so large a request.
+    pub fn prepare(&mut self, flags: &ChangeFlags, request_id: &str) -> Result<(), Failure> {
+        self.stamp(flags, request_id);
+        let length = self.encoded_len() as u64;
+        Ok(limits::size("the request", length, limits::MESSAGE)?)
+    }
 }

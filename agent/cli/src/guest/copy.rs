@@ -159,7 +159,9 @@ fn local_target(destination: &Path, guest_path: &str) -> Result<PathBuf, Failure
 
 fn not_a_file(path: &Path) -> Failure {
     let path = path.display();
-    Failure::usage(format!("{path} is not a regular file, and `cp` copies nothing else"))
+    Failure::usage(format!(
+        "{path} is not a regular file, and `cp` copies nothing else; for a folder, use scp with `hostler ssh-config`"
+    ))
 }
 
 /// A signal would end the process where it is, and leave the temporary file behind.
@@ -167,10 +169,12 @@ async fn until_signalled<T>(copy: impl Future<Output = Result<T, Failure>>) -> R
     let listen =
         |kind| signal(kind).map_err(|error| Failure::new(Exit::Failed, format!("cannot catch signals: {error}")));
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    let mut hangup = listen(SignalKind::hangup())?;
     tokio::select! {
         result = copy => return result,
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
+        _ = hangup.recv() => {}
     }
     Err(Failure::new(Exit::Failed, "interrupted; nothing was copied"))
 }

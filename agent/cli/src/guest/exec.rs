@@ -18,6 +18,7 @@ use crate::output;
 
 /// After this long, a user is told what the command waits for.
 const SLOW_INPUT: Duration = Duration::from_secs(2);
+const NO_SUCH_PROGRAM: i32 = 127;
 
 /// Run a program in a guest as root, through its guest agent, and exit as it did
 ///
@@ -44,6 +45,7 @@ impl Exec {
     pub async fn run(self, globals: &Globals) -> Result<(), Failure> {
         let mut client = connect(globals).await?;
         let stdin = if self.no_stdin { Vec::new() } else { read_input().await? };
+        let is_one_line = matches!(&self.command[..], [only] if only.contains(' '));
         let call = client.exec(v1::ExecRequest {
             name: self.name.to_string(),
             command: self.command,
@@ -52,7 +54,8 @@ impl Exec {
         let reply = match self.timeout {
             None => call.await,
             Some(limit) => timeout(limit.0, call).await.map_err(|_| {
-                let message = format!("the program did not finish within {limit}, and is told to end");
+                let message =
+                    format!("the program did not finish within {limit}, and is told to end; its output is lost");
                 Failure::new(Exit::Failed, message)
             })?,
         };
@@ -62,6 +65,9 @@ impl Exec {
         } else {
             pass_on(&finished)
         };
+        if is_one_line && finished.exit_code == NO_SUCH_PROGRAM {
+            output::hint("no shell splits the command; leave its quotes out, or put `sh -c` before it");
+        }
         match shown {
             Err(failure) if failure.exit != Exit::Done => Err(failure),
             _ => std::process::exit(exit_code(finished.exit_code)),

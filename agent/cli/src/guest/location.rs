@@ -18,6 +18,11 @@ impl FromStr for Location {
 
     /// As with scp, a colon that comes before every slash ends the name of a workspace.
     fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text == "-" {
+            return Err(Invalid::new(
+                "`cp` copies files, and no streams; write ./- for a file of that name",
+            ));
+        }
         let before_slash = text.split('/').next().unwrap_or_default();
         // The name of an adopted domain may have a colon too.
         let Some(colon) = before_slash.rfind(':') else {
@@ -45,7 +50,7 @@ mod tests {
         for local in ["notes", "./10:30.log", "/tmp/dev:/x"] {
             assert_eq!(local.parse(), Ok(Location::Local(local.into())));
         }
-        for unclear in ["dev:", "dev:notes", "dev:~/notes", ":/notes", "10:30.log"] {
+        for unclear in ["-", "dev:", "dev:notes", "dev:~/notes", ":/notes", "10:30.log"] {
             assert!(unclear.parse::<Location>().is_err(), "{unclear}");
         }
     }

@@ -57,7 +57,13 @@ impl Ssh {
     /// It returns only if ssh did not take the place of this process.
     pub async fn run(self, globals: &Globals) -> Result<(), Failure> {
         let LoginFlags { user, wait } = self.login;
-        let options = SshOptions::of(&self.name, user, wait, &mut connect(globals).await?, globals).await?;
+        let options = SshOptions::of(&self.name, user, wait, &mut connect(globals).await?, globals).await;
+        let options = options.map_err(|mut failure| {
+            if self.name.contains('@') {
+                failure.message += "; give a user with --user";
+            }
+            failure
+        })?;
         if options.user.is_none() {
             output::hint("the image's default user is unknown, so ssh tries your own name; --user gives another");
         }

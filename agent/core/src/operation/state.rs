@@ -335,6 +335,7 @@ impl Operation {
             _ if self.dry_run => format!("dry run: {verb} of {subject} would take {steps} step(s)"),
             (None, [target]) if !matches!(verb, Verb::IsoPut | Verb::IsoRm) => sentences::success(verb, deed, target),
             (None, [_, _]) if verb == Verb::Clone => format!("{subject}: {deed}; it is off"),
+            (None, [_, _]) if verb == Verb::AttachDisk => format!("{subject}: disk moved here"),
             (None, []) => format!("{subject}: {deed}"),
             (None, targets) => format!("{subject}: {deed}, in {} workspace(s) too", targets.len()),
         }

@@ -45,7 +45,9 @@ impl Ending {
         let until_the_end = stream::unfold(open, |open| async move {
             let (ending, permit, mut messages) = open?;
             match ending.interrupt(&permit, messages.next()).await {
-                Ok(message) => Some((message?, Some((ending, permit, messages)))),
+                Ok(Some(message)) => Some((message, Some((ending, permit, messages)))),
+                // The source of the messages may have learned of a withdrawal first.
+                Ok(None) => Some((Err(error(permit.refusal()?)), None)),
                 Err(farewell) => Some((Err(farewell), None)),
             }
         });

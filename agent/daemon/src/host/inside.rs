@@ -17,7 +17,7 @@ pub enum ConnectError {
     NoRoute,
     #[error("the host knows no IPv4 address of it on its own networks")]
     NoAddress,
-    #[error("nothing listens there")]
+    #[error("nothing listens there, or only on the guest's own loopback")]
     Refused,
     #[error("it does not answer")]
     NoAnswer,

@@ -348,8 +348,13 @@ pub fn check_no_snapshot_has(record: &Record, serial: &str) -> Result<(), Proble
     };
     // That would destroy data, so it is no remedy for a program to run.
     let remove = CommandLine::hostler("snapshot rm", &record.name, &[&snapshot.name]);
-    Err(Problem::wrong_state(format!(
+    let mut why = format!(
         "the snapshot `{}` holds the disk `{serial}`; {remove} removes that snapshot",
         snapshot.name
-    )))
+    );
+    if !record.is_current() {
+        let create = CommandLine::hostler("update", &record.name, &["--image", "blank", "--root-size", "1MiB"]);
+        why += &format!(", once {create} has brought the workspace back");
+    }
+    Err(Problem::wrong_state(why))
 }

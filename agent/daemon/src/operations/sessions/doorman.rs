@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hostler_core::names::{LoginName, Name};
 use hostler_core::observed::ObservedWorkspace;
-use hostler_core::operation::Operation;
+use hostler_core::operation::{Operation, entry_of_visit};
 use hostler_core::plan::for_admit_of_session;
 use hostler_core::policy::{Decision, Hook};
 use hostler_core::problem::{Problem, Reason};
@@ -100,7 +100,7 @@ impl Doorman {
             time: now(),
         };
         let admission = self.ask_policy(&visit).await?;
-        let entry = visit.history_entry(uuid::Uuid::now_v7().to_string(), admission);
+        let entry = entry_of_visit(&visit, uuid::Uuid::now_v7().to_string(), admission);
         if self.needs_entry(&visit, &entry) {
             self.enter_in_history(&entry).await;
         }

@@ -29,7 +29,8 @@ pub async fn run(channel: Channel, os: GuestOs, command: GuestCommand) -> Result
     if os == GuestOs::Linux && command.input.len() > LONGEST_INLINE_INPUT {
         input_file = Some(files::temporary_with(&channel, INPUT_FOLDER, &command.input).await?);
     }
-    let request = request(os, command, input_file.as_ref().map(files::Temporary::path));
+    let mark = uuid::Uuid::new_v4().to_string();
+    let request = request(os, command, &mark, input_file.as_ref().map(files::Temporary::path));
     let running = tokio::spawn(async move {
         let _removed_at_the_end = input_file;
         let pid = channel.start(request).await?;
@@ -37,7 +38,7 @@ pub async fn run(channel: Channel, os: GuestOs, command: GuestCommand) -> Result
             return finished;
         }
         if os == GuestOs::Linux {
-            kill(&channel, pid).await?;
+            kill(&channel, pid, &mark).await?;
         }
         Err(HostError::failed("the caller has given up").into())
     });
@@ -45,12 +46,12 @@ pub async fn run(channel: Channel, os: GuestOs, command: GuestCommand) -> Result
 }
 
 /// `input_file` has the command's input, if that is too long for the request.
-fn request(os: GuestOs, command: GuestCommand, input_file: Option<&str>) -> Value {
+fn request(os: GuestOs, command: GuestCommand, mark: &str, input_file: Option<&str>) -> Value {
     let mut request = match os {
         GuestOs::Linux => {
             // One byte more than the limit shows that something was left out.
             let bytes = (limits::EXEC_OUTPUT.0 + 1).to_string();
-            let mut words = vec![&bytes, input_file.unwrap_or_default(), &command.program];
+            let mut words = vec![&bytes, input_file.unwrap_or_default(), mark, &command.program];
             words.extend(command.arguments.iter().map(String::as_str));
             shell_request(include_str!("run.sh"), &words)
         }
@@ -62,12 +63,14 @@ fn request(os: GuestOs, command: GuestCommand, input_file: Option<&str>) -> Valu
     request
 }
 
-async fn kill(channel: &Channel, pid: i64) -> Result<(), GuestError> {
+async fn kill(channel: &Channel, pid: i64, mark: &str) -> Result<(), GuestError> {
     // The id of a process that has ended may be another's by now.
     if channel.status(pid).await?.is_some() {
         return Ok(());
     }
-    channel.script(include_str!("kill.sh"), &[&pid.to_string()]).await?;
+    channel
+        .script(include_str!("kill.sh"), &[&pid.to_string(), mark])
+        .await?;
     // The guest agent keeps a program's output in memory until it is asked for it.
     let _ = tokio::time::timeout(KILL_PATIENCE, channel.wait(pid)).await;
     Ok(())

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
-# Usage: run.sh BYTES INPUT PROGRAM ARGUMENT...
+# Usage: run.sh BYTES INPUT MARK PROGRAM ARGUMENT...
 # Runs a program, passes on the last BYTES of each of its two streams, and exits as it did. INPUT is a file
-# to use as its standard input, or else empty.
+# to use as its standard input, or else empty. By MARK in their environment, kill.sh finds what the program has started.
 #
 # The guest agent would hand over up to 16 MiB of each. libvirt loses a reply of more than 4 MiB, with the exit code in
 # it, and after one of 10 MiB it no longer talks to that guest agent.
@@ -11,7 +11,8 @@ bytes=$1
 if [ -n "$2" ]; then
     exec <"$2"
 fi
-shift 2
+export HOSTLER_EXEC="$3"
+shift 3
 exec 5>&1 6>&2 2>/dev/null
 exit "$({
     {
