@@ -180,3 +180,20 @@ async fn a_move_needs_rights_on_both_sides() {
         assert_eq!(operation.problem.map(|problem| problem.reason), reason, "{on_source}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_advice_frees_a_disk_that_a_deleted_workspaces_snapshot_holds() {
+    let rig = prepared(vec![snapshot("old", "before"), delete("old", Disposal::Keep)]).await;
+    let refused = rig.run(move_disk("home", "old")).await;
+    assert_ended(
+        &refused,
+        Status::Refused,
+        "`hostler update old --image blank --root-size 1MiB`",
+    );
+
+    rig.must(update("old", json!({ "image": "blank", "root_size": "1MiB" })))
+        .await;
+    rig.must(remove_snapshot("old", "before")).await;
+    rig.must(move_disk("home", "old")).await;
+    assert_eq!(rig.read("dev", "home"), "precious");
+}
