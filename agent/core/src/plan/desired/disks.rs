@@ -59,9 +59,11 @@ pub fn new_disk(inputs: Inputs, desired: &Desired, spec: &DiskSpec) -> Result<Di
 
 fn add(inputs: Inputs, mut desired: Desired, spec: &DiskSpec) -> Result<Desired, Problem> {
     let mut disk = new_disk(inputs, &desired, spec)?;
-    // A layer of a deleted disk may still have the usual name.
-    if disk.is_managed() && desired.record.garbage.contains(&disk.path) {
-        disk.path = disk.path.sibling(&Record::layer_name(&disk.serial, inputs.suffix()));
+    // A layer of a deleted disk, or the file of one that has moved, may still have the usual name.
+    let is_garbage = |record: &Record| record.garbage.contains(&disk.path);
+    if disk.is_managed() && (is_garbage(&desired.record) || inputs.workspace.record.as_ref().is_some_and(is_garbage)) {
+        let name = format!("disk-{}-{}.{}", disk.serial, inputs.suffix(), disk.format);
+        disk.path = disk.path.sibling(&name);
     }
     desired.record.disks.push(disk.clone());
     if !disk.is_managed() {
