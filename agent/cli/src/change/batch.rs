@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::follow::Follower;
 use super::request::Request;
-use super::state::has_ended;
+use super::state::{has_ended, is_blank};
 use crate::args::{ChangeFlags, Globals};
 use crate::connect::Client;
 use crate::failure::{Exit, Failure};
@@ -113,7 +113,7 @@ impl Outcome {
     fn print(&self, name: &Name, flags: &ChangeFlags, globals: &Globals) -> Result<(), Failure> {
         let operation = &self.operation;
         let mut page = Page::default();
-        let has_plan = flags.dry_run && (self.failure.is_none() || !super::is_blank(operation));
+        let has_plan = flags.dry_run && (self.failure.is_none() || !is_blank(operation));
         if has_plan {
             describe::plan(&mut page, operation, globals.verbose);
         }

@@ -13,7 +13,7 @@ use tonic::Status;
 pub use self::batch::Batch;
 use self::follow::Follower;
 pub use self::request::Request;
-use self::state::has_ended;
+use self::state::{has_ended, is_blank};
 use crate::advice;
 use crate::args::{ChangeFlags, Globals};
 use crate::connect::{self, Agent};
@@ -97,11 +97,6 @@ fn print_json(operation: &v1::Operation) -> Result<(), Failure> {
     output::json(&v1::GetOperationResponse {
         operation: Some(operation.clone()),
     })
-}
-
-/// Whether it ended before anything was planned.
-fn is_blank(operation: &v1::Operation) -> bool {
-    operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty()
 }
 
 /// Prints an operation that has ended, and gives its exit code. The reason for a failure is left to be printed last.

@@ -10,3 +10,8 @@ pub fn has_ended(operation: &v1::Operation) -> bool {
         _ => true,
     }
 }
+
+/// Whether it ended before anything was planned.
+pub fn is_blank(operation: &v1::Operation) -> bool {
+    operation.effects.is_empty() && operation.steps.is_empty() && operation.decisions.is_empty()
+}

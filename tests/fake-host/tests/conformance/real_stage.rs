@@ -26,6 +26,10 @@ struct RealStage {
 /// As on a real host, the case shares its network with QEMU.
 pub fn run(case: impl AsyncFnOnce(&Scene) + Send) {
     let lab = Lab::system();
+    // Building a guest fetches packages, and that network has no way out.
+    for system in [System::BootSector, System::Linux, System::LinuxWithSata] {
+        std::fs::remove_file(lab.image(guest_with(system))).unwrap();
+    }
     lab.in_network(|| run_in(&lab, case));
 }
 
@@ -62,17 +66,21 @@ fn run_in(lab: &Lab, case: impl AsyncFnOnce(&Scene)) {
     runtime.shutdown_background();
 }
 
+fn guest_with(system: System) -> Guest {
+    match system {
+        System::BootSector => Guest::boot_sector("one").into(),
+        System::Linux => Guest::linux("one").into(),
+        System::LinuxWithSata => Guest::linux("one").generic_kernel().into(),
+    }
+}
+
 fn host_path(path: &Path) -> HostPath {
     path.try_into().unwrap()
 }
 
 impl Stage for RealStage {
     fn image(&self, system: System) -> HostPath {
-        host_path(&match system {
-            System::BootSector => self.lab.image(Guest::boot_sector("one")),
-            System::Linux => self.lab.image(Guest::linux("one")),
-            System::LinuxWithSata => self.lab.image(Guest::linux("one").generic_kernel()),
-        })
+        host_path(&self.lab.image(guest_with(system)))
     }
 
     fn iso(&self, label: &str) -> HostPath {
