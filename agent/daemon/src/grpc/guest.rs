@@ -42,6 +42,7 @@ impl GuestCalls {
         let first = self.first_message(&connection, Verb::Console, &mut keys).await?;
         let (session, permit) = self.enter(&connection, &first.name, &Access::Console).await?;
         let port = self.within(&permit, session.open_serial_port(first.take_over)).await?;
+        tracing::info!(workspace = %first.name, caller = %permit.caller(), "joined the serial console");
         let output = console::join(port, session, permit.clone(), first.data, keys);
         Ok(self.ending.interrupt_stream(permit, output))
     }
