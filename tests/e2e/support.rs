@@ -117,9 +117,12 @@ impl Host {
         self.change(&format!("start {name} --spec amendment.toml {flags}"))
     }
 
+    /// Without the time of the guest's last boot, so that two answers about the same workspace are equal.
     #[track_caller]
     pub fn get(&self, name: &str) -> Value {
-        self.run(&format!("get {name} --json")).ok().json()["workspace"].take()
+        let mut workspace = self.run(&format!("get {name} --json")).ok().json()["workspace"].take();
+        workspace["runningSince"].take();
+        workspace
     }
 
     /// The path of a new image, as a word of a command line.
