@@ -477,6 +477,8 @@ fn every_change_to_the_host_was_shown_and_all_that_was_shown_as_now_happens() {
     let kinds = EffectKind::ALL
         .iter()
         .filter(|kind| !in_records_only.contains(kind) && !of_layers.contains(kind))
+        // Only a session has this one, and `sessions` tests those.
+        .filter(|kind| **kind != EffectKind::Access)
         .map(|kind| kind.as_str());
     let mut missed: Vec<&str> = kinds
         .chain(["next-boot", "fallback", "undo", "undone", "cancelled"])
