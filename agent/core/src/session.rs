@@ -148,10 +148,9 @@ pub fn root_id(record: &Record) -> Digest {
 /// As whom to log in to the guest, if that is known.
 pub fn default_user(record: &Record) -> Option<LoginName> {
     let root = record.root.as_ref()?;
-    let of_image = root.image.as_ref().and_then(|image| image.user.clone());
     // Flatcar and Fedora CoreOS have this one.
     let of_ignition = root.ignition.as_ref().and_then(|_| "core".parse().ok());
-    of_image.or(of_ignition)
+    record.user().cloned().or(of_ignition)
 }
 
 /// One caller's wish to enter one guest.
