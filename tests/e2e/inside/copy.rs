@@ -85,6 +85,10 @@ fn a_file_of_100_mib_goes_both_ways_while_the_guest_is_frozen_for_a_snapshot() {
     });
     host.run("snapshot create dev meanwhile").ok();
     assert_eq!(host.snapshots("dev")[0]["consistency"], "quiesced");
+    // Each of these is over before the agent can ask whether the guest is frozen.
+    for _ in 0..10 {
+        host.virsh(&["domfsfreeze dev; domfsthaw dev"]).ok();
+    }
     copying.wait().ok();
 
     host.run("cp dev:/run/large back").ok();

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::guest_mounts;
 use super::libvirt::{Monitor, Queries};
+use crate::errors::with_causes;
 use crate::host::contract::GuestAddress;
 use crate::host::error::{HostError, HostErrorKind};
 
@@ -24,9 +25,6 @@ const MOUNTS_LIMIT: Duration = Duration::from_secs(2);
 const FREEZE_LIMIT: Duration = Duration::from_secs(10);
 const THAW_LIMIT: Duration = Duration::from_secs(10);
 const FREEZE_STATUS_LIMIT: Duration = Duration::from_secs(3);
-const INFO_LIMIT: Duration = Duration::from_secs(2);
-/// The agent refuses a disabled command at once. After a slower failure it would not answer another question either.
-const SLOWEST_REFUSAL: Duration = Duration::from_secs(2);
 /// For the agent to start a program, or to say how it is doing.
 const EXEC_LIMIT: Duration = Duration::from_secs(10);
 /// For the program to end.
@@ -79,29 +77,12 @@ impl GuestAgent {
         arguments: Value,
         limit: Duration,
     ) -> Result<Value, AgentError> {
-        let started = Instant::now();
         let request = json!({ "execute": command, "arguments": arguments });
-        let error = match self.monitor.guest_command(name, request, limit).await {
-            Ok(reply) => return Ok(reply),
-            Err(error) => error,
-        };
-        let may_be_refusal = error.kind() == HostErrorKind::Failed && started.elapsed() < SLOWEST_REFUSAL;
-        if may_be_refusal && self.is_disabled(name, command).await {
-            return Err(AgentError::Disabled(command));
+        match self.monitor.guest_command(name, request, limit).await {
+            Ok(reply) => Ok(reply),
+            Err(error) if is_refusal(&error, command) => Err(AgentError::Disabled(command)),
+            Err(error) => Err(error.into()),
         }
-        Err(error.into())
-    }
-
-    /// libvirt has one code for every error that the guest agent returns, so the agent is asked for its list of commands.
-    async fn is_disabled(&self, name: &str, command: &str) -> bool {
-        let info = json!({ "execute": "guest-info" });
-        let reply = self
-            .monitor
-            .guest_command(name, info, INFO_LIMIT)
-            .await
-            .unwrap_or_default();
-        let mut commands = reply["supported_commands"].as_array().into_iter().flatten();
-        commands.any(|entry| entry["name"] == command && entry["enabled"] == false)
     }
 
     pub async fn can_freeze(&self, name: &str) -> bool {
@@ -246,6 +227,12 @@ impl GuestAgent {
             Err(AgentError::Other(_)) => Err(HostError::failed(format!("the guest agent could not run {script}"))),
         }
     }
+}
+
+/// libvirt has one code for every error of the guest agent, so only the words tell. Asking the guest agent afterwards
+/// would not do: it disables most commands while the filesystems are frozen, and they may have thawed by then.
+fn is_refusal(error: &HostError, command: &str) -> bool {
+    with_causes(error).contains(&format!("{command} has been disabled"))
 }
 
 fn without_quotes(error: HostError, verb: &str) -> HostError {

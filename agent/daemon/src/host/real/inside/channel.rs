@@ -19,6 +19,8 @@ const LONGEST_REQUEST: usize = 160 << 10;
 const ANSWER_LIMIT: Duration = Duration::from_secs(30);
 /// A snapshot freezes the guest's filesystems for a moment, and the guest agent then takes no command.
 const THAW_PATIENCE: Duration = Duration::from_secs(30);
+/// A guest that is not frozen may have been until just now, so one refusal does not show that a command is disabled.
+const REFUSALS_OF_A_DISABLED_COMMAND: u32 = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// Exit codes of the scripts.
@@ -43,24 +45,23 @@ impl Channel {
             return Err(GuestError::Failed("it is too long for libvirt to pass on".to_owned()));
         }
         let deadline = Instant::now() + THAW_PATIENCE;
-        let mut is_last_try = false;
-        loop {
+        let mut unexplained_refusals = 0;
+        while unexplained_refusals < REFUSALS_OF_A_DISABLED_COMMAND {
             let reply = self.agent.send(&self.domain, command, arguments.clone(), ANSWER_LIMIT);
             match reply.await {
                 Ok(reply) => return Ok(reply),
                 Err(AgentError::Other(error)) => return Err(in_the_guests_words(error)),
-                Err(AgentError::Disabled(_)) if is_last_try => return Err(GuestError::Disabled(command)),
-                Err(AgentError::Disabled(_)) => {}
+                Err(AgentError::Disabled(_)) => unexplained_refusals += 1,
             }
             while self.agent.is_frozen(&self.domain).await {
                 if Instant::now() >= deadline {
                     return Err(GuestError::Failed("the guest's filesystems stay frozen".to_owned()));
                 }
+                unexplained_refusals = 0;
                 sleep(LONGEST_PAUSE).await;
             }
-            // A guest that is not frozen may have been until just now.
-            is_last_try = true;
         }
+        Err(GuestError::Disabled(command))
     }
 
     /// Starts a program, and gives its process id.
