@@ -76,6 +76,11 @@ impl Sighting {
     pub fn is_passing(self) -> bool {
         self.state == State::ShuttingDown || self.cause == Cause::Job
     }
+
+    /// QEMU halts a guest that panics, and libvirt learns why only a moment later.
+    pub fn is_unexplained_pause(self) -> bool {
+        self.state == State::Paused && self.cause == Cause::Unknown
+    }
 }
 
 /// A point in the life of the host.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hostler_core::domain::State;
 use hostler_core::names::Name;
@@ -16,6 +17,7 @@ use hostler_core::supervision::{self, CrashRule, Noticed, OperationEnd};
 use hostler_core::text::printable;
 use hostler_core::units::Span;
 use tokio::sync::{Mutex, MutexGuard, broadcast};
+use tokio::time::{Instant, sleep};
 
 use super::events::Events;
 use super::identity;
@@ -25,6 +27,9 @@ use crate::errors::with_causes;
 use crate::host::{Host, HostError};
 use crate::journal::{Journal, JournalError, Write};
 use crate::metrics::Metrics;
+
+const EXPLANATION_PATIENCE: Duration = Duration::from_secs(2);
+const EXPLANATION_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct Witness {
@@ -130,7 +135,11 @@ impl Witness {
             return Ok(());
         }
         let known = self.journal.power(name);
-        let sighting = self.sighting(name).await?;
+        let mut sighting = self.sighting(name).await?;
+        let was_paused = known.as_ref().is_some_and(|known| known.state == State::Paused);
+        if sighting.is_unexplained_pause() && !was_paused {
+            sighting = self.await_explanation(name).await?;
+        }
 
         let _turn = self.turn.lock().await;
         if self.is_being_changed(name) || !self.is_workspace(name) || sighting.is_passing() {
@@ -186,6 +195,18 @@ impl Witness {
             self.look(name).await?;
         }
         Ok(())
+    }
+
+    /// Looks until libvirt knows why the guest has halted, or until it seems that it never will.
+    async fn await_explanation(&self, name: &Name) -> Result<Sighting, HostError> {
+        let deadline = Instant::now() + EXPLANATION_PATIENCE;
+        loop {
+            sleep(EXPLANATION_PAUSE).await;
+            let sighting = self.sighting(name).await?;
+            if !sighting.is_unexplained_pause() || Instant::now() >= deadline {
+                return Ok(sighting);
+            }
+        }
     }
 
     /// It follows a domain that another tool has renamed.

@@ -43,6 +43,29 @@ fn assert_down_because(rig: &Rig, part: &str) {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_halt_before_a_panic_is_no_pause_and_one_that_stays_unexplained_is() {
+    let rig = running(json!({})).await;
+    rig.host.guest("dev").halt();
+    pass(1).await;
+    rig.host.guest("dev").crash();
+    pass(5).await;
+    let changes = observed(&rig).await;
+    assert!(
+        matches!(&changes[..], [only] if only.contains("running to crashed")),
+        "{changes:?}"
+    );
+
+    let rig = running(json!({})).await;
+    rig.host.guest("dev").halt();
+    pass(5).await;
+    let changes = observed(&rig).await;
+    assert!(
+        matches!(&changes[..], [only] if only.contains("running to paused")),
+        "{changes:?}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_change_that_no_operation_made_is_in_the_history_with_its_reason() {
     let rig = running(json!({})).await;
     let changes: [(Change, &str); 11] = [

@@ -103,6 +103,12 @@ impl<'a> GuestControl<'a> {
         self.enter(State::ShuttingDown, None);
     }
 
+    /// QEMU halts it, and libvirt does not know why. That is how a panic begins.
+    #[track_caller]
+    pub fn halt(&self) {
+        self.enter(State::Paused, None);
+    }
+
     #[track_caller]
     pub fn crash(&self) {
         self.enter(State::Crashed, None);
