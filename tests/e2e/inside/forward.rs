@@ -209,3 +209,23 @@ fn a_guest_behind_the_nat_of_qemu_is_reached_and_no_port_to_it_stays_open() {
     host.run("forward offline 22 --stdio --wait 5m").exits(3).says("no NIC");
     host.run("forward deb 22").exits(5);
 }
+
+#[test]
+fn a_port_that_was_left_open_is_closed_although_the_domain_has_another_name_by_then() {
+    let mut host = Host::new(Lab::isolated_session(), "");
+    host.create_stopped("dev", "networks = [{ user = true }]");
+    host.agent.kill();
+    host.virsh(&["domrename dev other; start other"]).ok();
+    let monitor = |host: &Host, line: &str| {
+        host.virsh(&["qemu-monitor-command", "other", "--hmp", line])
+            .ok()
+            .text()
+    };
+    monitor(&host, "hostfwd_add hostnet0 tcp:127.72.83.84:0-:22");
+    assert!(monitor(&host, "info usernet").contains("HOST_FORWARD"));
+
+    host.agent.launch();
+    wait_until("the agent has closed its port", || {
+        !monitor(&host, "info usernet").contains("HOST_FORWARD")
+    });
+}

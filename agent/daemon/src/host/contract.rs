@@ -179,8 +179,8 @@ pub trait Host: Send + Sync {
         port: NonZeroU16,
     ) -> Result<Box<dyn Connection>, ConnectError>;
 
-    /// Closes the ports on the host that an agent has left open to these guests, when it was killed while connecting.
-    async fn close_forgotten_ports(&self, names: &[String]) -> Result<(), HostError>;
+    /// Closes the ports on the host that an agent has left open to these domains, when it was killed while connecting.
+    async fn close_forgotten_ports(&self, uuids: &[String]) -> Result<(), HostError>;
 
     /// Runs a caller's program. This one wait has no limit, and dropping it ends the program.
     async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError>;

@@ -378,8 +378,18 @@ impl Host for RealHost {
         Ok(Box::new(self.guest_ports.connect(name, live, port).await?))
     }
 
-    async fn close_forgotten_ports(&self, names: &[String]) -> Result<(), HostError> {
-        self.guest_ports.close_forgotten(names).await
+    async fn close_forgotten_ports(&self, uuids: &[String]) -> Result<(), HostError> {
+        if !inside::is_any_port_open().await? {
+            return Ok(());
+        }
+        // One guest that does not answer must not keep the others' ports open.
+        let mut result = Ok(());
+        for domain in self.surveyor.list().await? {
+            if uuids.iter().any(|uuid| *uuid == *domain.uuid) {
+                result = self.guest_ports.close_ports_of(&domain.name).await.and(result);
+            }
+        }
+        result
     }
 
     async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError> {

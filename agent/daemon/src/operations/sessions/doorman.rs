@@ -185,8 +185,8 @@ impl Doorman {
 /// An agent that was killed while it connected to a guest has left a port open on the host.
 pub async fn close_forgotten_ports(host: Arc<dyn Host>, journal: Journal) {
     let records = journal.records();
-    let names: Vec<String> = records.iter().map(|record| record.name.to_string()).collect();
-    while let Err(error) = host.close_forgotten_ports(&names).await {
+    let uuids: Vec<String> = records.iter().map(|record| record.uuid.clone()).collect();
+    while let Err(error) = host.close_forgotten_ports(&uuids).await {
         tracing::warn!("cannot close the ports to guests yet: {}", with_causes(&error));
         tokio::time::sleep(RETRY).await;
     }

@@ -7,7 +7,7 @@ use hostler_core::spec::GuestOs;
 use hostlerd::host::inside::{ConnectError, Finished, GuestError, NewGuestFile};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::scene::{Scene, eventually, parsed};
+use crate::scene::{Scene, eventually, parsed, uuid_of};
 use crate::stage::{GuestAct, System};
 
 const VM: &str = "vm";
@@ -46,7 +46,7 @@ async fn its_ports_answer_or_refuse(scene: &Scene) {
 
     let refused = scene.host.connect(VM, &live, CLOSED).await;
     assert!(matches!(refused, Err(ConnectError::Refused)));
-    scene.host.close_forgotten_ports(&[VM.to_owned()]).await.unwrap();
+    scene.host.close_forgotten_ports(&[uuid_of(VM)]).await.unwrap();
 }
 
 async fn it_runs_programs(scene: &Scene) {

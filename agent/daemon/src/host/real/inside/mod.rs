@@ -11,3 +11,4 @@ mod user_nat;
 
 pub use self::channel::Channel;
 pub use self::ports::GuestPorts;
+pub use self::user_nat::is_any_port_open;

@@ -48,8 +48,8 @@ impl GuestPorts {
         Err(failure)
     }
 
-    pub async fn close_forgotten(&self, names: &[String]) -> Result<(), HostError> {
-        self.user_nat.close_forgotten(names).await
+    pub async fn close_ports_of(&self, name: &str) -> Result<(), HostError> {
+        self.user_nat.close_ports_of(name).await
     }
 }
 

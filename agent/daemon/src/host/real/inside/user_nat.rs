@@ -24,6 +24,14 @@ const LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 72, 83, 84);
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 
+/// Whether any port on the host leads to a guest for Hostler.
+pub async fn is_any_port_open() -> Result<bool, HostError> {
+    let sockets = blocking(procfs::net::tcp).await;
+    let sockets = sockets.map_err(|error| HostError::failed("cannot list the host's sockets").caused_by(error))?;
+    let mut listeners = sockets.iter().filter(|socket| socket.state == TcpState::Listen);
+    Ok(listeners.any(|listener| listener.local_address.ip() == LOOPBACK))
+}
+
 #[derive(Clone)]
 pub struct UserNat {
     monitor: Monitor,
@@ -58,22 +66,7 @@ impl UserNat {
     }
 
     /// Closes the ports that an agent has left open when it was killed.
-    pub async fn close_forgotten(&self, names: &[String]) -> Result<(), HostError> {
-        let sockets = blocking(procfs::net::tcp).await;
-        let sockets = sockets.map_err(|error| HostError::failed("cannot list the host's sockets").caused_by(error))?;
-        let mut listeners = sockets.iter().filter(|socket| socket.state == TcpState::Listen);
-        if !listeners.any(|listener| listener.local_address.ip() == LOOPBACK) {
-            return Ok(());
-        }
-        // One guest that does not answer must not keep the others' ports open.
-        let mut result = Ok(());
-        for name in names {
-            result = self.close_ports_of(name).await.and(result);
-        }
-        result
-    }
-
-    async fn close_ports_of(&self, name: &str) -> Result<(), HostError> {
+    pub async fn close_ports_of(&self, name: &str) -> Result<(), HostError> {
         let Some(live) = self.queries.running(name).await? else {
             return Ok(());
         };
