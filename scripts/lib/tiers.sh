@@ -66,6 +66,8 @@ STANDARD_TESTS=(
     'e2e::inside::copy::a_file_keeps_*'
     # policy list and reload, and a plugin at each hook.
     'e2e::policy::monitor_mode_*'
+    # policy report, and a rule.
+    'e2e::rules::the_guide_*'
     'e2e::hooks::a_plugin_decides_*'
     'e2e::hooks::a_plugin_fails_a_disk_*'
     'e2e::hooks::a_plugin_refuses_to_admit_*'

@@ -7,6 +7,7 @@ mod inside;
 mod layers;
 mod report;
 mod rig;
+mod rules;
 mod scale;
 mod store;
 mod terraform;
@@ -14,9 +15,10 @@ mod verbs;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     ("verbs", verbs::each),
     ("policy", agent::decisions),
+    ("rules", rules::run),
     ("parallel", verbs::fifty_stops),
     ("scale", scale::run),
     ("agent", agent::footprint),

@@ -54,6 +54,7 @@ mod recovery;
 mod released;
 mod remote;
 mod rig;
+mod rules;
 mod secrecy;
 mod secrets;
 mod seeing;

@@ -72,7 +72,7 @@ fn the_guide_leads_from_an_empty_folder_to_a_refusal() {
             .env("PLUGIN_CACHE", folder.path().join("cache"))
             .env_remove("CARGO_TARGET_DIR"))
     };
-    let [make, test, check, replay, watch, save, enforce] = blocks("policies.md", "sh").try_into().unwrap();
+    let [make, test, check, replay, watch, save, enforce] = blocks("plugins.md", "sh").try_into().unwrap();
 
     follow(&make).ok();
     follow(&test).ok().says("0 failed").says("on hold for bob");
@@ -81,7 +81,7 @@ fn the_guide_leads_from_an_empty_folder_to_a_refusal() {
     follow(&check).ok().says(&digest);
     follow(&replay).ok().says("none of 1 decisions would change");
 
-    let monitored = blocks("policies.md", "toml")[0].replace("/etc/hostler/hold.wasm", &word(file));
+    let monitored = blocks("plugins.md", "toml")[0].replace("/etc/hostler/hold.wasm", &word(file));
     host.agent.configure(&monitored);
     follow(&watch).ok().says("on hold for alice");
     assert_eq!(host.state("dev"), "shut off");
@@ -89,7 +89,7 @@ fn the_guide_leads_from_an_empty_folder_to_a_refusal() {
 
     host.agent
         .configure(&monitored.replace("mode = \"monitor\"", &format!("sha256 = '{digest}'")));
-    follow(&enforce).exits(3).says(blocks("policies.md", "text")[0].trim());
+    follow(&enforce).exits(3).says(blocks("plugins.md", "text")[0].trim());
     assert_eq!(host.state("dev"), "running");
 }
 
@@ -194,12 +194,8 @@ fn a_misbehaving_plugin_refuses_while_another_workspace_carries_on() {
         assert_eq!(refused["operation"]["error"]["reason"], "PLUGIN_FAILED", "{fault}");
 
         // The plugin would refuse the removal of its label too.
-        put_in_force(&host, &format!("{unruly}on_error = 'abstain'"));
-        assert_eq!(
-            vote(&host.change("label bad unruly-"), "admit", "unruly")["failed"],
-            true
-        );
-        put_in_force(&host, &unruly);
+        let freed = host.change("label bad unruly- --override unruly --reason broken");
+        assert_eq!(vote(&freed, "admit", "unruly")["failed"], true);
     }
     assert_eq!(host.state("bad"), "shut off");
     assert_eq!(listed(&host, "unruly")["errors"], (2 * faults.len()).to_string());

@@ -178,5 +178,8 @@ fn vote(vote: &Vote) -> v1::Vote {
             _ => Vec::new(),
         },
         logs: vote.logs.clone(),
+        warnings: vote.warnings.clone(),
+        overridable: vote.overridable,
+        override_reason: vote.overridden.clone().unwrap_or_default(),
     }
 }

@@ -9,8 +9,8 @@ use hostler_core::download::{ImageOrigin, Proof};
 use hostler_core::names::{Name, PlainName, Sensitive, Serial};
 use hostler_core::problem::Invalid;
 use hostler_core::record::Secrets;
-use hostler_core::request::{Command, Disposal, Disruption, FinalPower, Force, Request, Task};
-use hostler_core::spec::{DiskSpec, Spec, SpecKey};
+use hostler_core::request::{Command, Disposal, Disruption, FinalPower, Force, Overrides, Request, Task};
+use hostler_core::spec::{DiskSpec, Labels, Spec, SpecKey};
 use hostler_core::units::Span;
 use hostler_core::{limits, text};
 
@@ -183,6 +183,35 @@ fn apply(request: &v1::ApplyRequest) -> Result<Task, Invalid> {
         spec,
         power,
     })
+}
+
+fn overrides(names: &[String], reason: &str) -> Result<Option<Overrides>, Invalid> {
+    limits::count("overrides", names.len(), limits::OVERRIDES)?;
+    match (names, reason.trim()) {
+        ([], "") => Ok(None),
+        ([], _) => Err(Invalid::new("`override_reason` needs `overrides`")),
+        (_, "") => Err(Invalid::new("an override needs a reason")),
+        (_, _) => {
+            let names: Result<BTreeSet<_>, _> = names.iter().map(|name| parse("overrides", name)).collect();
+            Ok(Some(Overrides {
+                names: Vec::from_iter(names?),
+                reason: parse("override_reason", reason)?,
+            }))
+        }
+    }
+}
+
+fn labels<'a>(field: &str, given: impl IntoIterator<Item = (&'a String, &'a String)>) -> Result<Labels, Invalid> {
+    let label = |(key, value): (&String, &String)| Ok((parse(field, key)?, parse(key, value)?));
+    given.into_iter().map(label).collect()
+}
+
+fn adopt(request: &v1::AdoptRequest) -> Result<Task, Invalid> {
+    if request.labels.is_empty() {
+        return Ok(Task::Adopt);
+    }
+    let labels = labels("labels", &request.labels)?;
+    Ok(Task::AdoptWithLabels { labels })
 }
 
 fn clone(request: &v1::CloneWorkspaceRequest) -> Result<Task, Invalid> {
@@ -387,6 +416,7 @@ macro_rules! submissions {
                     timeout,
                     expect_plan: optional("expect_plan", &$it.expect_plan)?,
                     claim: claim!($it $($claim)?),
+                    overrides: overrides(&$it.overrides, &$it.override_reason)?,
                 };
                 Ok(Self {
                     request,
@@ -433,11 +463,11 @@ submissions! {
     LabelRequest => |it| match it.remove.iter().find(|key| it.set.contains_key(*key)) {
         Some(key) => return Err(Invalid::new(format!("the label {key:?} is both set and removed"))),
         None => task(&it.name, Task::Label {
-            set: it.set.iter().map(|(key, value)| Ok((parse("set", key)?, parse(key, value)?))).collect::<Result<_, Invalid>>()?,
+            set: labels("set", &it.set)?,
             remove: it.remove.iter().map(|key| parse("remove", key)).collect::<Result<_, _>>()?,
         })?,
     };
-    AdoptRequest, claim => |it| task(&it.name, Task::Adopt)?;
+    AdoptRequest, claim => |it| task(&it.name, adopt(it)?)?;
     ReleaseRequest => |it| task(&it.name, Task::Release)?;
     InsertIsoRequest shutdown => |it| {
         task(&it.name, Task::InsertIso { iso: parse("iso", &it.iso)?, target: optional("target", &it.target)? })?

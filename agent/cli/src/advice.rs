@@ -1,5 +1,7 @@
 //! The agent's errors in this client's terms. The agent names the fields of a request, and a user needs the flags.
 
+use std::collections::BTreeSet;
+
 use hostler_api::v1;
 use hostler_core::remedy::RequestField;
 use hostler_core::request::Disruption;
@@ -20,6 +22,33 @@ pub fn summary(operation: &v1::Operation) -> String {
         .error
         .as_ref()
         .map_or_else(|| operation.summary.clone(), message)
+}
+
+/// Whether it is the most cautious answer of its hook.
+pub fn is_refusal(answer: &str) -> bool {
+    ["refuse", "give-up", "fail"].contains(&answer)
+}
+
+/// How to get past the policies that have ended the operation, if its caller may be able to get past them all.
+pub fn of_overrides(operation: &v1::Operation) -> Option<String> {
+    let may_pass_failures = operation.caller.starts_with("unix:") && ["label", "stop"].contains(&&*operation.verb);
+    let mut names = BTreeSet::new();
+    let mut stands = false;
+    for decision in operation.decisions.iter().filter(|decision| !decision.preview) {
+        for vote in decision
+            .votes
+            .iter()
+            .filter(|vote| is_refusal(&vote.answer) && !vote.monitor)
+        {
+            if !(vote.overridable || (vote.failed && may_pass_failures && !vote.bundled)) {
+                return None;
+            }
+            stands |= vote.override_reason.is_empty();
+            names.insert(format!("--override {}", vote.plugin));
+        }
+    }
+    let flags = Vec::from_iter(names).join(" ");
+    stands.then(|| format!("to go ahead all the same, add `{flags} --reason TEXT`"))
 }
 
 /// Such as "pass" and "--format qcow2".

@@ -88,6 +88,42 @@ facts! {
         stop_force: String,
         /// The root and the data disks, without what only `storage` is told about their files.
         disks: Vec<Disk>,
+        spec: Spec,
+    }
+}
+
+facts! {
+    /// What was declared for a workspace, whether or not its guest has it yet.
+    Spec {
+        /// A stored image's name, a path, or a URL without its credentials and its query.
+        image: String,
+        /// The SHA-256 that the spec asks of the image.
+        image_sha256: String,
+        /// Unknown for an adopted domain whose spec leaves them as they are, and so for the shares.
+        networks: Vec<Nic>,
+        shares: Vec<Share>,
+    }
+}
+
+facts! {
+    Nic {
+        /// `network`, `bridge` or `user`.
+        kind: String,
+        /// The name of the network or the bridge. Empty for `user`.
+        source: String,
+        mac: String,
+        /// 0 if it has no tag.
+        vlan: u32,
+        isolated: bool,
+    }
+}
+
+facts! {
+    /// A folder of the host that the guest can mount.
+    Share {
+        path: String,
+        tag: String,
+        read_only: bool,
     }
 }
 
@@ -221,7 +257,11 @@ facts! {
 facts! {
     Host {
         name: String,
-        /// For `admit`: every other workspace, without its disks. Clones share it, since it grows with the host.
+        /// For `admit`: every other workspace, by name, without its disks and its spec. Clones share it, since it grows
+        /// with the host.
         workspaces: Arc<[Workspace]>,
+        /// For `admit`: the host's own CPUs, and all of its memory.
+        cpus: u32,
+        memory: u64,
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod backup;
 pub mod capabilities;
+pub mod census;
 pub mod checksum_list;
 pub mod description;
 pub mod difference;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::capabilities::{Accelerator, Capabilities, Network};
+use crate::census::Census;
 use crate::domain::{Definition, Domain, State};
 use crate::download::Download;
 use crate::facts;
@@ -461,8 +462,8 @@ pub struct World {
     pub capabilities: Option<Arc<Capabilities>>,
     /// What a new workspace gets if its spec has no `networks`.
     pub default_nic: Option<Nic>,
-    /// Every workspace, if a plugin has the `admit` hook.
-    pub peers: Option<Vec<facts::Workspace>>,
+    /// Taken just before a plan is approved, if a plugin has the `admit` hook.
+    pub census: Option<Census>,
     /// The workspaces that a name which was not found may be a slip for.
     pub known_names: Vec<Name>,
 }

@@ -78,6 +78,19 @@ impl Answer {
         })
     }
 
+    /// What a plugin answers at `hook` if it has nothing to say.
+    pub fn neutral(hook: Hook) -> Self {
+        match hook {
+            Hook::Shutdown | Hook::Escalate | Hook::Iso => Self::Abstain,
+            Hook::Storage => Self::Pass,
+            Hook::Admit => Self::Allow,
+        }
+    }
+
+    pub fn is_neutral(&self) -> bool {
+        matches!(self, Self::Abstain | Self::Pass | Self::Allow)
+    }
+
     /// What a plugin that failed counts as.
     pub fn on_failure(hook: Hook) -> Self {
         match hook {
@@ -107,7 +120,7 @@ impl Answer {
     }
 }
 
-/// What one plugin said at one hook.
+/// What one plugin or rule said at one hook.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Vote {
     pub plugin: String,
@@ -125,6 +138,43 @@ pub struct Vote {
     pub reason: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub logs: Vec<String>,
+    /// What it wants the caller to be told, whatever the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// It is a rule that a caller may set aside.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overridable: bool,
+    /// The reason with which the caller has set it aside. Such a vote is recorded and does not count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overridden: Option<String>,
+}
+
+impl Vote {
+    /// A vote with no marks, log or warnings.
+    pub fn new(plugin: String, sha256: String, answer: Answer, reason: String) -> Self {
+        Self {
+            plugin,
+            sha256,
+            bundled: false,
+            monitor: false,
+            failed: false,
+            answer,
+            reason,
+            logs: Vec::new(),
+            warnings: Vec::new(),
+            overridable: false,
+            overridden: None,
+        }
+    }
+
+    pub fn counts(&self) -> bool {
+        !self.monitor && self.overridden.is_none()
+    }
+
+    /// Whether warnings are all that it has to say.
+    pub fn only_warns(&self) -> bool {
+        self.answer.is_neutral() && !self.warnings.is_empty()
+    }
 }
 
 /// The plugins that are in force. Pure: the same snapshot gets the same votes.
@@ -155,7 +205,7 @@ impl Decision {
     /// At `storage` and `admit` the bundled policies always vote. Elsewhere they do only if all others abstain, and
     /// if nobody answers at all the verdict is the most cautious one.
     pub fn ask(policy: &dyn Policy, hook: Hook, snapshot: Facts) -> Self {
-        let counts = |vote: &&Vote| !vote.monitor && vote.answer != Answer::Abstain;
+        let counts = |vote: &&Vote| vote.counts() && vote.answer != Answer::Abstain;
         let unanimous = matches!(hook, Hook::Storage | Hook::Admit);
         let mut votes = policy.votes(hook, &snapshot, false);
         if unanimous || !votes.iter().any(|vote| counts(&vote)) {
@@ -198,11 +248,33 @@ impl Decision {
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.votes
             .iter()
-            .filter(|vote| !vote.monitor)
+            .filter(|vote| vote.counts())
             .flat_map(|vote| match &vote.answer {
                 Answer::Fail { findings } => findings.as_slice(),
                 _ => &[],
             })
+    }
+
+    /// What the caller is told: the warnings of the votes that count, and each override that has silenced one.
+    pub fn warnings(&self) -> Vec<String> {
+        let about = self
+            .workspace()
+            .map(|name| format!(" for `{name}`"))
+            .unwrap_or_default();
+        let mut warnings = Vec::new();
+        for vote in self.votes.iter().filter(|vote| !vote.monitor && !self.preview) {
+            let plugin = &vote.plugin;
+            match &vote.overridden {
+                None => warnings.extend(
+                    vote.warnings
+                        .iter()
+                        .map(|text| format!("policy `{plugin}`{about}: {text}")),
+                ),
+                Some(_) if vote.answer.is_neutral() => {}
+                Some(reason) => warnings.push(format!("policy `{plugin}` was overridden{about}: {reason}")),
+            }
+        }
+        warnings
     }
 
     /// The refusal that the verdict amounts to.
@@ -289,14 +361,9 @@ mod tests {
 
     fn vote(plugin: &str, answer: Answer) -> Vote {
         Vote {
-            plugin: plugin.into(),
-            sha256: String::new(),
             bundled: plugin == "bundled",
             monitor: plugin == "monitor",
-            failed: false,
-            answer,
-            reason: String::new(),
-            logs: Vec::new(),
+            ..Vote::new(plugin.into(), String::new(), answer, String::new())
         }
     }
 

@@ -182,6 +182,15 @@ pub struct Request {
     pub expect_plan: Option<Digest>,
     /// The workspace must have been created or adopted with this text.
     pub claim: Option<Line>,
+    pub overrides: Option<Overrides>,
+}
+
+/// The rules, or plugins that fail, which the caller sets aside for one operation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overrides {
+    /// Sorted, so that their order does not change the request's fingerprint.
+    pub names: Vec<Line>,
+    pub reason: Line,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -280,6 +289,10 @@ pub enum Task {
         remove: Vec<LabelKey>,
     },
     Adopt,
+    /// An Adopt that sets labels in the same plan, for a policy that wants every workspace to have some.
+    AdoptWithLabels {
+        labels: Labels,
+    },
     Release,
     InsertIso {
         iso: PlainName,
@@ -354,7 +367,7 @@ impl Task {
             Self::ResizeDisk { .. } => Verb::ResizeDisk,
             Self::Delete { .. } => Verb::Delete,
             Self::Label { .. } => Verb::Label,
-            Self::Adopt => Verb::Adopt,
+            Self::Adopt | Self::AdoptWithLabels { .. } => Verb::Adopt,
             Self::Release => Verb::Release,
             Self::InsertIso { .. } => Verb::IsoInsert,
             Self::EjectIso { .. } => Verb::IsoEject,
@@ -433,6 +446,7 @@ impl Request {
             timeout: None,
             expect_plan: None,
             claim: None,
+            overrides: None,
         }
     }
 

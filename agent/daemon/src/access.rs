@@ -34,6 +34,8 @@ pub enum Permission {
     HostInfo,
     ListPlugins,
     ReloadPlugins,
+    /// To set an overridable rule aside. No pattern stands for it.
+    Override,
 }
 
 impl Permission {
@@ -57,6 +59,7 @@ impl Permission {
             Self::HostInfo,
             Self::ListPlugins,
             Self::ReloadPlugins,
+            Self::Override,
         ])
     }
 
@@ -77,6 +80,14 @@ impl Permission {
             Self::HostInfo => "host-info",
             Self::ListPlugins => "policy-list",
             Self::ReloadPlugins => "policy-reload",
+            Self::Override => "override",
+        }
+    }
+
+    fn is_given_by(self, pattern: &str) -> bool {
+        match self {
+            Self::Override => pattern == self.as_str(),
+            _ => WildMatch::new(pattern).matches(self.as_str()),
         }
     }
 }
@@ -103,7 +114,7 @@ impl ClientRule {
         let unknown = self
             .verbs
             .iter()
-            .filter(|pattern| !all().any(|verb| WildMatch::new(pattern).matches(verb)));
+            .filter(|pattern| !Permission::all().any(|permission| permission.is_given_by(pattern)));
         let known = all().collect::<Vec<_>>().join(", ");
         unknown
             .map(|verb| format!("clients: {:?} has the verb {verb:?}; the verbs are {known}", self.name))
@@ -166,7 +177,7 @@ impl Caller {
     /// Whether one rule allows the verb and, if one is named, the workspace.
     pub fn may(&self, permission: Permission, workspace: Option<&str>) -> bool {
         self.has_rule(|rule| {
-            any_matches(&rule.verbs, permission.as_str())
+            rule.verbs.iter().any(|pattern| permission.is_given_by(pattern))
                 && workspace.is_none_or(|name| any_matches(&rule.workspaces, name))
         })
     }
@@ -252,6 +263,11 @@ impl Caller {
         }
         Ok(())
     }
+}
+
+/// Whether it came through the Unix socket.
+pub fn was_sent_locally(operation: &Operation) -> bool {
+    matches!(Caller::of_operation(operation, &Rules::default()), Caller::Local(_))
 }
 
 /// The operation's targets, and the workspaces about which it has asked policy.

@@ -9,7 +9,7 @@ use hostler_core::names::{HostPath, Line};
 use hostler_core::observed::HostConfig;
 use hostler_core::spec::{Nic, read};
 use hostler_core::units::{Size, Span};
-use hostler_policy::{BundledSettings, PluginConfig};
+use hostler_policy::{BundledSettings, PluginConfig, RuleEntry};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -38,6 +38,7 @@ pub struct Settings {
     pub limits: Limits,
     pub supervisor: Supervision,
     pub plugins: Vec<PluginConfig>,
+    pub rules: Vec<RuleEntry>,
     pub bundled: BundledSettings,
 }
 
@@ -214,7 +215,12 @@ impl Settings {
             .tls
             .iter_mut()
             .flat_map(|tls| [&mut tls.ca, &mut tls.cert, &mut tls.key]);
-        for path in tls.chain(settings.plugins.iter_mut().map(|plugin| &mut plugin.path)) {
+        let plugins = settings.plugins.iter_mut().map(|plugin| &mut plugin.path);
+        let rule_files = settings.rules.iter_mut().filter_map(|entry| match entry {
+            RuleEntry::File(named) => Some(&mut named.file),
+            RuleEntry::Inline(_) => None,
+        });
+        for path in tls.chain(plugins).chain(rule_files) {
             *path = folder.join(&*path);
         }
         Ok(settings)

@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         path,
         ..PluginConfig::default()
     };
-    let plugins = Runtime::new(None)?.load(&[empty], &BundledSettings::default())?;
+    let plugins = Runtime::new(None)?.load(&[empty], &[], &BundledSettings::default())?;
     let disk = json!({
         "role": "external", "serial": "db", "path": "/mnt/ssd/db.raw", "format": "raw", "read_only": false, "survives": true,
         "to_be_created": false, "first_attach": false, "expected_fs_type": "xfs", "known_fs_uuid": "1234", "known_mount": "/mnt/ssd",

@@ -10,7 +10,7 @@ use wasmtime::{Result, Store, bail};
 
 use crate::sandbox::answers::{self, Reply};
 use crate::sandbox::exports::{admit, escalate, iso, shutdown, storage, validation};
-use crate::sandbox::{self, Call, Sandbox};
+use crate::sandbox::{self, Call, Remarks, Sandbox};
 
 const PACKAGE: &str = "hostler:policy";
 /// The minor version of wit/. Plugins built against it or an earlier one load: wasmtime matches the names of
@@ -24,6 +24,15 @@ pub(crate) struct Program {
     linked: InstancePre<Call>,
     exports: Vec<(Hook, Export)>,
     validation: Option<validation::GuestIndices>,
+}
+
+/// Why a program cannot be loaded with some settings.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Rejection {
+    #[error("it rejects its settings: {0}")]
+    OfSettings(String),
+    #[error("it fails to start: {0}")]
+    AtStart(String),
 }
 
 enum Export {
@@ -99,7 +108,7 @@ impl Program {
     }
 
     /// Shows that the plugin starts, that its hooks have the right types, and that it accepts `settings`.
-    pub fn validate(&self, settings: &Arc<str>) -> Result<(), String> {
+    pub fn validate(&self, settings: &Arc<str>) -> Result<(), Rejection> {
         let check = |store: &mut Store<Call>, instance: &Instance| {
             self.exports
                 .iter()
@@ -113,35 +122,35 @@ impl Program {
         let run = || sandbox::run(&self.linked, settings, None, check);
         match std::thread::scope(|scope| scope.spawn(run).join()) {
             Ok((Ok(Ok(())), _)) => Ok(()),
-            Ok((Ok(Err(why)), _)) => Err(format!("it rejects its settings: {}", printable(&why))),
-            Ok((Err(why), logs)) => {
+            Ok((Ok(Err(why)), _)) => Err(Rejection::OfSettings(printable(&why))),
+            Ok((Err(why), Remarks { logs, .. })) => {
                 let last_words = logs
                     .last()
                     .map(|line| format!(", after logging: {line}"))
                     .unwrap_or_default();
-                Err(format!("it fails to start: {why}{last_words}"))
+                Err(Rejection::AtStart(why + &last_words))
             }
             Err(panic) => std::panic::resume_unwind(panic),
         }
     }
 
-    /// The answer with its reason, or why there is none, and what the plugin logged.
+    /// The answer with its reason, or why there is none, and what else the plugin has said.
     pub fn decide(
         &self,
         hook: Hook,
         snapshot: &Facts,
         settings: &Arc<str>,
-    ) -> (Result<(Answer, String), String>, Vec<String>) {
+    ) -> (Result<(Answer, String), String>, Remarks) {
         let Some((_, export)) = self.exports.iter().find(|(exported, _)| *exported == hook) else {
-            return (Err(format!("it does not export {hook}")), Vec::new());
+            return (Err(format!("it does not export {hook}")), Remarks::default());
         };
         let time = snapshot.request.as_ref().and_then(|request| request.time);
-        let (reply, logs) = sandbox::run(&self.linked, settings, time, |store, instance| {
+        let (reply, remarks) = sandbox::run(&self.linked, settings, time, |store, instance| {
             export.call(store, instance, snapshot)
         });
         (
             reply.and_then(|reply| reply.map_err(|why| format!("its answer {why}"))),
-            logs,
+            remarks,
         )
     }
 }

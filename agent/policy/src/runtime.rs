@@ -1,11 +1,8 @@
 //! Turns settings into a [`PluginSet`]: all of the plugins, or none and every reason why.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::fs::OpenOptions;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hostler_core::text::printable;
@@ -14,12 +11,15 @@ use sha2::{Digest, Sha256};
 
 use crate::cache::Cache;
 use crate::config::{BundledSettings, PluginConfig};
+use crate::files;
+use crate::plugin::{Kind, Plugin};
 use crate::program::Program;
+use crate::rules::{self, MOST_RULES, Rule, RuleEntry};
 use crate::sandbox::Sandbox;
-use crate::set::{Plugin, PluginSet};
+use crate::set::PluginSet;
 
 /// A Python plugin, which carries its interpreter, is under a third of this.
-const MAX_FILE: Size = Size::mib(64);
+pub(crate) const LARGEST_PLUGIN: Size = Size::mib(64);
 
 /// The bundled policies, by name.
 pub(crate) const BUNDLED: [(&str, &[u8]); 3] = [
@@ -39,6 +39,16 @@ impl LoadError {
         Self {
             problems: vec![printable(&problem.to_string())],
         }
+    }
+
+    /// All the plugins, or else every problem.
+    pub(crate) fn unless_all(results: Vec<Result<Plugin, String>>) -> Result<Vec<Plugin>, Self> {
+        let failures = results.iter().filter_map(|result| result.as_ref().err());
+        let problems: Vec<String> = failures.map(|problem| printable(problem)).collect();
+        if !problems.is_empty() {
+            return Err(Self { problems });
+        }
+        Ok(results.into_iter().flatten().collect())
     }
 }
 
@@ -71,51 +81,22 @@ impl Runtime {
         })
     }
 
-    /// Loads `plugins` and the bundled policies. Sets that were loaded before are not affected.
-    pub fn load(&self, plugins: &[PluginConfig], bundled: &BundledSettings) -> Result<PluginSet, LoadError> {
+    /// Loads `plugins`, `rules` and the bundled policies. Sets that were loaded before are not affected.
+    pub fn load(
+        &self,
+        plugins: &[PluginConfig],
+        rules: &[RuleEntry],
+        bundled: &BundledSettings,
+    ) -> Result<PluginSet, LoadError> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut programs: HashMap<String, Arc<Program>> = current
-            .iter()
-            .map(|plugin| (plugin.program.sha256.clone(), plugin.program.clone()))
-            .collect();
-        let (mut loaded, mut problems) = (Vec::new(), Vec::new());
+        let mut loader = Loader::new(self, &current);
+        let mut results: Vec<_> = plugins.iter().map(|config| loader.plugin(config)).collect();
+        results.extend(loader.rules(rules::of_entries(rules)));
+        results.extend(loader.bundled(bundled));
 
-        for (index, config) in plugins.iter().enumerate() {
-            let plugin = check_name(&config.name, &plugins[..index])
-                .and_then(|()| read(&config.path))
-                .and_then(|bytes| self.plugin(config.clone(), &bytes, &mut programs));
-            match plugin {
-                Ok(plugin) => loaded.push(plugin),
-                Err(why) => problems.push(format!("plugin `{}` ({}): {why}", config.name, config.path.display())),
-            }
-        }
-        for ((name, bytes), settings) in BUNDLED
-            .into_iter()
-            .zip([&bundled.shutdown, &bundled.iso, &bundled.storage])
-        {
-            let config = PluginConfig {
-                name: name.to_owned(),
-                settings: settings.clone(),
-                ..PluginConfig::default()
-            };
-            match self.plugin(config, bytes, &mut programs) {
-                Ok(plugin) => loaded.push(Plugin {
-                    bundled: true,
-                    ..plugin
-                }),
-                Err(why) => problems.push(format!("bundled policy `{name}`: {why}")),
-            }
-        }
-        if !problems.is_empty() {
-            return Err(LoadError {
-                problems: problems.iter().map(|problem| printable(problem)).collect(),
-            });
-        }
-
+        let mut loaded = LoadError::unless_all(results)?;
         for plugin in &mut loaded {
-            let same = |old: &&Arc<Plugin>| {
-                old.config.name == plugin.config.name && old.program.sha256 == plugin.program.sha256
-            };
+            let same = |old: &&Arc<Plugin>| old.config.name == plugin.config.name && old.sha256 == plugin.sha256;
             if let Some(old) = current.iter().find(same) {
                 plugin.counts = old.counts.clone();
             }
@@ -124,22 +105,9 @@ impl Runtime {
         Ok(PluginSet::new(current.clone()))
     }
 
-    fn plugin(
-        &self,
-        config: PluginConfig,
-        bytes: &[u8],
-        programs: &mut HashMap<String, Arc<Program>>,
-    ) -> Result<Plugin, String> {
-        let sha256 = digest(bytes);
-        if let Some(pin) = config.sha256.as_ref().filter(|pin| !pin.eq_ignore_ascii_case(&sha256)) {
-            return Err(format!("its sha256 is {sha256}, and the settings pin {pin}"));
-        }
-        let program = match programs.get(&sha256) {
-            Some(program) => program.clone(),
-            None => Arc::new(self.program(bytes)?),
-        };
-        programs.insert(sha256, program.clone());
-        Plugin::new(config, program)
+    /// Loads rules that belong to no set.
+    pub(crate) fn rules(&self, rules: Vec<Result<Rule, String>>) -> Result<Vec<Plugin>, LoadError> {
+        LoadError::unless_all(Loader::new(self, &[]).rules(rules))
     }
 
     /// Compiles `bytes`, or finds them in the cache, and checks that they are a plugin.
@@ -171,41 +139,98 @@ impl Runtime {
     }
 }
 
+/// One load, which compiles each component once and gives each name once.
+struct Loader<'a> {
+    runtime: &'a Runtime,
+    programs: HashMap<String, Arc<Program>>,
+    names: HashSet<String>,
+}
+
+impl<'a> Loader<'a> {
+    fn new(runtime: &'a Runtime, loaded: &[Arc<Plugin>]) -> Self {
+        let programs = loaded.iter().map(|plugin| plugin.program.clone());
+        Self {
+            runtime,
+            programs: programs.map(|program| (program.sha256.clone(), program)).collect(),
+            names: HashSet::new(),
+        }
+    }
+
+    fn plugin(&mut self, config: &PluginConfig) -> Result<Plugin, String> {
+        let blame = |why: String| format!("plugin `{}` ({}): {why}", config.name, config.path.display());
+        self.take_name(&config.name).map_err(blame)?;
+        let bytes = files::read(&config.path, LARGEST_PLUGIN).map_err(blame)?;
+        let program = self.program(&bytes, config.sha256.as_deref()).map_err(blame)?;
+        Plugin::new(config.clone(), Kind::Plugin, program).map_err(blame)
+    }
+
+    /// An agent without rules does not even compile their component.
+    fn rules(&mut self, rules: Vec<Result<Rule, String>>) -> Vec<Result<Plugin, String>> {
+        if rules.is_empty() {
+            return Vec::new();
+        }
+        if rules.len() > MOST_RULES {
+            return vec![Err(format!(
+                "there are {} rules, and the limit is {MOST_RULES}",
+                rules.len()
+            ))];
+        }
+        let program = match self.program(rules::COMPONENT, None) {
+            Ok(program) => program,
+            Err(why) => return vec![Err(format!("the plugin that runs rules: {why}"))],
+        };
+        let mut load = |rule: Rule| {
+            self.take_name(&rule.name).map_err(|why| rule.blame(&why))?;
+            Plugin::of_rule(&rule, program.clone()).map_err(|why| rule.blame(&why))
+        };
+        rules.into_iter().map(|rule| load(rule?)).collect()
+    }
+
+    fn bundled(&mut self, settings: &BundledSettings) -> Vec<Result<Plugin, String>> {
+        let mut results = Vec::new();
+        let tables = [&settings.shutdown, &settings.iso, &settings.storage];
+        for ((name, bytes), table) in BUNDLED.into_iter().zip(tables) {
+            let config = PluginConfig {
+                name: name.to_owned(),
+                settings: table.clone(),
+                ..PluginConfig::default()
+            };
+            let program = self.program(bytes, None);
+            let plugin = program.and_then(|program| Plugin::new(config, Kind::Bundled, program));
+            results.push(plugin.map_err(|why| format!("bundled policy `{name}`: {why}")));
+        }
+        results
+    }
+
+    fn program(&mut self, bytes: &[u8], pin: Option<&str>) -> Result<Arc<Program>, String> {
+        let sha256 = digest(bytes);
+        if let Some(pin) = pin.filter(|pin| !pin.eq_ignore_ascii_case(&sha256)) {
+            return Err(format!("its sha256 is {sha256}, and the settings pin {pin}"));
+        }
+        if let Some(program) = self.programs.get(&sha256) {
+            return Ok(program.clone());
+        }
+        let program = Arc::new(self.runtime.program(bytes)?);
+        self.programs.insert(sha256, program.clone());
+        Ok(program)
+    }
+
+    /// Votes, counts and refusals all name their plugin, so a name must be short, plain and its own.
+    fn take_name(&mut self, name: &str) -> Result<(), String> {
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        let why = if name.is_empty() || name.len() > 64 || !name.bytes().all(plain) {
+            "a name is 1 to 64 letters, digits, `-`, `_` and `.`"
+        } else if BUNDLED.iter().any(|(bundled, _)| *bundled == name) {
+            "a bundled policy has that name; choose another"
+        } else if !self.names.insert(name.to_owned()) {
+            "two plugins or rules have that name"
+        } else {
+            return Ok(());
+        };
+        Err(why.to_owned())
+    }
+}
+
 fn digest(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
-}
-
-/// Votes, counts and refusals all name their plugin, so a name must be short, plain and its own.
-fn check_name(name: &str, earlier: &[PluginConfig]) -> Result<(), String> {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    let why = if name.is_empty() || name.len() > 64 || !name.bytes().all(plain) {
-        "a name is 1 to 64 letters, digits, `-`, `_` and `.`"
-    } else if BUNDLED.iter().any(|(bundled, _)| *bundled == name) {
-        "a bundled policy has that name; choose another"
-    } else if earlier.iter().any(|other| other.name == name) {
-        "two plugins have that name"
-    } else {
-        return Ok(());
-    };
-    Err(why.to_owned())
-}
-
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let unreadable = |error: io::Error| format!("cannot read it: {error}");
-    // Opening a pipe would otherwise wait for a writer.
-    let nonblocking = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
-    let file = OpenOptions::new()
-        .read(true)
-        .custom_flags(nonblocking)
-        .open(path)
-        .map_err(unreadable)?;
-    if !file.metadata().map_err(unreadable)?.is_file() {
-        return Err("it is not a regular file".to_owned());
-    }
-    let mut bytes = Vec::new();
-    file.take(MAX_FILE.0 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > MAX_FILE.0 {
-        return Err(format!("it is larger than {MAX_FILE}"));
-    }
-    Ok(bytes)
 }

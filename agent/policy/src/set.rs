@@ -1,63 +1,37 @@
-//! The plugins in force: which of them cover a snapshot, and what each call counts as.
+//! The plugins and rules in force, and those of them that one operation's caller has set aside.
 
-use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hostler_core::facts::{Facts, Workspace};
-use hostler_core::policy::{Answer, Hook, Policy, Vote};
-use serde_json::Value;
-use wildmatch::WildMatch;
+use hostler_core::facts::Facts;
+use hostler_core::policy::{Decision, Hook, Policy, Vote};
+use hostler_core::problem::{Problem, Reason};
+use hostler_core::request::Overrides;
+use hostler_core::text::nearest;
 
-use crate::config::{Mode, OnError, PluginConfig};
-use crate::program::Program;
+use crate::plugin::{Plugin, PluginInfo};
 
 /// A set never changes. A reload makes another, so an operation keeps the one that it began with.
 #[derive(Clone)]
 pub struct PluginSet {
     plugins: Vec<Arc<Plugin>>,
+    overrides: Option<(Overrides, Reach)>,
 }
 
-/// A loaded plugin, and how its calls have gone.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PluginInfo {
-    pub name: String,
-    /// `None` for a bundled policy.
-    pub path: Option<PathBuf>,
-    pub sha256: String,
-    pub hooks: Vec<Hook>,
-    pub bundled: bool,
-    pub monitor: bool,
-    pub workspaces: Vec<String>,
-    pub labels: BTreeMap<String, String>,
-    pub calls: u64,
-    /// Calls that answered refuse, give up or fail, in monitor mode too.
-    pub refusals: u64,
-    /// Calls that gave no usable answer.
-    pub errors: u64,
-}
-
-pub(crate) struct Plugin {
-    pub config: PluginConfig,
-    pub program: Arc<Program>,
-    pub hooks: Vec<Hook>,
-    pub settings: Arc<str>,
-    pub bundled: bool,
-    pub counts: Arc<Counts>,
-}
-
-#[derive(Default)]
-pub(crate) struct Counts {
-    calls: AtomicU64,
-    refusals: AtomicU64,
-    errors: AtomicU64,
+/// What a caller's override can set aside.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    OverridableRules,
+    /// Also the calls that fail, of any rule or plugin. Never a refusal of one that is not overridable.
+    FailuresToo,
 }
 
 impl PluginSet {
     pub(crate) fn new(plugins: Vec<Arc<Plugin>>) -> Self {
-        Self { plugins }
+        Self {
+            plugins,
+            overrides: None,
+        }
     }
 
     /// Whether any plugin is asked at `hook`. If not, its facts need not be gathered.
@@ -65,9 +39,66 @@ impl PluginSet {
         self.plugins.iter().any(|plugin| plugin.hooks.contains(&hook))
     }
 
-    /// The user's plugins in the order of the settings, then the bundled ones.
+    /// The user's plugins in the order of the settings, then the rules, then the bundled policies.
     pub fn plugins(&self) -> Vec<PluginInfo> {
         self.plugins.iter().map(|plugin| plugin.info()).collect()
+    }
+
+    /// The same plugins, for one operation.
+    #[must_use]
+    pub fn with_overrides(&self, overrides: Overrides, reach: Reach) -> Self {
+        Self {
+            plugins: self.plugins.clone(),
+            overrides: Some((overrides, reach)),
+        }
+    }
+
+    /// Fails if an override names what it can never set aside.
+    pub fn check_overrides(&self) -> Result<(), Problem> {
+        let Some((overrides, reach)) = &self.overrides else {
+            return Ok(());
+        };
+        for name in &overrides.names {
+            let plugin = self.named(name).ok_or_else(|| self.no_such_rule(name))?;
+            if plugin.is_overridable() || (*reach == Reach::FailuresToo && !plugin.is_bundled()) {
+                continue;
+            }
+            let message = format!("refused: the policy `{name}` is not overridable");
+            return Err(Problem::new(Reason::PolicyRefused, message));
+        }
+        Ok(())
+    }
+
+    /// Adds the votes to the counts of their plugins. A preview is left out, since it has decided nothing.
+    pub fn count(&self, decisions: &[Decision]) {
+        for decision in decisions.iter().filter(|decision| !decision.preview) {
+            for vote in &decision.votes {
+                if let Some(plugin) = self.named(&vote.plugin).filter(|plugin| plugin.sha256 == vote.sha256) {
+                    plugin.counts.add(decision.hook, vote);
+                }
+            }
+        }
+    }
+
+    fn named(&self, name: &str) -> Option<&Arc<Plugin>> {
+        self.plugins.iter().find(|plugin| plugin.config.name == name)
+    }
+
+    fn no_such_rule(&self, name: &str) -> Problem {
+        let names = self.plugins.iter().map(|plugin| plugin.config.name.as_str());
+        let hint = match nearest(name, names) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`hostler policy list` shows those that are in force".to_owned(),
+        };
+        Problem::invalid(format!("there is no rule `{name}` to override; {hint}"))
+    }
+
+    /// The caller's reason, if the vote is set aside.
+    fn override_of(&self, vote: &Vote) -> Option<String> {
+        let (overrides, reach) = self.overrides.as_ref()?;
+        let is_named = overrides.names.iter().any(|name| **name == *vote.plugin);
+        let is_passable_failure = vote.failed && !vote.bundled && *reach == Reach::FailuresToo;
+        (is_named && (vote.overridable || is_passable_failure)).then(|| overrides.reason.to_string())
     }
 }
 
@@ -81,114 +112,13 @@ impl fmt::Debug for PluginSet {
 
 impl Policy for PluginSet {
     fn votes(&self, hook: Hook, snapshot: &Facts, bundled: bool) -> Vec<Vote> {
-        (self.plugins.iter())
-            .filter(|plugin| plugin.bundled == bundled && plugin.hooks.contains(&hook) && plugin.covers(snapshot))
-            .map(|plugin| plugin.vote(hook, snapshot))
-            .collect()
-    }
-}
-
-impl Plugin {
-    /// Fails if `config` does not fit the program, or the program rejects its settings.
-    pub fn new(config: PluginConfig, program: Arc<Program>) -> Result<Self, String> {
-        let hooks = chosen_hooks(config.hooks.as_deref(), &program.hooks())?;
-        let settings: Arc<str> = Value::Object(config.settings.clone()).to_string().into();
-        program.validate(&settings)?;
-        Ok(Self {
-            config,
-            program,
-            hooks,
-            settings,
-            bundled: false,
-            counts: Arc::default(),
-        })
-    }
-
-    /// Looks at the workspace before and after, so that changing a label cannot slip past a plugin in either direction.
-    pub fn covers(&self, snapshot: &Facts) -> bool {
-        let PluginConfig {
-            workspaces: patterns,
-            labels,
-            ..
-        } = &self.config;
-        let in_scope = |workspace: &Workspace| {
-            let named = |name: &String| patterns.iter().any(|pattern| WildMatch::new(pattern).matches(name));
-            let label = |key| workspace.labels.as_ref()?.get(key);
-            (patterns.is_empty() || workspace.name.as_ref().is_some_and(named))
-                && labels.iter().all(|(key, value)| label(key) == Some(value))
-        };
-        let planned = snapshot.plan.as_ref().and_then(|plan| plan.workspace.as_ref());
-        (patterns.is_empty() && labels.is_empty()) || snapshot.workspace.iter().chain(planned).any(in_scope)
-    }
-
-    pub fn vote(&self, hook: Hook, snapshot: &Facts) -> Vote {
-        let (outcome, logs) = self.program.decide(hook, snapshot, &self.settings);
-        self.counts.calls.fetch_add(1, Relaxed);
-        let failed = outcome.is_err();
-        let (answer, reason) = match outcome {
-            Ok((answer, reason)) => {
-                self.counts
-                    .refusals
-                    .fetch_add((answer.caution(hook) == Some(0)).into(), Relaxed);
-                (answer, reason)
-            }
-            Err(why) => {
-                self.counts.errors.fetch_add(1, Relaxed);
-                tracing::warn!(plugin = self.config.name, %hook, "a plugin failed: {why}");
-                let opted_out = self.config.on_error == OnError::Abstain && hook != Hook::Storage;
-                let answer = if opted_out {
-                    Answer::Abstain
-                } else {
-                    Answer::on_failure(hook)
-                };
-                (
-                    answer,
-                    format!("the plugin failed: {why}; the host's administrator can fix or remove it"),
-                )
-            }
-        };
-        Vote {
-            plugin: self.config.name.clone(),
-            sha256: self.program.sha256.clone(),
-            bundled: self.bundled,
-            monitor: self.config.mode == Mode::Monitor,
-            failed,
-            answer,
-            reason,
-            logs,
+        let is_asked = |plugin: &&Arc<Plugin>| plugin.is_bundled() == bundled && plugin.is_asked(hook, snapshot);
+        let mut votes = Vec::new();
+        for plugin in self.plugins.iter().filter(is_asked) {
+            let mut vote = plugin.vote(hook, snapshot);
+            vote.overridden = self.override_of(&vote);
+            votes.push(vote);
         }
+        votes
     }
-
-    fn info(&self) -> PluginInfo {
-        PluginInfo {
-            name: self.config.name.clone(),
-            path: (!self.bundled).then(|| self.config.path.clone()),
-            sha256: self.program.sha256.clone(),
-            hooks: self.hooks.clone(),
-            bundled: self.bundled,
-            monitor: self.config.mode == Mode::Monitor,
-            workspaces: self.config.workspaces.clone(),
-            labels: self.config.labels.clone(),
-            calls: self.counts.calls.load(Relaxed),
-            refusals: self.counts.refusals.load(Relaxed),
-            errors: self.counts.errors.load(Relaxed),
-        }
-    }
-}
-
-fn chosen_hooks(listed: Option<&[Hook]>, exported: &[Hook]) -> Result<Vec<Hook>, String> {
-    let Some(listed) = listed else {
-        return Ok(exported.to_vec());
-    };
-    if listed.is_empty() {
-        return Err("`hooks` is empty, so it would never be asked; leave the key out to use all of them".to_owned());
-    }
-    if let Some(lacking) = listed.iter().find(|hook| !exported.contains(hook)) {
-        let exported: Vec<&str> = exported.iter().map(|hook| hook.as_str()).collect();
-        return Err(format!(
-            "`hooks` lists {lacking}, but it exports only {}",
-            exported.join(", ")
-        ));
-    }
-    Ok(exported.iter().copied().filter(|hook| listed.contains(hook)).collect())
 }

@@ -22,7 +22,7 @@ mod command;
 pub mod glue;
 mod units;
 
-pub use bindings::hostler::policy::context::log;
+pub use bindings::hostler::policy::context::{log, warn};
 pub use bindings::hostler::policy::facts::{self, Snapshot};
 pub use command::hostler_command;
 pub use units::{Size, Span};
@@ -63,6 +63,20 @@ macro_rules! log {
     ($($argument:tt)*) => {
         $crate::log(&::std::format!($($argument)*))
     };
+}
+
+/// Tells the caller something, whatever this call answers. Takes what `format!` takes.
+#[macro_export]
+macro_rules! warn {
+    ($($argument:tt)*) => {
+        $crate::warn(&::std::format!($($argument)*))
+    };
+}
+
+/// Ends the call as a failure. Unlike a refusal, that cannot keep the host's administrator from a `stop` or a `label`.
+pub fn fail(reason: &str) -> ! {
+    bindings::hostler::policy::context::fail(reason);
+    unreachable!("the agent ends the call")
 }
 
 /// Exports the plugin.

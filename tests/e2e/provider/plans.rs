@@ -115,6 +115,22 @@ fn a_bad_value_or_a_refusal_fails_the_plan_with_the_reason_and_so_does_that_of_a
 }
 
 #[test]
+fn a_rules_warning_is_in_the_plan_of_a_create_an_update_and_a_destroy() {
+    let rule = "[[rules]]\nname = 'nag'\nwhen = 'true'\nanswer = 'warn'\nreason = 'mind the step'";
+    let host = Host::new(hostler_tests::Lab::session(), rule);
+    let mut dev = Dev::new(&host, Guest::boot_sector("one"), json!({}));
+    let warning = "policy `nag` for `dev`: mind the step";
+    dev.tofu.run("plan").ok().says(warning);
+    dev.tofu.apply().ok();
+    dev.tofu.run("plan").ok().never_says(warning);
+    dev.set(json!({ "labels": { "team": "data" } }))
+        .run("plan")
+        .ok()
+        .says(warning);
+    dev.tofu.run("plan -destroy").ok().says(warning);
+}
+
+#[test]
 fn the_next_plan_shows_just_what_was_changed_by_hand() {
     let host = Host::session();
     let arguments = json!({ "memory": "49152KiB", "disks": [disk("home"), disk("logs")] });

@@ -89,6 +89,12 @@ pub struct ChangeFlags {
     /// Print the operation's id as soon as it is running or queued, for `hostler wait` or `hostler cancel`
     #[arg(long)]
     pub no_wait: bool,
+    /// Set this overridable rule aside for the one operation; may be repeated
+    #[arg(long = "override", value_name = "RULE", requires = "reason")]
+    pub overrides: Vec<String>,
+    /// Why the rule is overridden, for the history
+    #[arg(long, value_name = "TEXT", requires = "overrides")]
+    pub reason: Option<String>,
 }
 
 impl ChangeFlags {
@@ -150,4 +156,9 @@ where
     T: Copy + std::str::FromStr<Err = Invalid> + Send + Sync + 'static,
 {
     PossibleValuesParser::new(all.iter().copied().map(word)).try_map(|text| text.parse::<T>())
+}
+
+pub fn label_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }

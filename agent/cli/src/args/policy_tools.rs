@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use hostler_core::policy::Hook;
 
+use super::flags::label_pair;
 use super::help::examples;
 
 #[derive(Subcommand)]
@@ -15,10 +16,13 @@ pub enum Tool {
         /// An empty or new folder; the project is named after it
         dir: PathBuf,
     },
-    /// Show a plugin's hooks, version and digest
+    /// Check that a file of rules or a plugin would load, and show what it has
     ///
-    /// Exits with 2 and the reason if the agent would not load it with these settings.
-    #[command(after_help = examples(&["hostler policy check hold.wasm --settings @hold.toml"]))]
+    /// Exits with 2 and the reason if the agent would not load it.
+    #[command(after_help = examples(&[
+        "hostler policy check rules.toml",
+        "hostler policy check hold.wasm --settings @hold.toml",
+    ]))]
     Check(Plugin),
     Eval(Eval),
     Test(Test),
@@ -28,14 +32,14 @@ pub enum Tool {
 
 #[derive(Args)]
 pub struct Plugin {
-    /// The plugin's file, or bundled:shutdown, bundled:iso or bundled:storage
+    /// A TOML, YAML or JSON file of rules, a plugin's file, or bundled:shutdown, bundled:iso or bundled:storage
     pub file: PathBuf,
-    /// Its settings: a JSON object, or @PATH of a JSON, TOML or YAML file
+    /// A plugin's settings: a JSON object, or @PATH of a JSON, TOML or YAML file
     #[arg(long, value_name = "JSON")]
     pub settings: Option<String>,
 }
 
-/// Ask a plugin about one snapshot of facts
+/// Ask rules or a plugin about one snapshot of facts
 ///
 /// Exits with 0 whatever it answers, and with 1 if the call fails.
 #[derive(Args)]
@@ -45,16 +49,16 @@ pub struct Eval {
     pub plugin: Plugin,
     /// A JSON, TOML or YAML file of facts, or - for standard input
     pub snapshot: PathBuf,
-    /// The hook to ask, if the plugin has several
+    /// The hook to ask, if the file has several
     #[arg(long)]
     pub hook: Option<Hook>,
 }
 
-/// Run a plugin's test cases
+/// Run the test cases of rules or of a plugin
 ///
 /// Exits with 1 if any fails. The settings of a file or a case lie over those given here.
 #[derive(Args)]
-#[command(after_help = examples(&["hostler policy test hold.wasm cases.yaml"]))]
+#[command(after_help = examples(&["hostler policy test rules.toml cases.yaml", "hostler policy test hold.wasm cases.yaml"]))]
 pub struct Test {
     #[command(flatten)]
     pub plugin: Plugin,
@@ -72,25 +76,25 @@ pub struct Save {
     /// Only the decisions at this hook
     #[arg(long)]
     pub hook: Option<Hook>,
-    /// Only those in which this plugin voted, expecting its vote and not the verdict
+    /// Only those in which this rule or plugin voted, expecting its vote and not the verdict
     #[arg(long, value_name = "NAME")]
     pub plugin: Option<String>,
 }
 
-/// List the recorded verdicts that a plugin would change
+/// List the recorded verdicts that rules or a plugin would change
 ///
-/// The plugin takes the place of the one with its name, or else joins the others, whose recorded votes stand. Nothing
-/// on the host changes. Exits with 0 if no verdict would change, and with 1 if any would.
+/// Each takes the place of the one with its name, or else joins the others, whose recorded votes stand. Nothing on the
+/// host changes. Exits with 0 if no verdict would change, and with 1 if any would.
 #[derive(Args)]
 #[command(after_help = examples(&[
-    "hostler policy replay hold.wasm",
+    "hostler policy replay rules.toml",
     "hostler policy replay hold-v2.wasm --name hold --label env=prod",
     "hostler policy replay bundled:storage --settings @storage.toml",
 ]))]
 pub struct Replay {
     #[command(flatten)]
     pub plugin: Plugin,
-    /// Its name in the agent's settings [default: the file's name]
+    /// A plugin's name in the agent's settings [default: the file's name]
     #[arg(long)]
     pub name: Option<String>,
     /// Ask it only at this hook; may be repeated
@@ -100,15 +104,9 @@ pub struct Replay {
     #[arg(long = "workspace", value_name = "PATTERN")]
     pub workspaces: Vec<String>,
     /// Scope it to workspaces with this label; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label_pair)]
     pub labels: Vec<(String, String)>,
     /// Only this many of the newest operations [default: all]
     #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: Option<u32>,
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or("write KEY=VALUE")
 }

@@ -39,6 +39,8 @@ pub async fn run(args: &RestoreBackup, globals: &Globals) -> Result<(), Failure>
             dry_run: true,
             expect_plan: args.change.expect_plan.clone(),
             max_disruption: args.change.max_disruption,
+            overrides: args.change.overrides.clone(),
+            reason: args.change.reason.clone(),
             ..ChangeFlags::default()
         };
         let plan = change::perform(request.clone().into(), &flags, globals).await?;

@@ -129,5 +129,8 @@ pub fn report(operation: &v1::Operation, globals: &Globals) -> Result<(), Failur
         describe::findings(&mut page, 1, &error.findings);
     }
     output::eprint(&page.text);
+    if let Some(hint) = advice::of_overrides(operation) {
+        output::hint(&hint);
+    }
     Err(failure)
 }

@@ -1,4 +1,4 @@
-//! The requests that change something, behind one type, since they all share five fields and one kind of reply.
+//! The requests that change something, behind one type, since they all share some fields and one kind of reply.
 
 use hostler_api::v1;
 use hostler_core::limits;
@@ -31,6 +31,8 @@ macro_rules! requests {
                         message.max_disruption = ceiling.into();
                         message.request_id = request_id.to_owned();
                         message.expect_plan = flags.expect_plan.as_deref().unwrap_or_default().to_owned();
+                        message.overrides.clone_from(&flags.overrides);
+                        message.override_reason = flags.reason.clone().unwrap_or_default();
                         message.no_wait = true;
                     })*
                 }

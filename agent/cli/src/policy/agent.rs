@@ -34,10 +34,13 @@ fn table(plugins: &[v1::Plugin]) -> String {
         let mode = match (plugin.bundled, plugin.monitor) {
             (true, _) => (Tone::Faint, "bundled"),
             (_, true) => (Tone::Caution, "monitor"),
+            _ if plugin.overridable => (Tone::Plain, "overridable"),
             _ => (Tone::Plain, "enforce"),
         };
+        let kind = if plugin.rule { "rule" } else { "plugin" };
         [
             (&plugin.name).into(),
+            kind.to_owned().into(),
             (mode.0, mode.1.to_owned()).into(),
             plugin.hooks.join(",").into(),
             words::short_digest(&plugin.sha256).to_owned().into(),
@@ -52,7 +55,7 @@ fn table(plugins: &[v1::Plugin]) -> String {
         ]
     };
     let header = [
-        "NAME", "MODE", "HOOKS", "SHA256", "CALLS", "REFUSALS", "ERRORS", "SCOPE",
+        "NAME", "KIND", "MODE", "HOOKS", "SHA256", "CALLS", "REFUSALS", "ERRORS", "SCOPE",
     ];
     Table::new(header, plugins.iter().map(row)).render(0)
 }

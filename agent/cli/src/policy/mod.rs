@@ -1,9 +1,11 @@
-//! `hostler policy`. `list` and `reload` only talk to the agent. The other commands run plugins here, with the agent's
+//! `hostler policy`. `list`, `reload` and `report` only talk to the agent. The other commands run plugins here, with the agent's
 //! own evaluator, and come with the feature `policy-tools`.
 
 mod agent;
+mod pages;
 #[cfg(feature = "policy-tools")]
 mod recorded;
+mod report;
 #[cfg(feature = "policy-tools")]
 mod tools;
 
@@ -25,6 +27,7 @@ pub async fn run(command: Command, globals: &Globals) -> Result<(), Failure> {
             Tool::Replay(args) => recorded::replay(args, globals).await,
         },
         Command::List => agent::list(globals).await,
+        Command::Report(args) => report::run(&args, globals).await,
         Command::Reload => agent::reload(globals).await,
     }
 }

@@ -7,15 +7,13 @@ use hostler_policy::offline::{self, Cases};
 use serde::Serialize;
 use serde_json::json;
 
+use super::pages::Pages;
 use super::tools::{self, Opened};
 use crate::args::Globals;
 use crate::args::policy_tools::{Replay, Save};
 use crate::connect::connect;
 use crate::failure::{Exit, Failure};
 use crate::output::{self, Page, Tone, words};
-
-/// Snapshots are large, so the history is read and dropped a few operations at a time.
-const PAGE: u32 = 50;
 
 fn decisions(operation: &v1::Operation) -> Result<Vec<Decision>, Failure> {
     let unreadable = |error| {
@@ -46,15 +44,12 @@ pub async fn save(args: Save, globals: &Globals) -> Result<(), Failure> {
         .unwrap_or_default();
     let mut cases = Cases::default();
     for (index, decision) in decisions(&operation)?.iter().enumerate() {
-        let answer = match &args.plugin {
-            Some(plugin) => decision
-                .votes
-                .iter()
-                .find(|vote| vote.plugin == *plugin)
-                .map(|vote| &vote.answer),
-            None => Some(&decision.verdict),
-        };
-        if let Some(answer) = answer.filter(|_| args.hook.is_none_or(|hook| hook == decision.hook)) {
+        let vote = decision
+            .votes
+            .iter()
+            .find(|vote| Some(&vote.plugin) == args.plugin.as_ref());
+        let has_voted = args.plugin.is_none() || vote.is_some();
+        if has_voted && args.hook.is_none_or(|hook| hook == decision.hook) {
             let name = format!(
                 "{} {}, decision {} of {}",
                 operation.verb,
@@ -62,7 +57,7 @@ pub async fn save(args: Save, globals: &Globals) -> Result<(), Failure> {
                 index + 1,
                 operation.id
             );
-            cases.record(name, decision, answer);
+            cases.record(name, decision, vote);
         }
     }
     if cases.is_empty() {
@@ -173,26 +168,14 @@ pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
     };
     let replay = offline::Replay::new(&runtime, candidate.configure(config)?)?;
 
-    let mut client = connect(globals).await?;
-    let mut request = v1::ListOperationsRequest {
-        include_snapshots: true,
-        ..Default::default()
-    };
-    let (mut tally, mut left) = (Tally::default(), args.limit.unwrap_or(u32::MAX));
-    while left > 0 {
-        request.page_size = left.min(PAGE);
-        let page = client.list_operations(request.clone()).await?.into_inner();
+    let mut tally = Tally::default();
+    let mut pages = Pages::open(globals, args.limit, true).await?;
+    while let Some(operations) = pages.next().await? {
         tools::off_runtime(|| {
-            page.operations
+            operations
                 .iter()
                 .try_for_each(|operation| tally.add(&replay, operation))
         })?;
-        left = if page.next_page_token.is_empty() {
-            0
-        } else {
-            left.saturating_sub(page.operations.len() as u32)
-        };
-        request.page_token = page.next_page_token;
     }
 
     let Tally {
@@ -202,10 +185,10 @@ pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
         mut page,
     } = tally;
     if replayed == 0 {
-        output::warning("the history has no decision that this plugin would be asked, so this shows nothing");
+        output::warning("the history has no decision that this policy would be asked, so this shows nothing");
     }
     if failed_calls > 0 {
-        output::warning(&format!("the plugin failed in {failed_calls} of {replayed} decisions"));
+        output::warning(&format!("it failed in {failed_calls} of {replayed} decisions"));
     }
     if changes.is_empty() {
         page.line(0, Tone::Good, &format!("none of {replayed} decisions would change"), "");

@@ -147,6 +147,18 @@ pub fn check(plugin: &Plugin, globals: &Globals) -> Result<(), Failure> {
     let description = candidate.describe();
     let hooks: Vec<&str> = description.hooks.iter().map(|hook| hook.as_str()).collect();
     let mut page = Page::default();
+    if !description.rules.is_empty() {
+        for rule in &description.rules {
+            let overridable = if rule.overridable { ", overridable" } else { "" };
+            page.line(
+                0,
+                Tone::Good,
+                "ok  ",
+                &format!("{} ({}{overridable})", rule.name, rule.hook),
+            );
+        }
+        return report(&description, page, None, globals);
+    }
     page.field(0, "hooks:   ", &hooks.join(", "));
     page.field(0, "version: ", &format!("hostler:policy@{}", description.version));
     page.field(0, "sha256:  ", &description.sha256);
@@ -182,6 +194,9 @@ pub fn eval(args: &Eval, globals: &Globals) -> Result<(), Failure> {
         findings
             .iter()
             .for_each(|finding| page.field(1, &format!("{}:", finding.code), &finding.to_string()));
+    }
+    for warning in &vote.warnings {
+        page.line(1, Tone::Caution, "warning:", warning);
     }
     logs(&mut page, &vote);
     report(&vote, page, vote.failed.then(|| vote.reason.clone()), globals)

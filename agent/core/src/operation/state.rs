@@ -113,8 +113,22 @@ impl Operation {
         self.effects.clone_from(&plan.report.effects);
         self.plan_digest.clone_from(&plan.report.digest);
         self.decisions.clone_from(&plan.report.decisions);
-        self.warnings.extend(plan.report.warnings.iter().cloned());
+        self.add_warnings(plan.report.warnings.iter().cloned());
         self.steps = plan.steps.iter().map(StepRecord::planned).collect();
+    }
+
+    /// Keeps a decision that policy has made while the plan runs.
+    pub fn add_decision(&mut self, decision: Decision) {
+        self.add_warnings(decision.warnings());
+        self.decisions.push(decision);
+    }
+
+    fn add_warnings(&mut self, warnings: impl IntoIterator<Item = String>) {
+        for warning in warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
     }
 
     pub fn target_mut(&mut self, name: &Name) -> Option<&mut Target> {

@@ -37,8 +37,8 @@ pub fn entry_of_visit(visit: &Visit, id: String, admission: Decision) -> Operati
         effects: vec![visit.access.effect(name)],
         plan_digest: None,
         steps: Vec::new(),
+        warnings: admission.warnings(),
         decisions: vec![admission],
-        warnings: Vec::new(),
         problem,
         recovered: false,
     }

@@ -38,7 +38,12 @@ pub struct Refused {
 /// Approves a plan that holds no refusal, is the one that was expected, is within the caller's rights and its ceiling,
 /// and passes `admit` for each workspace that it changes.
 pub fn approve(mut plan: Plan, context: &Context) -> Result<Approved, Box<Refused>> {
-    match check(&mut plan, context) {
+    let result = check(&mut plan, context);
+    let of_policy: Vec<String> = plan.report.decisions.iter().flat_map(Decision::warnings).collect();
+    for warning in of_policy {
+        plan.report.warn(warning);
+    }
+    match result {
         Ok(()) => Ok(Approved(plan)),
         Err(problem) => Err(Box::new(Refused { plan, problem })),
     }
@@ -99,7 +104,10 @@ fn check_ceiling(plan: &mut Plan) -> Result<(), Problem> {
 /// Every workspace is put to `admit`, so that a dry run shows each refusal.
 fn check_admitted(plan: &mut Plan, context: &Context) -> Result<(), Problem> {
     let mut result = Ok(());
-    for facts in std::mem::take(&mut plan.report.admissions) {
+    for mut facts in std::mem::take(&mut plan.report.admissions) {
+        if let Some(census) = &context.world.census {
+            census.add_to(&mut facts);
+        }
         let decision = Decision::ask(context.policy, Hook::Admit, facts);
         if decision.verdict != Answer::Allow {
             result = result.and(Err(decision.refusal()));

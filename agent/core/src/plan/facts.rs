@@ -1,10 +1,9 @@
 //! The one builder of the facts that plugins see, for every hook.
 
-use std::sync::Arc;
-
 use super::context::{Context, Inputs};
 use super::desired::Desired;
 use super::section::Section;
+use super::spec_facts::spec_facts;
 use crate::domain::{Definition, Drive, State};
 use crate::effect::Effect;
 use crate::facts::{self, Facts};
@@ -82,13 +81,14 @@ impl<'a> FactsBuilder<'a> {
             Some(domain) => self.workspace(record, domain.current()),
             None => facts::Workspace {
                 disks: Some(self.lost_disks(None)).filter(|disks| !disks.is_empty()),
+                spec: Some(spec_facts(record)),
                 ..recorded_facts(record, State::Absent)
             },
         };
         let planned = (!self.desired.disposition.ends_workspace()).then(|| self.as_planned(final_state));
         Facts {
             workspace: Some(workspace),
-            ..admission(context, ceiling, Some(self.inputs.name()), section, planned)
+            ..admission(context, ceiling, section, planned)
         }
     }
 
@@ -162,18 +162,18 @@ impl<'a> FactsBuilder<'a> {
             cpus: record.spec.cpus.or(defined.map(|defined| defined.cpus)),
             memory: memory.map(|memory| memory.0),
             disks: Some(record.attached_disks().map(|disk| data_disk(disk, true)).collect()),
+            spec: Some(spec_facts(record)),
             ..recorded_facts(record, state)
         }
     }
 }
 
 pub fn for_admit_of_stores(context: &Context, ceiling: Disruption, section: &Section) -> Facts {
-    admission(context, ceiling, None, section, None)
+    admission(context, ceiling, section, None)
 }
 
-/// A session is shown as a plan with one effect and no step, which leaves the workspace as it is. `peers` are all
-/// workspaces, if they were observed.
-pub fn for_admit_of_session(visit: &Visit, host: &HostConfig, peers: Option<&[facts::Workspace]>) -> Facts {
+/// A session is shown as a plan with one effect and no step, which leaves the workspace as it is.
+pub fn for_admit_of_session(visit: &Visit, host: &HostConfig) -> Facts {
     let Visit { record, live, .. } = *visit;
     let describe = |drive| {
         let role = DiskRole::of_drive(live, drive, |serial| record.disk(serial));
@@ -182,10 +182,7 @@ pub fn for_admit_of_session(visit: &Visit, host: &HostConfig, peers: Option<&[fa
     let workspace = defined_facts(record, visit.state, live, live.disks().map(describe).collect());
     Facts {
         request: Some(plain_request(visit.access.verb(), visit.caller, visit.time / 1000)),
-        host: Some(facts::Host {
-            name: Some(host.hostname.clone()),
-            workspaces: peers.map(|peers| others(peers, Some(&record.name))),
-        }),
+        host: Some(named(host)),
         plan: Some(facts::Plan {
             disruption: Some(Disruption::None.to_string()),
             steps: Some(Vec::new()),
@@ -205,6 +202,7 @@ fn defined_facts(record: &Record, state: State, definition: &Definition, disks: 
         has_agent_channel: Some(definition.has_agent_channel),
         agent_connected: Some(definition.agent_connected && state.is_active()),
         disks: Some(disks),
+        spec: Some(spec_facts(record)),
         ..recorded_facts(record, state)
     }
 }
@@ -221,7 +219,7 @@ fn with_drive(disk: facts::Disk, drive: &Drive, role: DiskRole, survives: bool) 
     }
 }
 
-/// A workspace as its record describes it, with no disks and nothing that only libvirt knows.
+/// A workspace as its record describes it, with no disks, no spec and nothing that only libvirt knows.
 pub fn recorded_facts(record: &Record, state: State) -> facts::Workspace {
     let stop = record.spec.stop.clone().unwrap_or_default();
     let labels = record.labels.iter();
@@ -284,11 +282,16 @@ fn request_and_host(context: &Context, ceiling: Disruption) -> Facts {
             eject: Some(lets_eject(request)),
             ..plain_request(request.verb().acts_as(), context.caller, context.now)
         }),
-        host: Some(facts::Host {
-            name: Some(context.host.hostname.clone()),
-            workspaces: None,
-        }),
+        host: Some(named(context.host)),
         ..Facts::default()
+    }
+}
+
+/// The rest of the host is added from a [census](crate::census).
+fn named(host: &HostConfig) -> facts::Host {
+    facts::Host {
+        name: Some(host.hostname.clone()),
+        ..facts::Host::default()
     }
 }
 
@@ -305,18 +308,9 @@ fn with_purpose(mut facts: Facts, purpose: Purpose) -> Facts {
     facts
 }
 
-/// All that `admit` is told but the present state of the workspace `own`.
-fn admission(
-    context: &Context,
-    ceiling: Disruption,
-    own: Option<&Name>,
-    section: &Section,
-    planned: Option<facts::Workspace>,
-) -> Facts {
+/// All that `admit` is told but the present state of the workspace, and the census.
+fn admission(context: &Context, ceiling: Disruption, section: &Section, planned: Option<facts::Workspace>) -> Facts {
     let mut snapshot = request_and_host(context, ceiling);
-    if let (Some(host), Some(peers)) = (&mut snapshot.host, &context.world.peers) {
-        host.workspaces = Some(others(peers, own));
-    }
     let steps = section.steps.iter().map(|step| facts::Step {
         kind: Some(step.action.kind().to_string()),
         summary: Some(step.summary.clone()),
@@ -329,11 +323,6 @@ fn admission(
         workspace: planned,
     });
     snapshot
-}
-
-fn others(peers: &[facts::Workspace], own: Option<&Name>) -> Arc<[facts::Workspace]> {
-    let is_another = |peer: &&facts::Workspace| peer.name.as_deref() != own.map(|name| &**name);
-    peers.iter().filter(is_another).cloned().collect()
 }
 
 fn effect(effect: &Effect) -> facts::Effect {

@@ -73,9 +73,7 @@ fn join(context: &Context, sections: Vec<Section>, mut report: Report) -> Plan {
         report.effects.extend(section.effects);
         report.admissions.extend(section.admission);
         for warning in section.warnings {
-            if !report.warnings.contains(&warning) {
-                report.warnings.push(warning);
-            }
+            report.warn(warning);
         }
     }
     if report.refusal.is_none() {

@@ -78,6 +78,15 @@ pub struct Report {
     pub(super) admissions: Vec<Facts>,
 }
 
+impl Report {
+    /// Adds the warning, unless it has it already.
+    pub(super) fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
 keywords! {
     Outcome {
         Unchanged = "unchanged",

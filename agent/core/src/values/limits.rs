@@ -18,6 +18,8 @@ pub const SSH_KEYS: usize = 128;
 /// One public key's line. The largest RSA key takes under 3 KiB.
 pub const SSH_KEY: Size = Size(16 << 10);
 pub const LABELS: usize = 128;
+/// The rules that one request sets aside.
+pub const OVERRIDES: usize = 32;
 /// Of a root or a managed disk: 2 PiB, which is the most that a qcow2 file holds.
 pub const DISK_SIZE: Size = Size(1 << 51);
 pub const DISKS: usize = 64;

@@ -202,6 +202,7 @@ pub fn history() -> impl Strategy<Value = Vec<Turn>> {
                     timeout: None,
                     expect_plan: None,
                     claim: None,
+                    overrides: None,
                 },
                 answers.into(),
             )

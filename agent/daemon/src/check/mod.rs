@@ -79,7 +79,7 @@ fn check_plugins(report: &mut Report, settings: &Settings) {
         }
         Err(error) => {
             for problem in &error.problems {
-                report.error("plugins", problem, "correct it, or take it out of [[plugins]]");
+                report.error("plugins", problem, "correct it, or take it out of the settings");
             }
         }
     }

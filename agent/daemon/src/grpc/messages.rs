@@ -219,5 +219,7 @@ pub fn plugin(mut plugin: PluginInfo, screen: &Screen) -> v1::Plugin {
         calls: plugin.calls,
         refusals: plugin.refusals,
         errors: plugin.errors,
+        rule: plugin.rule,
+        overridable: plugin.overridable,
     }
 }

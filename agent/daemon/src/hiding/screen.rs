@@ -225,6 +225,8 @@ impl Screen {
         for vote in &mut decision.votes {
             self.text(&mut vote.reason);
             self.texts(&mut vote.logs);
+            self.texts(&mut vote.warnings);
+            self.texts(&mut vote.overridden);
             self.answer(&mut vote.answer);
         }
     }
@@ -276,7 +278,7 @@ fn named_by_plugins(decision: &Decision) -> Vec<&str> {
     let mut written: Vec<&str> = Vec::new();
     for vote in decision.votes.iter().filter(|vote| !vote.bundled) {
         written.push(&vote.reason);
-        written.extend(vote.logs.iter().map(String::as_str));
+        written.extend(vote.logs.iter().chain(&vote.warnings).map(String::as_str));
         if let Answer::Fail { findings } = &vote.answer {
             for finding in findings {
                 written.push(&finding.message);
@@ -378,8 +380,8 @@ mod tests {
             snapshot: Facts {
                 workspace: Some(workspace("ci-1")),
                 host: Some(facts::Host {
-                    name: None,
                     workspaces: Some(["ci-db", "payroll", "unspoken"].map(workspace).into()),
+                    ..facts::Host::default()
                 }),
                 disk: Some(facts::Disk {
                     other_users: Some(vec!["lender".to_owned()]),
@@ -389,14 +391,8 @@ mod tests {
                 ..Facts::default()
             },
             votes: vec![Vote {
-                plugin: "quota".to_owned(),
-                sha256: String::new(),
-                bundled: false,
-                monitor: false,
-                failed: false,
-                answer: Answer::Refuse,
-                reason: reason.to_owned(),
                 logs: vec!["counting payroll.".to_owned()],
+                ..Vote::new("quota".to_owned(), String::new(), Answer::Refuse, reason.to_owned())
             }],
             verdict: Answer::Refuse,
             plugin: Some("quota".to_owned()),

@@ -57,6 +57,16 @@ const TO_FORMAT_2: &str = "
     CREATE TRIGGER size_added AFTER INSERT ON sizes BEGIN UPDATE total_size SET bytes = bytes + new.bytes; END;
     CREATE TRIGGER size_removed AFTER DELETE ON sizes BEGIN UPDATE total_size SET bytes = bytes - old.bytes; END;
 
+    -- The other workspaces that each decision of `admit` was shown: those whose range holds the number of its census.
+    CREATE TABLE censuses (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        seq INTEGER NOT NULL REFERENCES operations ON DELETE CASCADE,
+        decision INTEGER NOT NULL,
+        UNIQUE (seq, decision)
+    ) STRICT;
+    CREATE TABLE peers (facts TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER) STRICT;
+    CREATE INDEX peers_by_end ON peers (until);
+
     -- The ISO files that a plan meant to remove while something still needed them.
     CREATE TABLE isos_to_remove (digest TEXT NOT NULL PRIMARY KEY) STRICT;
 

@@ -76,6 +76,7 @@ pub fn frees_room(request: &Request) -> bool {
                 | Task::RemoveSnapshot { .. }
                 | Task::FinishBackup { .. }
                 | Task::Adopt
+                | Task::AdoptWithLabels { .. }
         ),
     }
 }

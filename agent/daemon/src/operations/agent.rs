@@ -24,6 +24,7 @@ use super::runner::Runner;
 use super::scheduler::Scheduler;
 use super::sessions::{self, Doorman};
 use super::states::States;
+use super::statistics::Statistics;
 use super::supervisor::Supervisor;
 use super::tasks::Tasks;
 use super::timetable::Timetable;
@@ -130,7 +131,10 @@ impl Agent {
             descriptions.clone(),
             registry.clone(),
             events.clone(),
-            metrics,
+            Statistics {
+                metrics,
+                plugins: plugins.clone(),
+            },
             witness.clone(),
             tasks.clone(),
         );

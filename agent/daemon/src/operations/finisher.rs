@@ -18,13 +18,13 @@ use super::events::Events;
 use super::execution::StepTools;
 use super::handle::Handle;
 use super::registry::Registry;
+use super::statistics::Statistics;
 use super::tasks::Tasks;
 use super::witness::Witness;
 use crate::clock::now;
 use crate::errors::with_causes;
 use crate::host::Scratch;
 use crate::journal::Write;
-use crate::metrics::Metrics;
 
 /// How often what a full disk kept out of the journal is tried again.
 const RETRY_EVERY: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ pub struct Finisher {
     descriptions: Descriptions,
     registry: Registry,
     events: Events,
-    metrics: Arc<Metrics>,
+    statistics: Statistics,
     witness: Witness,
     tasks: Tasks,
     /// Held by the one task that tries to write what the journal still owes.
@@ -56,7 +56,7 @@ impl Finisher {
         descriptions: Descriptions,
         registry: Registry,
         events: Events,
-        metrics: Arc<Metrics>,
+        statistics: Statistics,
         witness: Witness,
         tasks: Tasks,
     ) -> Self {
@@ -65,7 +65,7 @@ impl Finisher {
             descriptions,
             registry,
             events,
-            metrics,
+            statistics,
             witness,
             tasks,
             retrying: Arc::default(),
@@ -132,7 +132,7 @@ impl Finisher {
         }
         self.record(handle, operation, aftermath).await;
         self.events.announce(operation);
-        self.metrics.count(operation);
+        self.statistics.count(operation);
         self.settle_upload(&handle.request().command, operation).await;
         self.discard_backup(handle.request()).await;
     }

@@ -84,7 +84,9 @@ impl Intake {
         if request.verb() == Verb::ImagePublish {
             caller.check(Permission::Change(Verb::ImagePut), None)?;
         }
-
+        if request.overrides.is_some() {
+            caller.check(Permission::Override, request.workspace().map(|name| &**name))?;
+        }
         if request.task().is_some_and(Task::detaches_disks) {
             caller.check(
                 Permission::Change(Verb::DetachDisk),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures_util::future::{join_all, try_join_all};
 use hostler_core::backup::Manifest;
 use hostler_core::capabilities::Capabilities;
+use hostler_core::census::Census;
 use hostler_core::domain::{Definition, State};
 use hostler_core::facts;
 use hostler_core::names::{HostPath, Name};
@@ -357,24 +358,14 @@ impl Observer {
         Ok(())
     }
 
-    /// Every workspace, for `admit`. Those that running operations are creating or changing count as they will be.
-    pub async fn peers(&self) -> Result<Vec<facts::Workspace>, Problem> {
-        let mut peers = BTreeMap::new();
-        for listed in self.list().await? {
-            let peer = as_peer(&listed);
-            peers.insert(listed.record.name.clone(), peer);
-        }
-        for record in self.registry.planned_records() {
-            let before = peers.get(&record.name);
-            let planned = ListedWorkspace {
-                state: State::Running,
-                cpus: before.and_then(|peer| peer.cpus),
-                memory: before.and_then(|peer| peer.memory),
-                record,
-            };
-            peers.insert(planned.record.name.clone(), as_peer(&planned));
-        }
-        Ok(peers.into_values().collect())
+    pub async fn census(&self) -> Result<Census, Problem> {
+        // These are read first, because an operation has made its changes before it lets go of its plan.
+        let promised = self.registry.promised_workspaces();
+        let present = self.list().await?.iter().map(as_peer).collect();
+        let capabilities = self.host.capabilities().await.ok();
+        let cpus = capabilities.as_ref().and_then(|host| host.cpus);
+        let memory = capabilities.as_ref().and_then(|host| host.memory);
+        Ok(Census::new(cpus, memory, present, promised))
     }
 }
 

@@ -7,7 +7,9 @@ use hostler_core::domain::Definition;
 use hostler_core::names::{Digest, HostPath};
 use hostler_core::observed::HostConfig;
 use hostler_core::plan::{Action, DomainAction, FileAction, Plan};
+use hostler_core::policy::Decision;
 use hostler_core::record::{Change, Record, Shelf};
+use hostler_core::{census, facts};
 
 #[derive(Default)]
 pub struct Pins {
@@ -15,15 +17,18 @@ pub struct Pins {
     stored: BTreeSet<Digest>,
     /// The records of workspaces that the plan will commit.
     records: Vec<Arc<Record>>,
+    /// The workspaces as `admit` was told that they will be.
+    promised: Vec<facts::Workspace>,
 }
 
 impl Pins {
-    pub fn of(plan: &Plan, config: &HostConfig) -> Self {
+    pub fn of(plan: &Plan, decisions: &[Decision], config: &HostConfig) -> Self {
         let saved = plan.changes().iter().filter_map(Change::saved);
         let current = saved.filter(|record| record.is_current());
         Self {
             stored: plan.actions().flat_map(|action| needed_by(action, config)).collect(),
             records: current.cloned().map(Arc::new).collect(),
+            promised: census::promised_by(decisions),
         }
     }
 
@@ -31,7 +36,7 @@ impl Pins {
     pub fn without_records(&self) -> Self {
         Self {
             stored: self.stored.clone(),
-            records: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -41,6 +46,10 @@ impl Pins {
 
     pub fn records(&self) -> &[Arc<Record>] {
         &self.records
+    }
+
+    pub fn promised(&self) -> &[facts::Workspace] {
+        &self.promised
     }
 }
 

@@ -19,6 +19,7 @@ use super::handle::Handle;
 use super::observer::Observer;
 use super::pins::Pins;
 use super::scheduler::{Scheduler, Turns};
+use super::turnstile::Turnstile;
 use super::witness::Witness;
 use super::{integrity, transfer, validation};
 use crate::access::{Caller, Permission};
@@ -57,6 +58,7 @@ pub struct Planner {
     collector: Collector,
     witness: Witness,
     downloads: Downloads,
+    turnstile: Arc<Turnstile>,
 }
 
 impl Planner {
@@ -77,6 +79,7 @@ impl Planner {
             collector,
             witness,
             downloads,
+            turnstile: Arc::default(),
         }
     }
 
@@ -84,6 +87,7 @@ impl Planner {
     pub async fn plan(&self, asked: PlanRequest<'_>, turns: Option<&mut Turns>) -> Result<Approved, Unplanned> {
         let (handle, plugins) = (asked.handle.clone(), asked.plugins.clone());
         let caller = asked.caller.clone();
+        plugins.check_overrides()?;
         let mut world = self.observe(asked, turns).await?;
         let workspace = handle.request().workspace().and_then(|name| world.workspace(name));
         world.download = self.downloads.look_up(&handle, &caller, workspace).await;
@@ -102,16 +106,41 @@ impl Planner {
         if let Err(problem) = validation::validate(&*self.host, &plan, &world).await {
             return Err(Unplanned::Refused(Box::new(Refused { plan, problem })));
         }
-        let planner = self.clone();
-        let decide = move || {
-            let approve = |context: &Context| plan::approve(plan, context);
-            let approved = planner.with_context(&handle, &caller, &world, &plugins, approve)?;
-            if !handle.is_dry_run() {
-                handle.set_pins(Pins::of(&approved, planner.host.config()));
+
+        let reading = self.turnstile.reading();
+        let mut approved = self.approve(&handle, &caller, &mut world, &plugins, &plan).await?;
+        if handle.is_dry_run() {
+            return Ok(approved);
+        }
+        let mut _turn = None;
+        // A forced Stop waits for nobody.
+        if world.census.is_some() && !approved.steps.is_empty() && !handle.request().is_forced_stop() {
+            _turn = Some(self.turnstile.hold().await);
+            if self.turnstile.reading() != reading {
+                approved = self.approve(&handle, &caller, &mut world, &plugins, &plan).await?;
             }
-            Ok(approved)
-        };
-        blocking(decide).await.map_err(Unplanned::Refused)
+        }
+        handle.set_pins(Pins::of(&approved, &approved.report.decisions, self.host.config()));
+        self.turnstile.count_pass();
+        Ok(approved)
+    }
+
+    async fn approve(
+        &self,
+        handle: &Arc<Handle>,
+        caller: &Caller,
+        world: &mut Arc<World>,
+        plugins: &Arc<PluginSet>,
+        plan: &Plan,
+    ) -> Result<Approved, Unplanned> {
+        if plugins.has_hook(Hook::Admit) {
+            Arc::make_mut(world).census = Some(self.observer.census().await?);
+        }
+        let (planner, handle, caller) = (self.clone(), handle.clone(), caller.clone());
+        let (world, plugins, plan) = (world.clone(), plugins.clone(), plan.clone());
+        let approve = |context: &Context| plan::approve(plan, context);
+        let approved = blocking(move || planner.with_context(&handle, &caller, &world, &plugins, approve));
+        approved.await.map_err(Unplanned::Refused)
     }
 
     async fn make_plan(
@@ -143,9 +172,6 @@ impl Planner {
         let is_unknown = |workspace: &ObservedWorkspace| workspace.current_record().is_none();
         if world.workspaces.iter().any(is_unknown) {
             world.known_names = self.observer.known_names(asked.caller);
-        }
-        if asked.plugins.has_hook(Hook::Admit) {
-            world.peers = Some(self.observer.peers().await?);
         }
         Ok(world)
     }
@@ -213,7 +239,11 @@ impl Planner {
             let check = |context: &Context| plan::check_before_boot(context, ceiling, &workspace, record, &amend);
             // The plan has been approved, so the caller's rights are not asked about again.
             let (decisions, result) = planner.with_context(&handle, &Caller::Agent, &world, &plugins, check);
-            handle.update(|operation| operation.decisions.extend(decisions));
+            handle.update(|operation| {
+                decisions
+                    .into_iter()
+                    .for_each(|decision| operation.add_decision(decision))
+            });
             result
         })
         .await

@@ -54,7 +54,7 @@ impl Recovery {
                 self.give_up(&handle).instrument(handle.span()).await;
                 continue;
             };
-            handle.set_pins(Pins::of(&plan, self.host.config()));
+            handle.set_pins(handle.read(|operation| Pins::of(&plan, &operation.decisions, self.host.config())));
             handle.mark_accepted();
             self.registry.add_recovered(&handle);
             if transfer::is_transfer(&plan) {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use hostler_core::facts;
 use hostler_core::names::{Digest, Name};
 use hostler_core::operation::StepStatus;
 use hostler_core::plan::StepKind;
@@ -142,6 +143,16 @@ impl Registry {
             records.extend_from_slice(live.pins().records());
         }
         records
+    }
+
+    /// The workspaces as running operations will leave them.
+    pub fn promised_workspaces(&self) -> Vec<facts::Workspace> {
+        let handles = lock(&self.handles);
+        let mut promised = Vec::new();
+        for live in &handles.live {
+            promised.extend_from_slice(live.pins().promised());
+        }
+        promised
     }
 
     /// Whether an operation other than `own` needs the stored file.

@@ -84,7 +84,7 @@ impl Runner {
     pub fn resume(&self, handle: &Arc<Handle>, plan: Approved, turns: Turns) {
         let (runner, own) = (self.clone(), handle.clone());
         self.spawn(handle, async move {
-            let plugins = runner.plugins.current();
+            let plugins = runner.plugins_for(&own);
             runner.execute(&own, Prepared::new(plan, plugins)).await;
             drop(turns);
         });
@@ -94,9 +94,13 @@ impl Runner {
     pub fn resume_transfer(&self, handle: &Arc<Handle>, plan: Approved, turns: Turns, caller: Caller) {
         let (runner, own) = (self.clone(), handle.clone());
         self.spawn(handle, async move {
-            let transfer = Prepared::new(plan, runner.plugins.current());
+            let transfer = Prepared::new(plan, runner.plugins_for(&own));
             runner.transfer_and_go_on(&own, &caller, transfer, turns).await;
         });
+    }
+
+    fn plugins_for(&self, handle: &Handle) -> Arc<PluginSet> {
+        handle.read(|operation| self.plugins.for_operation(operation, handle.request()))
     }
 
     /// The executor recovers from a panic in a step. After any other, the operation still ends, so that nobody waits
@@ -244,7 +248,7 @@ impl Runner {
             _stored_names = self.scheduler.hold_stored_names(handle).await;
         }
         let turns = (!handle.is_dry_run()).then_some(turns);
-        let plugins = self.plugins.current();
+        let plugins = self.plugins_for(handle);
         let asked = PlanRequest {
             handle,
             caller,
@@ -271,7 +275,7 @@ impl Runner {
         let asked = PlanRequest {
             handle,
             caller,
-            plugins: &self.plugins.current(),
+            plugins: &self.plugins_for(handle),
             workspaces: BTreeSet::from([name.clone()]),
         };
         let stop = match self.planner.plan(asked, None).await {
@@ -302,10 +306,14 @@ impl Runner {
 
 /// A refused operation gets the workspaces as its targets, since those decide who may read the refusal.
 fn check_may_change(handle: &Handle, caller: &Caller, workspaces: &BTreeSet<Name>) -> Result<(), Problem> {
-    let permission = Permission::Change(handle.request().verb());
-    let result = workspaces
-        .iter()
-        .try_for_each(|name| caller.check(permission, Some(name)));
+    let request = handle.request();
+    let result = workspaces.iter().try_for_each(|name| {
+        caller.check(Permission::Change(request.verb()), Some(name))?;
+        match request.overrides {
+            Some(_) => caller.check(Permission::Override, Some(name)),
+            None => Ok(()),
+        }
+    });
     if result.is_err() {
         let targets = workspaces.iter().map(|name| Target::new(name.clone(), None)).collect();
         handle.update(|operation| operation.targets = targets);

@@ -24,6 +24,7 @@ mod neighbours;
 mod own_bytes;
 mod pulls;
 mod queues;
+mod quotas;
 mod readiness;
 mod recovery;
 mod remedies;

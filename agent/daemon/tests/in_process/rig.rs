@@ -36,10 +36,12 @@ pub const DEAF: &str = "/srv/deaf.img";
 /// Longer than any wait that a test sets. On the paused clock it turns a wait without end into a failure.
 const FOR_EVER: Duration = Duration::from_secs(4 * 3600);
 
-static BUNDLED_POLICIES: LazyLock<Arc<Plugins>> = LazyLock::new(|| {
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
-    Arc::new(Plugins::load(&Settings::default(), Some(cache)).unwrap())
-});
+static BUNDLED_POLICIES: LazyLock<Arc<Plugins>> = LazyLock::new(|| load_plugins(&Settings::default()));
+
+fn load_plugins(settings: &Settings) -> Arc<Plugins> {
+    let cache = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/plugins/cache/hostler/plugins");
+    Arc::new(Plugins::load(settings, Some(cache)).unwrap())
+}
 
 pub struct Rig {
     pub host: Arc<FakeHost>,
@@ -168,11 +170,15 @@ impl Rig {
         assert!(self.running.is_none(), "the agent is already running");
         let settings = Settings::load(Some(&self.settings_file())).unwrap();
         let journal = Journal::open(&self.database_folder(), settings.retention()).unwrap();
+        let plugins = match settings.rules[..] {
+            [] => BUNDLED_POLICIES.clone(),
+            _ => load_plugins(&settings),
+        };
         let parts = AgentParts {
             settings: Arc::new(settings),
             host: self.host.clone(),
             journal: journal.clone(),
-            plugins: BUNDLED_POLICIES.clone(),
+            plugins,
             metrics: self.metrics.clone(),
             interceptor: self.faults.clone(),
         };

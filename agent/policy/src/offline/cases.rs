@@ -44,10 +44,12 @@ struct Case {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Expected {
-    /// An answer's name, `error` for a call that fails, or `invalid-settings`.
+    /// An answer's name, `warn` for a call that only warns, `error` for one that fails, or `invalid-settings`.
     answer: String,
-    /// Text that the reason, or a finding, contains.
+    /// Text that the reason, a finding or a warning contains.
     reason: Option<String>,
+    /// The name of the rule whose answer it is.
+    rule: Option<String>,
     /// Text that a log line contains.
     log: Option<String>,
     methods: Option<Vec<Method>>,
@@ -78,9 +80,11 @@ impl Cases {
         }
     }
 
-    /// Adds a case that expects `answer` to the facts of a recorded decision.
-    pub fn record(&mut self, name: String, decision: &Decision, answer: &Answer) {
+    /// Adds a case with the facts of a recorded decision, which expects that one of its votes, or else its verdict.
+    pub fn record(&mut self, name: String, decision: &Decision, vote: Option<&Vote>) {
+        let answer = vote.map_or(&decision.verdict, |vote| &vote.answer);
         let expect = match answer {
+            _ if vote.is_some_and(Vote::only_warns) => json!("warn"),
             Answer::Fail { findings } => {
                 json!({ "answer": "fail", "findings": findings.iter().map(|finding| &finding.code).collect::<Vec<_>>() })
             }
@@ -172,12 +176,17 @@ impl Expected {
             Answer::Fail { findings } => (None, None, &findings[..]),
             _ => (None, None, &[][..]),
         };
-        // A crash counts as a refusal in the agent, but it must not pass for one here.
-        let answer = if vote.failed { "error" } else { vote.answer.name() };
+        let answer = match &vote.answer {
+            // A crash counts as a refusal in the agent, but it must not pass for one here.
+            _ if vote.failed => "error",
+            _ if vote.only_warns() => "warn",
+            answer => answer.name(),
+        };
         let said: Vec<String> = findings
             .iter()
             .map(ToString::to_string)
             .chain([vote.reason.clone()])
+            .chain(vote.warnings.iter().filter(|it| **it != vote.reason).cloned())
             .collect();
         let mut mismatches = Vec::from_iter(self.wrong_answer(answer, &said.join("; ")));
         if self.answer != answer {
@@ -199,6 +208,7 @@ impl Expected {
                 resend,
                 json!(graceful.map(|it| it.resend.map_or("never".into(), |span| span.to_string()))),
             ),
+            ("rule", json!(self.rule), json!(vote.plugin)),
             ("timeout", json!(self.timeout), json!(timeout)),
             (
                 "findings",

@@ -5,7 +5,7 @@ mod cases;
 mod replay;
 mod scaffold;
 
-pub use candidate::{Candidate, Configured, Description};
+pub use candidate::{Candidate, Configured, Description, RuleDescription};
 pub use cases::{Cases, Outcome};
 pub use replay::Replay;
 pub use scaffold::{Project, new_project};

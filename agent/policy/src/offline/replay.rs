@@ -1,43 +1,44 @@
 //! Asks recorded questions again with a candidate among the plugins, to show which verdicts it would change.
 
+use std::sync::Arc;
+
 use hostler_core::facts::Facts;
 use hostler_core::policy::{Answer, Decision, Hook, Policy, Vote};
 
 use super::Configured;
 use crate::config::BundledSettings;
-use crate::runtime::{BUNDLED, LoadError, Runtime};
+use crate::plugin::Plugin;
+use crate::runtime::{LoadError, Runtime};
 use crate::set::PluginSet;
 
-/// The candidate is enforced, in the place of the plugin of its name or else after the user's others.
-/// Those others are not run again: their recorded votes stand.
+/// The plugin, or each rule of the file, is enforced in the place of the one with its name, or else after the user's
+/// others. Those others are not run again: their recorded votes stand.
 pub struct Replay {
-    candidate: Configured,
-    /// For a decision that never reached the bundled policy, and would with the candidate.
+    candidates: Vec<Arc<Plugin>>,
+    /// For a decision that never reached the bundled policy, and would with the candidates.
     default_bundled: PluginSet,
 }
 
 impl Replay {
-    pub fn new(runtime: &Runtime, mut candidate: Configured) -> Result<Self, LoadError> {
-        candidate.0.bundled = BUNDLED.iter().any(|(name, _)| *name == candidate.0.config.name);
+    pub fn new(runtime: &Runtime, candidate: Configured) -> Result<Self, LoadError> {
         Ok(Self {
-            candidate,
-            default_bundled: runtime.load(&[], &BundledSettings::default())?,
+            candidates: candidate.0,
+            default_bundled: runtime.load(&[], &[], &BundledSettings::default())?,
         })
     }
 
-    /// The decision as it would have gone. `None` if neither the candidate nor the plugin it replaces has a say.
+    /// The decision as it would have gone. `None` if neither a candidate nor what it replaces has a say.
     pub fn again(&self, recorded: &Decision) -> Option<Decision> {
-        let replaces = recorded
-            .votes
+        let Decision { hook, snapshot, .. } = recorded;
+        let replaces = recorded.votes.iter().any(|vote| self.is_candidates(vote));
+        let is_asked = self
+            .candidates
             .iter()
-            .any(|vote| vote.plugin == self.candidate.0.config.name);
-        (replaces || self.is_asked(recorded.hook, &recorded.snapshot)).then(|| Decision {
+            .any(|candidate| candidate.is_asked(*hook, snapshot));
+        let rerun = Rerun { replay: self, recorded };
+        (replaces || is_asked).then(|| Decision {
             preview: recorded.preview,
-            ..Decision::ask(
-                &Rerun { replay: self, recorded },
-                recorded.hook,
-                recorded.snapshot.clone(),
-            )
+            ..Decision::ask(&rerun, *hook, snapshot.clone())
         })
     }
 
@@ -49,16 +50,15 @@ impl Replay {
         }
     }
 
-    /// Whether the candidate's call failed in a decision from [`Self::again`].
+    /// Whether a candidate's call failed in a decision from [`Self::again`].
     pub fn failed_in(&self, again: &Decision) -> bool {
-        again
-            .votes
-            .iter()
-            .any(|vote| vote.failed && vote.plugin == self.candidate.0.config.name)
+        again.votes.iter().any(|vote| vote.failed && self.is_candidates(vote))
     }
 
-    fn is_asked(&self, hook: Hook, snapshot: &Facts) -> bool {
-        self.candidate.0.hooks.contains(&hook) && self.candidate.0.covers(snapshot)
+    fn is_candidates(&self, vote: &Vote) -> bool {
+        self.candidates
+            .iter()
+            .any(|candidate| candidate.config.name == vote.plugin)
     }
 }
 
@@ -69,26 +69,28 @@ struct Rerun<'a> {
 
 impl Policy for Rerun<'_> {
     fn votes(&self, hook: Hook, snapshot: &Facts, bundled: bool) -> Vec<Vote> {
-        let candidate = &self.replay.candidate.0;
-        let mut votes: Vec<Vote> = self
-            .recorded
-            .votes
-            .iter()
-            .filter(|vote| vote.bundled == bundled)
-            .cloned()
-            .collect();
+        let mut votes = self.recorded.votes.clone();
+        votes.retain(|vote| vote.bundled == bundled);
         if bundled && votes.is_empty() {
             votes = self.replay.default_bundled.votes(hook, snapshot, true);
         }
-        if bundled == candidate.bundled {
-            let vote = self
-                .replay
+        for candidate in self.replay.candidates.iter().filter(|it| it.is_bundled() == bundled) {
+            let mut vote = candidate
                 .is_asked(hook, snapshot)
                 .then(|| candidate.vote(hook, snapshot));
-            match votes.iter().position(|vote| vote.plugin == candidate.config.name) {
-                Some(place) => drop(votes.splice(place..=place, vote)),
-                None => votes.extend(vote),
+            let Some(place) = votes.iter().position(|old| old.plugin == candidate.config.name) else {
+                votes.extend(vote);
+                continue;
+            };
+            let old = votes.remove(place);
+            // The caller would have given the same override, where that still has an effect.
+            if let Some(vote) = vote
+                .as_mut()
+                .filter(|new| new.overridable || (new.failed && old.failed))
+            {
+                vote.overridden = old.overridden;
             }
+            votes.splice(place..place, vote);
         }
         votes
     }

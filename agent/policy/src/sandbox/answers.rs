@@ -6,8 +6,8 @@ use hostler_core::text::printable;
 use hostler_core::units::Span;
 
 use super::exports;
+use super::limits::TEXT_BYTES;
 
-const TEXT_BYTES: usize = 4096;
 const METHODS: usize = 8;
 const FINDINGS: usize = 32;
 
@@ -103,7 +103,7 @@ fn reply(answer: Answer, reason: &str) -> Reply {
     Ok((answer, text(reason)?))
 }
 
-fn text(text: &str) -> Result<String, String> {
+pub(super) fn text(text: &str) -> Result<String, String> {
     if text.len() > TEXT_BYTES {
         return Err(format!(
             "holds a text of {} bytes, and the limit is {TEXT_BYTES}",

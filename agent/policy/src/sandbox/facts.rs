@@ -1,11 +1,14 @@
 //! Serves the snapshot to a plugin, one getter for each fact.
 //!
-//! To add a fact, add it to the core, to wit/facts.wit and to the table here. Nothing compiles until all three agree.
+//! To add a fact, add it to the core, to wit/facts.wit and to the table here. Nothing compiles until all three agree. A
+//! test then fails until the plugin that runs rules has it too.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hostler_core::facts::{Attempt, Disk, Effect, Facts, Filesystem, Host, Iso, Plan, Request, Step, Workspace};
+use hostler_core::facts::{
+    Attempt, Disk, Effect, Facts, Filesystem, Host, Iso, Nic, Plan, Request, Share, Spec, Step, Workspace,
+};
 use wasmtime::Result;
 use wasmtime::component::{Resource, ResourceTable};
 
@@ -105,11 +108,33 @@ getters! {
         stop_timeout_ms: u64,
         stop_force: String,
         disks: Vec<Disk>,
+        spec: Spec,
     } + {
         fn label(&mut self, workspace: Resource<Workspace>, key: String) -> Result<Option<String>> {
             self.budget.spend(key.len())?;
             self.read(&workspace, |workspace| workspace.labels.as_ref()?.get(&key))
         }
+    }
+
+    Spec as HostSpec {
+        image: String,
+        image_sha256: String,
+        networks: Vec<Nic>,
+        shares: Vec<Share>,
+    }
+
+    Nic as HostNic {
+        kind: String,
+        source: String,
+        mac: String,
+        vlan: u32,
+        isolated: bool,
+    }
+
+    Share as HostShare {
+        path: String,
+        tag: String,
+        read_only: bool,
     }
 
     Attempt as HostAttempt {
@@ -190,6 +215,8 @@ getters! {
     Host as HostHostInfo {
         name: String,
         workspaces: Arc<[Workspace]>,
+        cpus: u32,
+        memory: u64,
     }
 }
 

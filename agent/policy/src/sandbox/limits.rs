@@ -8,6 +8,9 @@ pub const FUEL: u64 = 1_000_000_000;
 pub const STACK: usize = 512 << 10;
 /// Bytes that a plugin can hand over at once, as an answer or as the arguments of a host call.
 pub const TRANSFER: usize = 64 << 10;
+/// Of a reason, a finding or a warning.
+pub const TEXT_BYTES: usize = 4096;
+pub const WARNINGS: usize = 8;
 
 const MEMORY: usize = 128 << 20;
 const TABLE_ELEMENTS: usize = 200_000;
@@ -28,6 +31,8 @@ pub enum Exceeded {
     HostWork,
     #[error("it flooded the log")]
     Log,
+    #[error("it gave more than {WARNINGS} warnings, or one of more than {TEXT_BYTES} bytes")]
+    Warnings,
     #[error("it tried to sleep, and a plugin's clock stands still")]
     Sleep,
     #[error("it tried to use HTTP, and a plugin has no network")]

@@ -29,6 +29,9 @@ mod generated {
             "hostler:policy/facts.snapshot": hostler_core::facts::Facts,
             "hostler:policy/facts.request": hostler_core::facts::Request,
             "hostler:policy/facts.workspace": hostler_core::facts::Workspace,
+            "hostler:policy/facts.spec": hostler_core::facts::Spec,
+            "hostler:policy/facts.nic": hostler_core::facts::Nic,
+            "hostler:policy/facts.share": hostler_core::facts::Share,
             "hostler:policy/facts.attempt": hostler_core::facts::Attempt,
             "hostler:policy/facts.iso": hostler_core::facts::Iso,
             "hostler:policy/facts.disk": hostler_core::facts::Disk,
@@ -91,24 +94,38 @@ pub struct Call {
     /// What the frozen clock shows, in seconds since the Unix epoch.
     time: u64,
     log: Log,
+    warnings: Vec<String>,
     budget: Budget,
     memory: Memory,
     /// Made on first use, since most plugins never touch WASI.
     wasi: Option<Box<wasi::Context>>,
 }
 
-/// Runs `body` on a fresh instance. Returns its result or why it was stopped, and the plugin's log.
+/// What a call has said besides its answer.
+#[derive(Default)]
+pub struct Remarks {
+    pub logs: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// The reason with which a plugin has ended its own call.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct OwnFailure(String);
+
+/// Runs `body` on a fresh instance. Returns its result, or why it was stopped.
 pub fn run<T>(
     linked: &InstancePre<Call>,
     settings: &Arc<str>,
     time: Option<i64>,
     body: impl FnOnce(&mut Store<Call>, &Instance) -> Result<T>,
-) -> (Result<T, String>, Vec<String>) {
+) -> (Result<T, String>, Remarks) {
     let call = Call {
         table: ResourceTable::new(),
         settings: settings.clone(),
         time: time.and_then(|time| time.try_into().ok()).unwrap_or(0),
         log: Log::default(),
+        warnings: Vec::new(),
         budget: Budget::new(linked.engine()),
         memory: Memory::default(),
         wasi: None,
@@ -123,16 +140,25 @@ pub fn run<T>(
         .and_then(|()| linked.instantiate(&mut store))
         .and_then(|instance| body(&mut store, &instance))
         .and_then(|value| store.data().budget.check().map(|()| value));
-    let Call { mut log, wasi, .. } = store.into_data();
+    let Call {
+        mut log,
+        warnings,
+        wasi,
+        ..
+    } = store.into_data();
     if let Some(wasi) = wasi {
         wasi.printed().lines().for_each(|line| log.push(line));
     }
-    (result.map_err(|error| describe(&error)), log.finish())
+    let logs = log.finish();
+    (result.map_err(|error| describe(&error)), Remarks { logs, warnings })
 }
 
 fn describe(error: &wasmtime::Error) -> String {
     if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
         return exceeded.to_string();
+    }
+    if let Some(OwnFailure(reason)) = error.downcast_ref() {
+        return reason.clone();
     }
     match error.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => "it ran out of fuel".to_owned(),
@@ -151,5 +177,19 @@ impl context::Host for Call {
     fn log(&mut self, message: String) -> Result<()> {
         self.log.push(&message);
         Ok(self.log.check()?)
+    }
+
+    fn warn(&mut self, message: String) -> Result<()> {
+        if self.warnings.len() >= limits::WARNINGS {
+            return Err(Exceeded::Warnings.into());
+        }
+        self.warnings
+            .push(answers::text(&message).map_err(|_| Exceeded::Warnings)?);
+        Ok(())
+    }
+
+    fn fail(&mut self, reason: String) -> Result<()> {
+        let kept = &reason[..reason.floor_char_boundary(limits::TEXT_BYTES)];
+        Err(OwnFailure(printable(kept)).into())
     }
 }

@@ -11,7 +11,7 @@ use hostler_policy::{BundledSettings, Runtime};
 fn start_with(folder: &Path) {
     let set = Runtime::new(Some(folder.into()))
         .unwrap()
-        .load(&[], &BundledSettings::default())
+        .load(&[], &[], &BundledSettings::default())
         .unwrap();
     assert!(set.has_hook(Hook::Shutdown) && set.has_hook(Hook::Iso) && set.has_hook(Hook::Storage));
 }

@@ -39,13 +39,14 @@ cases:
   - { name: expected timeout, expect: { answer: graceful, timeout: 6s } }
   - { name: expected a reason, expect: { answer: graceful, reason: because } }
   - { name: expected a log line, expect: { answer: graceful, log: hello } }
+  - { name: expected rule, expect: { answer: graceful, rule: another } }
   - { name: expected findings, hook: storage, expect: { answer: fail, findings: [] } }
   - { name: 'expected refuse, got error', hook: admit, expect: refuse }
   - { name: got invalid-settings, settings: { typo: 1 }, expect: graceful }
   - { name: expected invalid-settings, expect: invalid-settings }
 ";
     let outcomes = run(&built("scripted"), cases).unwrap();
-    assert_eq!(outcomes.len(), 10);
+    assert_eq!(outcomes.len(), 11);
     for Outcome { name, mismatches, .. } in outcomes {
         assert_eq!(mismatches.len(), 1, "{name}: {mismatches:?}");
         assert_contains(&mismatches[0], &name);
@@ -79,7 +80,7 @@ fn a_recorded_decision_becomes_a_case_that_its_plugin_passes_and_another_fails()
     let facts = json!({ "request": {}, "workspace": { "state": "running", "labels": { "off": "no", "n": "010" } } });
     let decision = Decision::ask(&try_load(&[]).unwrap(), Hook::Shutdown, snapshot(facts));
     let mut cases = Cases::default();
-    cases.record("recorded".into(), &decision, &decision.verdict);
+    cases.record("recorded".into(), &decision, None);
     for text in [cases.to_yaml(), json!(cases).to_string()] {
         assert_eq!(run("bundled:shutdown".as_ref(), &text).unwrap()[0].mismatches, [""; 0]);
         assert_contains(

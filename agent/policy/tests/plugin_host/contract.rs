@@ -21,7 +21,7 @@ fn snapshot_of_1_0_0() -> Value {
 }
 
 /// Has every fact that there is today.
-fn todays_snapshot() -> Value {
+pub fn todays_snapshot() -> Value {
     let mut facts = snapshot_of_1_0_0();
     facts["plan"]["effects"] = json!([
         {
@@ -36,6 +36,14 @@ fn todays_snapshot() -> Value {
         },
         { "kind": "unstore", "loses_data": true },
     ]);
+    facts["workspace"]["spec"] = json!({
+        "image": "debian-13",
+        "image_sha256": "ab12",
+        "networks": [{ "kind": "bridge", "source": "br0", "mac": "52:54:00:00:00:01", "vlan": 7, "isolated": true }],
+        "shares": [{ "path": "/srv/code", "tag": "code", "read_only": false }],
+    });
+    facts["host"]["cpus"] = json!(16);
+    facts["host"]["memory"] = json!(1_u64 << 36);
     facts
 }
 
@@ -63,7 +71,7 @@ fn a_binary_built_against_1_0_0_votes_on_a_plan_that_has_effects() {
 }
 
 #[test]
-fn one_built_with_todays_sdk_reads_the_effects_too() {
+fn one_built_with_todays_sdk_reads_the_newer_facts_too() {
     let facts = todays_snapshot();
     assert_reads(&load("echo", json!({})), &facts, &facts);
 }

@@ -53,9 +53,9 @@ fn one_error_names_every_bad_plugin_and_why() {
         config("iso", json!({ "name": "narrow", "hooks": ["iso", "admit"] })),
     ];
     let bundled: BundledSettings = serde_json::from_value(json!({ "storage": { "min_free": "lots" } })).unwrap();
-    let problems = runtime().load(&plugins, &bundled).unwrap_err().problems;
+    let problems = runtime().load(&plugins, &[], &bundled).unwrap_err().problems;
     let expected = [
-        ("`good`", "two plugins have that name"),
+        ("`good`", "two plugins or rules have that name"),
         ("`iso`", "a bundled policy has that name"),
         ("`two words`", "a name is 1 to 64"),
         ("`absent` (/nonexistent/plugin.wasm)", "No such file"),
@@ -122,18 +122,15 @@ fn an_unknown_key_is_rejected() {
 #[test]
 fn counts_survive_a_reload_while_the_name_and_the_digest_stay() {
     let runtime = runtime();
-    let load = |plugin| runtime.load(&[plugin], &BundledSettings::default());
+    let load = |plugin| runtime.load(&[plugin], &[], &BundledSettings::default());
     let counts = |set: &hostler_policy::PluginSet| {
         let info = &set.plugins()[0];
         (info.calls, info.refusals, info.errors)
     };
     let first = load(config("scripted", json!({}))).unwrap();
     for answer in ["allow", "allow", "allow", "refuse", "refuse", "trap"] {
-        vote(
-            &first,
-            Hook::Admit,
-            json!({ "workspace": { "labels": { "scripted.admit": answer } } }),
-        );
+        let facts = snapshot(json!({ "workspace": { "labels": { "scripted.admit": answer } } }));
+        first.count(&[Decision::ask(&first, Hook::Admit, facts)]);
     }
     drop(first);
     load(config("scripted", json!({ "sha256": "00" }))).unwrap_err();
@@ -152,7 +149,7 @@ fn a_reload_does_not_change_a_set_that_is_in_use() {
     let runtime = runtime();
     let load = |answer: &str| {
         let plugin = config("scripted", json!({ "settings": { "admit": { "answer": answer } } }));
-        runtime.load(&[plugin], &BundledSettings::default()).unwrap()
+        runtime.load(&[plugin], &[], &BundledSettings::default()).unwrap()
     };
     let (old, new) = (load("allow"), load("refuse"));
     assert_eq!(

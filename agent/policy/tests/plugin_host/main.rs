@@ -5,6 +5,7 @@ mod cases;
 mod contract;
 mod loading;
 mod replay;
+mod rules;
 mod sandbox;
 mod support;
 mod voting;

@@ -26,6 +26,8 @@ fn each_kind_of_misbehaviour_ends_in_time_and_refuses() {
         ("recurse", "ran out of stack"),
         ("eat-memory", "ran out of memory"),
         ("flood-log", "flooded the log"),
+        ("flood-warnings", "more than 8 warnings"),
+        ("give-up", "the plugin failed: it cannot"),
         ("flood-stdout", "too many calls to the host"),
         ("flood-getters", "too many calls to the host"),
         ("flood-random", "too many calls to the host"),

@@ -34,7 +34,7 @@ pub fn config(name: &str, keys: Value) -> PluginConfig {
 }
 
 pub fn try_load(plugins: &[PluginConfig]) -> Result<PluginSet, LoadError> {
-    runtime().load(plugins, &BundledSettings::default())
+    runtime().load(plugins, &[], &BundledSettings::default())
 }
 
 pub fn load(name: &str, keys: Value) -> PluginSet {

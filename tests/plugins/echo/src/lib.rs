@@ -46,7 +46,10 @@ groups! {
     Snapshot: request workspace attempt iso disk plan host;
     Request: verb caller time max_disruption force never_force hibernate timeout_ms eject purpose undoing recovering;
     Workspace: name state adopted labels cpus memory has_acpi has_agent_channel agent_connected stop_timeout_ms
-        stop_force disks;
+        stop_force disks spec;
+    Spec: image image_sha256 networks shares;
+    Nic: kind source mac vlan isolated;
+    Share: path tag read_only;
     Attempt: methods elapsed_ms deadlines;
     Iso: name event ejecting tray_locked booted_from;
     Disk: role serial path format read_only survives to_be_created first_attach expected_fs_type expected_fs_uuid
@@ -56,7 +59,7 @@ groups! {
     Plan: disruption steps effects workspace;
     Step: kind summary disruption;
     Effect: workspace kind subject before after when disruption loses_data;
-    HostInfo: name workspaces;
+    HostInfo: name workspaces cpus memory;
 }
 
 macro_rules! scalars {

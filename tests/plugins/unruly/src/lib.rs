@@ -26,6 +26,8 @@ fn admit(_: &NoSettings, facts: &Snapshot) -> Answer {
         "recurse" => recurse(),
         "eat-memory" => forever(|| Vec::<u8>::with_capacity(8 << 20).leak()),
         "flood-log" => forever(|| log("again")),
+        "flood-warnings" => forever(|| hostler_sdk::warn!("again")),
+        "give-up" => hostler_sdk::fail("it cannot\ndecide"),
         "flood-stdout" => {
             let output = stdout::get_stdout();
             forever(|| output.blocking_write_and_flush(&[b'x'; 4096]))

@@ -20,10 +20,14 @@ pub enum Detail {
     Everything,
 }
 
-/// Whether no plugin has objected or failed, not even one that is only monitored.
+fn counts(vote: &v1::Vote) -> bool {
+    !vote.monitor && vote.override_reason.is_empty()
+}
+
+/// Whether no plugin has objected or failed, not even one that is only monitored, or overridden.
 pub fn is_passing(decision: &v1::Decision) -> bool {
     let passes = |answer: &str| PASSING.contains(&answer);
-    let dissents = |vote: &v1::Vote| vote.failed || (vote.monitor && !passes(&vote.answer));
+    let dissents = |vote: &v1::Vote| vote.failed || (!counts(vote) && !passes(&vote.answer));
     passes(&decision.verdict) && !decision.votes.iter().any(dissents)
 }
 
@@ -51,9 +55,12 @@ pub fn decision(page: &mut Page, operation: &v1::Operation, decision: &v1::Decis
         &words::join(&[&decider(decision, detail), &reason], " "),
     );
     for vote in &decision.votes {
-        if detail == Detail::Everything || vote.monitor || vote.failed {
+        if detail == Detail::Everything || !counts(vote) || vote.failed {
             let answer = words::join(&[&vote.answer, &vote.reason], ": ");
             page.line(2, Tone::Faint, &voter(vote, detail), &answer);
+        }
+        if !vote.override_reason.is_empty() {
+            page.field(3, "overridden:", &vote.override_reason);
         }
         findings(page, 2, &vote.findings);
         if detail == Detail::Everything {
@@ -63,7 +70,7 @@ pub fn decision(page: &mut Page, operation: &v1::Operation, decision: &v1::Decis
 }
 
 fn decider(decision: &v1::Decision, detail: Detail) -> String {
-    let is_deciding = |vote: &&v1::Vote| vote.plugin == decision.plugin && !vote.monitor;
+    let is_deciding = |vote: &&v1::Vote| vote.plugin == decision.plugin && counts(vote);
     match decision.votes.iter().find(is_deciding) {
         Some(vote) if detail != Detail::Brief => format!("[{} {}]", vote.plugin, words::short_digest(&vote.sha256)),
         _ if decision.plugin.is_empty() => "[default]".to_owned(),
@@ -84,7 +91,10 @@ fn voter(vote: &v1::Vote, detail: Detail) -> String {
         mark(vote.monitor, "monitor only"),
         mark(vote.failed, "failed"),
     ];
-    format!("{} ({}):", vote.plugin, words::join(&marks, ", "))
+    match words::join(&marks, ", ") {
+        marks if marks.is_empty() => format!("{}:", vote.plugin),
+        marks => format!("{} ({marks}):", vote.plugin),
+    }
 }
 
 /// Why policy or a check said no, expected beside observed.

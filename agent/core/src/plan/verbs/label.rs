@@ -8,6 +8,7 @@ use crate::plan::context::Inputs;
 use crate::plan::desired::open;
 use crate::plan::intent::{Intent, Power, Scope};
 use crate::problem::Problem;
+use crate::record::Record;
 use crate::request::Disruption;
 use crate::spec::Labels;
 
@@ -30,15 +31,19 @@ impl VerbPlanner for Label<'_> {
             Some(record) if !inputs.has_domain() => open::record_only(record.clone())?,
             _ => open::existing(inputs)?,
         };
-        let record = &mut desired.record;
-        record.labels.retain(|key, _| !self.remove.contains(key));
-        record.labels.extend(self.set.clone());
-        limits::count("labels", record.labels.len(), limits::LABELS)?;
-        // The recorded spec follows, so that it changes nothing when it is sent back.
-        if let Some(declared) = &mut record.spec.labels {
-            let present = record.labels.iter().filter(|(key, _)| declared.contains_key(*key));
-            *declared = present.map(|(key, value)| (key.clone(), value.clone())).collect();
-        }
+        desired.record.labels.retain(|key, _| !self.remove.contains(key));
+        set(&mut desired.record, self.set)?;
         Ok(Intent::change(desired, Power::Keep, Scope::Nothing))
     }
+}
+
+/// The recorded spec follows the record's labels, so that it changes nothing when it is sent back.
+pub fn set(record: &mut Record, labels: &Labels) -> Result<(), Problem> {
+    record.labels.extend(labels.clone());
+    limits::count("labels", record.labels.len(), limits::LABELS)?;
+    if let Some(declared) = &mut record.spec.labels {
+        let present = record.labels.iter().filter(|(key, _)| declared.contains_key(*key));
+        *declared = present.map(|(key, value)| (key.clone(), value.clone())).collect();
+    }
+    Ok(())
 }

@@ -157,7 +157,7 @@ fn of_task<'a>(request: &'a Request, task: &'a Task) -> Box<dyn VerbPlanner + 'a
         Task::ResizeDisk { serial, size } => Box::new(resize_disk::ResizeDisk { serial, size: *size }),
         Task::Delete { disks } => Box::new(delete::Delete { disks: *disks }),
         Task::Label { set, remove } => Box::new(label::Label { set, remove }),
-        Task::Adopt => Box::new(adopt::Adopt),
+        Task::Adopt | Task::AdoptWithLabels { .. } => Box::new(adopt::Adopt),
         Task::Release => Box::new(release::Release),
         Task::InsertIso { iso, target } => Box::new(insert_iso::InsertIso {
             iso,

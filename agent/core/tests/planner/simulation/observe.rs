@@ -74,7 +74,7 @@ fn observe(sim: &Simulation, request: &Request) -> World {
             network: Some(parsed("default")),
             ..Nic::default()
         }),
-        peers: None,
+        census: None,
         known_names: sim.records.keys().cloned().collect(),
     }
 }

@@ -54,16 +54,9 @@ impl Policy for Answers {
                 }
             }
         };
-        let (sha256, reason, logs) = Default::default();
         let vote = Vote {
-            plugin: "scripted".into(),
-            sha256,
             bundled,
-            monitor: false,
-            failed: false,
-            answer,
-            reason,
-            logs,
+            ..Vote::new("scripted".into(), String::new(), answer, String::new())
         };
         Vec::from_iter(bundled.then_some(vote))
     }

@@ -52,6 +52,34 @@ stored_struct! {
         stop_timeout_ms: u64,
         stop_force: String,
         disks: Vec<Disk>,
+        spec: Spec,
+    }
+}
+
+stored_struct! {
+    Spec for facts::Spec {} if_set {
+        image: String,
+        image_sha256: String,
+        networks: Vec<Nic>,
+        shares: Vec<Share>,
+    }
+}
+
+stored_struct! {
+    Nic for facts::Nic {} if_set {
+        kind: String,
+        source: String,
+        mac: String,
+        vlan: u32,
+        isolated: bool,
+    }
+}
+
+stored_struct! {
+    Share for facts::Share {} if_set {
+        path: String,
+        tag: String,
+        read_only: bool,
     }
 }
 
@@ -148,5 +176,7 @@ stored_struct! {
     Host for facts::Host {} if_set {
         name: String,
         workspaces: Shared<Workspace>,
+        cpus: u32,
+        memory: u64,
     }
 }

@@ -25,6 +25,7 @@ mod update;
 mod values;
 
 pub use self::convert::Stored;
+pub use self::facts::Workspace as WorkspaceFacts;
 pub use self::json::{Damage, decode, encode, parse, to_json};
 pub use self::operation::Operation;
 pub use self::plan::Plan;

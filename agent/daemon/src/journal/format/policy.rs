@@ -63,7 +63,7 @@ stored_enum! {
 }
 
 declare_struct! {
-    /// serde cannot refuse unknown keys beside a flattened field, so only the golden data guards the name of `logs`.
+    /// serde cannot refuse unknown keys beside a flattened field, so only the golden data guards the optional ones.
     Vote {
         plugin: String,
         sha256: String,
@@ -75,11 +75,17 @@ declare_struct! {
         reason: String,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         logs: Vec<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        warnings: Vec<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        overridable: bool,
+    } if_set {
+        overridden: String,
     }
 }
 
 convert_struct! {
-    Vote for policy::Vote { plugin, sha256, bundled, monitor, failed, answer, reason, logs, }
+    Vote for policy::Vote { plugin, sha256, bundled, monitor, failed, answer, reason, logs, warnings, overridable, overridden, }
 }
 
 stored_struct! {

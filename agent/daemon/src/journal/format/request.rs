@@ -100,6 +100,14 @@ stored_struct! {
     } if_set {
         expect_plan: Digest,
         claim: Line,
+        overrides: Overrides,
+    }
+}
+
+stored_struct! {
+    Overrides for request::Overrides {
+        names: Vec<Line>,
+        reason: Line,
     }
 }
 
@@ -171,6 +179,7 @@ stored_enum! {
         Delete { disks: Option<Disposal> } = "delete",
         Label { set: Labels, remove: Vec<LabelKey> } = "label",
         Adopt = "adopt",
+        AdoptWithLabels { labels: Labels } = "adopt-with-labels",
         Release = "release",
         InsertIso { iso: PlainName, target: Option<DriveName> } = "insert-iso",
         EjectIso { target: Option<DriveName> } = "eject-iso",

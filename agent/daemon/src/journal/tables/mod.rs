@@ -2,6 +2,7 @@
 
 pub mod digest_key;
 pub mod operations;
+pub mod peers;
 pub mod power;
 pub mod records;
 pub mod requests;

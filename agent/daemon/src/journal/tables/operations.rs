@@ -5,6 +5,7 @@
 use hostler_core::operation::Operation;
 use rusqlite::{Connection, OptionalExtension, params};
 
+use super::peers;
 use super::rows::{Place, Readable, Unreadable, bytes, key};
 use crate::journal::format::{self, Damage, Update, decode, encode, parse, to_json};
 
@@ -25,10 +26,13 @@ pub fn read(connection: &Connection, format: u32, seq: i64) -> rusqlite::Result<
     let (id, first) = query.query_row([seq], |row| Ok((key(row, "id")?, bytes(row, "operation")?.to_vec())))?;
     let updates = read_updates(connection, format, seq)?;
     Ok(match fold(&first, &updates) {
-        Ok(operation) => Ok(Folded {
-            operation,
-            bytes: first.len() + updates.iter().map(Vec::len).sum::<usize>(),
-        }),
+        Ok(mut operation) => {
+            let mut bytes = first.len() + updates.iter().map(Vec::len).sum::<usize>();
+            if format > 1 {
+                bytes += peers::restore(connection, seq, &mut operation)?;
+            }
+            Ok(Folded { operation, bytes })
+        }
         Err(cause) => Err(Unreadable {
             place: Place::Operation(seq),
             subject: format!("the operation {id}"),
@@ -66,14 +70,19 @@ pub fn workspaces_in_flux(connection: &Connection, seq: i64) -> rusqlite::Result
 /// Stores an operation's first write, and returns its `seq`.
 pub fn insert(connection: &Connection, operation: &Operation) -> rusqlite::Result<i64> {
     let mut insert = connection.prepare_cached("INSERT INTO operations (id, operation) VALUES (?, ?)")?;
-    insert.insert(params![operation.id, encode::<format::Operation>(operation)])
+    let document = encode::<format::Operation>(&peers::left_out_of(operation));
+    let seq = insert.insert(params![operation.id, document])?;
+    peers::save(connection, seq, &[], &operation.decisions)?;
+    Ok(seq)
 }
 
 /// Stores what is new in `new`. `old` is what the rows of the operation add up to so far.
 pub fn append(connection: &Connection, seq: i64, old: &Operation, new: &Operation) -> rusqlite::Result<()> {
     if old != new {
         let mut insert = connection.prepare_cached("INSERT INTO updates (seq, change) VALUES (?, ?)")?;
-        insert.execute(params![seq, to_json(&Update::between(old, new))])?;
+        let update = Update::between(&peers::left_out_of(old), &peers::left_out_of(new));
+        insert.execute(params![seq, to_json(&update)])?;
+        peers::save(connection, seq, &old.decisions, &new.decisions)?;
     }
     Ok(())
 }
@@ -87,7 +96,7 @@ pub fn index_targets(connection: &Connection, seq: i64, operation: &Operation) -
     Ok(())
 }
 
-/// Its updates, targets and size go with it.
+/// Its updates, targets, censuses and size go with it.
 pub fn delete(connection: &Connection, seq: i64) -> rusqlite::Result<()> {
     let mut delete = connection.prepare_cached("DELETE FROM operations WHERE seq = ?")?;
     delete.execute([seq])?;

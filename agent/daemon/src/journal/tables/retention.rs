@@ -3,7 +3,7 @@
 use hostler_core::units::{Size, Span};
 use rusqlite::Connection;
 
-use super::{operations, requests, set_aside};
+use super::{operations, peers, requests, set_aside};
 use crate::journal::schema::FORMAT;
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,7 @@ impl Retention {
         for seq in self.beyond_size(connection)? {
             drop_operation(connection, seq, oldest_request, now)?;
         }
+        peers::prune(connection)?;
         requests::expire(connection, oldest_request)
     }
 

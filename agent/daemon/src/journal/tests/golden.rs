@@ -145,6 +145,8 @@ fn assert_has_the_rows_of(folder: StateFolder, dump: &str) {
             "SELECT json_array(shelf, name, json(entry)) FROM catalogue ORDER BY name",
             "SELECT json_array(seq, id, json(operation)) FROM operations ORDER BY seq",
             "SELECT json_array(seq, json(change)) FROM updates ORDER BY number",
+            "SELECT json_array(number, seq, decision) FROM censuses ORDER BY number",
+            "SELECT json_array(json(facts), since, until) FROM peers ORDER BY rowid",
             "SELECT json_array(seq, name) FROM targets ORDER BY seq, name",
             "SELECT json_array(seq, json(request), json(plan)) FROM unfinished ORDER BY seq",
             "SELECT json_array(request_id, fingerprint, operation_id, created, json(remains)) FROM requests ORDER BY 1",

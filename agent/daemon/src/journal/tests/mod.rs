@@ -4,6 +4,7 @@ mod damage;
 mod digest_key;
 mod files;
 mod golden;
+mod peers;
 mod samples;
 mod support;
 mod writing;

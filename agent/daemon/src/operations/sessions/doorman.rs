@@ -142,13 +142,16 @@ impl Doorman {
 
     async fn ask_policy(&self, visit: &Visit<'_>) -> Result<Decision, Problem> {
         let plugins = self.plugins.current();
-        let peers = if plugins.has_hook(Hook::Admit) {
-            Some(self.observer.peers().await?)
-        } else {
-            None
+        let mut facts = for_admit_of_session(visit, self.host.config());
+        if plugins.has_hook(Hook::Admit) {
+            self.observer.census().await?.add_to(&mut facts);
+        }
+        let decide = move || {
+            let decision = Decision::ask(&*plugins, Hook::Admit, facts);
+            plugins.count(std::slice::from_ref(&decision));
+            decision
         };
-        let facts = for_admit_of_session(visit, self.host.config(), peers.as_deref());
-        Ok(blocking(move || Decision::ask(&*plugins, Hook::Admit, facts)).await)
+        Ok(blocking(decide).await)
     }
 
     fn needs_entry(&self, visit: &Visit, entry: &Operation) -> bool {

@@ -148,7 +148,7 @@ impl<'a> StepContext<'a> {
         let plugins = self.execution.plugins.clone();
         let decision = blocking(move || Decision::ask(&*plugins, hook, facts)).await;
         self.handle()
-            .update(|operation| operation.decisions.push(decision.clone()));
+            .update(|operation| operation.add_decision(decision.clone()));
         decision
     }
 }

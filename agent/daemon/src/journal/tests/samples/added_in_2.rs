@@ -177,6 +177,7 @@ pub fn pending() -> Vec<Pending> {
     running.operation.steps = for_each_word(STEP_KINDS, step);
     running.operation.decisions = vec![admission()];
     all.extend(super::images::pending());
+    all.push(super::rules::pending());
     all
 }
 

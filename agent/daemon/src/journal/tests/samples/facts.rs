@@ -36,6 +36,9 @@ pub fn decision(number: usize, answer: Answer) -> Decision {
         answer: answer.clone(),
         reason: value("the vote's reason"),
         logs: even(number).then(|| value("a line")).into_iter().collect(),
+        warnings: Vec::new(),
+        overridable: false,
+        overridden: None,
     };
     Decision {
         hook: nth("shutdown escalate iso storage admit", number),
@@ -115,6 +118,8 @@ fn full(flag: bool) -> Facts {
         host: Some(Host {
             name: some("host-1"),
             workspaces: Some([workspace(!flag)].into()),
+            cpus: None,
+            memory: None,
         }),
     }
 }
@@ -150,6 +155,7 @@ fn workspace(flag: bool) -> Workspace {
         stop_timeout_ms: Some(90_000),
         stop_force: some("never"),
         disks: Some(vec![Disk::default()]),
+        spec: None,
     }
 }
 

@@ -12,6 +12,7 @@ mod operations;
 mod plans;
 mod records;
 mod requests;
+mod rules;
 mod sessions;
 mod specs;
 mod words;

@@ -18,6 +18,7 @@ pub fn requests() -> Vec<Request> {
         timeout: (!even(number)).then(|| value("45s")),
         expect_plan: None,
         claim: None,
+        overrides: None,
     };
     commands.enumerate().map(request).collect()
 }
