@@ -10,7 +10,7 @@ tar --extract --file "$1" --directory unpacked --strip-components 1
 
 # The manual promises the C library that these programs were found to need.
 glibc=$(grep -Eo 'glibc [0-9]+\.[0-9]+ or later' unpacked/README)
-grep "$glibc" unpacked/files/share/doc/hostler/hosts.md
+grep "$glibc" unpacked/files/share/doc/hostler/supported-platforms.md
 
 unpacked/install
 check_units
