@@ -126,7 +126,7 @@ in_tier() {
 }
 
 # is_named TEXT TEST: as with `cargo test TEXT`, the target is no part of the name. TEXT may leave out a unit test's
-# `tests::`, as docs/guarantees.md does.
+# `tests::`, as docs/development/proofs.md does.
 is_named() {
     local name=${2#*::}
     [[ $name == *"$1"* || ${name/::tests::/::} == *"$1"* ]]
