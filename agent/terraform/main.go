@@ -1,5 +1,5 @@
 // Terraform and OpenTofu start this program, which is Hostler's provider. It is a thin client of the agent: the agent
-// judges every value and makes every plan. docs/architecture.md describes its parts.
+// judges every value and makes every plan. docs/development/architecture.md describes its parts.
 package main
 
 import (

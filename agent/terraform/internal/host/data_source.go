@@ -30,7 +30,7 @@ func (DataSource) Schema(_ context.Context, _ datasource.SchemaRequest, resp *da
 	}}
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "What the host can do, and how much of it is allotted. " +
-			"[What a host can do](host-requirements.md#host-info) explains the figures.",
+			"[Host requirements](host-requirements.md#host-info) explains the figures.",
 		Attributes: map[string]schema.Attribute{
 			"hostname":              text("The host's name."),
 			"agent_version":         text("Hostler's version."),
