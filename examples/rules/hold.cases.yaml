@@ -1,7 +1,7 @@
 facts:
   request: { verb: rebuild, caller: "unix:bob" }
   workspace: { labels: { hold: ada } }
-  plan: { disruption: reimage }
+  plan: { disruption: reimage, workspace: {} }
 cases:
   - name: a workspace on hold is not rebuilt
     expect: refuse
@@ -17,3 +17,6 @@ cases:
   - name: the supervisor restarts a crashed guest
     facts: { request: { verb: start, caller: agent }, plan: { disruption: shutdown } }
     expect: allow
+  - name: a release, which would drop the label, is refused
+    facts: { request: { verb: release }, plan: { disruption: none, workspace: null } }
+    expect: refuse

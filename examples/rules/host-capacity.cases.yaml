@@ -1,7 +1,7 @@
 facts:
   request: { verb: start, caller: "unix:ada" }
   workspace: { state: "off", cpus: 2, memory: 400 }
-  plan: { workspace: { state: running, cpus: 2, memory: 400 } }
+  plan: { effects: [], workspace: { state: running, cpus: 2, memory: 400 } }
   host:
     cpus: 2
     memory: 1000
@@ -18,6 +18,9 @@ cases:
   - name: a guest that runs already is left alone
     facts: { workspace: { state: running }, host: { memory: 100 } }
     expect: allow
+  - name: unless it is given more
+    facts: { workspace: { state: running }, plan: { effects: [{ kind: set, subject: cpus }], workspace: { cpus: 3 } } }
+    expect: { answer: refuse, rule: host-cpus }
   - name: the supervisor passes
     facts: { request: { caller: agent }, host: { memory: 100 } }
     expect: allow

@@ -10,14 +10,19 @@ cases:
     facts: { host: { workspaces: [*own, *own, *own] } }
     expect: { answer: refuse, rule: quota-workspaces }
   - name: the CPUs add up
-    facts: { plan: { effects: [], workspace: { cpus: 5 } } }
+    facts: { plan: { effects: [{ kind: set, subject: cpus }], workspace: { cpus: 5 } } }
     expect: { answer: refuse, rule: quota-cpus }
   - name: the memory adds up
-    facts: { plan: { effects: [], workspace: { memory: 8589934593 } } }
+    facts: { plan: { effects: [{ kind: set, subject: memory }], workspace: { memory: 8589934593 } } }
     expect: { answer: refuse, rule: quota-memory }
   - name: a workspace is not handed to an owner who has no room
     facts: { request: { verb: label }, plan: { effects: [], workspace: { labels: { owner: bob } } } }
     expect: refuse
   - name: an owner who is over the quota still starts what is there
     facts: { plan: { effects: [] }, host: { workspaces: [*own, *own, *own, *own] } }
+    expect: allow
+  - name: and shrinks it
+    facts:
+      plan: { effects: [{ kind: set, subject: cpus }], workspace: { cpus: 1 } }
+      host: { workspaces: [*own, *own, *own, *own] }
     expect: allow

@@ -1,6 +1,6 @@
 hook: shutdown
 facts:
-  request: { force: false, hibernate: false }
+  request: { purpose: stop, force: false, hibernate: false }
   workspace: { state: running, labels: { env: prod } }
 cases:
   - name: a plain stop asks the guest

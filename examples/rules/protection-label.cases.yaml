@@ -8,6 +8,9 @@ cases:
   - name: the label is not removed
     facts: { plan: { workspace: { labels: { protected: null } } } }
     expect: refuse
+  - name: in whichever letters it is written
+    facts: { workspace: { labels: { protected: "True" } }, plan: { workspace: { labels: { protected: null } } } }
+    expect: refuse
   - name: nor changed
     facts: { plan: { workspace: { labels: { protected: "no" } } } }
     expect: refuse

@@ -1,5 +1,5 @@
 facts:
-  request: { never_force: false, hibernate: false }
+  request: { purpose: stop, never_force: false, hibernate: false }
   workspace: { labels: { env: scratch } }
 cases:
   - name: a scratch machine is forced
@@ -15,4 +15,7 @@ cases:
     expect: abstain
   - name: or that is to hibernate
     facts: { request: { hibernate: true } }
+    expect: abstain
+  - name: or that is protected
+    facts: { workspace: { labels: { protected: "True" } } }
     expect: abstain

@@ -1,4 +1,5 @@
-//! `hostler-bench`: Hostler beside plain virsh, in one lab. docs/performance.md has the method; scripts/bench runs it.
+//! `hostler-bench`: Hostler beside plain virsh, in one lab. scripts/bench runs it, and
+//! docs/development/benchmarks.md has the method.
 //!
 //! Its arguments are the parts to run. With none it runs them all.
 

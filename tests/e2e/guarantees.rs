@@ -1,8 +1,11 @@
-//! docs/guarantees.md names only tests that exist.
+//! Each promise of docs/guarantees.md has a row in docs/development/proofs.md, which names only tests that exist.
 
 use std::path::Path;
 
+use crate::pages::text_of;
 use crate::rig::checkout;
+
+const PROOFS: &str = "development/proofs.md";
 
 /// Every test below `folder`, as `file::test`.
 fn tests_in(folder: &Path) -> Vec<String> {
@@ -27,28 +30,40 @@ fn tests_in(folder: &Path) -> Vec<String> {
         .collect()
 }
 
+/// Each row's promise, and the names of its tests.
+fn rows_of(page: &str) -> Vec<(&str, &str)> {
+    let rows: Vec<_> = page
+        .lines()
+        .filter_map(|line| line.strip_prefix("| "))
+        .map(|row| row.trim_end_matches([' ', '|']).rsplit_once(" | ").expect(row))
+        .filter(|(promise, _)| *promise != "Promise")
+        .collect();
+    assert!(!rows.is_empty());
+    rows
+}
+
 #[test]
 fn every_promise_names_a_test_that_exists() {
     let tests = ["agent", "tests/e2e"]
         .map(|folder| tests_in(&checkout().join(folder)))
         .concat();
-    let page = std::fs::read_to_string(checkout().join("docs/guarantees.md")).unwrap();
-    let promises = page
-        .split("## Limits")
-        .next()
-        .unwrap()
-        .lines()
-        .filter(|line| line.starts_with("| "));
-    let proofs: Vec<_> = promises
-        .map(|row| row.rsplit(" | ").next().unwrap())
-        .filter(|it| *it != "Proved by |")
-        .collect();
-    assert!(!proofs.is_empty());
-    for name in proofs
-        .iter()
-        .flat_map(|proof| proof.split(", "))
-        .map(|name| name.trim_matches(['`', ' ', '|']))
-    {
-        assert!(tests.iter().any(|test| test == name), "there is no test {name}");
+    for (_, names) in rows_of(&text_of(PROOFS)) {
+        for name in names.split(", ").map(|name| name.trim_matches('`')) {
+            assert!(tests.iter().any(|test| test == name), "there is no test {name}");
+        }
+    }
+}
+
+#[test]
+fn the_guarantees_and_their_proofs_have_the_same_promises() {
+    let (guarantees, proofs) = (text_of("guarantees.md"), text_of(PROOFS));
+    let (promises, _) = guarantees.split_once("\n## Limits\n").unwrap();
+    let promised: Vec<_> = promises.lines().filter_map(|line| line.strip_prefix("- ")).collect();
+    let proved: Vec<_> = rows_of(&proofs).into_iter().map(|(promise, _)| promise).collect();
+    for promise in &promised {
+        assert!(proved.contains(promise), "{PROOFS} has no row for: {promise}");
+    }
+    for promise in &proved {
+        assert!(promised.contains(promise), "guarantees.md does not promise: {promise}");
     }
 }

@@ -1,4 +1,4 @@
-//! Downloads through a proxy, as docs/spec.md describes them.
+//! Downloads through a proxy, as docs/images.md describes them.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};

@@ -82,6 +82,18 @@ fn the_guide_leads_from_no_policy_to_a_refusal_with_no_compiler() {
         .says("add `--override not-too-large --reason TEXT`");
     follow(&overriding).ok().says("`not-too-large` was overridden once");
     follow(&replay).exits(1).says("allow -> refuse");
+    follow("hostler policy report not-to-large")
+        .exits(2)
+        .says("did you mean `not-too-large`?");
+
+    refused_by(&host, "not-too-large", "update new --spec dev.toml --memory 17GiB");
+    // A change that waits for the next boot is judged once, and not with each later operation.
+    host.run("update dev --memory 48MiB").ok();
+    host.run("start dev").ok();
+    host.run("update dev --memory 17GiB --override not-too-large --reason again")
+        .ok();
+    host.run("label dev env-").ok();
+    host.run("stop dev").ok();
 }
 
 #[test]
@@ -145,6 +157,7 @@ fn the_ready_rules_on_time_holds_backups_and_force_decide_both_ways() {
 
     host.run("label dev hold=ada").ok();
     refused_by(&host, "hold", "restart dev");
+    refused_by(&host, "hold", "release dev");
     host.run("label dev hold-").ok();
     host.run("restart dev").ok();
 
@@ -227,6 +240,11 @@ fn of_ten_creates_at_once_exactly_three_fit_a_quota_of_three() {
     refused_by(&host, "quota-cpus", &format!("update {dev} --cpus 7"));
     refused_by(&host, "quota-memory", &format!("update {dev} --memory 16GiB"));
     host.run(&format!("update {dev} --cpus 6")).ok();
+    // A running guest holds its CPUs, whatever its spec says by now.
+    for line in ["stop --force", "start", "update --cpus 1"] {
+        host.run(&format!("{line} {dev}")).ok();
+    }
+    refused_by(&host, "quota-cpus", &format!("update {} --cpus 2", host.domains()[1]));
     host.create("other", Guest::Deaf, "labels = { owner = 'bob' }");
 }
 

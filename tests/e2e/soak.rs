@@ -86,7 +86,7 @@ fn request(lab: &Lab, endpoint: &str, line: &str) -> String {
 }
 
 /// A libvirtd that is killed between noting a boot and starting QEMU would wait for that QEMU for ever. This is the
-/// remedy that docs/operating.md gives.
+/// remedy that docs/troubleshooting.md gives.
 fn forget_boots_without_qemu(lab: &Lab) {
     let folder = word(lab.dir().join("run/libvirt/qemu/run"));
     lab.sh(&format!(

@@ -1,4 +1,4 @@
-//! The lab: a private libvirtd, real guests and a real agent for each test. See docs/testing.md.
+//! The lab: a private libvirtd, real guests and a real agent for each test. See docs/development/testing.md.
 //!
 //! This is test support, so whatever goes wrong panics, with the evidence in the message.
 

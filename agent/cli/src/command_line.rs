@@ -88,7 +88,7 @@ pub enum Command {
     /// Look at the host, and take all its workspaces down or bring them back
     #[command(subcommand, after_help = examples(&["hostler host info", "hostler host drain", "hostler host resume"]))]
     Host(Host),
-    /// Write, test and roll out policy plugins
+    /// Write, test and roll out rules and plugins
     #[command(subcommand, after_help = examples(&["hostler policy list", "hostler policy reload"]))]
     Policy(policy::Command),
     Certs(Certs),

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::domain::State;
+use crate::effect::EffectKind;
 use crate::facts::{Facts, Workspace};
 use crate::policy::Decision;
 use crate::units::Size;
@@ -39,9 +40,11 @@ impl Census {
     /// Adds the host to the facts of an `admit`, without the workspace that they are about.
     pub fn add_to(&self, facts: &mut Facts) {
         let own = facts.workspace.as_ref().and_then(|workspace| workspace.name.as_ref());
-        let others = self.workspaces.values().filter(|other| other.name.as_ref() != own);
+        let former = former_name(facts);
+        let is_another = |other: &&Workspace| other.name.as_ref() != own && other.name.as_ref() != former;
+        let others = self.workspaces.values().filter(is_another).cloned().collect();
         let host = facts.host.get_or_insert_default();
-        host.workspaces = Some(others.cloned().collect());
+        host.workspaces = Some(others);
         host.cpus = self.cpus;
         host.memory = self.memory.map(|memory| memory.0);
     }
@@ -67,16 +70,25 @@ pub fn promised_by(decisions: &[Decision]) -> Vec<Workspace> {
     decisions.iter().filter_map(promised).collect()
 }
 
+/// The name from which `adopt` moves the record of a domain that was renamed.
+fn former_name(facts: &Facts) -> Option<&String> {
+    let mut effects = facts.plan.as_ref()?.effects.as_ref()?.iter();
+    let adoption = effects.find(|effect| effect.kind.as_deref() == Some(EffectKind::Adopt.as_str()))?;
+    adoption.before.as_ref()
+}
+
 fn state_of(workspace: &Workspace) -> Option<State> {
     workspace.state.as_deref()?.parse().ok()
 }
 
 fn while_changing(present: Workspace, planned: Workspace) -> Workspace {
     let is_active = |workspace| state_of(workspace).is_some_and(State::is_active);
-    let state = match (is_active(&present), is_active(&planned)) {
-        (_, true) => planned.state.clone(),
-        (true, false) => Some(State::ShuttingDown.to_string()),
-        (false, false) => present.state,
+    let state = if is_active(&planned) {
+        planned.state.clone()
+    } else if is_active(&present) {
+        Some(State::ShuttingDown.to_string())
+    } else {
+        present.state
     };
     let labels = present.labels.into_iter().chain(planned.labels.clone()).flatten();
     Workspace {
@@ -99,6 +111,16 @@ mod tests {
         let mut facts: Facts = serde_json::from_value(json!({ "workspace": { "name": own } })).unwrap();
         Census::new(Some(8), None, present, promised).add_to(&mut facts);
         json!(facts.host)
+    }
+
+    #[test]
+    fn a_workspace_that_takes_a_new_name_is_not_among_the_others_under_its_old_one() {
+        let present = serde_json::from_value(json!([{ "name": "old" }, { "name": "other" }])).unwrap();
+        let effects = json!([{ "kind": "adopt", "before": "old", "after": "new" }]);
+        let facts = json!({ "workspace": { "name": "new" }, "plan": { "effects": effects } });
+        let mut facts: Facts = serde_json::from_value(facts).unwrap();
+        Census::new(None, None, present, Vec::new()).add_to(&mut facts);
+        assert_eq!(json!(facts.host), json!({ "workspaces": [{ "name": "other" }] }));
     }
 
     #[test]

@@ -177,6 +177,14 @@ impl Vote {
     }
 }
 
+/// The most cautious of the votes that count and do not abstain, and the first on a tie.
+pub fn winner(hook: Hook, votes: &[Vote]) -> Option<&Vote> {
+    let counted = votes
+        .iter()
+        .filter(|vote| vote.counts() && vote.answer != Answer::Abstain);
+    counted.min_by_key(|vote| vote.answer.caution(hook))
+}
+
 /// The plugins that are in force. Pure: the same snapshot gets the same votes.
 pub trait Policy {
     /// One vote from each plugin that has `hook` and covers the snapshot's workspace, in the order of the settings.
@@ -200,18 +208,17 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Asks `policy` and combines the votes: the most cautious wins, the first on a tie.
+    /// Asks `policy` and makes a verdict of the [`winner`].
     ///
     /// At `storage` and `admit` the bundled policies always vote. Elsewhere they do only if all others abstain, and
     /// if nobody answers at all the verdict is the most cautious one.
     pub fn ask(policy: &dyn Policy, hook: Hook, snapshot: Facts) -> Self {
-        let counts = |vote: &&Vote| vote.counts() && vote.answer != Answer::Abstain;
         let unanimous = matches!(hook, Hook::Storage | Hook::Admit);
         let mut votes = policy.votes(hook, &snapshot, false);
-        if unanimous || !votes.iter().any(|vote| counts(&vote)) {
+        if unanimous || winner(hook, &votes).is_none() {
             votes.extend(policy.votes(hook, &snapshot, true));
         }
-        let winner = votes.iter().filter(counts).min_by_key(|vote| vote.answer.caution(hook));
+        let winner = winner(hook, &votes);
         let (verdict, reason) = match (winner, hook) {
             (Some(vote), _) if vote.answer.caution(hook).is_some() => (vote.answer.clone(), vote.reason.clone()),
             (Some(vote), _) => (
@@ -288,6 +295,12 @@ impl Decision {
         let mut causes: Vec<String> = findings.iter().map(Finding::to_string).collect();
         if !self.reason.is_empty() {
             causes.push(self.reason.clone());
+        }
+        // The caller should not have to get past one refusal to learn of the next.
+        let is_another_refusal =
+            |vote: &&Vote| vote.counts() && vote.answer == Answer::Refuse && Some(&vote.plugin) != self.plugin.as_ref();
+        for vote in self.votes.iter().filter(is_another_refusal) {
+            causes.push(format!("also by `{}`: {}", vote.plugin, vote.reason));
         }
         let why = causes.join("; ");
         let plugin = self.plugin.as_ref().map(|plugin| format!(" `{plugin}`"));

@@ -1,8 +1,8 @@
 //! `hostlerd`, the agent of one host.
 //!
 //! Dependencies point one way: `grpc -> operations -> {policy, journal, host}`, and those three never import one
-//! another. docs/architecture.md follows a request through them. The public modules are those that tests need to run
-//! an agent in process; they are no interface for other programs.
+//! another. docs/development/architecture.md follows a request through them. The public modules are those that tests
+//! need to run an agent in process; they are no interface for other programs.
 
 pub mod access;
 mod accounts;

@@ -36,7 +36,7 @@ impl Reloader {
         let reloader = self.clone();
         if let Err(mistakes) = blocking(move || reloader.read_and_apply()).await {
             let why = printable(&mistakes.join("; "));
-            let problem = Problem::invalid(format!("the reload failed, and the plugins stay as they were: {why}"));
+            let problem = Problem::invalid(format!("the reload failed, and the policies stay as they were: {why}"));
             tracing::error!("{problem}");
             return Err(problem);
         }

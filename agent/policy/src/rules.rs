@@ -64,7 +64,8 @@ pub(crate) struct Rule {
     reason: String,
     timeout: Option<Span>,
     methods: Option<Vec<Method>>,
-    resend: Option<Span>,
+    /// A duration, or `never`.
+    resend: Option<String>,
     #[serde(default)]
     pub overridable: bool,
     #[serde(default)]
@@ -135,6 +136,12 @@ fn tables_in(path: &Path) -> Result<Vec<Table>, Invalid> {
         return Err(Invalid::new(
             "it has no [[rules]]; for a file with none, write `rules = []`",
         ));
+    }
+    let mut keys = document.as_object().into_iter().flat_map(Map::keys);
+    if let Some(other) = keys.find(|key| *key != "rules") {
+        return Err(Invalid::new(format!(
+            "it has the key {other:?}, and a file of rules has only [[rules]]; `hostlerd check` checks those in the settings"
+        )));
     }
     if document["rules"].is_object() {
         return Err(Invalid::new(

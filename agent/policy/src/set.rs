@@ -93,12 +93,20 @@ impl PluginSet {
         Problem::invalid(format!("there is no rule `{name}` to override; {hint}"))
     }
 
-    /// The caller's reason, if the vote is set aside.
-    fn override_of(&self, vote: &Vote) -> Option<String> {
-        let (overrides, reach) = self.overrides.as_ref()?;
-        let is_named = overrides.names.iter().any(|name| **name == *vote.plugin);
+    fn apply_overrides(&self, vote: &mut Vote) {
+        let Some((overrides, reach)) = &self.overrides else {
+            return;
+        };
+        if !overrides.names.iter().any(|name| **name == *vote.plugin) {
+            return;
+        }
         let is_passable_failure = vote.failed && !vote.bundled && *reach == Reach::FailuresToo;
-        (is_named && (vote.overridable || is_passable_failure)).then(|| overrides.reason.to_string())
+        if vote.overridable || is_passable_failure {
+            vote.overridden = Some(overrides.reason.to_string());
+        } else if !vote.answer.is_neutral() {
+            vote.warnings
+                .push("it is not overridable, so its answer stands".to_owned());
+        }
     }
 }
 
@@ -116,7 +124,7 @@ impl Policy for PluginSet {
         let mut votes = Vec::new();
         for plugin in self.plugins.iter().filter(is_asked) {
             let mut vote = plugin.vote(hook, snapshot);
-            vote.overridden = self.override_of(&vote);
+            self.apply_overrides(&mut vote);
             votes.push(vote);
         }
         votes

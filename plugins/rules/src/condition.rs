@@ -1,5 +1,6 @@
 //! A rule's `when`: parsing it, evaluating it, and saying where it is wrong.
 
+use cel::common::ast::{Expr, LiteralValue};
 use cel::common::types::CelBool;
 use cel::parser::{Expression, PrattParser};
 use cel::{Context, ExecutionError};
@@ -9,14 +10,44 @@ use crate::facts::{self, Value};
 use crate::functions;
 use crate::rule::Rule;
 
+/// What people write by habit, by the words of the parser's error, and what CEL wants.
+const HABITS: [(&str, &str); 5] = [
+    ("'='", "write == to compare"),
+    ("'and'", "write &&"),
+    ("'or'", "write ||"),
+    ("'not'", "write !"),
+    (
+        "trailing characters",
+        "write a unit as quantity(\"8GiB\") or duration(\"24h\")",
+    ),
+];
+
+/// What is wrong with one node of a condition.
+pub struct Mistake {
+    pub node: u64,
+    pub message: String,
+}
+
+pub fn mistake(node: &Expression, message: String) -> Mistake {
+    Mistake { node: node.id, message }
+}
+
+pub fn written_text(node: &Expression) -> Option<&str> {
+    match &node.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
 pub fn parse(source: &str) -> Result<Expression, String> {
     PrattParser::new().parse(source).map_err(|failure| {
         let first = &failure.errors[0];
-        let message = first.msg.trim_start_matches("Syntax error: ");
-        let message = match source.chars().find(|c| "“”‘’\u{a0}".contains(*c)) {
-            Some(lookalike) => format!("{message} (it has {lookalike:?}, where CEL wants a plain quote or space)"),
-            None => message.to_owned(),
-        };
+        let mut message = first.msg.trim_start_matches("Syntax error: ").to_owned();
+        if let Some(lookalike) = source.chars().find(|c| "“”‘’\u{a0}".contains(*c)) {
+            message += &format!(" (it has {lookalike:?}, where CEL wants a plain quote or space)");
+        } else if let Some((_, advice)) = HABITS.iter().find(|(habit, _)| message.contains(habit)) {
+            message += &format!("; {advice}");
+        }
         match first.pos {
             (0, _) => format!("when: {message}"),
             (line, column) => format!("when: line {line}, column {column}: {message}"),
@@ -38,9 +69,15 @@ pub fn at_node(source: &str, node: u64, message: &str) -> String {
     format!("when: line {line}, column {column}: {message}")
 }
 
-/// CEL's own functions and Hostler's, with these variables.
-pub fn context(variables: Vec<(&str, Value)>) -> Context<'static, 'static> {
-    let mut context = Context::default();
+/// The functions that `condition` can call, with these variables.
+pub fn context(condition: &Expression, variables: Vec<(&str, Value)>) -> Context<'static, 'static> {
+    // Setting up CEL's own functions takes longer than most conditions do. Its operators need none of that.
+    let is_cels_own = |name: &&str| name.starts_with(char::is_alphabetic) && !functions::is_ours(name);
+    let mut context = if condition.references().functions().iter().any(is_cels_own) {
+        Context::default()
+    } else {
+        Context::empty()
+    };
     functions::add_to(&mut context);
     for (name, value) in variables {
         context.add_variable_as_val(name, value);
@@ -50,7 +87,7 @@ pub fn context(variables: Vec<(&str, Value)>) -> Context<'static, 'static> {
 
 pub fn holds(rule: &Rule, snapshot: &Snapshot) -> Result<bool, String> {
     let condition = parse(&rule.when)?;
-    let context = context(facts::variables(rule.hook, Some(snapshot)));
+    let context = context(&condition, facts::variables(rule.hook, Some(snapshot)));
     let value = cel::Value::resolve_val(&condition, &context).map_err(|error| describe(&error))?;
     match value.downcast_ref::<CelBool>() {
         Some(holds) => Ok(*holds.inner()),
@@ -64,6 +101,10 @@ pub fn holds(rule: &Rule, snapshot: &Snapshot) -> Result<bool, String> {
 /// An error of CEL in the words of a rule.
 pub fn describe(error: &ExecutionError) -> String {
     match error {
+        // A fact's name comes with its group.
+        ExecutionError::NoSuchKey(key) if !key.contains('.') => {
+            format!("there is no key `{key}`; label({key:?}) is empty for a label that is missing")
+        }
         ExecutionError::NoSuchKey(name) => format!("`{name}` is unknown here, and the rule does not ask with has()"),
         ExecutionError::UndeclaredReference(name) => format!("there is no function `{name}`"),
         ExecutionError::FunctionError { function, message } => format!("{function}(): {message}"),
@@ -72,7 +113,8 @@ pub fn describe(error: &ExecutionError) -> String {
             format!("`{function}` does not take ({})", overload.argument_types().join(", "))
         }
         ExecutionError::UnsupportedBinaryOperator(operator, left, right) => {
-            format!("`{operator}` does not take ({}, {})", left.type_of(), right.type_of())
+            let (left, right) = (left.type_of(), right.type_of());
+            format!("`{operator}` does not take ({left}, {right}); int() and double() convert a value")
         }
         other => other.to_string(),
     }

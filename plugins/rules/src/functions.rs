@@ -29,6 +29,10 @@ const FUNCTIONS: [(&str, Function); 10] = [
     ("date", date),
 ];
 
+pub fn is_ours(name: &str) -> bool {
+    FUNCTIONS.iter().any(|(ours, _)| *ours == name)
+}
+
 pub fn add_to(context: &mut Context) {
     for (name, function) in FUNCTIONS {
         let boxed: BoxedFunction = Box::new(move |call| Ok(CowVal::Owned(function(call)?)));
@@ -75,10 +79,12 @@ fn text(text: String) -> Outcome {
 /// `label(KEY)` is `workspace.label(KEY)`.
 fn label(call: &FunctionContext) -> Outcome {
     let own = call.ptx.get_variable("workspace");
-    let (workspace, key) = match (arguments(call), arguments(call), &own) {
-        (Some([workspace, key]), _, _) => (workspace, key),
-        (_, Some([key]), Some(own)) => (own.as_ref() as _, key),
-        _ => return Err(wrong_arguments(call)),
+    let (workspace, key) = if let Some([workspace, key]) = arguments(call) {
+        (workspace, key)
+    } else if let (Some([key]), Some(own)) = (arguments(call), &own) {
+        (own.as_ref() as _, key)
+    } else {
+        return Err(wrong_arguments(call));
     };
     let workspace = workspace.downcast_ref::<Group>();
     let workspace = workspace.filter(|group| group.names().contains(&"labels") && text_of(key).is_some());

@@ -6,14 +6,19 @@
 //! | `condition` | Parses the rule's `when`, and says whether it holds |
 //! | `facts`, `functions` | What a condition can speak of |
 //! | `trial` | Tries a condition on sample facts when the rule is loaded |
+//! | `comparisons`, `untold` | What the trial rejects, although CEL would let it pass |
+//! | `shutdown` | Fits a rule's way of shutting down to what the caller has asked |
 
+mod comparisons;
 mod condition;
 mod facts;
 mod functions;
 mod rule;
+mod shutdown;
 mod trial;
+mod untold;
 
-use hostler_sdk::{Snapshot, Span, admit, escalate, iso, shutdown, storage};
+use hostler_sdk::{Snapshot, admit, escalate, iso, storage};
 
 use crate::rule::{Answer, Rule};
 
@@ -27,8 +32,6 @@ hostler_sdk::plugin! {
 }
 
 const DOES_NOT_APPLY: &str = "its condition does not hold";
-const DEFAULT_TIMEOUT: Span = Span::seconds(120);
-const DEFAULT_RESEND: Span = Span::seconds(3);
 
 fn check(rule: &Rule) -> Result<(), String> {
     rule.check_keys()?;
@@ -50,35 +53,9 @@ fn ask(rule: &Rule, facts: &Snapshot) -> (Option<Answer>, String) {
     }
 }
 
-fn shutdown(rule: &Rule, facts: &Snapshot) -> shutdown::Answer {
-    let is_stop = || facts.request().and_then(|request| request.purpose()).as_deref() == Some("stop");
-    match ask(rule, facts) {
-        (Some(Answer::Refuse), reason) => shutdown::Answer::Refuse(reason),
-        (Some(Answer::Hibernate), reason) if is_stop() => shutdown::Answer::Hibernate(reason),
-        (Some(Answer::Hibernate), _) => shutdown::Answer::Abstain("only a stop can hibernate".into()),
-        (Some(Answer::Graceful), reason) => shutdown::Answer::Graceful(graceful(rule, facts, reason)),
-        (Some(Answer::Force), reason) => shutdown::Answer::Force(reason),
-        (_, reason) => shutdown::Answer::Abstain(reason),
-    }
-}
-
-/// What the rule leaves out is as the bundled policy has it by default.
-fn graceful(rule: &Rule, facts: &Snapshot, reason: String) -> shutdown::Graceful {
-    let workspace = facts.workspace();
-    let has_agent = workspace.as_ref().and_then(|workspace| workspace.agent_connected());
-    let usual_methods = match has_agent {
-        Some(true) => vec!["agent".to_owned(), "acpi".to_owned()],
-        Some(false) | None => vec!["acpi".to_owned()],
-    };
-    let callers_timeout = facts.request().and_then(|request| request.timeout_ms());
-    let usual_timeout = callers_timeout.or_else(|| workspace?.stop_timeout_ms());
-    let timeout = rule.timeout.or(usual_timeout.map(Span)).unwrap_or(DEFAULT_TIMEOUT);
-    shutdown::Graceful {
-        methods: rule.methods.clone().unwrap_or(usual_methods),
-        resend_ms: Some(rule.resend.unwrap_or(DEFAULT_RESEND).as_millis()),
-        timeout_ms: timeout.as_millis(),
-        reason,
-    }
+fn shutdown(rule: &Rule, facts: &Snapshot) -> hostler_sdk::shutdown::Answer {
+    let (answer, reason) = ask(rule, facts);
+    shutdown::answer(rule, answer, reason, facts)
 }
 
 fn escalate(rule: &Rule, facts: &Snapshot) -> escalate::Answer {

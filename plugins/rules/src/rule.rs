@@ -18,7 +18,7 @@ pub struct Rule {
     pub reason: String,
     pub timeout: Option<Span>,
     pub methods: Option<Vec<String>>,
-    pub resend: Option<Span>,
+    pub resend: Option<Resend>,
     /// The values that a fact such as `plan.disruption` can have. The agent gives them only when it loads the rule.
     #[serde(default)]
     pub words: BTreeMap<String, Vec<String>>,
@@ -55,6 +55,28 @@ pub enum Answer {
     Warn,
 }
 
+/// How often the power button is pressed again.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Resend {
+    Every(Span),
+    Never,
+}
+
+impl TryFrom<String> for Resend {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse() {
+            _ if text == "never" => Ok(Self::Never),
+            Ok(span) if span > Span(0) && span <= LONGEST_TIME => Ok(Self::Every(span)),
+            _ => {
+                Err("resend: write \"never\", or a duration such as \"3s\" of more than zero and at most a year".into())
+            }
+        }
+    }
+}
+
 impl Rule {
     pub fn check_keys(&self) -> Result<(), String> {
         let is_graceful = self.answer == Answer::Graceful;
@@ -85,11 +107,8 @@ impl Rule {
         if !self.methods.as_ref().is_none_or(are_usable) {
             return Err("methods: list 1 to 8 of \"agent\" and \"acpi\"".into());
         }
-        if self.resend == Some(Span(0)) {
-            return Err("resend: it must be more than zero".into());
-        }
-        if self.timeout.max(self.resend) > Some(LONGEST_TIME) {
-            return Err("`timeout` and `resend` can each be at most a year".into());
+        if self.timeout > Some(LONGEST_TIME) {
+            return Err("timeout: it can be at most a year".into());
         }
         Ok(())
     }

@@ -1,32 +1,17 @@
 //! Tries a condition on sample facts, to find its mistakes before it meets an operation.
 //!
-//! CEL skips the right side of `false && x`, so the trial evaluates every node by itself. It also reports what CEL lets
-//! pass, and what would make a rule that never applies: comparing a number with a text, or a fact with a misspelt word.
+//! CEL skips the right side of `false && x`, so the trial evaluates every node by itself.
 
-use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, SelectExpr, operators};
-use cel::common::types::{CelBool, CelList, CelMap, CelString, Kind};
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, SelectExpr, operators};
+use cel::common::types::{CelBool, CelList, CelMap, CelNull, CelString, Kind};
 use cel::common::value::Val;
 use cel::parser::Expression;
 use cel::{Context, ExecutionError};
 
-use crate::condition;
-use crate::facts::{self, Group, Value, text_of};
-use crate::functions::WEEKDAYS;
-use crate::rule::{Hook, Rule};
-
-/// The sample of what `weekday()` gives.
-const WEEKDAY: &str = "weekday()";
-/// The facts that are known only at `admit`, in a group that every hook has.
-const ONLY_AT_ADMIT: [&str; 3] = ["host.workspaces", "host.cpus", "host.memory"];
-
-pub struct Mistake {
-    pub node: u64,
-    pub message: String,
-}
-
-fn mistake(node: &Expression, message: String) -> Mistake {
-    Mistake { node: node.id, message }
-}
+use crate::condition::{self, Mistake, mistake, written_text};
+use crate::facts::{self, Group, Value};
+use crate::rule::Rule;
+use crate::{comparisons, untold};
 
 /// `None` stands for a value that the samples do not give, such as `int(label("cpus"))`. Nothing is said against it.
 type Tried = Result<Option<Value>, Mistake>;
@@ -36,7 +21,7 @@ pub fn run(condition: &Expression, rule: &Rule) -> Result<(), Mistake> {
     let mut trial = Trial {
         rule,
         groups: variables.iter().map(|(name, _)| *name).collect(),
-        context: condition::context(variables),
+        context: condition::context(condition, variables),
         locals: Vec::new(),
     };
     trial.truth(condition)
@@ -127,14 +112,11 @@ impl<'a> Trial<'a> {
                 operand.get_type().name()
             ));
         };
-        let path = format!("{}.{field}", group.path());
-        if self.rule.hook != Hook::Admit && ONLY_AT_ADMIT.contains(&path.as_str()) {
-            return Err(format!("`{path}` is known only at the hook admit"));
-        }
         let fact = group.fact(field).map_err(|_| {
             let (group, names) = (group.path(), group.names().join(", "));
             format!("`{group}` has no fact `{field}`; its facts are {names}")
         })?;
+        untold::check(self.rule.hook, group.path(), field)?;
         Ok(Some(fact))
     }
 
@@ -178,9 +160,10 @@ impl<'a> Trial<'a> {
                 let message = "size() is the length of a text; for bytes write quantity()";
                 Err(mistake(node, message.to_owned()))
             }
-            ("weekday", _) => {
+            // As a fact's sample is its name, so is that of these functions.
+            (name @ ("weekday" | "clock" | "date"), _) => {
                 self.evaluate(node, call)?;
-                Ok(Some(Box::new(CelString::from(WEEKDAY))))
+                Ok(Some(Box::new(CelString::from(format!("{name}()")))))
             }
             _ => self.evaluate(node, call),
         }
@@ -188,10 +171,14 @@ impl<'a> Trial<'a> {
 
     /// Has CEL make the call, on the samples of its operands.
     fn evaluate(&mut self, node: &Expression, call: &'a CallExpr) -> Tried {
-        let Some(values) = self.values(call.target.as_deref().into_iter().chain(&call.args))? else {
-            return Ok(None);
-        };
-        self.check_comparison(node, call, &values)?;
+        let nodes: Vec<&Expression> = call.target.as_deref().into_iter().chain(&call.args).collect();
+        let samples = self.values(nodes.iter().copied())?;
+        let has_samples = samples.is_some();
+        // Even without them, the call shows whether there is such a function.
+        let values = samples.unwrap_or_else(|| vec![Box::new(CelNull) as Value; nodes.len()]);
+        if has_samples {
+            comparisons::check(self.rule, node, call, &values)?;
+        }
 
         let mut scope = self.context.new_inner_scope();
         let mut operands = Vec::new();
@@ -209,52 +196,12 @@ impl<'a> Trial<'a> {
             args: operands,
         });
         match cel::Value::resolve_val(&Expression { id: 0, expr }, &scope) {
-            Ok(value) => Ok(Some(value.into_owned())),
-            Err(error) if fails_on_any_facts(&error, call) => Err(mistake(node, condition::describe(&error))),
+            Ok(value) => Ok(has_samples.then(|| value.into_owned())),
+            Err(error @ ExecutionError::UndeclaredReference(_)) => Err(mistake(node, condition::describe(&error))),
+            Err(error) if has_samples && fails_on_any_facts(&error, call) => {
+                Err(mistake(node, condition::describe(&error)))
+            }
             Err(_) => Ok(None),
-        }
-    }
-
-    fn check_comparison(&self, node: &Expression, call: &CallExpr, values: &[Value]) -> Result<(), Mistake> {
-        let ([left_node, right_node], [left, right]) = (&call.args[..], values) else {
-            return Ok(());
-        };
-        let candidates = match call.func_name.as_str() {
-            operators::EQUALS | operators::NOT_EQUALS => std::slice::from_ref(right),
-            operators::IN => right.downcast_ref::<CelList>().map_or(&[][..], CelList::inner),
-            _ => return Ok(()),
-        };
-        for candidate in candidates {
-            if !can_be_equal(left.as_ref(), candidate.as_ref()) {
-                let (one, other) = (left.get_type().name(), candidate.get_type().name());
-                return Err(mistake(
-                    node,
-                    format!("values of type {one} and {other} cannot be compared"),
-                ));
-            }
-            self.check_words(candidate.as_ref(), left_node)?;
-        }
-        self.check_words(left.as_ref(), right_node)
-    }
-
-    /// If `sample` is that of a fact with a fixed set of words, the texts that are written in `node` are among them.
-    fn check_words(&self, sample: &dyn Val, node: &Expression) -> Result<(), Mistake> {
-        let fact = text_of(sample).unwrap_or_default();
-        let words: Vec<&str> = match self.rule.words.get(fact) {
-            Some(words) => words.iter().map(String::as_str).collect(),
-            None if fact == WEEKDAY => WEEKDAYS.to_vec(),
-            None => return Ok(()),
-        };
-        match (&node.expr, written_text(node)) {
-            (Expr::List(list), _) => list.elements.iter().try_for_each(|item| self.check_words(sample, item)),
-            (_, Some(text)) if !words.contains(&text) => {
-                let words = words.join(", ");
-                Err(mistake(
-                    node,
-                    format!("`{fact}` is never {text:?}; it is one of {words}"),
-                ))
-            }
-            _ => Ok(()),
         }
     }
 }
@@ -263,29 +210,14 @@ fn any_truth() -> Option<Value> {
     Some(Box::new(CelBool::from(true)))
 }
 
-fn written_text(node: &Expression) -> Option<&str> {
-    match &node.expr {
-        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
-        _ => None,
-    }
-}
-
 fn is_quantity(node: &Expression) -> bool {
     written_text(node).is_some_and(|text| text.parse::<hostler_sdk::Size>().is_ok())
-}
-
-/// No fact is ever null, and groups of facts are compared by their facts.
-fn can_be_equal(one: &dyn Val, other: &dyn Val) -> bool {
-    let is_number = |value: &dyn Val| matches!(value.get_type().kind(), Kind::Int | Kind::UInt | Kind::Double);
-    let is_alike = one.get_type().kind() == other.get_type().kind() && one.downcast_ref::<Group>().is_none();
-    is_alike || (is_number(one) && is_number(other))
 }
 
 /// Any other error, such as a division by zero, may be the samples' fault.
 fn fails_on_any_facts(error: &ExecutionError, call: &CallExpr) -> bool {
     match error {
-        ExecutionError::UndeclaredReference(_)
-        | ExecutionError::NoSuchOverload(_)
+        ExecutionError::NoSuchOverload(_)
         | ExecutionError::UnexpectedType { .. }
         | ExecutionError::UnsupportedBinaryOperator(..)
         | ExecutionError::ValuesNotComparable(..) => true,

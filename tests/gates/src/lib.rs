@@ -1,4 +1,4 @@
-//! Compares today's programs with the frozen descriptions in tests/released. See docs/compatibility.md.
+//! Compares today's programs with the frozen descriptions in tests/released. See docs/development/releases.md.
 //!
 //! This is test support, so whatever goes wrong panics, with the evidence in the message.
 

@@ -43,7 +43,7 @@ impl Surface {
             let breaks = self.breaks(&file.lines);
             assert!(
                 breaks.is_empty(),
-                "this breaks what {} records (see docs/compatibility.md):\n{}",
+                "this breaks what {} records (see docs/development/releases.md):\n{}",
                 file.path.display(),
                 breaks.join("\n")
             );

@@ -109,6 +109,8 @@ impl From<&Decision> for Verdict {
 struct Tally {
     replayed: usize,
     failed_calls: usize,
+    /// The decisions that would have a warning which they did not have.
+    warned: usize,
     changes: Vec<Change>,
     page: Page,
 }
@@ -119,6 +121,8 @@ impl Tally {
             let Some(again) = replay.again(&recorded) else { continue };
             self.replayed += 1;
             self.failed_calls += usize::from(replay.failed_in(&again));
+            let had = recorded.warnings();
+            self.warned += usize::from(again.warnings().iter().any(|warning| !had.contains(warning)));
             if !offline::Replay::differs(&recorded, &again) {
                 continue;
             }
@@ -181,6 +185,7 @@ pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
     let Tally {
         replayed,
         failed_calls,
+        warned,
         changes,
         mut page,
     } = tally;
@@ -193,7 +198,15 @@ pub async fn replay(args: Replay, globals: &Globals) -> Result<(), Failure> {
     if changes.is_empty() {
         page.line(0, Tone::Good, &format!("none of {replayed} decisions would change"), "");
     }
+    if warned > 0 {
+        page.line(
+            0,
+            Tone::Caution,
+            &format!("{warned} of {replayed} decisions would have a new warning"),
+            "",
+        );
+    }
     let failure = (!changes.is_empty()).then(|| format!("{} of {replayed} decisions would change", changes.len()));
-    let json = json!({ "replayed": replayed, "failedCalls": failed_calls, "changes": changes });
+    let json = json!({ "replayed": replayed, "failedCalls": failed_calls, "warned": warned, "changes": changes });
     tools::report(&json, page, failure, globals)
 }

@@ -1,8 +1,9 @@
 //! `hostler policy report`: the votes in the history that did not count, and would have mattered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hostler_api::v1;
+use hostler_core::text::nearest;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -20,7 +21,11 @@ struct Findings {
     /// How many operations were read.
     operations: usize,
     would_refuse: Vec<Entry>,
+    /// Any other answer of a monitored policy, such as `force`, and its warnings.
+    would_answer: Vec<Entry>,
     overridden: Vec<Entry>,
+    #[serde(skip)]
+    voters: BTreeSet<String>,
 }
 
 /// One vote.
@@ -58,6 +63,9 @@ pub async fn run(args: &Report, globals: &Globals) -> Result<(), Failure> {
             findings.add(operation, args.name.as_deref());
         }
     }
+    if let Some(name) = &args.name {
+        findings.check_has_voted(name)?;
+    }
     if globals.json {
         output::json(&findings)
     } else {
@@ -70,24 +78,41 @@ impl Findings {
         self.operations += 1;
         for decision in operation.decisions.iter().filter(|decision| !decision.preview) {
             for vote in &decision.votes {
-                let list = match vote {
-                    _ if only.is_some_and(|name| name != vote.plugin) => continue,
-                    _ if vote.monitor && is_refusal(&vote.answer) => &mut self.would_refuse,
-                    _ if !vote.monitor && !vote.override_reason.is_empty() => &mut self.overridden,
-                    _ => continue,
-                };
-                let entry = Entry::new(operation, decision, vote);
-                // `storage` is asked for each disk, and again before the boot.
-                if !list
-                    .iter()
-                    .rev()
-                    .take_while(|it| it.operation == entry.operation)
-                    .any(|it| it.repeats(&entry))
+                self.voters.insert(vote.plugin.clone());
+                if only.is_none_or(|name| name == vote.plugin)
+                    && let Some(list) = self.list_for(vote)
                 {
-                    list.push(entry);
+                    add_unless_repeated(list, Entry::new(operation, decision, vote));
                 }
             }
         }
+    }
+
+    fn list_for(&mut self, vote: &v1::Vote) -> Option<&mut Vec<Entry>> {
+        if is_neutral(vote) && vote.warnings.is_empty() {
+            None
+        } else if !vote.monitor {
+            (!vote.override_reason.is_empty()).then_some(&mut self.overridden)
+        } else if is_refusal(&vote.answer) {
+            Some(&mut self.would_refuse)
+        } else {
+            Some(&mut self.would_answer)
+        }
+    }
+
+    /// A misspelt name must not look like a policy that would have refused nothing.
+    fn check_has_voted(&self, name: &str) -> Result<(), Failure> {
+        if self.voters.contains(name) {
+            return Ok(());
+        }
+        let hint = match nearest(name, self.voters.iter().map(String::as_str)) {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`hostler policy list` shows what is in force".to_owned(),
+        };
+        let count = self.operations;
+        Err(Failure::usage(format!(
+            "`{name}` has not voted in these {count} operations; {hint}"
+        )))
     }
 
     fn page(&self) -> Page {
@@ -95,6 +120,10 @@ impl Findings {
         for (name, entries) in by_plugin(&self.would_refuse) {
             let heading = format!("`{name}` would have refused {}", times(entries.len()));
             page.section(&heading, &table(&entries, "REASON", |entry| &entry.reason));
+        }
+        for (name, entries) in by_plugin(&self.would_answer) {
+            let heading = format!("`{name}` would have had a say {}", times(entries.len()));
+            page.section(&heading, &table(&entries, "ANSWER", |entry| &entry.answer));
         }
         for (name, entries) in by_plugin(&self.overridden) {
             let heading = format!("`{name}` was overridden {}", times(entries.len()));
@@ -106,7 +135,7 @@ impl Findings {
         if page.text.is_empty() {
             let count = self.operations;
             let nothing = format!(
-                "in {count} operations, nothing that is monitored would have refused, and nothing was overridden"
+                "in {count} operations, nothing that is monitored would have had a say, and nothing was overridden"
             );
             page.line(0, Tone::Good, &nothing, "");
         }
@@ -126,7 +155,11 @@ impl Entry {
             workspace: decision.workspace.clone(),
             caller: operation.caller.clone(),
             hook: decision.hook.clone(),
-            answer: vote.answer.clone(),
+            answer: if is_neutral(vote) {
+                "warn".to_owned()
+            } else {
+                vote.answer.clone()
+            },
             failed: vote.failed,
             reason: words::join(&reasons, "; "),
             override_reason: vote.override_reason.clone(),
@@ -135,6 +168,18 @@ impl Entry {
 
     fn repeats(&self, other: &Self) -> bool {
         self.plugin == other.plugin && self.workspace == other.workspace && self.reason == other.reason
+    }
+}
+
+fn is_neutral(vote: &v1::Vote) -> bool {
+    ["allow", "pass", "abstain"].contains(&&*vote.answer)
+}
+
+/// `storage` is asked for each disk, and again before the boot.
+fn add_unless_repeated(list: &mut Vec<Entry>, entry: Entry) {
+    let mut of_its_operation = list.iter().rev().take_while(|it| it.operation == entry.operation);
+    if !of_its_operation.any(|it| it.repeats(&entry)) {
+        list.push(entry);
     }
 }
 

@@ -65,6 +65,7 @@ const TO_FORMAT_2: &str = "
         UNIQUE (seq, decision)
     ) STRICT;
     CREATE TABLE peers (facts TEXT NOT NULL, since INTEGER NOT NULL, until INTEGER) STRICT;
+    CREATE INDEX peers_by_start ON peers (since);
     CREATE INDEX peers_by_end ON peers (until);
 
     -- The ISO files that a plan meant to remove while something still needed them.

@@ -369,11 +369,14 @@ impl Observer {
     }
 }
 
+/// A guest holds what it was booted with until it is down, whatever its spec says by then.
 fn as_peer(listed: &ListedWorkspace) -> facts::Workspace {
-    let recorded = recorded_facts(&listed.record, listed.state);
-    facts::Workspace {
-        cpus: recorded.cpus.or(listed.cpus),
-        memory: recorded.memory.or(listed.memory),
-        ..recorded
+    let mut peer = recorded_facts(&listed.record, listed.state);
+    if listed.state.is_active() {
+        peer.cpus = peer.cpus.max(listed.cpus);
+        peer.memory = peer.memory.max(listed.memory);
     }
+    peer.cpus = peer.cpus.or(listed.cpus);
+    peer.memory = peer.memory.or(listed.memory);
+    peer
 }

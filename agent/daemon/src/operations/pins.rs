@@ -32,8 +32,8 @@ impl Pins {
         }
     }
 
-    /// The files alone, for an operation that has let go of its workspaces.
-    pub fn without_records(&self) -> Self {
+    /// For an operation that has let go of its workspaces.
+    pub fn files_alone(&self) -> Self {
         Self {
             stored: self.stored.clone(),
             ..Self::default()

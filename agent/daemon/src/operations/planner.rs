@@ -106,22 +106,36 @@ impl Planner {
         if let Err(problem) = validation::validate(&*self.host, &plan, &world).await {
             return Err(Unplanned::Refused(Box::new(Refused { plan, problem })));
         }
+        self.approve_in_turn(&handle, &caller, world, &plugins, &plan).await
+    }
 
+    /// Approves the plan, and takes one that will be run through the [`Turnstile`].
+    async fn approve_in_turn(
+        &self,
+        handle: &Arc<Handle>,
+        caller: &Caller,
+        mut world: Arc<World>,
+        plugins: &Arc<PluginSet>,
+        plan: &Plan,
+    ) -> Result<Approved, Unplanned> {
         let reading = self.turnstile.reading();
-        let mut approved = self.approve(&handle, &caller, &mut world, &plugins, &plan).await?;
-        if handle.is_dry_run() {
+        let mut approved = self.approve(handle, caller, &mut world, plugins, plan).await?;
+        if handle.is_dry_run() || approved.steps.is_empty() {
             return Ok(approved);
         }
-        let mut _turn = None;
-        // A forced Stop waits for nobody.
-        if world.census.is_some() && !approved.steps.is_empty() && !handle.request().is_forced_stop() {
-            _turn = Some(self.turnstile.hold().await);
-            if self.turnstile.reading() != reading {
-                approved = self.approve(&handle, &caller, &mut world, &plugins, &plan).await?;
-            }
+        // Without a census no verdict can be stale, and a forced Stop waits for nobody.
+        let needs_turn = world.census.is_some() && !handle.request().is_forced_stop();
+        let turn = if needs_turn {
+            Some(self.turnstile.hold().await)
+        } else {
+            None
+        };
+        if turn.is_some() && self.turnstile.reading() != reading {
+            approved = self.approve(handle, caller, &mut world, plugins, plan).await?;
         }
         handle.set_pins(Pins::of(&approved, &approved.report.decisions, self.host.config()));
         self.turnstile.count_pass();
+        drop(turn);
         Ok(approved)
     }
 

@@ -58,6 +58,7 @@ impl Recovery {
             handle.mark_accepted();
             self.registry.add_recovered(&handle);
             if transfer::is_transfer(&plan) {
+                handle.set_pins(handle.pins().files_alone());
                 self.take_up_transfer(&handle, plan).await;
                 continue;
             }

@@ -136,7 +136,7 @@ impl Runner {
                 operation.take_plan(&plan);
                 operation.status = Status::Running;
             });
-            handle.set_pins(handle.pins().without_records());
+            handle.set_pins(handle.pins().files_alone());
             if transfer::keeps_turn(handle.request()) {
                 turns.keep_workspaces();
             } else {

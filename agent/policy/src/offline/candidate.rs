@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hostler_core::facts::Facts;
-use hostler_core::policy::{Answer, Hook, Vote};
+use hostler_core::policy::{self, Answer, Hook, Vote};
 use hostler_core::problem::Invalid;
 use serde::Serialize;
 
@@ -165,8 +165,9 @@ impl Configured {
     pub fn vote(&self, hook: Hook, snapshot: &Facts) -> Vote {
         let asked = self.0.iter().filter(|plugin| plugin.is_asked(hook, snapshot));
         let votes: Vec<Vote> = asked.map(|plugin| plugin.vote(hook, snapshot)).collect();
-        let weight = |vote: &&Vote| (vote.answer.caution(hook), vote.warnings.is_empty());
-        let Some(winner) = votes.iter().min_by_key(weight) else {
+        let decisive = policy::winner(hook, &votes).filter(|vote| !vote.answer.is_neutral());
+        let notable = votes.iter().find(|vote| vote.failed || vote.only_warns());
+        let Some(winner) = decisive.or(notable).or(votes.first()) else {
             let reason = "no rule covers this workspace".to_owned();
             return Vote::new(String::new(), String::new(), Answer::neutral(hook), reason);
         };

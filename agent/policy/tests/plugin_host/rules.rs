@@ -23,10 +23,14 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 });
 
 /// The rule `test`, which always refuses, with `keys` laid over it.
-fn entry(keys: Value) -> RuleEntry {
+fn table(keys: Value) -> Value {
     let mut table = json!({ "name": "test", "when": "true", "answer": "refuse", "reason": "as the rule says" });
     table.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
-    serde_json::from_value(table).unwrap()
+    table
+}
+
+fn entry(keys: Value) -> RuleEntry {
+    serde_json::from_value(table(keys)).unwrap()
 }
 
 fn try_entries(entries: &[RuleEntry]) -> Result<PluginSet, LoadError> {
@@ -98,6 +102,35 @@ fn a_rule_with_a_mistake_does_not_load_and_the_error_names_the_rule_and_the_plac
             "`workspace.state` is never \"stopped\"",
         ),
         ("weekday('UTC') == 'Monday'", "it is one of mon, tue"),
+        (
+            "plan.disruption >= 'reimage'",
+            "`plan.disruption` would be compared by the alphabet",
+        ),
+        (
+            "'fri' > weekday('UTC')",
+            "`weekday()` would be compared by the alphabet",
+        ),
+        ("clock('UTC') >= '9:00'", "it is written as \"09:30\""),
+        ("date('UTC') in ['24.12.2027']", "it is written as \"2027-12-24\""),
+        ("request.caller == 'root'", "it is written as \"unix:root\""),
+        (
+            "has(request.purpose)",
+            "never known here, only at the hooks shutdown and escalate",
+        ),
+        (
+            "host.workspaces.exists(w, has(w.spec))",
+            "`host.workspaces[].spec` is never known here",
+        ),
+        (
+            "workspace.disks.exists(d, d.free < 1)",
+            "only of `disk`, at the hook storage",
+        ),
+        (
+            "workspace.labels['a'].startswith('b')",
+            "there is no function `startswith`",
+        ),
+        ("true and false", "write &&"),
+        ("workspace.memory > 8GiB", "quantity("),
         (" ", "when: it is empty"),
         (&"1 + ".repeat(2000), "longer than 4096 bytes"),
         (&"(".repeat(2000), "when: "),
@@ -127,7 +160,7 @@ fn a_rule_with_a_mistake_does_not_load_and_the_error_names_the_rule_and_the_plac
         ),
         (
             json!({ "hook": "shutdown", "when": "host.cpus > 1" }),
-            "known only at the hook admit",
+            "never known here, only at the hook admit",
         ),
     ] {
         assert_contains(try_entries(&[entry(keys)]).unwrap_err(), error);
@@ -213,12 +246,12 @@ fn a_rule_reads_every_fact_that_the_contract_has() {
         }
     }
     let mut facts = todays_snapshot();
-    facts["request"]["timeout_ms"] = json!(90_000);
+    facts["disk"] = facts["workspace"]["disks"][0].clone();
     facts["disk"]["last_snapshot"] = json!(1);
     facts["disk"]["last_backup"] = json!(2);
     let mut read = BTreeSet::new();
     for (group, hook, answer) in [
-        ("request", Hook::Admit, "refuse"),
+        ("request", Hook::Shutdown, "refuse"),
         ("workspace", Hook::Admit, "refuse"),
         ("host", Hook::Admit, "refuse"),
         ("plan", Hook::Admit, "refuse"),
@@ -229,7 +262,11 @@ fn a_rule_reads_every_fact_that_the_contract_has() {
         let mut found = Vec::new();
         conditions(group, &facts[group], &mut found);
         for when in found {
-            let set = rule(json!({ "hook": hook, "when": when, "answer": answer }));
+            // The frozen snapshot has facts in places where no agent gives them.
+            let set = match try_entries(&[entry(json!({ "hook": hook, "when": when, "answer": answer }))]) {
+                Err(error) if error.to_string().contains("is never known here") => continue,
+                loaded => loaded.unwrap(),
+            };
             let vote = vote(&set, hook, facts.clone());
             assert_eq!(
                 (vote.answer.name(), vote.failed),
@@ -237,7 +274,7 @@ fn a_rule_reads_every_fact_that_the_contract_has() {
                 "{when}: {}",
                 vote.reason
             );
-            read.extend(when.split(['.', '[', ']']).map(str::to_owned));
+            read.extend(when.split(['.', '[', ']', ' ']).map(str::to_owned));
         }
     }
     let wit = fs::read_to_string(repository().join("wit/facts.wit")).unwrap();
@@ -324,6 +361,44 @@ fn a_graceful_rule_takes_what_it_leaves_out_from_the_request_and_only_a_stop_hib
 }
 
 #[test]
+fn a_rule_gives_way_to_a_caller_who_asks_for_more_care_and_tells_one_whom_it_overrules() {
+    let outcome = |answer: &str, mut request: Value| {
+        request["purpose"] = json!("stop");
+        let timeout = (answer == "graceful").then_some("20m");
+        let set = rule(json!({ "hook": "shutdown", "answer": answer, "timeout": timeout }));
+        let vote = vote(&set, Hook::Shutdown, json!({ "request": request }));
+        format!("{} {:?}", vote.answer.name(), vote.warnings)
+    };
+    assert_eq!(outcome("force", json!({ "hibernate": true })), "abstain []");
+    assert_eq!(outcome("force", json!({ "never_force": true })), "abstain []");
+    assert_eq!(outcome("graceful", json!({ "hibernate": true })), "abstain []");
+    assert_eq!(outcome("graceful", json!({})), "graceful []");
+    assert_contains(
+        outcome("graceful", json!({ "force": true })),
+        "the power is not cut at once",
+    );
+    assert_contains(
+        outcome("graceful", json!({ "timeout_ms": 1000 })),
+        "gets 20m, and not 1s",
+    );
+}
+
+#[test]
+fn every_rule_that_refuses_is_named_and_a_failure_that_abstains_hides_none() {
+    let broken = json!({ "name": "broken", "when": "workspace.cpus > 1", "on_error": "abstain" });
+    let keys = [broken, json!({}), json!({ "name": "second" })];
+    let set = try_entries(&keys.clone().map(entry)).unwrap();
+    let refusal = Decision::ask(&set, Hook::Admit, snapshot(json!({}))).refusal();
+    assert_contains(refusal, "`test`: as the rule says; also by `second`: as the rule says");
+
+    let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
+    fs::write(&file, json!({ "rules": keys.map(table) }).to_string()).unwrap();
+    let offline = Candidate::open(&RUNTIME, file.path()).unwrap();
+    let offline = offline.configure(PluginConfig::default()).unwrap();
+    assert_eq!(offline.vote(Hook::Admit, &snapshot(json!({}))).plugin, "test");
+}
+
+#[test]
 fn an_override_passes_an_overridable_rule_or_with_more_reach_a_failure_and_nothing_else() {
     let verdict = |keys: Value, reach| {
         let overrides = Overrides {
@@ -339,12 +414,16 @@ fn an_override_passes_an_overridable_rule_or_with_more_reach_a_failure_and_nothi
         )
     };
     let passed = (true, true, vec!["policy `test` was overridden: because".to_owned()]);
+    let stands = vec!["policy `test`: it is not overridable, so its answer stands".to_owned()];
     let broken = json!({ "when": "workspace.cpus > 1" });
     assert_eq!(verdict(json!({ "overridable": true }), Reach::OverridableRules), passed);
     assert_eq!(verdict(broken.clone(), Reach::FailuresToo), passed);
-    assert_eq!(verdict(broken, Reach::OverridableRules), (false, false, Vec::new()));
-    assert_eq!(verdict(json!({}), Reach::OverridableRules), (false, false, Vec::new()));
-    assert_eq!(verdict(json!({}), Reach::FailuresToo), (true, false, Vec::new()));
+    assert_eq!(verdict(broken, Reach::OverridableRules), (false, false, stands.clone()));
+    assert_eq!(
+        verdict(json!({}), Reach::OverridableRules),
+        (false, false, stands.clone())
+    );
+    assert_eq!(verdict(json!({}), Reach::FailuresToo), (true, false, stands));
 }
 
 #[test]

@@ -24,11 +24,13 @@ fn counts(vote: &v1::Vote) -> bool {
     !vote.monitor && vote.override_reason.is_empty()
 }
 
-/// Whether no plugin has objected or failed, not even one that is only monitored, or overridden.
+/// Whether no plugin has objected or failed, not even one that is only monitored or is overridden, and none of the user's
+/// has chosen how a guest is shut down.
 pub fn is_passing(decision: &v1::Decision) -> bool {
     let passes = |answer: &str| PASSING.contains(&answer);
     let dissents = |vote: &v1::Vote| vote.failed || (!counts(vote) && !passes(&vote.answer));
-    passes(&decision.verdict) && !decision.votes.iter().any(dissents)
+    let chooses = |vote: &v1::Vote| !vote.bundled && vote.answer == "graceful";
+    passes(&decision.verdict) && !decision.votes.iter().any(|vote| dissents(vote) || chooses(vote))
 }
 
 pub fn decision(page: &mut Page, operation: &v1::Operation, decision: &v1::Decision, detail: Detail) {

@@ -2,6 +2,7 @@
 //!
 //! So they are not stored with each operation. Each decision that has them gets a numbered row in `censuses`, and each
 //! version of a workspace is one row in `peers`, which belongs to every census from `since` up to, and without, `until`.
+//! No row lasts beyond its period, so reading a census searches one period's rows however long the history is.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,6 +14,13 @@ use rusqlite::{Connection, params};
 
 use super::rows::bytes;
 use crate::journal::format::{Damage, WorkspaceFacts, decode, encode};
+
+/// How many censuses a period has.
+const PERIOD: i64 = 1024;
+
+fn start_of_period(number: i64) -> i64 {
+    number - number % PERIOD
+}
 
 fn shown_to(decision: &Decision) -> Option<&Arc<[Workspace]>> {
     decision.snapshot.host.as_ref()?.workspaces.as_ref()
@@ -52,10 +60,12 @@ fn begin_census(connection: &Connection, number: i64, peers: &[Workspace]) -> ru
     let documents: Vec<String> = peers.iter().map(encode::<WorkspaceFacts>).collect();
     let mut missing: HashSet<&[u8]> = documents.iter().map(String::as_bytes).collect();
     let mut outdated: Vec<i64> = Vec::new();
-    let mut query = connection.prepare_cached("SELECT rowid, facts FROM peers WHERE until IS NULL")?;
+    let mut query = connection.prepare_cached("SELECT rowid, since, facts FROM peers WHERE until IS NULL")?;
     let mut open = query.query([])?;
     while let Some(row) = open.next()? {
-        if !missing.remove(bytes(row, "facts")?) {
+        let is_of_this_period = row.get::<_, i64>("since")? >= start_of_period(number);
+        let goes_on = is_of_this_period && missing.remove(bytes(row, "facts")?);
+        if !goes_on {
             outdated.push(row.get("rowid")?);
         }
     }
@@ -90,9 +100,11 @@ pub fn restore(connection: &Connection, seq: i64, operation: &mut Operation) -> 
 }
 
 fn documents_of(connection: &Connection, number: i64) -> rusqlite::Result<Vec<Vec<u8>>> {
-    let query = "SELECT facts FROM peers WHERE since <= ?1 AND (until IS NULL OR until > ?1)";
+    let query = "SELECT facts FROM peers WHERE since BETWEEN ?1 AND ?2 AND ifnull(until > ?2, true)";
     let mut query = connection.prepare_cached(query)?;
-    let documents = query.query_map([number], |row| Ok(bytes(row, "facts")?.to_vec()))?;
+    let documents = query.query_map([start_of_period(number), number], |row| {
+        Ok(bytes(row, "facts")?.to_vec())
+    })?;
     documents.collect()
 }
 

@@ -70,6 +70,19 @@ async fn the_rows_go_with_the_last_operation_that_needs_them() {
 }
 
 #[tokio::test]
+async fn a_new_period_has_rows_of_its_own() {
+    let folder = StateFolder::empty();
+    drop(folder.open());
+    folder.execute("INSERT INTO sqlite_sequence VALUES ('censuses', 1010)");
+    let (written, read) = write_history(&folder, 1000).await;
+    assert_eq!(read, written);
+    assert_eq!(
+        folder.column::<u32>("SELECT count(*) FROM peers WHERE since = 1024"),
+        [99]
+    );
+}
+
+#[tokio::test]
 async fn a_damaged_row_makes_the_workspaces_unknown_and_loses_no_operation() {
     let folder = StateFolder::empty();
     let (written, _) = write_history(&folder, 1000).await;
