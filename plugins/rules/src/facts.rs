@@ -131,7 +131,7 @@ impl Indexer for Group {
     }
 }
 
-pub fn text_of<'b>(value: &'b dyn Val) -> Option<&'b str> {
+pub fn text_of(value: &dyn Val) -> Option<&str> {
     value.downcast_ref::<CelString>().map(|text| text.inner())
 }
 
