@@ -9,8 +9,9 @@ STATICCHECK=honnef.co/go/tools/cmd/staticcheck@v0.8.2
 
 use_go() {
     # The programs run for seconds, so optimising them would cost more than it saves. With the same flags for all of
-    # them, they share their compiled packages.
-    export CGO_ENABLED=0 GOFLAGS="'-gcflags=all=-N -l -dwarf=false' -ldflags=-w -buildvcs=false"
+    # them, they share their compiled packages. Cryptography is the exception: a provider makes a key at each start.
+    export CGO_ENABLED=0
+    export GOFLAGS="'-gcflags=all=-N -l -dwarf=false' -gcflags=crypto/...=-dwarf=false -ldflags=-w -buildvcs=false"
     # Debian 12's Go is too old for gRPC.
     have go && [[ $(go env GOVERSION) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 26)) && return
     if have micromamba; then
