@@ -336,3 +336,24 @@ fn an_override_needs_its_verb_and_a_reason_and_passes_only_what_is_overridable_o
     assert_eq!(host.state("dev"), "shut off");
     host.run(&format!("label dev broken- {way_out}")).ok();
 }
+
+#[test]
+fn a_report_a_replay_and_a_dry_run_show_the_rules_that_would_not_refuse() {
+    let rule = |name: &str, keys: &str| format!("[[rules]]\nname = '{name}'\nwhen = 'true'\nreason = 'so'\n{keys}\n");
+    let settings = rule("cut", "hook = 'shutdown'\nanswer = 'force'\nmode = 'monitor'")
+        + &rule("wait", "hook = 'shutdown'\nanswer = 'graceful'\ntimeout = '20m'");
+    let host = Host::new(Lab::session(), &settings);
+    host.create("dev", Guest::boot_sector("one"), "");
+
+    host.run("stop dev --dry-run").ok().says("shutdown: graceful [wait] so");
+    host.run("stop dev --force").ok().says("the power is not cut at once");
+    assert!(host.console("dev").contains(CLEAN_SHUTDOWN));
+    let report = host.run("policy report --since 1h --json").ok().json();
+    assert_eq!(column(&report["wouldAnswer"], "answer"), ["force"]);
+    assert_eq!(report["wouldRefuse"], json!([]));
+
+    host.write("nag.toml", rule("nag", "answer = 'warn'"));
+    host.run("policy replay nag.toml")
+        .ok()
+        .says("2 of 2 decisions would have a new warning");
+}
