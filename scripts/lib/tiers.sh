@@ -2,11 +2,12 @@
 # Says which tier each test is in, and what it needs.
 #
 # A test is known here as TARGET::NAME, where TARGET is cargo's name for the program that holds it. Every test is in
-# exactly one tier, and one that no list here names is in the first or the last:
+# exactly one tier, and one that no list here names is fast or full:
 #
 #   fast       it needs no lab, and LONG_TESTS does not name it
 #   standard   it is in the conformance suite on the real host, or STANDARD_TESTS names it
 #   full       it is any other test
+#   slow       SLOW_TESTS names it
 
 REAL_CONFORMANCE_TESTS='conformance::real::*'
 LAB_TESTS=('e2e::*' "$REAL_CONFORMANCE_TESTS")
@@ -80,6 +81,14 @@ STANDARD_TESTS=(
     'e2e::secrecy::*'
 )
 
+# Each takes many minutes under emulation, and with them CI would take more than an hour. The full tier has a shorter
+# test of the same feature.
+SLOW_TESTS=(
+    'e2e::debian::debian_with_the_snippet_*'
+    'e2e::debian::debian_clones_*'
+    'e2e::inside::copy::a_file_of_100_mib_*'
+)
+
 # Each row is a need that `provide` knows, then the tests that have it. Only `scripts/test NAME` reads this: a tier
 # provides all that its tests need.
 NEEDS=(
@@ -121,6 +130,8 @@ in_tier() {
         tier=fast
     elif matches "$2" "$REAL_CONFORMANCE_TESTS" "${STANDARD_TESTS[@]}"; then
         tier=standard
+    elif matches "$2" "${SLOW_TESTS[@]}"; then
+        tier=slow
     fi
     [[ $tier == "$1" ]]
 }

@@ -74,10 +74,19 @@ fn a_file_keeps_its_bytes_and_its_name_both_ways_and_is_never_there_by_halves() 
 }
 
 #[test]
+fn a_file_goes_both_ways_while_the_guest_is_frozen_for_a_snapshot() {
+    copy_across_freezes("20M");
+}
+
+#[test]
 fn a_file_of_100_mib_goes_both_ways_while_the_guest_is_frozen_for_a_snapshot() {
+    copy_across_freezes("100M");
+}
+
+fn copy_across_freezes(size: &str) {
     let host = Host::session();
     host.create("dev", Guest::linux("one"), &format!("{WITH_AGENT}\nmemory = '512MiB'"));
-    host.sh("head -c 100M /dev/urandom >large").ok();
+    host.sh(&format!("head -c {size} /dev/urandom >large")).ok();
 
     let copying = host.agent.spawn(&["cp", "large", "dev:/run/large"]);
     wait_until("the copy has begun", || {
