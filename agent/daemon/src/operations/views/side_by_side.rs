@@ -1,26 +1,29 @@
 //! Asks the host about many workspaces, a few at a time.
 
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
+use futures_util::{StreamExt, stream};
+use tokio::time::sleep;
 
 /// Each call in flight has a connection to libvirt, and this many stay open between calls.
 const AT_A_TIME: usize = 8;
 
 /// The results in the order of `calls`, with `None` for each that has not ended within `limit` from now.
+///
+/// Only the calls in flight get memory of their own. A thousand such blocks at once would leave the heaps fragmented.
 pub async fn until_deadline<F: Future>(limit: Duration, calls: Vec<F>) -> Vec<Option<F::Output>> {
-    let deadline = Instant::now() + limit;
-    let turns = Semaphore::new(AT_A_TIME);
-    let mut limited = Vec::new();
-    for call in calls {
-        limited.push(timeout_at(deadline, in_turn(&turns, call)));
+    let mut results = Vec::new();
+    results.resize_with(calls.len(), || None);
+
+    let numbered = stream::iter(calls).enumerate().map(with_place);
+    let mut ended = pin!(numbered.buffer_unordered(AT_A_TIME).take_until(sleep(limit)));
+    while let Some((place, result)) = ended.next().await {
+        results[place] = Some(result);
     }
-    join_all(limited).await.into_iter().map(Result::ok).collect()
+    results
 }
 
-async fn in_turn<F: Future>(turns: &Semaphore, call: F) -> F::Output {
-    let _turn = turns.acquire().await;
-    call.await
+async fn with_place<F: Future>((place, call): (usize, F)) -> (usize, F::Output) {
+    (place, call.await)
 }
