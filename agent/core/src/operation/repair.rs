@@ -40,8 +40,11 @@ impl<'a> FailedUndo<'a> {
         has(StepKind::Seal) && !has(StepKind::CreateRoot)
     }
 
-    fn creates_workspace(&self) -> bool {
-        !self.replaces_root() && self.steps.iter().any(|step| step.kind == StepKind::CreateRoot)
+    /// A clone and a restored backup get their roots as layers. A start that defines a lost domain again makes none.
+    fn creates_workspace(&self, name: &Name) -> bool {
+        let has = |kind| self.steps.iter().any(|step| step.is_of(name) && step.kind == kind);
+        let is_made_of_layers = has(StepKind::Define) && has(StepKind::CreateLayer);
+        !self.replaces_root() && (has(StepKind::CreateRoot) || is_made_of_layers)
     }
 
     fn left_new_definition(&self, name: &Name) -> bool {
@@ -49,6 +52,8 @@ impl<'a> FailedUndo<'a> {
         let mut definitions = self.steps.iter().filter(|step| step.is_of(name)).filter(defines);
         definitions.any(|step| match step.status {
             StepStatus::Done | StepStatus::Undoing => true,
+            // Start switches no data disk back, so the record has to follow the restore that did take place.
+            StepStatus::UndoFailed if self.restores_snapshot() && step.failure.is_none() => true,
             // It may be either. Start puts a recorded root back, but removes no drive and adopts no domain.
             StepStatus::UndoFailed => !self.replaces_root(),
             StepStatus::Planned | StepStatus::Running | StepStatus::Failed | StepStatus::Undone => false,
@@ -65,7 +70,7 @@ impl<'a> FailedUndo<'a> {
                 occasion: "once the guest may be stopped; both roots are kept",
             });
         }
-        let command = if self.creates_workspace() && !has_new_definition {
+        let command = if self.creates_workspace(name) && !has_new_definition {
             CommandLine::hostler("delete", name, &["--keep-disks"])
         } else {
             CommandLine::hostler("start", name, &[])

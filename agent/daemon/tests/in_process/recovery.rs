@@ -68,10 +68,10 @@ async fn fail_each_undo(rig: &Rig, request: Request, reset: Option<Request>) {
 }
 
 async fn assert_at_most_the_kept_disk_is_left(rig: &Rig) {
-    if rig.host.files().below("/state/workspaces").is_empty() {
+    let mut files = rig.host.files().below("/state/workspaces/dev");
+    if files.is_empty() {
         return;
     }
-    let mut files = rig.host.files().below("/state/workspaces/dev");
     files.retain(|file| file.file_name() != hostlerd::host::DESCRIPTION_FILE);
     assert_eq!(files.len(), 1);
     let not_found = rig
@@ -95,6 +95,21 @@ async fn whichever_undo_fails_the_error_names_a_command_that_repairs_it() {
     fail_each_undo(&rig, forced(rebuild("dev")), None).await;
     let attach_extra = attach("dev", json!({ "serial": "extra", "size": "1MiB", "bus": "scsi" }));
     fail_each_undo(&rig, attach_extra, Some(detach_and_delete("dev", "extra"))).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn whichever_undo_of_a_clone_or_a_snapshot_restore_fails_the_error_names_a_command_that_repairs_it() {
+    let rig = Rig::new().await;
+    let spec = json!({ "disks": [{ "serial": "home", "size": "1MiB" }] });
+    rig.create("source", HEALTHY, spec).await;
+    rig.must(snapshot("source", "first")).await;
+    let make_clone = clone("source", "dev", Some("first"));
+    fail_each_undo(&rig, make_clone.clone(), Some(forced(delete("dev", Disposal::Delete)))).await;
+
+    rig.must(make_clone).await;
+    rig.must(start("dev")).await;
+    rig.must(snapshot("dev", "own")).await;
+    fail_each_undo(&rig, restore("dev", "own"), None).await;
 }
 
 #[tokio::test(start_paused = true)]
