@@ -15,6 +15,9 @@ source "$(dirname "${BASH_SOURCE[0]}")/tiers.sh"
 TEST_PROGRAMS=()
 # A failed test does not stop the run, so that one run shows every failure.
 FAILED_PROGRAMS=()
+# All that the test programs of this run have printed.
+TEST_OUTPUT=${CARGO_TARGET_DIR:-$HOSTLER_ROOT/target}/test-output.log
+install -D -m 644 /dev/null "$TEST_OUTPUT"
 # A command that each test program is handed to, if it is to run somewhere else than on this host.
 TEST_WRAPPER=()
 
@@ -92,8 +95,19 @@ run_tests() {
         [[ $chosen ]] || continue
         mapfile -t tests <<<"$chosen"
         say "Running $target (${program#"$HOSTLER_ROOT"/})"
-        run_program "$program" "$package" "${tests[@]}" || FAILED_PROGRAMS+=("$target")
+        # Unlike a pipe, this does not wait for a process that a test has left behind.
+        run_program "$program" "$package" "${tests[@]}" > >(tee --append "$TEST_OUTPUT") || FAILED_PROGRAMS+=("$target")
     done
+}
+
+# require_no_failure WHEN: a failed test prints long logs, so this repeats its message where a reader looks first.
+require_no_failure() {
+    ((${#FAILED_PROGRAMS[@]} > 0)) || return 0
+    say "What the failed tests said"
+    awk '/^thread .* panicked at / { is_message = 1 }
+        /^(stack backtrace:|note: run with|--- end of |---- |failures:)/ { is_message = 0 }
+        is_message' "$TEST_OUTPUT" >&2
+    die "$1, tests have failed in: ${FAILED_PROGRAMS[*]}"
 }
 
 # run_program PROGRAM PACKAGE_FOLDER TEST...: in the folder, and with the variable, that cargo would give it.

@@ -171,6 +171,8 @@ fn coder_template(lab: &Lab, agent: &Agent, os: &str) -> Tofu {
     tofu.env("CODER_AGENT_URL", "http://localhost")
         .env(&format!("CODER_AGENT_SCRIPT_{os}_amd64"), INIT_SCRIPT);
     parameter(&mut tofu, "memory", "1");
+    // Under emulation, several CPUs only compete for the host's cores, and QEMU 7.2 is less reliable with them.
+    parameter(&mut tofu, "cpus", "1");
     tofu
 }
 
@@ -189,7 +191,6 @@ fn coder_token(tofu: &Tofu) -> String {
 fn a_template_that_hibernates_resumes_its_guest_and_boots_it_cold_for_a_pending_change() {
     let host = Host::system();
     let mut tofu = coder_template(&host, &host.agent, "linux");
-    parameter(&mut tofu, "cpus", "1");
     parameter(&mut tofu, "hibernate", "true");
     tofu.set(json!({ "image": host.image(with_cloud_init_result()) }))
         .apply()

@@ -190,6 +190,11 @@ impl fmt::Debug for Outcome {
 
 /// The last lines of a log, under a heading.
 pub(crate) fn tail(log: &Path) -> String {
+    tail_of(log, 40)
+}
+
+/// As `tail`, with this many lines.
+pub(crate) fn tail_of(log: &Path, count: usize) -> String {
     let text = read_lossy(log);
     // libvirtd logs this at each poll while a guest boots, which would push everything else out.
     let lines: Vec<_> = text
@@ -199,7 +204,7 @@ pub(crate) fn tail(log: &Path) -> String {
     format!(
         "--- end of {}\n{}",
         log.display(),
-        lines[lines.len().saturating_sub(40)..].join("\n")
+        lines[lines.len().saturating_sub(count)..].join("\n")
     )
 }
 

@@ -24,7 +24,7 @@ part_libvirt_11() {
     TEST_WRAPPER=("$HOSTLER_ROOT/tests/hosts/libvirt/with-release" everything "$HOSTS/debian-13")
     "${TEST_WRAPPER[@]}" libvirtd --version | grep -F ' 11.' || die "Debian 13's libvirt is not version 11"
     run_tests runs_on_another_release
-    ((${#FAILED_PROGRAMS[@]} == 0)) || die "against libvirt 11, tests have failed in: ${FAILED_PROGRAMS[*]}"
+    require_no_failure "against libvirt 11"
 }
 
 # runs_on_another_release TEST: the other toolchains, and the makings of the Debian guest, are out of sight there.

@@ -22,7 +22,7 @@ pub use files::Filesystem;
 use keeper::Keeper;
 use libvirtd::{GuestStart, exists};
 
-use crate::process::{Outcome, run, tail};
+use crate::process::{Outcome, run, tail, tail_of};
 use crate::wait::wait_until;
 
 pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -220,8 +220,17 @@ impl Lab {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("{}", tail(&self.dir.join("libvirtd.log")));
+        if !std::thread::panicking() {
+            return;
+        }
+        eprintln!("{}", tail(&self.dir.join("libvirtd.log")));
+        // A QEMU that has crashed leaves no line in libvirtd's log.
+        let qemu_logs = match self.kind {
+            Kind::Session => "cache/libvirt/qemu/log",
+            Kind::System => "var/log/libvirt/qemu",
+        };
+        for log in self.dir.join(qemu_logs).read_dir().into_iter().flatten().flatten() {
+            eprintln!("{}", tail_of(&log.path(), 4));
         }
     }
 }
