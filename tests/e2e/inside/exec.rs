@@ -19,7 +19,7 @@ fn a_program_gets_its_arguments_and_its_input_and_gives_its_output_and_its_code(
         "it's \"so\"",
         "-n",
         "a\nb",
-        "é\\",
+        "é🐎\\",
         "hunter2",
     ];
     let echoed = exec(&[&["printf", "[%s]"], &awkward[..]].concat()).ok();

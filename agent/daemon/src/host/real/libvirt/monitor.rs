@@ -72,7 +72,7 @@ impl Monitor {
     pub async fn guest_command(&self, name: &str, command: Value, limit: Duration) -> Result<Value, HostError> {
         let seconds = limit.as_secs().max(1) as i32;
         let send = move |_: &Connect, domain: &Handle| {
-            let reply = domain.qemu_agent_command(&command.to_string(), seconds, 0)?;
+            let reply = domain.qemu_agent_command(&ascii_json(&command), seconds, 0)?;
             Ok(returned_value(&reply))
         };
         self.connections
@@ -81,8 +81,35 @@ impl Monitor {
     }
 }
 
+/// With json-c 0.18, as on Debian 13, libvirt refuses every character beyond ASCII that is not escaped.
+fn ascii_json(value: &Value) -> String {
+    let mut text = String::new();
+    for unit in value.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => text.push(char::from(byte)),
+            _ => text.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    text
+}
+
 /// Null if the reply has none.
 fn returned_value(reply: &str) -> Value {
     let mut reply: Value = serde_json::from_str(reply).unwrap_or_default();
     reply.get_mut("return").map(Value::take).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_command_in_ascii_has_the_same_text() {
+        let command = json!({ "arg": ["résumé", "5 €", "\u{1f40e}", "\\é\"\n"] });
+        let text = ascii_json(&command);
+        assert!(text.is_ascii(), "{text}");
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), command);
+    }
 }
