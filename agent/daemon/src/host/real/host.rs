@@ -382,14 +382,9 @@ impl Host for RealHost {
         if !inside::is_any_port_open().await? {
             return Ok(());
         }
-        // One guest that does not answer must not keep the others' ports open.
-        let mut result = Ok(());
-        for domain in self.surveyor.list().await? {
-            if uuids.iter().any(|uuid| *uuid == *domain.uuid) {
-                result = self.guest_ports.close_ports_of(&domain.name).await.and(result);
-            }
-        }
-        result
+        let mut domains = self.surveyor.list().await?;
+        domains.retain(|domain| uuids.iter().any(|uuid| *uuid == *domain.uuid));
+        self.guest_ports.close_ports_of(&domains).await
     }
 
     async fn run_in_guest(&self, name: &str, os: GuestOs, command: GuestCommand) -> Result<Finished, GuestError> {

@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 
 use super::bridge::Bridges;
 use super::user_nat::UserNat;
+use crate::host::contract::ListedDomain;
 use crate::host::error::HostError;
 use crate::host::inside::ConnectError;
 use crate::host::real::guest_agent::GuestAgent;
@@ -48,8 +49,13 @@ impl GuestPorts {
         Err(failure)
     }
 
-    pub async fn close_ports_of(&self, name: &str) -> Result<(), HostError> {
-        self.user_nat.close_ports_of(name).await
+    /// It goes on after a failure, so that one guest that does not answer keeps no other's ports open.
+    pub async fn close_ports_of(&self, domains: &[ListedDomain]) -> Result<(), HostError> {
+        let mut result = Ok(());
+        for domain in domains {
+            result = self.user_nat.close_ports_of(&domain.name).await.and(result);
+        }
+        result
     }
 }
 
