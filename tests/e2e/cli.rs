@@ -216,7 +216,7 @@ fn a_file_is_uploaded_with_its_digest_checked_and_not_at_all_in_a_dry_run() {
     agent.run("image put base disk.raw --dry-run").ok();
     assert_eq!(
         lab.sh(&format!(
-            "find {} -size +2M ! -name reserve",
+            "find {} -size +2M ! -name reserve ! -name '*.compiled'",
             agent.state_dir().display()
         ))
         .ok()

@@ -1,6 +1,6 @@
 //! A full state disk can always be freed.
 
-use hostler_tests::{Guest, MIB};
+use hostler_tests::{Agent, Guest, Lab, MIB};
 
 use crate::support::{Host, column, word};
 
@@ -8,11 +8,21 @@ use crate::support::{Host, column, word};
 fn small_host() -> Host {
     let mut host = Host::system();
     host.agent.terminate().ok();
-    let folder = word(host.agent.state_dir());
-    let mount = format!("cp -a {folder} saved; mount -t tmpfs -o size=32m tmpfs {folder}; cp -a saved/. {folder}");
-    host.sh(&mount).ok();
+    move_state_to_small_disk(&host, &host.agent);
     host.agent.launch();
     host
+}
+
+pub fn move_state_to_small_disk(lab: &Lab, agent: &Agent) {
+    let folder = word(agent.state_dir());
+    // The cache has every plugin that an earlier test has compiled, so its size depends on the order of the tests.
+    let script = format!(
+        "rm -f {folder}/cache/*
+         cp -a {folder} saved
+         mount -t tmpfs -o size=32m tmpfs {folder}
+         cp -a saved/. {folder}"
+    );
+    lab.sh(&script).ok();
 }
 
 /// Takes all the room that there is, that which the last command freed too.

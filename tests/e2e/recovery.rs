@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use hostler_tests::{Agent, CLEAN_SHUTDOWN, Guest, Lab, MIB, POWER_BUTTON, wait_until};
 use serde_json::Value;
 
+use crate::full_disk::move_state_to_small_disk;
 use crate::rig::state;
 use crate::support::{Host, assert_has, column, word};
 
@@ -150,10 +151,7 @@ fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
     let lab = Lab::system();
     let mut agent = Agent::new(&lab, "");
     let folder = word(agent.state_dir());
-    lab.sh(&format!(
-        "cp -a {folder} saved; mount -t tmpfs -o size=32m tmpfs {folder}; cp -a saved/. {folder}"
-    ))
-    .ok();
+    move_state_to_small_disk(&lab, &agent);
     agent.launch();
     for (name, guest) in [("polite", Guest::boot_sector("one").into()), ("deaf", Guest::Deaf)] {
         lab.spec("dev.toml", guest, "");
