@@ -1,28 +1,14 @@
 //! A full state disk can always be freed.
 
-use hostler_tests::{Agent, Guest, Lab, MIB};
+use hostler_tests::{Guest, MIB};
 
 use crate::support::{Host, column, word};
 
 /// A host whose state folder is a small filesystem of its own.
 fn small_host() -> Host {
     let mut host = Host::system();
-    host.agent.terminate().ok();
-    move_state_to_small_disk(&host, &host.agent);
-    host.agent.launch();
+    host.mount_in_state("", "32m");
     host
-}
-
-pub fn move_state_to_small_disk(lab: &Lab, agent: &Agent) {
-    let folder = word(agent.state_dir());
-    // The cache has every plugin that an earlier test has compiled, so its size depends on the order of the tests.
-    let script = format!(
-        "rm -f {folder}/cache/*
-         cp -a {folder} saved
-         mount -t tmpfs -o size=32m tmpfs {folder}
-         cp -a saved/. {folder}"
-    );
-    lab.sh(&script).ok();
 }
 
 /// Takes all the room that there is, that which the last command freed too.

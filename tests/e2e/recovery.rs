@@ -5,7 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 use hostler_tests::{Agent, CLEAN_SHUTDOWN, Guest, Lab, MIB, POWER_BUTTON, wait_until};
 use serde_json::Value;
 
-use crate::full_disk::move_state_to_small_disk;
 use crate::rig::state;
 use crate::support::{Host, assert_has, column, word};
 
@@ -148,11 +147,11 @@ fn a_hung_disk_or_tool_delays_no_other_workspace_and_no_forced_stop() {
 
 #[test]
 fn with_the_state_disk_full_stop_works_and_says_what_it_could_not_record() {
-    let lab = Lab::system();
-    let mut agent = Agent::new(&lab, "");
+    let mut host = Host::system();
+    host.mount_in_state("", "32m");
+    let lab = Lab::clone(&host);
+    let agent = &mut host.agent;
     let folder = word(agent.state_dir());
-    move_state_to_small_disk(&lab, &agent);
-    agent.launch();
     for (name, guest) in [("polite", Guest::boot_sector("one").into()), ("deaf", Guest::Deaf)] {
         lab.spec("dev.toml", guest, "");
         agent.run(&format!("start {name} --spec dev.toml")).ok();

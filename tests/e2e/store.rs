@@ -55,16 +55,6 @@ fn check(host: &Host, flags: &[&str]) -> Outcome {
     run(host.agent.daemon_command().arg("check").args(flags))
 }
 
-/// Mounts a tmpfs on a folder of the agent's state, or with "" on all of it.
-fn mount_in_state(host: &mut Host, folder: &str, size: &str) {
-    host.agent.terminate().ok();
-    let folder = word(host.agent.state_dir().join(folder));
-    let mount = format!("mount -t tmpfs -o size={size} tmpfs {folder}");
-    host.sh(&format!("cp -a {folder} saved; {mount}; cp -a saved/. {folder}"))
-        .ok();
-    host.agent.launch();
-}
-
 #[test]
 fn a_blockcommit_cannot_write_to_a_stored_image_and_guests_still_boot_from_it() {
     for host in [Host::session(), Host::system()] {
@@ -208,7 +198,7 @@ fn half_a_qcow2_file_a_web_page_and_an_lfs_pointer_are_refused_unless_the_format
 #[test]
 fn a_file_that_fits_once_is_stored_and_one_that_does_not_fit_leaves_nothing() {
     let mut host = Host::system();
-    mount_in_state(&mut host, "", "64m");
+    host.mount_in_state("", "64m");
     host.sh("head -c 36M /dev/urandom >large; gzip -1 <large >large.gz; head -c 70M /dev/urandom >huge")
         .ok();
     for file in ["huge", "large.gz"] {
@@ -327,7 +317,7 @@ async fn an_upload_with_no_digest_must_have_its_size_and_becomes_the_stored_file
 #[test]
 fn the_image_store_may_be_a_mount_of_its_own_and_what_a_crash_left_there_is_cleared() {
     let mut host = Host::system();
-    mount_in_state(&mut host, "images", "32m");
+    host.mount_in_state("images", "32m");
     let uploaded = host.image_of(Guest::boot_sector("uploaded"));
     host.run(&format!("image put base {uploaded}")).ok();
     host.create("dev", Guest::boot_sector("by path"), "");

@@ -56,6 +56,23 @@ impl Host {
         self.agent.run(line)
     }
 
+    /// Mounts a tmpfs on a folder of the agent's state, or with "" on all of it.
+    #[track_caller]
+    pub fn mount_in_state(&mut self, folder: &str, size: &str) {
+        self.agent.terminate().ok();
+        // The cache has every plugin that an earlier test has compiled, so its size depends on the order of the tests.
+        let cache = word(self.agent.state_dir().join("cache"));
+        let folder = word(self.agent.state_dir().join(folder));
+        let script = format!(
+            "rm {cache}/*
+             cp -a {folder} saved
+             mount -t tmpfs -o size={size} tmpfs {folder}
+             cp -a saved/. {folder}"
+        );
+        self.sh(&script).ok();
+        self.agent.launch();
+    }
+
     /// Runs a change that must succeed, and returns its operation.
     #[track_caller]
     pub fn change(&self, line: &str) -> Value {
