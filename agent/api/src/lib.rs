@@ -2,6 +2,7 @@
 
 mod error;
 mod operation;
+pub mod record_json;
 mod request;
 mod spec;
 pub mod status;

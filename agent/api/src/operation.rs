@@ -8,7 +8,7 @@ use hostler_core::policy::{Answer, Decision, Vote};
 use hostler_core::request::Disruption;
 use pbjson_types::{Duration, Timestamp};
 
-use crate::v1;
+use crate::{record_json, v1};
 
 /// Converts between two enums whose variants have the same names.
 macro_rules! same_variants {
@@ -158,7 +158,7 @@ fn decision(decision: &Decision, include_snapshot: bool) -> v1::Decision {
         preview: decision.preview,
         votes: decision.votes.iter().map(vote).collect(),
         record_json: match include_snapshot {
-            true => serde_json::to_string(decision).expect("a decision is plain data"),
+            true => record_json::encode(decision),
             false => String::new(),
         },
     }

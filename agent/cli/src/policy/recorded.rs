@@ -1,6 +1,6 @@
 //! `hostler policy save` and `replay`, which work on the decisions in the agent's history.
 
-use hostler_api::v1;
+use hostler_api::{record_json, v1};
 use hostler_core::policy::{Answer, Decision};
 use hostler_policy::PluginConfig;
 use hostler_policy::offline::{self, Cases};
@@ -26,7 +26,7 @@ fn decisions(operation: &v1::Operation) -> Result<Vec<Decision>, Failure> {
     operation
         .decisions
         .iter()
-        .map(|decision| serde_json::from_str(&decision.record_json).map_err(unreadable))
+        .map(|decision| record_json::decode(&decision.record_json).map_err(unreadable))
         .collect()
 }
 
