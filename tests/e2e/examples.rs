@@ -171,7 +171,7 @@ fn coder_template(lab: &Lab, agent: &Agent, os: &str) -> Tofu {
     tofu.env("CODER_AGENT_URL", "http://localhost")
         .env(&format!("CODER_AGENT_SCRIPT_{os}_amd64"), INIT_SCRIPT);
     parameter(&mut tofu, "memory", "1");
-    // Under emulation, several CPUs only compete for the host's cores, and QEMU 7.2 is less reliable with them.
+    // Under emulation, several CPUs only compete with the other tests for the host's cores.
     parameter(&mut tofu, "cpus", "1");
     tofu
 }

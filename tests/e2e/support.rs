@@ -60,7 +60,7 @@ impl Host {
     #[track_caller]
     pub fn mount_in_state(&mut self, folder: &str, size: &str) {
         self.agent.terminate().ok();
-        // The cache has every plugin that an earlier test has compiled, so its size depends on the order of the tests.
+        // The cache is emptied first. It has every plugin that an earlier test has compiled, so its size varies.
         let cache = word(self.agent.state_dir().join("cache"));
         let folder = word(self.agent.state_dir().join(folder));
         let script = format!(

@@ -224,7 +224,7 @@ impl Drop for Shared {
             return;
         }
         eprintln!("{}", tail(&self.dir.join("libvirtd.log")));
-        // A QEMU that has crashed leaves no line in libvirtd's log.
+        // A domain's own log says how its QEMU ended.
         let qemu_logs = match self.kind {
             Kind::Session => "cache/libvirt/qemu/log",
             Kind::System => "var/log/libvirt/qemu",
