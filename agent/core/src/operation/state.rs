@@ -173,6 +173,8 @@ impl Operation {
         let is_first_to_destroy = self.steps.iter().position(destroys) == Some(index);
         match step.kind {
             StepKind::Record => false,
+            // The commit has removed the snapshot, so the operation has succeeded. The merge gives itself up.
+            StepKind::MergeLayers => false,
             StepKind::Boot | StepKind::Resume | StepKind::ShutDown | StepKind::PowerOff | StepKind::AwaitOff => true,
             StepKind::AwaitReady | StepKind::DeliverSecrets | StepKind::Publish => true,
             _ => index < plan.undoable || (is_first_to_destroy && step.status == StepStatus::Planned),

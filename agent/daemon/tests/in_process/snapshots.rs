@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::faults::{At, Fault};
 use crate::lost_state::{back_up_database, lose_database, restore_database};
 use crate::requests::*;
-use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, assert_ended, assert_shows, pass, soon};
+use crate::rig::{ANOTHER, DEAF, HEALTHY, Rig, assert_ended, assert_shows, caller, pass, soon};
 use crate::view::{View, assert_sound};
 
 /// A running workspace whose guest has written `+one` to its root and to `home`.
@@ -352,6 +352,26 @@ async fn a_stop_does_not_wait_for_a_merge_and_the_next_snapshot_makes_up_for_it(
     rig.must(remove_snapshot("dev", "second")).await;
     assert_eq!(rig.record("dev").layers.overlays, []);
     assert_eq!(disks(&rig, "dev"), ["healthy+one+two", "+one+two"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_that_is_cancelled_too_late_succeeds_and_leaves_the_merge_for_later() {
+    for step in ["record", "merge-layers"] {
+        let rig = rig_with(json!({})).await;
+        rig.must(snapshot("dev", "first")).await;
+        write(&rig, "+two");
+        let request = remove_snapshot("dev", "first");
+        let removal = rig.send_as(caller(), request, None, false).await.unwrap();
+        let cancelled = removal.clone();
+        rig.faults.before(At::Kind(step), move || cancelled.cancel());
+
+        let ended = soon(removal.ended()).await;
+        assert_ended(&ended, Status::Succeeded, "");
+        let warning = "the layers are merged with the next snapshot or backup: cancelled";
+        assert_eq!(ended.warnings, [warning]);
+        assert_eq!(occasions(&rig), []);
+        assert_eq!(disks(&rig, "dev"), ["healthy+one+two", "+one+two"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
