@@ -34,10 +34,10 @@ impl<'a> FailedUndo<'a> {
         self.steps.iter().map(|step| step.disruption).max() == Some(Disruption::Reimage)
     }
 
-    /// Both states are snapshots then, and no root is kept for a rollback.
+    /// A restore keeps what it replaces as a snapshot, and so no root for a rollback.
     fn restores_snapshot(&self) -> bool {
         let has = |kind| self.steps.iter().any(|step| step.kind == kind);
-        has(StepKind::Seal) && !has(StepKind::CreateRoot)
+        self.replaces_root() && has(StepKind::Seal) && !has(StepKind::CreateRoot)
     }
 
     /// A clone and a restored backup get their roots as layers. A start that defines a lost domain again makes none.
@@ -52,15 +52,29 @@ impl<'a> FailedUndo<'a> {
         let mut definitions = self.steps.iter().filter(|step| step.is_of(name)).filter(defines);
         definitions.any(|step| match step.status {
             StepStatus::Done | StepStatus::Undoing => true,
-            // Start switches no data disk back, so the record has to follow the restore that did take place.
-            StepStatus::UndoFailed if self.restores_snapshot() && step.failure.is_none() => true,
+            // Start moves a drive from a sealed layer to its top, and never back. So the record follows the restore.
+            StepStatus::UndoFailed if self.restores_snapshot() => true,
             // It may be either. Start puts a recorded root back, but removes no drive and adopts no domain.
             StepStatus::UndoFailed => !self.replaces_root(),
             StepStatus::Planned | StepStatus::Running | StepStatus::Failed | StepStatus::Undone => false,
         })
     }
 
-    /// `None` if the step was about a store, and the request itself is the repair.
+    /// Whether the new disks stand without the firmware's state that belongs with them. No start brings that.
+    fn left_other_firmware_state(&self, name: &Name) -> bool {
+        let own = self.steps.iter().filter(|step| step.is_of(name));
+        let mut replacements = own.filter(|step| step.kind == StepKind::ReplaceState);
+        self.left_new_definition(name) && replacements.any(|step| step.status != StepStatus::Done)
+    }
+
+    /// Whether a disk that was moving has stayed with its receiver. Its source must then give it up, or both would own it.
+    fn left_disk_with_receiver(&self, stored: &Record, planned: &Record) -> bool {
+        let gives_disk_away = planned.disks.len() < stored.disks.len();
+        let receiver = self.failed.workspace.as_ref();
+        gives_disk_away && receiver.is_some_and(|name| self.left_new_definition(name))
+    }
+
+    /// `None` if the request itself is the repair, as it is for a step about a store.
     pub fn repair(&self) -> Option<Repair> {
         let name = self.failed.workspace.as_ref()?;
         let has_new_definition = self.left_new_definition(name);
@@ -70,7 +84,17 @@ impl<'a> FailedUndo<'a> {
                 occasion: "once the guest may be stopped; both roots are kept",
             });
         }
-        let command = if self.creates_workspace(name) && !has_new_definition {
+        let has_other_firmware_state = self.left_other_firmware_state(name);
+        if self.restores_snapshot() && has_other_firmware_state {
+            // After a redefinition that failed, a drive may hold the wrong layer, and a restore refuses that.
+            let needs_start = self.failed.kind == StepKind::Redefine && self.failed.failure.is_some();
+            return needs_start.then(|| Repair {
+                command: CommandLine::hostler("start", name, &[]),
+                occasion: "once the cause is gone, and then restore the snapshot again",
+            });
+        }
+        let is_incomplete = !has_new_definition || has_other_firmware_state;
+        let command = if self.creates_workspace(name) && is_incomplete {
             CommandLine::hostler("delete", name, &["--keep-disks"])
         } else {
             CommandLine::hostler("start", name, &[])
@@ -88,6 +112,7 @@ impl<'a> FailedUndo<'a> {
             (stored, Some(planned)) if self.left_new_definition(name) => {
                 Some(keeping_old_root(planned.clone(), stored.as_ref()))
             }
+            (Some(stored), Some(planned)) if self.left_disk_with_receiver(&stored, planned) => Some(planned.clone()),
             (Some(stored), _) => Some(self.with_leftovers(stored, plan)),
             (None, Some(planned)) => {
                 let (uuid, folder) = (planned.uuid.clone(), planned.folder.clone());

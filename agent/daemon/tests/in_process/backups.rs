@@ -38,7 +38,7 @@ impl Copy {
         Self { manifest, files }
     }
 
-    async fn make(rig: &Rig, name: &str, external: bool) -> Self {
+    pub async fn make(rig: &Rig, name: &str, external: bool) -> Self {
         rig.must(begin_backup(name, "nightly", external)).await;
         let copy = Self::read(rig, name, "nightly").await;
         rig.must(finish_backup(name, "nightly", true)).await;

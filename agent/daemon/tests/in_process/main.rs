@@ -28,6 +28,7 @@ mod quotas;
 mod readiness;
 mod recovery;
 mod remedies;
+mod repairs;
 mod requests;
 mod rig;
 mod seeded;

@@ -1,6 +1,6 @@
 //! Moving a managed disk from one workspace to another.
 
-use hostler_core::operation::Status;
+use hostler_core::operation::{Status, StepStatus};
 use hostler_core::problem::Reason;
 use hostler_core::request::{Disposal, Request, Task};
 use hostler_fake_host::FakeFile;
@@ -13,12 +13,16 @@ use crate::rig::{HEALTHY, Rig, assert_ended, assert_shows, soon};
 use crate::view::{View, assert_sound};
 
 fn move_disk(serial: &str, source: &str) -> Request {
+    move_disk_to("dev", serial, source)
+}
+
+fn move_disk_to(receiver: &str, serial: &str, source: &str) -> Request {
     let moving = Task::MoveDisk {
         source: parsed(source),
         disk: serde_json::from_value(json!({ "serial": serial })).unwrap(),
         next_boot: false,
     };
-    task("dev", moving)
+    task(receiver, moving)
 }
 
 /// `old` has the disk `home` with data on it, and `dev` has none. Both run.
@@ -99,6 +103,48 @@ async fn a_failure_up_to_the_commit_leaves_the_disk_where_it_was() {
         }
         rig.must(move_disk("home", "old")).await;
         assert_has_moved(&rig).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_disk_can_move_straight_back() {
+    let rig = prepared(vec![
+        detach("old", "home"),
+        move_disk("home", "old"),
+        detach("dev", "home"),
+    ])
+    .await;
+    rig.must(move_disk_to("old", "home", "dev")).await;
+    assert_eq!(rig.read("old", "home"), "precious");
+    assert_sound(&rig, "old").await;
+    assert_eq!(rig.record("dev").disks, []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn whichever_undo_of_a_move_fails_the_repair_keeps_the_data() {
+    let failed_commit = (At::Kind("record"), Fault::FailBefore);
+    for requests in preparations() {
+        let trial = prepared(requests.clone()).await;
+        trial.faults.set([failed_commit]);
+        let steps = trial.run(move_disk("home", "old")).await.steps;
+        let undone = (0..steps.len()).filter(|index| steps[*index].status == StepStatus::Undone);
+        for index in undone {
+            let rig = prepared(requests.clone()).await;
+            rig.faults
+                .set([failed_commit, (At::UndoOfStep(index), Fault::FailBefore)]);
+            let stuck = rig.run(move_disk("home", "old")).await;
+            assert_ended(&stuck, Status::UndoFailed, "run `hostler start dev`");
+
+            rig.must(start("dev")).await;
+            if rig.record("dev").disk("home").is_none() {
+                rig.must(move_disk("home", "old")).await;
+            }
+            assert_eq!(rig.record("old").disks, []);
+            rig.must(delete("old", Disposal::Delete)).await;
+            assert_eq!(rig.host.files().below("/state/workspaces/old"), []);
+            assert_eq!(rig.read("dev", "home"), "precious");
+            assert_sound(&rig, "dev").await;
+        }
     }
 }
 

@@ -1,11 +1,10 @@
-//! The host lets the agent down: an undo fails, libvirtd goes away, a step panics.
+//! The host lets the agent down: libvirtd goes away, a step panics, an undo meets another tool.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use hostler_core::domain::State;
 use hostler_core::operation::{Status, StepStatus};
-use hostler_core::request::{Disposal, Request, Task};
 use hostler_core::roles;
 use hostler_fake_host::{Behaviour, Delay, FakeFile, READY};
 use hostlerd::operations::Handle;
@@ -16,101 +15,6 @@ use crate::faults::{At, Fault};
 use crate::requests::*;
 use crate::rig::{DEAF, HEALTHY, Rig, assert_ended, at_step, caller, has_step, soon};
 use crate::view::{View, assert_sound};
-
-/// The command that the message says to run, and the request that it sends.
-fn repair_in(message: &str) -> (&str, Request) {
-    let (_, rest) = message.split_once("to repair it, run `").expect("it names a repair");
-    let (command, _) = rest.split_once('`').unwrap();
-    let request = match command {
-        "hostler start dev" => start("dev"),
-        "hostler rollback dev --force" => forced(task("dev", Task::Rollback)),
-        "hostler delete dev --keep-disks" => delete("dev", Disposal::Keep),
-        other => panic!("{other:?} is not a repair that this test knows"),
-    };
-    (command, request)
-}
-
-/// Fails each undo of `request` in turn. The command that the error gives must then leave `dev` sound, or gone.
-async fn fail_each_undo(rig: &Rig, request: Request, reset: Option<Request>) {
-    let failed_commit = (At::Kind("record"), Fault::FailBefore);
-    rig.faults.set([failed_commit]);
-    let undone = rig.run(request.clone()).await;
-    assert_ended(&undone, Status::Undone, "taken back");
-    // The image is in the store by now, so the next plans lack that step.
-    let steps = undone.steps.iter().filter(|step| step.kind.as_str() != "store");
-    for (index, step) in steps.enumerate().filter(|(_, step)| step.status == StepStatus::Undone) {
-        rig.faults
-            .set([failed_commit, (At::UndoOfStep(index), Fault::FailBefore)]);
-        let stuck = rig.run(request.clone()).await;
-        assert_ended(&stuck, Status::UndoFailed, "taking it back failed too");
-        let message = stuck.summary();
-        let (command, repair) = repair_in(&message);
-        if rig.record("dev").is_current() {
-            assert!(rig.record("dev").needs_repair.as_ref().unwrap().contains(command));
-        }
-
-        rig.must(repair).await;
-        if rig.host.virsh().state("dev") == State::Absent {
-            assert_at_most_the_kept_disk_is_left(rig).await;
-        } else {
-            assert_eq!(
-                rig.host.virsh().state("dev"),
-                State::Running,
-                "at {}: {message}",
-                step.kind
-            );
-            assert_sound(rig, "dev").await;
-        }
-        if let Some(reset) = &reset {
-            rig.must(reset.clone()).await;
-        }
-    }
-}
-
-async fn assert_at_most_the_kept_disk_is_left(rig: &Rig) {
-    let mut files = rig.host.files().below("/state/workspaces/dev");
-    if files.is_empty() {
-        return;
-    }
-    files.retain(|file| file.file_name() != hostlerd::host::DESCRIPTION_FILE);
-    assert_eq!(files.len(), 1);
-    let not_found = rig
-        .agent()
-        .views()
-        .workspace(parsed("dev"), &caller())
-        .await
-        .unwrap_err();
-    assert!(not_found.message.contains("kept disks (home)"), "{not_found}");
-}
-
-#[tokio::test(start_paused = true)]
-async fn whichever_undo_fails_the_error_names_a_command_that_repairs_it() {
-    let rig = Rig::new().await;
-    let create = start_with(
-        "dev",
-        json!({ "image": DEAF, "disks": [{ "serial": "home", "size": "1MiB" }] }),
-    );
-    fail_each_undo(&rig, create.clone(), Some(forced(delete("dev", Disposal::Delete)))).await;
-    rig.must(create).await;
-    fail_each_undo(&rig, forced(rebuild("dev")), None).await;
-    let attach_extra = attach("dev", json!({ "serial": "extra", "size": "1MiB", "bus": "scsi" }));
-    fail_each_undo(&rig, attach_extra, Some(detach_and_delete("dev", "extra"))).await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn whichever_undo_of_a_clone_or_a_snapshot_restore_fails_the_error_names_a_command_that_repairs_it() {
-    let rig = Rig::new().await;
-    let spec = json!({ "disks": [{ "serial": "home", "size": "1MiB" }] });
-    rig.create("source", HEALTHY, spec).await;
-    rig.must(snapshot("source", "first")).await;
-    let make_clone = clone("source", "dev", Some("first"));
-    fail_each_undo(&rig, make_clone.clone(), Some(forced(delete("dev", Disposal::Delete)))).await;
-
-    rig.must(make_clone).await;
-    rig.must(start("dev")).await;
-    rig.must(snapshot("dev", "own")).await;
-    fail_each_undo(&rig, restore("dev", "own"), None).await;
-}
 
 #[tokio::test(start_paused = true)]
 async fn recovery_waits_for_libvirtd_and_comes_before_new_work() {

@@ -53,7 +53,7 @@ pub fn receive(inputs: Inputs, mut desired: Desired, source: Inputs, spec: &Disk
     let chain: Vec<&HostPath> = of_source.layers.chain(&old.path).collect();
     for from in chain.into_iter().rev() {
         let path = new_path(from);
-        if inputs.workspace.folder_entries.contains(&path) || desired.record.garbage.contains(&path) {
+        if inputs.workspace.folder_entries.contains(&path) {
             let problem = Problem::wrong_state(format!("{path} exists already; move it away"));
             return Err(problem.about(SubjectKind::Path, &path));
         }
