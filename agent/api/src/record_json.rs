@@ -2,6 +2,8 @@
 //!
 //! The first release's client refuses a `snapshot` with a fact that it does not know, and ignores other keys beside it.
 //! So each later fact travels in `later_facts`, under the JSON pointer of its place in the snapshot.
+//!
+//! [`decode`] is as strict about `later_facts`. Once a client with it is released, newer facts need a further key.
 
 use hostler_core::policy::Decision;
 use serde::Deserialize;

@@ -11,7 +11,7 @@ const AT_A_TIME: usize = 8;
 
 /// The results in the order of `calls`, with `None` for each that has not ended within `limit` from now.
 ///
-/// Only the calls in flight get memory of their own. A thousand such blocks at once would leave the heaps fragmented.
+/// Waiting calls stay in their vector. An allocation for each of a thousand calls would leave the heaps fragmented.
 pub async fn until_deadline<F: Future>(limit: Duration, calls: Vec<F>) -> Vec<Option<F::Output>> {
     let mut results = Vec::new();
     results.resize_with(calls.len(), || None);
