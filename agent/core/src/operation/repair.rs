@@ -52,7 +52,8 @@ impl<'a> FailedUndo<'a> {
         let mut definitions = self.steps.iter().filter(|step| step.is_of(name)).filter(defines);
         definitions.any(|step| match step.status {
             StepStatus::Done | StepStatus::Undoing => true,
-            // Start moves a drive from a sealed layer to its top, and never back. So the record follows the restore.
+            // It may be either. Start moves a drive from a sealed layer to its top, and never back, so only the
+            // restore's record suits both.
             StepStatus::UndoFailed if self.restores_snapshot() => true,
             // It may be either. Start puts a recorded root back, but removes no drive and adopts no domain.
             StepStatus::UndoFailed => !self.replaces_root(),
@@ -60,7 +61,7 @@ impl<'a> FailedUndo<'a> {
         })
     }
 
-    /// Whether the new disks stand without the firmware's state that belongs with them. No start brings that.
+    /// Whether the new disks stand without the firmware's state that belongs with them.
     fn left_other_firmware_state(&self, name: &Name) -> bool {
         let own = self.steps.iter().filter(|step| step.is_of(name));
         let mut replacements = own.filter(|step| step.kind == StepKind::ReplaceState);
@@ -68,13 +69,14 @@ impl<'a> FailedUndo<'a> {
     }
 
     /// Whether a disk that was moving has stayed with its receiver. Its source must then give it up, or both would own it.
+    /// A move is the only plan of two workspaces in which one of them loses a disk.
     fn left_disk_with_receiver(&self, stored: &Record, planned: &Record) -> bool {
         let gives_disk_away = planned.disks.len() < stored.disks.len();
         let receiver = self.failed.workspace.as_ref();
         gives_disk_away && receiver.is_some_and(|name| self.left_new_definition(name))
     }
 
-    /// `None` if the request itself is the repair, as it is for a step about a store.
+    /// `None` if the step was about a store, and the request itself is the repair.
     pub fn repair(&self) -> Option<Repair> {
         let name = self.failed.workspace.as_ref()?;
         let has_new_definition = self.left_new_definition(name);
@@ -85,10 +87,10 @@ impl<'a> FailedUndo<'a> {
             });
         }
         let has_other_firmware_state = self.left_other_firmware_state(name);
-        if self.restores_snapshot() && has_other_firmware_state {
-            // After a redefinition that failed, a drive may hold the wrong layer, and a restore refuses that.
-            let needs_start = self.failed.kind == StepKind::Redefine && self.failed.failure.is_some();
-            return needs_start.then(|| Repair {
+        let may_have_old_definition = self.failed.kind == StepKind::Redefine;
+        if self.restores_snapshot() && (may_have_old_definition || has_other_firmware_state) {
+            // A start puts the drives right, which a restore needs. Only a restore brings the rest of the snapshot.
+            return Some(Repair {
                 command: CommandLine::hostler("start", name, &[]),
                 occasion: "once the cause is gone, and then restore the snapshot again",
             });

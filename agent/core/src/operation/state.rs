@@ -173,7 +173,7 @@ impl Operation {
         let is_first_to_destroy = self.steps.iter().position(destroys) == Some(index);
         match step.kind {
             StepKind::Record => false,
-            // The commit has removed the snapshot, so the operation has succeeded. The merge gives itself up.
+            // A merge follows the commit, even in `snapshot rm`, and only saves room. It gives itself up, with a warning.
             StepKind::MergeLayers => false,
             StepKind::Boot | StepKind::Resume | StepKind::ShutDown | StepKind::PowerOff | StepKind::AwaitOff => true,
             StepKind::AwaitReady | StepKind::DeliverSecrets | StepKind::Publish => true,

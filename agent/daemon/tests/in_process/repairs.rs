@@ -136,26 +136,25 @@ async fn rig_with_firmware() -> Rig {
 
 #[tokio::test(start_paused = true)]
 async fn the_repair_of_a_snapshot_restore_gives_the_disks_their_own_firmware_state_and_loses_nothing() {
-    let again = "run the command again";
-    let start_first = "run `hostler start dev` once the cause is gone, and then restore the snapshot again";
-    for (step, fault, undo, advice) in [
-        ("record", Fault::FailBefore, "replace-state", again),
-        ("record", Fault::FailBefore, "redefine", again),
-        ("replace-state", Fault::FailAfter, "redefine", again),
-        ("redefine", Fault::FailBefore, "redefine", start_first),
-        ("redefine", Fault::FailAfter, "redefine", start_first),
-    ] {
+    let advice = "run `hostler start dev` once the cause is gone, and then restore the snapshot again";
+    let cases = [
+        ("record", Fault::FailBefore, "replace-state"),
+        ("record", Fault::FailBefore, "redefine"),
+        ("replace-state", Fault::FailAfter, "redefine"),
+        ("redefine", Fault::FailBefore, "redefine"),
+        ("redefine", Fault::FailAfter, "redefine"),
+    ];
+    let with_each_fault_of_the_undo = |case| [(case, Fault::FailBefore), (case, Fault::FailAfter)];
+    for ((step, fault, undo), fault_of_undo) in cases.into_iter().flat_map(with_each_fault_of_the_undo) {
         let rig = rig_with_firmware().await;
         rig.must(snapshot("dev", "first")).await;
         write(&rig, "now");
         rig.faults
-            .set([(At::Kind(step), fault), (At::UndoBy(undo), Fault::FailBefore)]);
+            .set([(At::Kind(step), fault), (At::UndoBy(undo), fault_of_undo)]);
         assert_ended(&rig.run(restore("dev", "first")).await, Status::UndoFailed, advice);
         let replaced = rig.record("dev").snapshots.last().unwrap().name.clone();
 
-        if advice == start_first {
-            rig.must(start("dev")).await;
-        }
+        rig.must(start("dev")).await;
         rig.must(restore("dev", "first")).await;
         assert_sound(&rig, "dev").await;
         assert_eq!(rig.read("dev", "home"), "then");

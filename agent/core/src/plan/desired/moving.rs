@@ -53,6 +53,7 @@ pub fn receive(inputs: Inputs, mut desired: Desired, source: Inputs, spec: &Disk
     let chain: Vec<&HostPath> = of_source.layers.chain(&old.path).collect();
     for from in chain.into_iter().rev() {
         let path = new_path(from);
+        // The folder decides, since the record's garbage may still name a file that has gone.
         if inputs.workspace.folder_entries.contains(&path) {
             let problem = Problem::wrong_state(format!("{path} exists already; move it away"));
             return Err(problem.about(SubjectKind::Path, &path));
