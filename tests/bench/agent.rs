@@ -52,7 +52,9 @@ pub fn memory(what: &str, pid: u32, key: &str, before: Option<f64>) -> f64 {
     let mib = field(format!("/proc/{pid}/status"), key) as f64 / 1024.0;
     let limit = format!(
         "{MOST_MIB} MiB{}",
-        before.map(|_| format!(", and {FLAT_MIB} more")).unwrap_or_default()
+        before
+            .map(|_| format!(", and a growth of {FLAT_MIB} MiB"))
+            .unwrap_or_default()
     );
     let met = 0.0 < mib && mib < before.map_or(MOST_MIB, |before| MOST_MIB.min(before + FLAT_MIB));
     figure(what, &format!("{mib:.1} MiB"), &limit, met);
