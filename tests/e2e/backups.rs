@@ -1,11 +1,13 @@
 //! Backups of real guests: moving between hosts, resuming, verifying, and distrusting what a client sends.
 
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
-use hostler_tests::{Filesystem, Guest, Lab, MIB, run, wait_until};
+use hostler_tests::{Filesystem, Guest, Lab, MIB, run, spawn, wait_until};
 use serde_json::{Value, json};
 
 use crate::blocks::BLOCK_BYTES;
+use crate::rig::faulty_host;
 use crate::support::{Host, OTHER_UUID, UUID, assert_has, column, sha256, word};
 use crate::{pages, remote};
 
@@ -189,6 +191,65 @@ fn a_backup_that_is_cut_off_or_fills_its_target_harms_no_guest_and_resumes() {
             host.sha256("before.raw")
         );
     }
+}
+
+fn wait_for_no_job(host: &Host) {
+    wait_until("libvirt's job has ended", || {
+        host.virsh(&["domjobinfo", "dev"]).ok().text().contains("None")
+    });
+}
+
+/// Begins a backup that waits for a reader, and so stands in for a copy that is slow.
+fn begin_endless_copy(host: &Host) {
+    let files = word(host.files());
+    let backup = format!(
+        "<domainbackup mode='pull'><server transport='unix' socket='{files}/nbd'/>\
+         <disks><disk name='vdb' type='file'><scratch file='{files}/scratch'/></disk></disks></domainbackup>"
+    );
+    host.write("backup.xml", backup);
+    host.virsh(&["backup-begin", "dev", "backup.xml"]).ok();
+}
+
+/// Ends the copy, and leaves libvirt as it is after a kill between that end and its own note of it.
+fn end_copy_unnoticed(host: &Host) {
+    let notes = word(host.dir().join("run/libvirt/qemu/run/dev.xml"));
+    host.sh(&format!("cp {notes} notes.xml")).ok();
+    host.virsh(&["domjobabort", "dev"]).ok();
+    wait_for_no_job(host);
+
+    host.kill_libvirtd();
+    host.sh(&format!("cp notes.xml {notes}")).ok();
+    host.start_libvirtd();
+    host.virsh(&["domjobinfo", "dev"]).ok().says("Backup");
+}
+
+#[test]
+fn a_copy_whose_end_libvirt_has_missed_fails_the_backup_and_the_next_one_works() {
+    let mut host = faulty_host("");
+    let disks = "disks = [{ serial = 'home', size = '1MiB', format = 'raw' }]";
+    host.create("dev", Guest::Deaf, disks);
+    let qemu = host.qemu_pid("dev");
+    host.inject("do await-copy die-before");
+    let mut command = host.agent.command(["backup", "create", "dev", "backups", "--external"]);
+    let mut client = spawn(command.env("HOSTLER_RECONNECT", "5m"));
+    host.agent.wait().exits(128 + 9);
+
+    // A copy that merely stands still is waited for.
+    wait_for_no_job(&host);
+    begin_endless_copy(&host);
+    host.agent.launch();
+    std::thread::sleep(Duration::from_secs(2));
+    assert!(client.is_running());
+    host.agent.kill();
+
+    end_copy_unnoticed(&host);
+    host.agent.launch();
+    client.wait().exits(1).says("libvirt has missed their end");
+
+    back_up(&host, "dev backups --external");
+    host.run("backup verify backups").ok();
+    assert_eq!(host.qemu_pid("dev"), qemu);
+    host.assert_sound("dev");
 }
 
 #[test]

@@ -29,6 +29,10 @@ pub struct Chains {
     files: LayerFiles,
 }
 
+fn not_whole(why: String) -> HostError {
+    HostError::failed("the copies of the disks are not whole").caused_by(why)
+}
+
 impl Chains {
     pub fn new(connections: &Connections, changes: Arc<Changes>, files: LayerFiles) -> Self {
         Self {
@@ -121,15 +125,33 @@ impl Chains {
     pub async fn await_copies(&self, name: &str, progress: Progress) -> Result<(), HostError> {
         loop {
             match self.jobs.copy_progress(name).await? {
-                CopyProgress::Running(done, total) => progress.send_replace((done, total)),
+                CopyProgress::Running(done, total) => {
+                    let stands_still = progress.send_replace((done, total)) == (done, total);
+                    if stands_still && self.has_copies_without_job(name).await? {
+                        return Err(not_whole("libvirt has missed their end".to_owned()));
+                    }
+                }
                 CopyProgress::Whole => return Ok(()),
                 CopyProgress::Lost(why) => {
                     let why = why.unwrap_or_else(|| "the guest or libvirt has stopped meanwhile".to_owned());
-                    return Err(HostError::failed("the copies of the disks are not whole").caused_by(why));
+                    return Err(not_whole(why));
                 }
-            };
+            }
             sleep(POLL).await;
         }
+    }
+
+    /// A libvirtd that is killed just as a copy ends comes back without the drive's job, and with copies that it takes
+    /// for running until they are cancelled. Otherwise it ends the copies before it lets go of their last job.
+    async fn has_copies_without_job(&self, name: &str) -> Result<bool, HostError> {
+        let live = self.queries.running(name).await?;
+        for drive in live.iter().flat_map(|live| live.disks()) {
+            if self.jobs.progress_of_drive(name, &drive.target).await?.is_some() {
+                return Ok(false);
+            }
+        }
+        let copies = self.jobs.copy_progress(name).await?;
+        Ok(matches!(copies, CopyProgress::Running(..)))
     }
 
     pub async fn abort_copies(&self, name: &str) -> Result<(), HostError> {
@@ -191,12 +213,12 @@ impl Chains {
     ) -> Result<(), HostError> {
         self.monitor.check_responsive(name).await?;
         // An earlier run of the agent may have begun the job, or finished it.
-        let has_job = self.jobs.merge_progress(name, drive).await?.is_some();
+        let has_job = self.jobs.progress_of_drive(name, drive).await?.is_some();
         if !has_job && self.guest_uses(name, &merge.layer).await? {
             let is_relative = self.files.has_relative_links(merge).await?;
             self.jobs.begin_merge(name, drive, merge, is_relative).await?;
         }
-        while let Some((done, total)) = self.jobs.merge_progress(name, drive).await? {
+        while let Some((done, total)) = self.jobs.progress_of_drive(name, drive).await? {
             progress.send_replace((done, total));
             if merge.above.is_empty() && done == total {
                 match self.jobs.pivot(name, drive).await {

@@ -59,11 +59,11 @@ impl Jobs {
     }
 
     /// The bytes done and their total. `None` if the drive has no job.
-    pub async fn merge_progress(&self, name: &str, drive: &str) -> Result<Option<(u64, u64)>, HostError> {
+    pub async fn progress_of_drive(&self, name: &str, drive: &str) -> Result<Option<(u64, u64)>, HostError> {
         let drive = c_text(drive)?;
         let ask = move |_: &Connect, domain: &Handle| Ok(ffi::block_job(domain, &drive)?);
         self.connections
-            .call_on_domain(name, "tell of the merge", READ_LIMIT, ask)
+            .call_on_domain(name, "tell of the drive's job", READ_LIMIT, ask)
             .await
     }
 
