@@ -210,7 +210,8 @@ fn begin_endless_copy(host: &Host) {
     host.virsh(&["backup-begin", "dev", "backup.xml"]).ok();
 }
 
-/// Ends the copy, and leaves libvirt as it is after a kill between that end and its own note of it.
+/// Ends the copy, and leaves libvirt's notes as they are after a kill between that end and its own note of it.
+/// Unlike after a real kill, QEMU has closed the copy's file.
 fn end_copy_unnoticed(host: &Host) {
     let notes = word(host.dir().join("run/libvirt/qemu/run/dev.xml"));
     host.sh(&format!("cp {notes} notes.xml")).ok();
@@ -244,7 +245,8 @@ fn a_copy_whose_end_libvirt_has_missed_fails_the_backup_and_the_next_one_works()
 
     end_copy_unnoticed(&host);
     host.agent.launch();
-    client.wait().exits(1).says("libvirt has missed their end");
+    let failure = client.wait();
+    failure.exits(1).says("libvirtd was restarted just as a copy ended");
 
     back_up(&host, "dev backups --external");
     host.run("backup verify backups").ok();

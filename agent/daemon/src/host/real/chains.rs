@@ -126,9 +126,10 @@ impl Chains {
         loop {
             match self.jobs.copy_progress(name).await? {
                 CopyProgress::Running(done, total) => {
-                    let stands_still = progress.send_replace((done, total)) == (done, total);
+                    let previous = progress.send_replace((done, total));
+                    let stands_still = previous == (done, total);
                     if stands_still && self.has_copies_without_job(name).await? {
-                        return Err(not_whole("libvirt has missed their end".to_owned()));
+                        return Err(not_whole("libvirtd was restarted just as a copy ended".to_owned()));
                     }
                 }
                 CopyProgress::Whole => return Ok(()),
@@ -141,8 +142,8 @@ impl Chains {
         }
     }
 
-    /// A libvirtd that is killed just as a copy ends comes back without the drive's job, and with copies that it takes
-    /// for running until they are cancelled. Otherwise it ends the copies before it lets go of their last job.
+    /// Whether libvirt reports running copies although no drive has a job. That happens when libvirtd is killed just as
+    /// a copy ends, and lasts until the copies are cancelled.
     async fn has_copies_without_job(&self, name: &str) -> Result<bool, HostError> {
         let live = self.queries.running(name).await?;
         for drive in live.iter().flat_map(|live| live.disks()) {
@@ -150,6 +151,7 @@ impl Chains {
                 return Ok(false);
             }
         }
+        // A healthy libvirt ends the copies before it drops their last job, so they are asked about after the drives.
         let copies = self.jobs.copy_progress(name).await?;
         Ok(matches!(copies, CopyProgress::Running(..)))
     }
