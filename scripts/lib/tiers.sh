@@ -89,6 +89,13 @@ SLOW_TESTS=(
     'e2e::inside::copy::a_file_of_100_mib_*'
 )
 
+# Between them, these build each small guest that is made from this host's packages: the tiny Linux with either kernel,
+# and the CD with Ignition. scripts/test-hosts runs them before it hides those packages behind another release's.
+GUEST_BUILDING_TESTS=(
+    'e2e::lab::the_generic_kernel_boots_*'
+    'e2e::guests::debians_real_ignition_*'
+)
+
 # Each row is a need that `provide` knows, then the tests that have it. Only `scripts/test NAME` reads this: a tier
 # provides all that its tests need.
 NEEDS=(
@@ -121,6 +128,10 @@ matches() {
 
 needs_lab() {
     matches "$1" "${LAB_TESTS[@]}" && ! matches "$1" "${FAST_TESTS[@]}"
+}
+
+builds_a_guest() {
+    matches "$1" "${GUEST_BUILDING_TESTS[@]}"
 }
 
 # in_tier TIER TEST

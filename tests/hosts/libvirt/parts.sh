@@ -18,8 +18,10 @@ part_libvirt_11() {
     provide_debian_13
     provide rust-plugins
     build_tests build --tests --bins --examples
-    # The Linux guest is made from this host's packages, so it must exist before those are out of sight.
-    "$TARGET/debug/hostler-lab" --guest IMAGE=linux true
+    # The Linux guests are made from this host's packages, so they must exist before those are out of sight.
+    require_matches "${GUEST_BUILDING_TESTS[@]}"
+    run_tests builds_a_guest
+    require_no_failure "while building the guests on this host"
 
     TEST_WRAPPER=("$HOSTLER_ROOT/tests/hosts/libvirt/with-release" everything "$HOSTS/debian-13")
     "${TEST_WRAPPER[@]}" libvirtd --version | grep -F ' 11.' || die "Debian 13's libvirt is not version 11"
